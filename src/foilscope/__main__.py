@@ -1,0 +1,3 @@
+from foilscope.cli import main
+
+main(prog_name="foilscope")

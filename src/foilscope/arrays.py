@@ -1,0 +1,9 @@
+"""Names for the array types used in annotations."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Floats = NDArray[Any]
+Ints = NDArray[Any]
+Mask = NDArray[Any]

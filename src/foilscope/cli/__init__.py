@@ -1,0 +1,26 @@
+"""The `foilscope` command. Subcommands import numerics only when they run, so that --help is instant."""
+
+from typing import Any
+
+import click
+
+from foilscope import __version__
+from foilscope.errors import InputError
+
+
+class _Refusal(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise _Refusal(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="foilscope")
+def main() -> None:
+    """Find out what the wrong answers on a multiple-choice test reveal."""
