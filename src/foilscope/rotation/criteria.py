@@ -1,0 +1,65 @@
+"""Measures of how complex a pattern of loadings is. Smaller is simpler.
+
+Each takes a stack (starts, columns, rows) and returns a value per start and the gradient.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from foilscope.arrays import Floats
+
+GEOMIN_DELTA = 0.01
+
+Measure = Callable[[Floats], tuple[Floats, Floats]]
+
+
+def quartimin(loadings: Floats) -> tuple[Floats, Floats]:
+    """A quarter of the sum of L[i,r]^2 L[i,s]^2 over rows and r != s."""
+    squares = loadings**2
+    gradient = loadings * (squares.sum(axis=1, keepdims=True) - squares)
+    return np.einsum("scr,scr->s", loadings, gradient) / 4, gradient
+
+
+def geomin(loadings: Floats) -> tuple[Floats, Floats]:
+    """The sum over rows of the geometric mean of L[i,r]^2 + delta."""
+    n_columns = loadings.shape[1]
+    squares = loadings**2
+    squares += GEOMIN_DELTA
+    # Products of a few columns at a time save most of the logarithms and cannot overflow.
+    logs = sum(np.log(squares[:, first : first + 12].prod(axis=1)) for first in range(0, n_columns, 12))
+    means = np.exp(logs / n_columns)
+    gradient = np.divide(loadings, squares, out=squares)
+    gradient *= means[:, None] * (2 / n_columns)
+    return means.sum(axis=1), gradient
+
+
+def varimax(loadings: Floats) -> tuple[Floats, Floats]:
+    """Minus a quarter of the squared loadings' sum of squares about their column means."""
+    squares = loadings**2
+    squares -= squares.mean(axis=2, keepdims=True)
+    return -np.einsum("scr,scr->s", squares, squares) / 4, -loadings * squares
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """A bi-factor criterion applies its measure to every column but the first, the general one."""
+
+    measure: Measure
+    bifactor: bool = False
+    has_oblique: bool = True
+    weight: float = 1.0
+
+    @property
+    def n_free(self) -> int:
+        return int(self.bifactor)
+
+
+CRITERIA = {
+    "biquartimin": Criterion(quartimin, bifactor=True, weight=4.0),
+    "bigeomin": Criterion(geomin, bifactor=True),
+    "geomin": Criterion(geomin),
+    "quartimin": Criterion(quartimin),
+    "varimax": Criterion(varimax, has_oblique=False),
+}
