@@ -1,0 +1,50 @@
+"""The share who chose each option in bins of equal frequency: the points drawn beside the curves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foilscope.arrays import Floats, Ints
+from foilscope.curves.cycle import bin_count, equal_bins
+from foilscope.curves.layout import person_blocks
+from foilscope.curves.model import CurveModel
+
+MOST_BINS = 20
+
+
+@dataclass(frozen=True)
+class Bins:
+    """`counts` (rows, bins) of people, and the bins' mean positions."""
+
+    counts: Floats
+    positions: Floats
+
+
+def bin_answers(model: CurveModel, codes: Ints, index: Floats) -> Bins:
+    """`index` is missing for people who are to be left out.
+
+    The cycle puts each person in one bin. The marginal fits share a person among bins by the posterior,
+    because bins of estimated scores would show steeper points than any true curve.
+    """
+    scored = ~np.isnan(index)
+    n_bins = bin_count(int(scored.sum()))
+    if model.method == "cycle":
+        bins, positions = equal_bins(np.nan_to_num(index)[scored], n_bins)
+        own = np.zeros(len(index), dtype=int)
+        own[scored] = bins
+    else:
+        shares = _shares_of_nodes(model.weights, min(n_bins, MOST_BINS))
+        positions = (model.weights * model.nodes) @ shares / (model.weights @ shares)
+    counts = np.zeros((model.layout.n_rows, len(positions)))
+    for rows in person_blocks(codes):
+        block = codes[rows]
+        members = np.eye(n_bins)[own[rows]] if model.method == "cycle" else model.posterior(block)[0] @ shares
+        counts += model.layout.one_hot(block).T @ (members * scored[rows, None])
+    return Bins(counts, positions)
+
+
+def _shares_of_nodes(weights: Floats, n_bins: int) -> Floats:
+    """(nodes, bins): how much of each node's weight falls in each bin."""
+    below = weights.cumsum() - weights
+    reached = np.clip((np.linspace(0, 1, n_bins + 1) - below[:, None]) / weights[:, None], 0, 1)
+    return np.diff(reached, axis=1)

@@ -1,0 +1,123 @@
+"""The options of all items stacked in one axis, with a blank as each item's last option if blanks count."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.errors import InputError
+from foilscope.responses import Item, Missing
+
+Unit = Literal["M-bits", "2-bits", "nats"]
+BLANK = "(blank)"
+SPOILT = (Missing.BLANK, Missing.MULTIPLE, Missing.INVALID)
+BLOCK_CELLS = 200_000
+BLOCK_PERSONS = 2_048
+
+
+def is_spoilt(codes: Ints) -> Mask:
+    return (codes <= max(SPOILT)) & (codes >= min(SPOILT))
+
+
+def person_blocks(codes: Ints) -> Iterator[slice]:
+    """Runs of rows small enough for the cache. There is always one, even of no rows."""
+    size = int(np.clip(BLOCK_CELLS // max(codes.shape[1], 1), 512, BLOCK_PERSONS))
+    return (slice(start, start + size) for start in range(0, max(len(codes), 1), size))
+
+
+def indicator(present: Mask, columns: Ints, width: int, dtype: type) -> sparse.csr_array:
+    """A sparse matrix with a one in `columns` wherever `present` holds; both are (persons, items)."""
+    ends = np.append(0, present.sum(axis=1).cumsum()).astype(np.int32)
+    ones = np.ones(ends[-1], dtype=dtype)
+    return sparse.csr_array((ones, columns[present], ends), shape=(len(present), width))
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    items: tuple[Item, ...]
+    blank_option: bool
+
+    def labels(self, item: Item) -> tuple[str, ...]:
+        # An item with no known options still gets a row, so that no item's run of rows is empty.
+        if item.options and not self.blank_option:
+            return item.options
+        blank = BLANK
+        while blank in item.options:
+            blank = f"({blank})"
+        return (*item.options, blank)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        """M, the number of rows of each item."""
+        return np.array([len(self.labels(item)) for item in self.items])
+
+    @cached_property
+    def starts(self) -> Ints:
+        return (self.sizes.cumsum() - self.sizes).astype(np.int32)
+
+    @cached_property
+    def item_of(self) -> Ints:
+        return np.repeat(np.arange(len(self.items)), self.sizes)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.item_of)
+
+    @cached_property
+    def points(self) -> Floats:
+        """What each row adds to the sum score."""
+        points = np.zeros(self.n_rows)
+        for item, start in zip(self.items, self.starts, strict=True):
+            points[start : start + len(item.options)] = item.points
+        return points
+
+    @cached_property
+    def groups(self) -> list[Ints]:
+        """The rows of equally long items, as (items, M) arrays, for batched linear algebra."""
+        return [self.starts[self.sizes == size, None] + np.arange(size) for size in np.unique(self.sizes)]
+
+    def rows(self, position: int) -> slice:
+        return slice(self.starts[position], self.starts[position] + self.sizes[position])
+
+    def nats_per(self, unit: Unit) -> Floats:
+        """The size of the unit for each item."""
+        bases = {"M-bits": np.maximum(self.sizes, 2), "2-bits": 2, "nats": np.e}
+        if unit not in bases:
+            raise InputError(f"The unit must be one of {', '.join(bases)}, not {unit!r}.")
+        return np.broadcast_to(np.log(bases[unit]), self.sizes.shape)
+
+    def item_sums(self, values: Floats) -> Floats:
+        return np.add.reduceat(values, self.starts, axis=0)
+
+    def log_sums(self, logits: Floats) -> Floats:
+        """Each item's log of the summed exponentials: (rows, points) to (items, points)."""
+        sums = np.empty((len(self.items), *logits.shape[1:]))
+        for rows in self.groups:
+            grouped = logits[rows]
+            top = grouped.max(axis=1)
+            sums[self.item_of[rows[:, 0]]] = top + np.log(np.exp(grouped - top[:, None]).sum(axis=1))
+        return sums
+
+    def log_softmax(self, logits: Floats) -> Floats:
+        return logits - self.log_sums(logits)[self.item_of]
+
+    def counted(self, codes: Ints) -> Mask:
+        """The cells that enter the likelihood."""
+        return (codes >= 0) | is_spoilt(codes) if self.blank_option else codes >= 0
+
+    def chosen_rows(self, codes: Ints) -> Ints:
+        """The row that each cell stands for. It means nothing where the cell is not counted."""
+        return np.where(codes >= 0, codes, (self.sizes - 1).astype(np.int8)) + self.starts
+
+    def one_hot(self, codes: Ints, dtype: type = np.float64) -> sparse.csr_array:
+        """U, persons by rows."""
+        return indicator(self.counted(codes), self.chosen_rows(codes), self.n_rows, dtype)
+
+
+def lay_out(items: Sequence[Item], codes: Ints, blanks: str) -> Layout:
+    """Blanks become an option of every item if they are to count and there are any."""
+    return Layout(tuple(items), blanks == "option" and bool(is_spoilt(codes).any()))

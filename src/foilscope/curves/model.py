@@ -1,0 +1,208 @@
+"""Fitted curves with no person data: all that scoring needs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.curves import density, scoring
+from foilscope.curves.basis import Basis
+from foilscope.curves.layout import Layout, Unit, person_blocks
+from foilscope.curves.scope import arc_lengths
+from foilscope.errors import InputError
+from foilscope.responses import Item, Responses
+
+Over = Literal["index", "information"]
+PATH_POINTS = 241
+
+
+def check_over(over: Over) -> Over:
+    if over not in ("index", "information"):
+        raise InputError(f'`over` must be "index" or "information", not {over!r}.')
+    return over
+
+
+@dataclass(frozen=True, eq=False)
+class CurveModel:
+    """P(option | position) is the softmax, within the item, of `coefficients @ basis(position)`.
+
+    A position is the index itself for `cycle`. For the other methods it is a standard normal theta, and the
+    index is theta's percentile between the ends of the basis.
+
+    chosen         (rows,) whether anyone in the fit chose the option
+    nodes, weights the distribution of positions, on an even grid
+    """
+
+    method: str
+    layout: Layout
+    basis: Basis
+    coefficients: Floats
+    chosen: Mask
+    nodes: Floats
+    weights: Floats
+
+    @property
+    def items(self) -> tuple[Item, ...]:
+        return self.layout.items
+
+    @cached_property
+    def seen(self) -> Mask:
+        """For each row, whether anyone in the fit answered its item. Other items have no curves."""
+        return (self.layout.item_sums(self.chosen.astype(int)) > 0)[self.layout.item_of]
+
+    def index_at(self, position: Floats) -> Floats:
+        if self.method == "cycle":
+            return position
+        low, high = ndtr(self.basis.ends)
+        return np.clip(100 * (ndtr(position) - low) / (high - low), 0, 100)
+
+    def position_at(self, index: Floats) -> Floats:
+        if self.method == "cycle":
+            return index
+        low, high = ndtr(self.basis.ends)
+        return ndtri(low + (high - low) * index / 100)
+
+    def log_probabilities(self, position: Floats) -> Floats:
+        """(rows, points), in nats."""
+        return self.layout.log_softmax(self.coefficients @ self.basis.values(position))
+
+    def surprisals(self, position: Floats, unit: Unit = "M-bits") -> Floats:
+        return -self.log_probabilities(position) / self.layout.nats_per(unit)[self.layout.item_of, None]
+
+    def surprisal_slopes(self, position: Floats, unit: Unit = "M-bits") -> Floats:
+        """(rows, points), per unit of position."""
+        layout, slopes = self.layout, self.coefficients @ self.basis.derivative(position)
+        means = layout.item_sums(np.exp(self.log_probabilities(position)) * slopes)
+        return (means[layout.item_of] - slopes) / layout.nats_per(unit)[layout.item_of, None]
+
+    def slopes_over(self, position: Floats, unit: Unit, over: Over) -> Floats:
+        """Surprisal slopes per point of index, or per M-bit along the test curve."""
+        if check_over(over) == "information":
+            speed = np.linalg.norm(self.surprisal_slopes(position)[self.chosen], axis=0)
+        elif self.method == "cycle":
+            speed = np.ones_like(position)
+        else:
+            speed = 100 * np.exp(-(position**2) / 2) / np.sqrt(2 * np.pi) / np.diff(ndtr(self.basis.ends))
+        return self.surprisal_slopes(position, unit) / np.maximum(speed, 1e-12)
+
+    def curve(self, position: Floats, unit: Unit = "M-bits") -> Floats:
+        """The test information curve. An option that nobody chose adds no length: its curve is the prior's."""
+        return self.surprisals(position, unit) * self.chosen[:, None]
+
+    @cached_property
+    def path(self) -> Floats:
+        """Close positions from one end of the curve to the other."""
+        return np.linspace(*self.basis.ends, PATH_POINTS)
+
+    @cached_property
+    def _lengths(self) -> Floats:
+        return arc_lengths(self.curve(self.path))
+
+    @cached_property
+    def _expected_scores(self) -> Floats:
+        return (self.layout.points * self.seen) @ np.exp(self.log_probabilities(self.path))
+
+    def information_at(self, position: Floats) -> Floats:
+        """Arc length from the start of the curve, in M-bits."""
+        return np.interp(position, self.path, self._lengths)
+
+    def position_along(self, information: Floats) -> Floats:
+        return np.interp(information, self._lengths, self.path)
+
+    def expected_score_at(self, position: Floats) -> Floats:
+        """The expected sum score on all items; missing if there is no key."""
+        scores = np.interp(position, self.path, self._expected_scores)
+        return scores if self.layout.points.any() else np.full_like(scores, np.nan)
+
+    def quantiles(self, shares: Floats) -> Floats:
+        """Positions below which these shares of the score distribution lie."""
+        if self.method != "cycle":
+            return np.clip(ndtri(shares), *self.basis.ends)
+        return density.quantiles(self.weights, self.nodes, shares)
+
+    @cached_property
+    def _log_table(self) -> Floats:
+        return self.log_probabilities(self.nodes) * self.seen[:, None]
+
+    @cached_property
+    def _fit_table(self) -> tuple[Floats, Floats]:
+        low, high = self.basis.ends
+        inside = self.nodes[(self.nodes > low - 1e-9) & (self.nodes < high + 1e-9)]
+        return inside, self.surprisals(inside) * self.seen[:, None]
+
+    def posterior(self, codes: Ints) -> tuple[Floats, Floats]:
+        """Each row's weights on the nodes, and its log-likelihood. For many rows, call it block by block."""
+        return scoring.normalise(self.layout.one_hot(codes) @ self._log_table + np.log(self.weights))
+
+    def log_likelihood(self, responses: Responses) -> pd.Series:
+        """Per person, in nats, integrated over the score distribution."""
+        codes = self._codes(responses)
+        values = np.concatenate([self.posterior(codes[rows])[1] for rows in person_blocks(codes)])
+        return pd.Series(values, index=responses.persons, name="log_likelihood")
+
+    def score(self, responses: Responses) -> pd.DataFrame:
+        """A row per person. Someone who chose no option of any fitted item has missing scores."""
+        codes = self._codes(responses)
+        blocks = [self._score_block(codes[rows]) for rows in person_blocks(codes)]
+        columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        return pd.DataFrame(columns, index=responses.persons)
+
+    def _codes(self, responses: Responses) -> Ints:
+        if [(i.name, i.options) for i in responses.items] != [(i.name, i.options) for i in self.items]:
+            raise InputError("These responses are not coded as the model's items; call conform(model.items).")
+        return responses.codes
+
+    def _score_block(self, codes: Ints) -> dict[str, Floats]:
+        posterior, _ = self.posterior(codes)
+        low, median, high = scoring.quantiles(posterior, self.nodes, (0.025, 0.5, 0.975))
+        grid, table = self._fit_table
+        minima = scoring.minima(self.layout.one_hot(codes) @ table, grid)
+        position = minima.best if self.method == "cycle" else median
+        index, information = self.index_at(position), self.information_at(position)
+        best, rival = self.index_at(minima.best), self.index_at(minima.rival)
+        columns = {
+            "index": index,
+            "index_se": scoring.spread(posterior, self.index_at(self.nodes), index),
+            "index_low": self.index_at(np.minimum(low, position)),
+            "index_high": self.index_at(np.maximum(high, position)),
+            "information": information,
+            "information_se": scoring.spread(posterior, self.information_at(self.nodes), information),
+            "expected_score": self.expected_score_at(position),
+            "best_index": best,
+            "best_fit": minima.fit,
+            "rival_index": rival,
+            "rival_gap": minima.gap,
+        }
+        if self.method != "cycle":
+            columns |= {"theta": median, "theta_se": scoring.spread(posterior, self.nodes, median)}
+        answered = ((codes >= 0) & self.seen[self.layout.starts]).any(axis=1)
+        columns = {name: np.where(answered, values, np.nan) for name, values in columns.items()}
+        return columns | {"has_rival": answered & scoring.is_close_rival(minima.gap, np.abs(rival - best))}
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "method": np.array(self.method),
+            "blank_option": np.array(self.layout.blank_option),
+            "breaks": self.basis.breaks,
+            "degree": np.array(self.basis.degree),
+            "coefficients": self.coefficients,
+            "chosen": self.chosen,
+            "nodes": self.nodes,
+            "weights": self.weights,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], items: Sequence[Item]) -> "CurveModel":
+        layout = Layout(tuple(items), bool(arrays["blank_option"]))
+        basis = Basis(arrays["breaks"], int(arrays["degree"]))
+        coefficients, chosen = arrays["coefficients"], arrays["chosen"].astype(bool)
+        if coefficients.shape != (layout.n_rows, basis.size) or chosen.shape != (layout.n_rows,):
+            raise InputError("The saved curves do not match the saved items.")
+        return cls(
+            str(arrays["method"]), layout, basis, coefficients, chosen, arrays["nodes"], arrays["weights"]
+        )

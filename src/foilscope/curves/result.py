@@ -1,0 +1,292 @@
+"""The labelled result of `fit_curves`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from foilscope.arrays import Floats
+from foilscope.curves import density, uncertainty
+from foilscope.curves.bins import Bins, bin_answers
+from foilscope.curves.estimate import Estimate
+from foilscope.curves.layout import Unit
+from foilscope.curves.model import CurveModel, Over, check_over
+from foilscope.curves.scope import singular_directions
+from foilscope.errors import InputError
+from foilscope.notes import Note
+from foilscope.responses import Responses
+from foilscope.summary import Summarised
+
+MARKERS = (5, 25, 50, 75, 95)
+GRID = np.linspace(0, 100, 101)
+TABLE_GRID = np.linspace(0, 100, 21)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curves(Summarised):
+    """Option curves over a score index from 0 to 100, and all that follows from them.
+
+    Methods that tabulate curves take `index`, one value or several, and give a column for each. Lengths and
+    surprisals are in M-bits unless `unit` is "2-bits" or "nats".
+    """
+
+    responses: Responses
+    estimate: Estimate
+    notes: tuple[Note, ...]
+
+    @property
+    def model(self) -> CurveModel:
+        return self.estimate.model
+
+    @property
+    def method(self) -> str:
+        return self.model.method
+
+    @property
+    def converged(self) -> bool:
+        return self.estimate.converged
+
+    @property
+    def smoothing(self) -> float:
+        return self.estimate.smoothing
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        cycles = pd.RangeIndex(1, len(self.estimate.history) + 1, name="cycle")
+        return pd.DataFrame(self.estimate.history, index=cycles, columns=["mean_fit", "scope"])
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        return self.model.score(self.responses)
+
+    def log_likelihood(self, other: Responses | None = None) -> pd.Series:
+        """Per person, natural log, integrated over the fitted score distribution."""
+        return self.model.log_likelihood(self.responses if other is None else other.conform(self.model.items))
+
+    def probabilities(self, index: ArrayLike = GRID) -> pd.DataFrame:
+        return self._by_option(np.exp(self.model.log_probabilities(self._positions(index))), index)
+
+    def surprisals(self, index: ArrayLike = GRID, unit: Unit = "M-bits") -> pd.DataFrame:
+        return self._by_option(self.model.surprisals(self._positions(index), unit), index)
+
+    def slopes(self, index: ArrayLike = GRID, unit: Unit = "M-bits", over: Over = "index") -> pd.DataFrame:
+        """Derivatives of surprisal, per point of index or per M-bit of the test's arc length."""
+        return self._by_option(self.model.slopes_over(self._positions(index), unit, over), index)
+
+    def power(self, index: ArrayLike = GRID, unit: Unit = "M-bits", over: Over = "index") -> pd.DataFrame:
+        """The length of each item's vector of slopes. Its integral is the item's scope."""
+        slopes = self.model.slopes_over(self._positions(index), unit, over) * self.model.chosen[:, None]
+        return self._by_item(np.sqrt(self.model.layout.item_sums(slopes**2)), index)
+
+    def entropy(self, index: ArrayLike = GRID, unit: Unit = "M-bits") -> pd.DataFrame:
+        position, model = self._positions(index), self.model
+        terms = np.exp(model.log_probabilities(position)) * model.surprisals(position, unit)
+        return self._by_item(model.layout.item_sums(terms), index)
+
+    def fisher_information(self, index: ArrayLike = GRID, over: Over = "index") -> pd.DataFrame:
+        """Each item's; the test's is the sum down a column."""
+        position, model = self._positions(index), self.model
+        terms = np.exp(model.log_probabilities(position)) * model.slopes_over(position, "nats", over) ** 2
+        return self._by_item(model.layout.item_sums(terms), index)
+
+    def bands(self, item: str, index: ArrayLike = GRID, level: float = 0.95) -> pd.DataFrame:
+        """A row per option and index: the probability and its pointwise limits."""
+        place = self.place(item)
+        band = uncertainty.band(self.estimate, place, self._positions(index), level)
+        rows = pd.MultiIndex.from_product([self.options(item), _points(index)], names=["option", "index"])
+        frame = pd.DataFrame({name: values.ravel() for name, values in vars(band).items()}, index=rows)
+        return frame if self.model.seen[self.model.layout.starts[place]] else frame * np.nan
+
+    @cached_property
+    def bins(self) -> Bins:
+        return bin_answers(self.model, self.responses.codes, self.scores["index"].to_numpy())
+
+    def binned(self) -> pd.DataFrame:
+        """A row per item, option and bin: where the bin lies, how many in it answered, and the share who chose."""
+        model, counts, positions = self.model, self.bins.counts, self.bins.positions
+        totals = model.layout.item_sums(counts)[model.layout.item_of]
+        frame = self._option_index.repeat(len(positions)).to_frame(index=False)
+        frame["index"] = np.tile(model.index_at(positions), len(counts))
+        frame["information"] = np.tile(model.information_at(positions), len(counts))
+        frame["people"] = totals.ravel()
+        frame["share"] = (counts / np.where(totals > 0, totals, np.nan)).ravel()
+        return frame
+
+    @property
+    def scope(self) -> float:
+        """The length of the whole test information curve, in M-bits."""
+        return float(self.model.information_at(self.model.path[-1]))
+
+    @property
+    def central_scope(self) -> float:
+        """The length from the 5th to the 95th percentile of the scores, in M-bits."""
+        return float(self.markers["information"].iloc[-1] - self.markers["information"].iloc[0])
+
+    def scope_between(self, low: float = 0, high: float = 100, unit: Unit = "M-bits") -> float:
+        """The test curve's length between two values of the index."""
+        return float(np.sqrt(self._squared_chords(low, high, unit).sum(axis=0)).sum())
+
+    def item_scopes(self, low: float = 0, high: float = 100, unit: Unit = "M-bits") -> pd.Series:
+        """Each item curve's length between two values of the index."""
+        lengths = np.sqrt(self.model.layout.item_sums(self._squared_chords(low, high, unit))).sum(axis=1)
+        return self._by_item(lengths[:, None], 0).iloc[:, 0].rename("scope")
+
+    def scope_interval(self, level: float = 0.95, *, central: bool = False) -> tuple[float, float]:
+        """Limits for `scope`, or for `central_scope`."""
+        start, stop = self.model.quantiles(np.array([0.05, 0.95])) if central else self.model.basis.ends
+        return uncertainty.scope_interval(self.estimate, start, stop, level)
+
+    @cached_property
+    def markers(self) -> pd.DataFrame:
+        """Where the five marker percentiles of the score distribution lie."""
+        position = self.model.quantiles(np.array(MARKERS) / 100)
+        return self._scales(position).set_axis(pd.Index(MARKERS, name="percentile"))
+
+    def scales(self, index: ArrayLike = GRID) -> pd.DataFrame:
+        """The information score and the expected sum score at each index."""
+        return self._scales(self._positions(index))
+
+    def density(self, over: Over = "index") -> pd.Series:
+        """A smooth density of the people's scores."""
+        check_over(over)
+        nodes = np.linspace(0, 100 if over == "index" else max(self.scope, 1e-6), 201)
+        weights = density.kernel_weights(density.tally(self.scores[over].dropna().to_numpy(), nodes))
+        return pd.Series(density.heights(weights, nodes), index=pd.Index(nodes, name=over), name="density")
+
+    @cached_property
+    def _directions(self) -> tuple[pd.DataFrame, pd.Series]:
+        # Points evenly spaced along the curve keep the directions free of the choice of index.
+        position = self.model.position_along(np.linspace(0, self.scope, len(GRID)))
+        found = singular_directions(self.model.curve(position))
+        names = ["direction_1", "direction_2", "direction_3"]
+        curve = self._scales(position)[["index", "information"]]
+        curve[names] = found.coordinates
+        return curve, pd.Series(found.explained, index=names, name="explained")
+
+    @property
+    def manifold(self) -> pd.DataFrame:
+        """The test information curve in its first three singular directions."""
+        return self._directions[0]
+
+    @property
+    def variance_explained(self) -> pd.Series:
+        """The share of the curve's variance in each direction of `manifold`."""
+        return self._directions[1]
+
+    def fit_function(self, person: str | int, index: ArrayLike = GRID) -> pd.Series:
+        """F: the summed surprisal of one person's choices, in M-bits. An int is a row's place, from 0."""
+        surprisals = self.surprisals(index).iloc[self._choices(person)]
+        return surprisals.sum().rename("fit")
+
+    def pulls(self, person: str | int, index: float | None = None) -> pd.DataFrame:
+        """How hard each choice pulls the index up, or pushes it down, at the best index unless one is given.
+
+        The pull is minus the slope of the choice's surprisal. At a minimum between the ends, pulls sum to zero.
+        """
+        at = (
+            np.nan_to_num(self.scores["best_index"].iloc[self.row(person)], nan=50)
+            if index is None
+            else index
+        )
+        columns = {"surprisal": self.surprisals(at).iloc[:, 0], "pull": -self.slopes(at).iloc[:, 0]}
+        return pd.DataFrame(columns).iloc[self._choices(person)].dropna().reset_index("option")
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        central = self.markers["index"].iloc[[0, -1]]
+        scopes = {"scope": self.item_scopes(), "central_scope": self.item_scopes(*central)}
+        return {
+            "curves": self._curve_table(),
+            "curve_bins": self.binned(),
+            "curve_history": self.history.reset_index(),
+            "item_scopes": pd.DataFrame(scopes).reset_index(),
+            "test_curve": self.manifold,
+        }
+
+    def place(self, item: str) -> int:
+        """An item's place among the items, from 0."""
+        return self.responses.item_names.index(self.responses.item(item).name)
+
+    def options(self, item: str) -> tuple[str, ...]:
+        """An item's option labels, then the blank's if blanks count."""
+        return self.model.layout.labels(self.responses.item(item))
+
+    def row(self, person: str | int) -> int:
+        """A person's row, from 0."""
+        if not isinstance(person, str):
+            if not 0 <= person < self.responses.n_persons:
+                raise InputError(
+                    f"There is no row {person}; rows run from 0 to {self.responses.n_persons - 1}."
+                )
+            return person
+        rows = np.flatnonzero(self.responses.persons == person)
+        if len(rows) != 1:
+            raise InputError(
+                f"{len(rows)} rows have the label {person}. Give a row's place as an int instead."
+            )
+        return int(rows[0])
+
+    def _choices(self, person: str | int) -> Floats:
+        return self.model.layout.one_hot(self.responses.codes[[self.row(person)]]).indices
+
+    def _positions(self, index: ArrayLike) -> Floats:
+        points = _points(index)
+        if not ((points >= 0) & (points <= 100)).all():
+            raise InputError("The index runs from 0 to 100.")
+        return self.model.position_at(points)
+
+    def _squared_chords(self, low: float, high: float, unit: Unit) -> Floats:
+        start, stop = self._positions([low, high])
+        if start > stop:
+            raise InputError(f"An interval must run upwards, not from {low} to {high}.")
+        return np.diff(self.model.curve(np.clip(self.model.path, start, stop), unit), axis=1) ** 2
+
+    def _scales(self, position: Floats) -> pd.DataFrame:
+        model = self.model
+        return pd.DataFrame(
+            {
+                "index": model.index_at(position),
+                "information": model.information_at(position),
+                "expected_score": model.expected_score_at(position),
+            }
+        )
+
+    @cached_property
+    def _option_index(self) -> pd.MultiIndex:
+        pairs = [(item.name, label) for item in self.model.items for label in self.model.layout.labels(item)]
+        return pd.MultiIndex.from_tuples(pairs, names=["item", "option"])
+
+    def _by_option(self, values: Floats, index: ArrayLike) -> pd.DataFrame:
+        values = np.where(self.model.seen[:, None], values, np.nan)
+        return pd.DataFrame(values, self._option_index, pd.Index(_points(index), name="index"))
+
+    def _by_item(self, values: Floats, index: ArrayLike) -> pd.DataFrame:
+        values = np.where(self.model.seen[self.model.layout.starts, None], values, np.nan)
+        names = pd.Index(self.responses.item_names, name="item")
+        return pd.DataFrame(values, names, pd.Index(_points(index), name="index"))
+
+    def _curve_table(self) -> pd.DataFrame:
+        position, n_rows = self._positions(TABLE_GRID), self.model.layout.n_rows
+        bands = [
+            uncertainty.band(self.estimate, item, position, 0.95) for item in range(self.responses.n_items)
+        ]
+        frame = self._option_index.repeat(len(position)).to_frame(index=False)
+        frame["index"] = np.tile(TABLE_GRID, n_rows)
+        frame["information"] = np.tile(self.model.information_at(position), n_rows)
+        for name in ("probability", "low", "high"):
+            frame[name] = np.concatenate([getattr(band, name) for band in bands]).ravel()
+        frame["surprisal"] = self.model.surprisals(position).ravel()
+        return frame[self.model.seen.repeat(len(position))].reset_index(drop=True)
+
+    def _summary(self) -> tuple[list[str], pd.DataFrame]:
+        low, high = self.scope_interval(central=True)
+        lines = [
+            f"Curves ({self.method}): {self.responses.n_persons:,} people, {self.responses.n_items:,} items",
+            f"Scope {self.scope:.1f} M-bits; central scope {self.central_scope:.1f} (95%: {low:.1f} to {high:.1f})",
+        ]
+        return [*lines, *(note.message for note in self.notes)], self.markers
+
+
+def _points(index: ArrayLike) -> Floats:
+    return np.asarray(index, dtype=float).ravel()

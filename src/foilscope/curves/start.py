@@ -1,0 +1,61 @@
+"""First scores, and which way up the scale runs."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from foilscope.arrays import Floats
+from foilscope.curves.answers import Answers
+
+POWER_STEPS = 12
+
+
+def percent_ranks(values: Floats) -> Floats:
+    """Ranks scaled into (0, 1); ties share their mean rank."""
+    _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - counts / 2)[group] / len(values)
+
+
+def _shares(answers: Answers) -> Floats:
+    layout = answers.layout
+    return answers.counts / np.maximum(layout.item_sums(answers.counts), 1)[layout.item_of]
+
+
+def _centred(answers: Answers, values: Floats) -> Floats:
+    layout = answers.layout
+    return values - layout.item_sums(values * _shares(answers))[layout.item_of]
+
+
+def has_points(answers: Answers) -> bool:
+    """Whether a key or weights tell any of these people apart."""
+    return bool(np.abs(_centred(answers, answers.layout.points) * answers.counts).max() > 1e-9)
+
+
+def merit(answers: Answers) -> Floats:
+    """Each person's points above the items' means. With no key, popular options stand in for right ones."""
+    values = answers.layout.points if has_points(answers) else _shares(answers)
+    return answers.person_sums(_centred(answers, values))
+
+
+def first_scores(answers: Answers) -> Floats:
+    """Normal scores on the first principal component, which survives wrong keys and reversed items.
+
+    It is the component of the items' points where there are any, and otherwise of the options chosen.
+    """
+    layout, scored = answers.layout, has_points(answers)
+    points, scores = _centred(answers, layout.points), merit(answers)
+    for _ in range(POWER_STEPS):
+        sums = answers.option_sums(scores)
+        if scored:
+            loadings = points * layout.item_sums(points * sums)[layout.item_of]
+        else:
+            loadings = _centred(answers, sums - _shares(answers) * layout.item_sums(sums)[layout.item_of])
+        scores = answers.person_sums(loadings / max(np.abs(loadings).max(), 1e-12))
+    return ndtri(percent_ranks(scores.round(4)))
+
+
+def first_lines(answers: Answers) -> Floats:
+    """Intercepts and slopes (rows, 2) from the mean first score of those who chose each option."""
+    layout = answers.layout
+    slopes = _centred(answers, answers.option_sums(first_scores(answers)) / (answers.counts + 3))
+    lines = np.stack([np.log(answers.counts + 0.1) - slopes**2 / 2, slopes], axis=1)
+    return lines - (layout.item_sums(lines) / layout.sizes[:, None])[layout.item_of]

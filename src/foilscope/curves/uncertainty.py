@@ -1,0 +1,94 @@
+"""Bands for the curves and intervals for arc lengths, by the delta method.
+
+Two sources add. Each item's coefficients are uncertain on a given score scale. And the scale is itself tied to
+this sample, whose centre and spread differ from the population's by chance.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, ndtri
+
+from foilscope.arrays import Floats
+from foilscope.curves.estimate import Estimate
+from foilscope.errors import InputError
+
+SCOPE_POINTS = 31
+
+
+def _reach(level: float) -> float:
+    if not 0 < level < 1:
+        raise InputError(f"The level must lie between 0 and 1, not {level}.")
+    return float(ndtri((1 + level) / 2))
+
+
+@dataclass(frozen=True)
+class Band:
+    """Probabilities and their pointwise limits, each (options, points)."""
+
+    probability: Floats
+    low: Floats
+    high: Floats
+
+
+def band(estimate: Estimate, item: int, position: Floats, level: float) -> Band:
+    """Limits are symmetric in each option's log odds against the rest, so they stay inside (0, 1)."""
+    model = estimate.model
+    coefficients, values = model.coefficients[model.layout.rows(item)], model.basis.values(position)
+    size, design = len(coefficients), estimate.transform @ values
+    logits = (coefficients @ values).T
+    if size == 1:
+        return Band(*np.ones((3, 1, len(position))))
+    others = logits[:, None, :] + np.where(np.eye(size), -np.inf, 0)
+    log_rest = np.logaddexp.reduce(others, axis=2)
+    contrasts = np.eye(size) - np.exp(others - log_rest[:, :, None])  # (points, option, logit)
+    covariance = estimate.covariance.of(item).reshape(size, len(design), size, len(design))
+    of_logits = np.einsum("akbp,kp->pab", covariance @ design, design)
+    variance = ((contrasts @ of_logits) * contrasts).sum(axis=2)
+    slopes = np.einsum("pab,bp->pa", contrasts, coefficients @ model.basis.derivative(position))
+    variance += slopes**2 * ((1 + position**2 / 2) / estimate.anchoring)[:, None]
+    odds, margin = (logits - log_rest).T, _reach(level) * np.sqrt(np.maximum(variance, 0)).T
+    return Band(expit(odds), expit(odds - margin), expit(odds + margin))
+
+
+def scope_interval(estimate: Estimate, start: float, stop: float, level: float) -> tuple[float, float]:
+    """Limits for the arc length between two positions, in M-bits.
+
+    Noise in the slopes lengthens a curve and smoothing shortens it. So the lower limit starts from the length
+    with the noise taken out, and the upper from the length that curves drawn from the posterior would have.
+    """
+    model, layout = estimate.model, estimate.model.layout
+    edges = np.linspace(start, stop, SCOPE_POINTS + 1)
+    position, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
+    slopes = model.surprisal_slopes(position) * model.chosen[:, None]
+    squares = (slopes**2).sum(axis=0)
+    length = float(np.diff(model.information_at(np.array([start, stop])))[0])
+    noise, doubt = (_slope_variance(estimate, position, part) for part in ("noise", "covariance"))
+    speed = np.sqrt(np.maximum(squares, 1e-12))
+    shortest = length - width * (speed - np.sqrt(np.maximum(squares - noise, 0))).sum()
+    longest = length + width * (np.sqrt(squares + doubt) - speed).sum()
+    pull = slopes / speed / layout.nats_per("M-bits")[layout.item_of, None]
+    pull = np.exp(model.log_probabilities(position)) * layout.item_sums(pull)[layout.item_of] - pull
+    gradient = width * pull @ (estimate.transform @ model.basis.derivative(position)).T
+    variance = np.vdot(gradient, estimate.covariance @ gradient) + length**2 / (2 * estimate.anchoring)
+    margin = _reach(level) * np.sqrt(max(variance, 0))
+    return float(max(shortest - margin, 0)), float(longest + margin)
+
+
+def _slope_variance(estimate: Estimate, position: Floats, part: str) -> Floats:
+    """The summed variance of all surprisal slopes at each position, from the slopes of the logits."""
+    model, layout = estimate.model, estimate.model.layout
+    design = estimate.transform @ model.basis.derivative(position)
+    products = (design[:, None] * design).reshape(-1, len(position))
+    probabilities = np.exp(model.log_probabilities(position))
+    weights = model.chosen / layout.nats_per("M-bits")[layout.item_of] ** 2
+    total = np.zeros(len(position))
+    for rows, block in zip(layout.groups, getattr(estimate, part).blocks, strict=True):
+        n_items, size = rows.shape
+        by_pair = block.reshape(n_items, size, len(design), size, len(design)).transpose(0, 1, 3, 2, 4)
+        of_logits = by_pair.reshape(n_items, size, size, -1) @ products
+        with_mean = np.einsum("iabp,ibp->iap", of_logits, probabilities[rows])
+        of_mean = (with_mean * probabilities[rows]).sum(axis=1, keepdims=True)
+        variances = np.einsum("iaap->iap", of_logits) - 2 * with_mean + of_mean
+        total += np.einsum("iap,ia->p", variances, weights[rows])
+    return total
