@@ -135,6 +135,11 @@ class Responses(Summarised):
         ]
 
     @cached_property
+    def answered(self) -> Mask:
+        """For each row, whether any option was chosen."""
+        return np.count_nonzero(self.codes >= 0, axis=1) > 0
+
+    @cached_property
     def sum_scores(self) -> Floats:
         """Right answers, or a scale's summed weights. A missing answer adds nothing."""
         total = np.zeros(self.n_persons)

@@ -1,0 +1,101 @@
+"""Where each option and each pair of options sits in the engines' arrays.
+
+Items with the same number of options form a group. A group's rows run option by option, then item by
+item, so that they reshape to (options, items, ...) without a copy. Pairs run likewise.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from foilscope.arrays import Floats, Ints, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    n_options: int
+    items: Ints
+    rows: slice
+    pair_rows: slice
+
+    def options_of(self, array: Floats) -> Floats:
+        return array[self.rows].reshape(self.n_options, len(self.items), *array.shape[1:])
+
+    def pairs_of(self, array: Floats) -> Floats:
+        return array[self.pair_rows].reshape(-1, len(self.items), *array.shape[1:])
+
+    def gaps(self) -> Iterator[tuple[int, slice]]:
+        """Pairs (c, c + gap) lie together, so that each gap is one product of two slices."""
+        start = 0
+        for gap in range(1, self.n_options):
+            yield gap, slice(start, start := start + self.n_options - gap)
+
+    @cached_property
+    def pairs(self) -> tuple[Ints, Ints]:
+        first = np.concatenate([np.arange(self.n_options - gap) for gap in range(1, self.n_options)])
+        second = np.concatenate([np.arange(gap, self.n_options) for gap in range(1, self.n_options)])
+        return first, second
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """`natural` gives each row's place among all options listed item after item."""
+
+    groups: tuple[Group, ...]
+    natural: Ints
+    n_pairs: int
+    n_options: Ints
+
+    @classmethod
+    def of(cls, n_options: Ints) -> "Layout":
+        """Items with a single option tell nothing and get no rows."""
+        starts = np.cumsum(n_options) - n_options
+        groups, natural, row, pair = [], [np.zeros(0, dtype=int)], 0, 0
+        for size in map(int, np.unique(n_options[n_options > 1])):
+            items = np.flatnonzero(n_options == size)
+            rows = slice(row, row := row + size * len(items))
+            pair_rows = slice(pair, pair := pair + size * (size - 1) // 2 * len(items))
+            groups.append(Group(size, items, rows, pair_rows))
+            natural.append((np.arange(size)[:, None] + starts[items]).ravel())
+        return cls(tuple(groups), np.concatenate(natural), pair, n_options)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.natural)
+
+    @property
+    def n_free(self) -> int:
+        """Options less one per item, since a constant added to an item's tendencies changes nothing."""
+        return sum((group.n_options - 1) * len(group.items) for group in self.groups)
+
+    def one_hot(self, codes: Ints) -> Mask:
+        """(rows, persons) from codes of shape (persons, items)."""
+        chosen = np.empty((self.n_rows, len(codes)), dtype=bool)
+        for group in self.groups:
+            options = np.arange(group.n_options, dtype=np.int8)[:, None, None]
+            np.equal(np.ascontiguousarray(codes[:, group.items].T), options, out=group.options_of(chosen))
+        return chosen
+
+    def centre(self, array: Floats) -> Floats:
+        """Subtract each item's mean over its options."""
+        centred = array.copy()
+        for group in self.groups:
+            view = group.options_of(centred)
+            view -= view.mean(axis=0)
+        return centred
+
+    def by_item(self, array: Floats) -> list[Floats]:
+        """Split rows into an array per item, in the items' own order; zeros for items without rows."""
+        ordered = np.zeros((self.n_options.sum(), *array.shape[1:]))
+        ordered[self.natural] = array
+        return np.split(ordered, np.cumsum(self.n_options)[:-1])
+
+    def pair_differences(self, array: Floats) -> Floats:
+        """For each pair, its first option's row less its second's."""
+        differences = np.empty((self.n_pairs, array.shape[1]))
+        for group in self.groups:
+            first, second = group.pairs
+            group.pairs_of(differences)[:] = group.options_of(array)[first] - group.options_of(array)[second]
+        return differences

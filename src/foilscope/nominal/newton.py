@@ -1,0 +1,85 @@
+"""The fast engine: Newton-like variational sweeps, with rules for dropping dimensions and for stopping."""
+
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+
+import numpy as np
+import pandas as pd
+
+from foilscope.arrays import Ints, Mask
+from foilscope.nominal import items, persons
+from foilscope.nominal.layout import Layout
+from foilscope.nominal.posterior import Estimate, Posterior, sandwich
+from foilscope.nominal.start import Start
+from foilscope.nominal.sweeps import Outcome, State, advance
+from foilscope.progress import Progress
+
+MAX_SWEEPS = 1000
+# The distance left to go, in posterior standard deviations, at which a fit has converged.
+TOLERANCE = 0.05
+_WARM_UP = 5
+_CALM = 0.04
+
+
+def fit(
+    codes: Ints, layout: Layout, start: Start, *, max_steps: int | None, each: Callable, progress: Progress
+) -> Estimate:
+    """Sweep until the items settle and every dimension left earns its place. `each` maps over blocks."""
+    blocks = persons.split(codes, layout, start.abilities)
+    state = State.at(layout, start.weights)
+    history: list[tuple[int, float, float]] = []
+    changes: list[float] = []
+    divergence, converged = np.nan, False
+    while not converged and len(history) < (max_steps or MAX_SWEEPS):
+        before = state
+        terms = persons.ItemTerms.of(layout, state.weights, state.pair_covariances, state.carry)
+        sums = reduce(operator.add, each(partial(persons.sweep, layout=layout, terms=terms), blocks))
+        state, outcome = advance(layout, state, sums, len(codes))
+        history.append((before.n_dims, sums.fit - divergence, outcome.change))
+        changes.append(outcome.change)
+        progress("Nominal model", len(history), None)
+
+        divergence, converged = outcome.divergence, _distance_left(changes) < TOLERANCE
+        dropped = _dropped(outcome, len(codes), layout.n_free)
+        if dropped.any() and len(history) >= _WARM_UP:
+            state, divergence, converged, changes = state.keeping(~dropped), np.nan, False, []
+
+    index = pd.RangeIndex(1, len(history) + 1, name="step")
+    posterior = _gather(layout, blocks, sums, before, state)
+    return Estimate(posterior, converged, pd.DataFrame(history, index, ["dims", "bound", "change"]))
+
+
+def _distance_left(changes: list[float]) -> float:
+    """The sum of all moves to come, if they go on shrinking as the last few did, and never very fast."""
+    if len(changes) < 6:
+        return np.inf
+    latest, earlier = max(changes[-3:]), max(changes[-6:-3])
+    rate = np.clip(np.cbrt(latest / earlier), 0.8, 0.98) if earlier else 0
+    return float(latest * rate / (1 - rate))
+
+
+def _dropped(outcome: Outcome, n_persons: int, n_free: int) -> Mask:
+    """Dimensions that are fading away; and, once the fit is calm, the weakest if it fails the test."""
+    # A dimension cannot sustain itself on a signal much under the root of persons per parameter.
+    dropped = (outcome.gains < 0) & (outcome.signals < 0.3 * np.sqrt(n_persons / n_free))
+    # Treating persons and items as independent costs the bound a little for each dimension.
+    allowance = 0.1 * n_persons * n_free / (n_persons + n_free)
+    if outcome.change < _CALM and (outcome.gains < -allowance).any():
+        dropped[outcome.gains.argmin()] = True
+    return dropped
+
+
+def _gather(
+    layout: Layout, blocks: list[persons.Block], sums: persons.Sums, before: State, state: State
+) -> Posterior:
+    """The last sweep's normals. Blocks and sums are still in the basis of `before`."""
+    onward = np.linalg.pinv(state.carry)
+    covariances = items.item_covariances(layout, sums, before.prior_variances)
+    return Posterior(
+        layout.by_item(state.weights),
+        [sandwich(onward.T, covariance, (1, 3)) for covariance in covariances],
+        np.concatenate([(state.carry[:-1] @ block.means).T for block in blocks]),
+        np.hstack([block.covariances() for block in blocks]),
+        state.carry[:-1, :-1].T,
+    )

@@ -1,0 +1,176 @@
+"""A fitted nominal model, under the user's labels."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from foilscope import rotation
+from foilscope.arrays import Floats
+from foilscope.nominal import orient
+from foilscope.nominal.posterior import Estimate, Posterior
+from foilscope.notes import Note
+from foilscope.responses import Responses
+from foilscope.summary import Summarised
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Nominal(Summarised):
+    """Posterior means and standard deviations, in the principal basis or in a rotated one.
+
+    Principal slopes and intercepts sum to zero within an item; rotated ones are measured from the key.
+    """
+
+    responses: Responses
+    engine: str
+    converged: bool
+    history: pd.DataFrame
+    notes: tuple[Note, ...]
+    rotation: str | None
+    _dims: list[str]
+    _principal: Posterior
+    _posterior: Posterior
+    _correlations: Floats
+
+    @classmethod
+    def principal(
+        cls, responses: Responses, estimate: Estimate, engine: str, notes: tuple[Note, ...]
+    ) -> "Nominal":
+        unsigned = estimate.posterior
+        signs = np.where(orient.score_correlations(responses, unsigned.abilities) < 0, -1.0, 1.0)
+        signed = unsigned.transformed(np.diag(signs))
+        dims = [f"dim{d + 1}" for d in range(len(signs))]
+        return cls(
+            responses,
+            engine,
+            estimate.converged,
+            estimate.history,
+            notes,
+            None,
+            dims,
+            signed,
+            signed,
+            np.eye(len(dims)),
+        )
+
+    def rotate(self, criterion: str = "bigeomin", oblique: bool | None = None, *, seed: int = 0) -> "Nominal":
+        """Turn the key-referenced slopes to simple structure; abilities turn along.
+
+        Criteria: bigeomin, biquartimin, geomin, quartimin, varimax; oblique wherever that form exists.
+        Every dimension correlates positively with the score, and the one that does so most comes first.
+        """
+        referenced = self._principal.referenced(orient.reference_options(self.responses))
+        turn = rotation.rotate(
+            referenced.slopes[orient.chosen_distractors(self.responses)], criterion, oblique, seed=seed
+        )
+        with_score = orient.score_correlations(
+            self.responses, referenced.abilities @ np.linalg.inv(turn.transform).T
+        )
+        order = np.argsort(np.abs(with_score) < np.abs(with_score).max(initial=0), kind="stable")
+        transform = (turn.transform * np.where(with_score < 0, -1, 1))[:, order]
+
+        dims = [f"sparse{d + 1}" for d in range(self.n_dims)]
+        if criterion.lower().startswith("bi"):
+            dims = ["general", *dims][: self.n_dims]
+        notes = tuple(note for note in self.notes if note != _UNSETTLED) + (
+            () if turn.converged else (_UNSETTLED,)
+        )
+        return replace(
+            self,
+            notes=notes,
+            rotation=criterion,
+            _dims=dims,
+            _posterior=referenced.transformed(transform),
+            _correlations=np.linalg.inv(transform.T @ transform),
+        )
+
+    @property
+    def n_dims(self) -> int:
+        return len(self._dims)
+
+    @property
+    def slopes(self) -> pd.DataFrame:
+        return pd.DataFrame(self._posterior.slopes, self.responses.option_index, self._dims)
+
+    @property
+    def slope_sds(self) -> pd.DataFrame:
+        return pd.DataFrame(self._posterior.weight_sds[:, :-1], self.responses.option_index, self._dims)
+
+    @property
+    def intercepts(self) -> pd.Series:
+        values = np.concatenate(self._posterior.weights)[:, -1]
+        return pd.Series(values, self.responses.option_index, name="intercept")
+
+    @property
+    def intercept_sds(self) -> pd.Series:
+        return pd.Series(self._posterior.weight_sds[:, -1], self.responses.option_index, name="intercept_sd")
+
+    @property
+    def abilities(self) -> pd.DataFrame:
+        return pd.DataFrame(self._posterior.abilities, self.responses.persons, self._dims, copy=True)
+
+    @property
+    def ability_sds(self) -> pd.DataFrame:
+        return pd.DataFrame(self._posterior.ability_sds, self.responses.persons, self._dims)
+
+    @property
+    def correlations(self) -> pd.DataFrame:
+        """Of the abilities in the population, posterior variance included."""
+        return pd.DataFrame(self._correlations, self._dims, self._dims, copy=True)
+
+    @cached_property
+    def strength(self) -> pd.DataFrame:
+        """Per dimension: the root mean square of its slopes about their item's mean, its share of all
+        squared slopes, the reliability of its abilities, and their rank correlation with the score."""
+        slopes = self.slopes
+        squares = ((slopes - slopes.groupby(level="item").transform("mean")) ** 2).mean()
+        abilities = self._posterior.abilities
+        columns = {
+            "slope_rms": np.sqrt(squares),
+            "share": squares / squares.sum(),
+            "reliability": abilities[self.responses.answered].var(axis=0),
+            "score_correlation": orient.score_correlations(self.responses, abilities),
+        }
+        return pd.DataFrame(columns, pd.Index(self._dims, name="dimension"))
+
+    def probabilities(self, abilities: Floats | pd.DataFrame | None = None) -> pd.DataFrame:
+        """Each option's probability, at the given rows of abilities or else at each person's estimate."""
+        at = self.abilities if abilities is None else pd.DataFrame(abilities)
+        parts = []
+        for weights in self._posterior.weights:
+            tendencies = at.to_numpy() @ weights[:, :-1].T + weights[:, -1]
+            powers = np.exp(tendencies - tendencies.max(axis=1, keepdims=True, initial=-np.inf))
+            parts.append(powers / powers.sum(axis=1, keepdims=True))
+        return pd.DataFrame(np.hstack(parts), at.index, self.responses.option_index)
+
+    def leading(self, count: int = 6) -> pd.DataFrame:
+        """For each dimension, the distractors with the largest slopes, of those that somebody chose."""
+        rows = np.flatnonzero(orient.chosen_distractors(self.responses))
+        slopes, sds = self._posterior.slopes, self._posterior.weight_sds
+        found = [
+            (dim, *self.responses.option_index[row], slopes[row, d], sds[row, d])
+            for d, dim in enumerate(self._dims)
+            for row in rows[np.argsort(-np.abs(slopes[rows, d]), kind="stable")[:count]]
+        ]
+        return pd.DataFrame(found, columns=["dimension", "item", "option", "slope", "sd"])
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Flat tables by name. `abilities` has a row per person."""
+        slopes = [self.intercepts, self.intercept_sds, self.slopes, self.slope_sds.add_suffix("_sd")]
+        return {
+            "slopes": pd.concat(slopes, axis=1).reset_index(),
+            "dimensions": self.strength.join(self.correlations.add_prefix("with_")).reset_index(),
+            "abilities": pd.concat(
+                [self.abilities, self.ability_sds.add_suffix("_sd")], axis=1
+            ).reset_index(),
+        }
+
+    def _summary(self) -> tuple[list[str], pd.DataFrame]:
+        basis = f"rotated by {self.rotation}" if self.rotation else "principal basis"
+        size = f"{self.responses.n_persons:,} people, {self.responses.n_items:,} items"
+        heading = f"Nominal model of {size}: {self.n_dims} dimension{'s' * (self.n_dims != 1)}, {basis}"
+        return [heading, *(note.message for note in self.notes)], self.strength
+
+
+_UNSETTLED = Note("not_converged", "The rotation did not converge. Do not rely on the sparse vectors.")

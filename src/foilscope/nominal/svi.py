@@ -1,0 +1,113 @@
+"""The paper's recipe: mean-field stochastic variational inference on NumPyro."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+from numpyro.infer import SVI, TraceMeanField_ELBO, init_to_value
+from numpyro.infer.autoguide import AutoNormal
+
+from foilscope.arrays import Floats, Ints
+from foilscope.nominal.layout import Layout
+from foilscope.nominal.posterior import Estimate, Posterior
+from foilscope.nominal.start import Start
+from foilscope.nominal.symmetric import places
+from foilscope.progress import Progress
+
+STEPS = 30_000
+_LEARNING_RATE = 0.05
+_CHUNKS = 100
+# Full runs settle to a few thousandths; a run cut short is still climbing by far more.
+_SETTLED_NATS_PER_ANSWER = 2e-3
+
+
+def fit(
+    codes: Ints, layout: Layout, start: Start, *, max_steps: int | None, seed: int, progress: Progress
+) -> Estimate:
+    """Adam under a cosine schedule. The recipe has no stopping rule, so convergence is judged afterwards."""
+    steps = max_steps or STEPS
+    model = _model(codes, layout, start.abilities.shape[1])
+    guide = AutoNormal(model, init_loc_fn=init_to_value(values=_initial_values(start)), init_scale=0.1)
+    optimiser = numpyro.optim.Adam(lambda step: _LEARNING_RATE * (1 + jnp.cos(jnp.pi * step / STEPS)) / 2)
+    svi = SVI(model, guide, optimiser, TraceMeanField_ELBO())
+    chosen = jnp.asarray(layout.one_hot(codes), dtype=jnp.float32)
+    state = jax.jit(svi.init)(jax.random.PRNGKey(seed), chosen)
+
+    chunk = max(1, min(steps, STEPS // _CHUNKS))
+    advance = jax.jit(lambda s, data: jax.lax.scan(lambda s, _: svi.update(s, data), s, length=chunk))
+    bounds = []
+    for done in range(chunk, steps + 1, chunk):
+        state, losses = advance(state, chosen)
+        bounds.append(-float(losses.mean()))
+        progress("Nominal model (SVI)", done, steps)
+
+    history = pd.DataFrame(
+        {"bound": bounds}, index=pd.Index(chunk * np.arange(1, len(bounds) + 1), name="step")
+    )
+    settled = steps >= STEPS and abs(bounds[-1] - bounds[-10]) < _SETTLED_NATS_PER_ANSWER * (codes >= 0).sum()
+    return Estimate(_posterior(svi.get_params(state), layout), bool(settled), history)
+
+
+def _model(codes: Ints, layout: Layout, n_dims: int) -> Callable[[Any], None]:
+    answered = [jnp.asarray((codes[:, group.items] >= 0).T, dtype=jnp.float32) for group in layout.groups]
+
+    def model(chosen: Any) -> None:
+        alpha = numpyro.sample("alpha", dist.HalfCauchy(5.0).expand([n_dims]).to_event(1))
+        beta = numpyro.sample("beta", dist.HalfCauchy(5.0))
+        slopes = numpyro.sample("slopes", dist.Normal(0, alpha).expand([layout.n_rows, n_dims]).to_event(2))
+        intercepts = numpyro.sample("intercepts", dist.Normal(0, beta).expand([layout.n_rows]).to_event(1))
+        abilities = numpyro.sample("abilities", dist.Normal().expand([n_dims, len(codes)]).to_event(2))
+        tendencies = slopes @ abilities + intercepts[:, None]
+        numpyro.factor("answers", log_likelihood(tendencies, chosen))
+
+    @jax.custom_vjp
+    def log_likelihood(tendencies: Any, chosen: Any) -> Any:
+        return forward(tendencies, chosen)[0]
+
+    def forward(tendencies: Any, chosen: Any) -> tuple[Any, Any]:
+        # With the gradient written out and the exponentials held, a step is several times faster.
+        total, residuals = jnp.vdot(chosen, tendencies), []
+        for group, mask in zip(layout.groups, answered, strict=True):
+            options = group.options_of(tendencies)
+            top = reduce(jnp.maximum, list(options))
+            powers = jax.lax.optimization_barrier(jnp.exp(options - top))
+            normaliser = reduce(jnp.add, list(powers))
+            total -= jnp.vdot(mask, top + jnp.log(normaliser))
+            residuals.append(chosen[group.rows] - (powers * (mask / normaliser)).reshape(-1, len(codes)))
+        return total, jnp.concatenate(residuals)
+
+    log_likelihood.defvjp(forward, lambda residuals, cotangent: (cotangent * residuals, None))
+    return model
+
+
+def _initial_values(start: Start) -> dict[str, Any]:
+    slopes, intercepts = start.weights[:, :-1], start.weights[:, -1]
+    values = {
+        "alpha": slopes.std(axis=0) + 1e-3,
+        "beta": intercepts.std() + 1e-3,
+        "slopes": slopes,
+        "intercepts": intercepts,
+        "abilities": start.abilities.T,
+    }
+    return {name: jnp.asarray(value, dtype=jnp.float32) for name, value in values.items()}
+
+
+def _posterior(params: dict[str, Any], layout: Layout) -> Posterior:
+    def weights(part: str) -> Floats:
+        return np.column_stack([params[f"slopes_auto_{part}"], params[f"intercepts_auto_{part}"]]).astype(
+            float
+        )
+
+    means, variances = layout.by_item(weights("loc")), layout.by_item(weights("scale") ** 2)
+    covariances = [np.diag(v.ravel()).reshape(*v.shape, *v.shape) for v in variances]
+    abilities = np.asarray(params["abilities_auto_loc"], dtype=float).T
+    n_persons, n_dims = abilities.shape
+    packed = np.zeros((n_dims * (n_dims + 1) // 2, n_persons), dtype=np.float32)
+    packed[places(n_dims).diagonal()] = np.asarray(params["abilities_auto_scale"]) ** 2
+    return Posterior(means, covariances, abilities, packed, np.eye(n_dims))

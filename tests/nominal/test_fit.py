@@ -1,0 +1,148 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import foilscope as fs
+from foilscope import simulate
+from foilscope.errors import ConvergenceWarning
+from foilscope.responses import Item, Missing, Responses
+
+
+@pytest.fixture(scope="module")
+def truth():
+    return simulate.nominal(1500, n_dims=3, seed=11)
+
+
+@pytest.fixture(scope="module")
+def fit(truth):
+    return fs.fit_nominal(truth.responses)
+
+
+def test_recovers_the_dimensions_without_shrinking_them_much(truth, fit):
+    recovered = simulate.recovery(truth, fit)
+    assert fit.converged
+    assert fit.n_dims == 3
+    assert recovered.r_squared.min() > 0.9
+    assert recovered.slope.between(0.88, 1.05).all()
+    assert np.corrcoef(fit.intercepts, truth.intercepts)[0, 1] > 0.98
+
+
+def test_standard_deviations_describe_the_errors(truth, fit):
+    slope_errors = (fit.slopes - simulate.align(truth, fit)) / fit.slope_sds
+    aligned = truth.abilities.to_numpy() @ simulate.procrustes(truth.abilities, fit.abilities)
+    assert 0.85 < slope_errors.to_numpy().std() < 1.3
+    assert 0.9 < ((fit.abilities - aligned) / fit.ability_sds).to_numpy().std() < 1.15
+
+
+def test_the_result_is_identified(fit):
+    assert np.allclose(fit.slopes.groupby(level="item").sum(), 0)
+    assert np.allclose(fit.intercepts.groupby(level="item").sum(), 0)
+    assert np.allclose(fit.abilities.mean(), 0)
+    assert np.allclose(fit.abilities.var(ddof=0) + (fit.ability_sds**2).mean(), 1, atol=1e-4)
+    assert fit.strength.slope_rms.is_monotonic_decreasing
+    assert (fit.strength.score_correlation > 0).all()
+
+
+@pytest.mark.parametrize("gamma", [0.8, 0.512])
+@pytest.mark.parametrize("seed", [21, 22, 23])
+def test_keeps_no_dimension_of_noise(gamma, seed):
+    truth = simulate.nominal(600, gamma=gamma, seed=seed)
+    recovered = simulate.recovery(truth, fs.fit_nominal(truth.responses))
+    assert len(recovered) >= (6 if gamma == 0.8 else 2)
+    assert recovered.r_squared.min() > 0.3
+
+
+def test_random_answers_give_no_dimension():
+    items = [Item(f"Q{i}", tuple("ABCD"), ("A",)) for i in range(20)]
+    fit = fs.fit_nominal(Responses.from_codes(np.random.default_rng(3).integers(0, 4, (800, 20)), items))
+    assert fit.converged
+    assert fit.n_dims == fit.rotate().n_dims == 0
+    assert np.allclose(fit.rotate().probabilities(), 0.25, atol=0.06)
+    assert fit.leading().empty
+    assert "0 dimensions" in repr(fit)
+
+
+def test_allows_more_dimensions_only_by_default():
+    responses = simulate.nominal(800, n_dims=14, gamma=0.97, n_items=40, seed=5).responses
+    assert fs.fit_nominal(responses).n_dims == 14
+    capped = fs.fit_nominal(responses, max_dims=4)
+    assert capped.n_dims == 4
+    assert [note.kind for note in capped.notes] == ["dimension_limit"]
+
+
+def test_a_fit_cut_short_says_so(truth):
+    with pytest.warns(ConvergenceWarning, match="after 3 steps"):
+        fit = fs.fit_nominal(truth.responses, max_steps=3)
+    assert not fit.converged
+    assert "not converged" in repr(fit.rotate())
+
+
+def test_stopping_leaves_little_to_go(truth, fit, monkeypatch):
+    monkeypatch.setattr("foilscope.nominal.newton.TOLERANCE", 0.003)
+    longer = fs.fit_nominal(truth.responses)
+    assert len(longer.history) > len(fit.history)
+    assert ((longer.slopes - fit.slopes) / fit.slope_sds).to_numpy().std() < 0.1
+
+
+def test_rows_and_labels_change_nothing(truth, fit):
+    responses = truth.responses
+    assert fs.fit_nominal(responses).slopes.equals(fit.slopes)
+    shuffled = responses.take(np.random.default_rng(0).permutation(responses.n_persons))
+    backward = shuffled.conform([replace(item, options=item.options[::-1]) for item in responses.items[::-1]])
+    other, rotated = fs.fit_nominal(backward, seed=9).rotate(), fit.rotate()
+    assert np.allclose(other.slopes.loc[rotated.slopes.index], rotated.slopes, atol=0.01)
+    assert np.allclose(other.abilities.loc[rotated.abilities.index], rotated.abilities, atol=0.01)
+
+
+def test_awkward_items_and_people(truth):
+    base = truth.responses.take(slice(400))
+    codes = np.column_stack([base.codes, np.zeros((400, 2)), np.full(400, Missing.NOT_SHOWN)]).astype(np.int8)
+    codes[:, 0] = codes[:, 0] > 1
+    codes[7] = Missing.BLANK
+    items = [
+        Item("two", ("yes", "no"), ("no",)),
+        replace(base.items[1], options=(*"ABCDE", "unchosen"), key=("A", "B")),
+        replace(base.items[2], key=()),
+        *base.items[3:],
+        Item("easy", ("A", "B"), ("A",)),
+        Item("single", ("A",), ("A",)),
+        Item("unseen", ("A", "B"), ("A",)),
+    ]
+    fit = fs.fit_nominal(Responses.from_codes(codes, items))
+    rotated = fit.rotate()
+    assert fit.n_dims == 3
+    assert np.isfinite(rotated.tables()["slopes"].iloc[:, 2:]).all().all()
+    assert np.allclose(rotated.abilities.iloc[7], 0)
+    assert np.allclose(rotated.ability_sds.iloc[7], 1, atol=1e-4)
+    assert np.allclose(rotated.slopes.loc["Q2"].loc[["A", "B"]].sum(), 0)
+    assert "unchosen" not in set(rotated.leading(200).option)
+    assert "unseen" in fit.notes[0].message
+
+
+@pytest.mark.parametrize(("n_persons", "n_items"), [(2, 1), (3, 3), (12, 30), (30, 3)])
+def test_tiny_tests_fit(n_persons, n_items):
+    responses = simulate.nominal(n_persons, n_dims=1, n_items=n_items, seed=2).responses
+    fit = fs.fit_nominal(responses)
+    assert fit.converged
+    assert np.allclose(fit.rotate().probabilities().sum(axis=1), n_items)
+
+
+def test_refusals(truth):
+    with pytest.raises(fs.InputError, match="newton, svi"):
+        fs.fit_nominal(truth.responses, engine="mcmc")
+    with pytest.raises(fs.InputError, match="two people"):
+        fs.fit_nominal(truth.responses.take(slice(1)))
+    wide = Responses.from_codes(
+        np.zeros((40, 2000)), [Item(str(i), tuple(map(str, range(50)))) for i in range(2000)]
+    )
+    with pytest.raises(fs.InputError, match="limit is 3 dimensions"):
+        fs.fit_nominal(wide, max_dims=12)
+
+
+def test_the_general_dimension_follows_the_sum_score(shared):
+    folder = shared / "data" / "swesat13b"
+    responses = fs.read(folder / "responses.csv", key=folder / "key.csv")
+    rotated = fs.fit_nominal(responses).rotate()
+    assert rotated.converged
+    assert np.corrcoef(rotated.abilities["general"], responses.sum_scores)[0, 1] > 0.95
