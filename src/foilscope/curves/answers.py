@@ -94,8 +94,11 @@ class Expectation:
     means: Floats
 
 
-def expect(answers: Answers, grid: Quadrature, coefficients: Floats) -> Expectation:
-    """A person's answers matter only through U @ coefficients, so no product has rows by nodes by people."""
+def expect(answers: Answers, grid: Quadrature, doubt: Floats, coefficients: Floats) -> Expectation:
+    """A person's answers matter only through U @ coefficients, so no product has rows by nodes by people.
+
+    `doubt` (items, nodes) is taken from the log-probabilities of each item's options alike.
+    """
     layout = answers.layout
     logits = coefficients @ grid.design
     log_sums = layout.log_sums(logits)
@@ -103,7 +106,10 @@ def expect(answers: Answers, grid: Quadrature, coefficients: Floats) -> Expectat
     levels = log_sums @ grid.weights
     log_likelihood = answers.counts @ (coefficients[:, 0] - levels[layout.item_of])
     shapes, design = coefficients[:, 1:].astype(np.float32), grid.design.astype(np.float32)
-    varying, log_weights = (log_sums - levels[:, None]).astype(np.float32), np.log(grid.weights, dtype="f4")
+    varying, log_weights = (
+        (log_sums - levels[:, None] + doubt).astype(np.float32),
+        np.log(grid.weights, dtype="f4"),
+    )
     observed, totals, means = np.zeros_like(coefficients), np.zeros_like(log_sums), []
     for block in answers.blocks:
         # Nodes first: reductions over them then run along whole rows of people.

@@ -10,38 +10,43 @@ from collections.abc import Callable
 import numpy as np
 
 from foilscope.arrays import Floats
-from foilscope.curves.answers import Expectation
+from foilscope.curves.answers import Expectation, Quadrature
 from foilscope.curves.curvature import ItemBlocks
+from foilscope.curves.prior import Prior
 
 MEMORY = 20
 LONGEST_STEP = 3.0
-ROUNDING = 2e-8
+ROUNDING = 2e-7  # The likelihood is summed from single-precision terms.
 
 
 class Ascent:
-    """Climbs the log-likelihood less half of `precision` times the squared coefficients.
+    """Climbs the log-likelihood less a prior's penalty.
 
     The memory holds changes in the likelihood's gradient alone, so it outlives a change of prior.
-    `reach` (functions, nodes) turns a step into logits at places where its length is to be capped.
     """
 
-    def __init__(self, evaluate: Callable[[Floats], Expectation], start: Floats, reach: Floats) -> None:
+    def __init__(self, evaluate: Callable[[Floats], Expectation], start: Floats, grid: Quadrature) -> None:
         self._evaluate = evaluate
-        self._reach = reach
+        self._reach = grid.design[:, np.abs(grid.nodes) < 2]  # Where a step's change of logits is capped.
         self._memory: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
         self.point = evaluate(start)
 
-    def step(self, precision: Floats, inverse: ItemBlocks) -> float:
+    def retarget(self, evaluate: Callable[[Floats], Expectation]) -> None:
+        """Carry on up a slightly different likelihood."""
+        self._evaluate = evaluate
+        self.point = evaluate(self.point.coefficients)
+
+    def step(self, prior: Prior, inverse: ItemBlocks) -> float:
         """Move uphill, and return the gain that the quadratic model promised for a full step."""
         here = self.point
-        gradient = here.gradient - precision * here.coefficients
-        direction = self._direction(gradient, precision, inverse)
+        gradient = here.gradient - prior @ here.coefficients
+        direction = self._direction(gradient, prior, inverse)
         slope = float(np.vdot(gradient, direction))
         length = LONGEST_STEP / max(np.abs(direction @ self._reach).max(), LONGEST_STEP)
-        floor = _objective(here, precision) - ROUNDING * abs(here.log_likelihood) - 1e-5
+        floor = _objective(here, prior) - ROUNDING * abs(here.log_likelihood) - 1e-5
         for _ in range(8):
             there = self._evaluate(here.coefficients + length * direction)
-            if _objective(there, precision) >= floor + 1e-4 * length * slope:
+            if _objective(there, prior) >= floor + 1e-4 * length * slope:
                 self._memory.append((length * direction, here.gradient - there.gradient))
                 self.point = there
                 break
@@ -50,8 +55,8 @@ class Ascent:
             self._memory.clear()
         return slope / 2
 
-    def _direction(self, gradient: Floats, precision: Floats, inverse: ItemBlocks) -> Floats:
-        pairs = [(move, change + precision * move) for move, change in self._memory]
+    def _direction(self, gradient: Floats, prior: Prior, inverse: ItemBlocks) -> Floats:
+        pairs = [(move, change + prior @ move) for move, change in self._memory]
         curved = [(move, change, bend) for move, change in pairs if (bend := np.vdot(move, change)) > 1e-12]
         direction, shares = gradient.copy(), []
         for move, change, bend in reversed(curved):
@@ -63,5 +68,5 @@ class Ascent:
         return direction
 
 
-def _objective(point: Expectation, precision: Floats) -> float:
-    return point.log_likelihood - float((precision * point.coefficients**2).sum()) / 2
+def _objective(point: Expectation, prior: Prior) -> float:
+    return point.log_likelihood - prior.penalty(point.coefficients)

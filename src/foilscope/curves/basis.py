@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from foilscope.arrays import Floats
+
+N_WAVES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +47,20 @@ class Basis:
 
 
 def line_and_bends(basis: Basis, nodes: Floats, weights: Floats) -> Floats:
-    """Recombine the splines into 1, z and bends of unit roughness; a row holds one function's coefficients.
+    """Recombine the splines into 1, theta and the bends; a row holds one function's spline coefficients.
 
-    Roughness is the integral of the squared second derivative. The bends are uncorrelated with 1 and z
-    under `weights`, so that independent priors on the new coefficients treat level, slope and shape apart.
+    Five bends are cosine waves over the percentile, which put detail where people are and none in the tails.
+    They shrink as 1 / k², so equal priors on them penalise the squared second derivative. The last bend is a
+    soft corner, which lets the two tails differ in slope. All are uncorrelated with 1 and theta under
+    `weights`, so that level, slope and shape can have priors of their own.
     """
-    values = basis.values(nodes)
-    line = np.linalg.lstsq(values.T, np.stack([np.ones_like(nodes), nodes], axis=1))[0].T
-    if basis.degree == 1:
-        return line
-    edges = np.linspace(*basis.ends, 401)
-    curvature = basis.derivative((edges[1:] + edges[:-1]) / 2, 2)
-    roughness, shapes = np.linalg.eigh(curvature @ curvature.T * (edges[1] - edges[0]))
-    bends = (shapes[:, 2:] / np.sqrt(roughness[2:])).T
-    gram = (values * weights) @ values.T
-    return np.vstack([line, bends - bends @ gram @ line.T @ np.linalg.solve(line @ gram @ line.T, line)])
+    functions = np.stack([np.ones_like(nodes), nodes])
+    if basis.degree > 1:
+        order = np.arange(1, N_WAVES + 1)[:, None]
+        waves = 2.8 * np.cos(np.pi * order * ndtr(nodes)) / np.maximum(order, 2) ** 2
+        bends = np.vstack([waves, 1.5 * np.sqrt(1 + nodes**2)])
+        weighted = functions * weights
+        bends -= bends @ weighted.T @ np.linalg.solve(weighted @ functions.T, functions)
+        functions = np.vstack([functions, bends])
+    emphasis = weights**0.25
+    return np.linalg.lstsq((basis.values(nodes) * emphasis).T, (functions * emphasis).T)[0].T

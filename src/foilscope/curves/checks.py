@@ -3,50 +3,102 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import stdtr
 
 from foilscope.arrays import Mask
+from foilscope.curves.answers import Answers
 from foilscope.curves.estimate import Estimate
+from foilscope.curves.model import CurveModel
+from foilscope.curves.start import centred_points, has_points
 from foilscope.notes import Note, listing
-from foilscope.responses import Responses
 
 FEW_PEOPLE = 100
 FEW_FOR_CYCLE = 1_000
 SHORT_FOR_CYCLE = 20
-# One-sided; with the division by the number of items, about one sound scale in a hundred gets a false note.
+# The chance of naming any item of a scale in which none runs backwards.
 REVERSED_LEVEL = 0.01
 
 
-def fit_notes(responses: Responses, estimate: Estimate, fitted: Mask, oriented: bool) -> Iterator[Note]:
-    model, n_fitted = estimate.model, int(fitted.sum())
+def fit_notes(estimate: Estimate, answers: Answers, fitted: Mask) -> Iterator[Note]:
+    """`fitted` marks the rows of the file that `answers` holds."""
+    model = estimate.model
     if not estimate.converged:
-        yield Note(
-            "not_converged",
-            f"The curves had not settled after {len(estimate.history)} cycles. Raise `cycles` before using them.",
-        )
-    if not oriented:
+        yield Note("not_converged", "The curves had not settled when the cycles ran out. Raise `cycles`.")
+    if not has_points(answers):
         yield Note(
             "no_key",
-            "No key or weights say which answers are better. The index follows the main pattern in the answers, "
+            "No key or weights tell these people apart. The index follows the main pattern in the answers, "
             "with its high end where people choose the more popular options. It may be upside down.",
         )
-    if n_fitted < len(fitted):
+    yield from _reversal_notes(model, answers)
+    if not fitted.all():
         rows = listing(np.flatnonzero(~fitted) + 1)
         yield Note("no_answers", f"These rows chose no option, so they are not fitted or scored: {rows}.")
-    if unseen := [
-        item.name for item, seen in zip(model.items, model.seen[model.layout.starts], strict=True) if not seen
-    ]:
+    if unseen := [model.items[place].name for place in np.flatnonzero(~model.seen_items)]:
         yield Note(
             "unanswered_items", f"Nobody answered these items, so they have no curves: {listing(unseen)}."
         )
-    if model.method == "cycle":
-        if n_fitted < FEW_FOR_CYCLE or responses.n_items < SHORT_FOR_CYCLE:
-            yield Note(
-                "cycle_overfits",
-                "With so few people or items the cycle fits curves and scores to each other's noise: curves are "
-                "too steep, scope too long and bands too narrow. The marginal method does not do this.",
-            )
-    elif n_fitted < FEW_PEOPLE:
+    if estimate.stiffened:
+        yield Note(
+            "stiffened",
+            "The answers hold a second pattern that one index cannot follow, such as a topic or a way of "
+            "guessing. The curves were made stiffer to keep it from disturbing the order of people.",
+        )
+    yield from _size_notes(model, answers)
+
+
+def _size_notes(model: CurveModel, answers: Answers) -> Iterator[Note]:
+    n_persons = answers.n_persons
+    if model.method == "cycle" and (
+        n_persons < FEW_FOR_CYCLE or answers.counts.sum() < SHORT_FOR_CYCLE * n_persons
+    ):
+        yield Note(
+            "cycle_overfits",
+            "With so few people or items the cycle fits curves and scores to each other's noise: curves are "
+            "too steep, scope too long and bands too narrow. The marginal method avoids this.",
+        )
+    elif n_persons < FEW_PEOPLE:
         yield Note(
             "few_people",
-            f"{n_fitted} people show little more than whether a curve rises or falls. Read the bands, not the lines.",
+            f"{n_persons} people show little more than whether a curve rises or falls. Go by the bands.",
         )
+
+
+def _reversal_notes(model: CurveModel, answers: Answers) -> Iterator[Note]:
+    if not any(item.weights for item in model.items):
+        return
+    backward = [model.items[place] for place in np.flatnonzero(runs_backwards(model, answers))]
+    if names := [item.name for item in backward if item.weights and not item.reversed]:
+        yield Note(
+            "undeclared_reversed",
+            f"These items run against the rest of the scale: {listing(names, len(names))}. If they are worded "
+            "the other way round, declare them as reversed; until then they pull sum scores the wrong way.",
+        )
+    if names := [item.name for item in backward if item.reversed]:
+        yield Note(
+            "wrongly_reversed",
+            "These items were declared as reversed, and now run against the rest of the scale: "
+            f"{listing(names, len(names))}. The file may hold them already turned round.",
+        )
+
+
+def runs_backwards(model: CurveModel, answers: Answers) -> Mask:
+    """Items whose points fall with the index, and beyond chance with the other items' points turned upright."""
+    layout, points = answers.layout, centred_points(answers)
+    trends = np.exp(model.log_probabilities(model.nodes)) @ (
+        model.weights * (model.nodes - model.weights @ model.nodes)
+    )
+    signs = np.sign(layout.item_sums(points * trends))
+    upright = points * signs[layout.item_of]
+    total = answers.person_sums(upright)
+    # Sums of the rest score and of its square, over those who chose each option.
+    counts, sums = answers.counts, answers.option_sums(total)
+    rest = sums - upright * counts
+    rest_squares = answers.option_sums(total**2) - 2 * upright * sums + upright**2 * counts
+    people = np.maximum(layout.item_sums(counts), 3)
+    spreads = layout.item_sums(counts * points**2) * (
+        layout.item_sums(rest_squares) - layout.item_sums(rest) ** 2 / people
+    )
+    correlation = np.clip(layout.item_sums(points * rest) / np.sqrt(np.maximum(spreads, 1e-6)), -0.999, 0.999)
+    chance = stdtr(people - 2, correlation * np.sqrt((people - 2) / (1 - correlation**2)))
+    return (signs < 0) & (chance < REVERSED_LEVEL / len(signs))

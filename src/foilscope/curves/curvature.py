@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from foilscope.arrays import Floats
+from foilscope.curves.answers import Expectation
 from foilscope.curves.layout import Layout
+from foilscope.curves.prior import Prior
 
 
 @dataclass(frozen=True)
@@ -21,27 +23,40 @@ class ItemBlocks:
             product[rows] = (block @ coefficients[rows].reshape(len(rows), -1, 1)).reshape(*rows.shape, -1)
         return product
 
-    def diagonal(self) -> Floats:
-        """(rows, functions)"""
-        parts = [
-            np.einsum("ijj->ij", block).reshape(rows.size, -1)
-            for rows, block in zip(self.layout.groups, self.blocks, strict=True)
-        ]
-        order = np.concatenate([rows.ravel() for rows in self.layout.groups]).argsort()
-        return np.concatenate(parts)[order]
+    def by_option(self) -> Floats:
+        """The blocks on the diagonal, one for each option: (rows, K, K)."""
+        width = self.blocks[0].shape[1] // self.layout.groups[0].shape[1]
+        found = np.empty((self.layout.n_rows, width, width))
+        for rows, block in zip(self.layout.groups, self.blocks, strict=True):
+            found[rows] = _option_blocks(block, rows.shape[1])
+        return found
 
-    def inverse(self, precision: Floats) -> "ItemBlocks":
-        """Invert after adding a prior's precision, one value for each basis function, to the diagonal."""
-        ridges = [np.diag(np.resize(precision, block.shape[1])) for block in self.blocks]
-        return ItemBlocks(
-            self.layout, [np.linalg.inv(b + r) for b, r in zip(self.blocks, ridges, strict=True)]
-        )
+    def plus(self, prior: Prior) -> "ItemBlocks":
+        """With a prior's precision added."""
+        blocks = [block.copy() for block in self.blocks]
+        for rows, block in zip(self.layout.groups, blocks, strict=True):
+            _option_blocks(block, rows.shape[1])[:] += prior.precisions[prior.kinds[rows]]
+        return ItemBlocks(self.layout, blocks)
+
+    def inverse(self, prior: Prior) -> "ItemBlocks":
+        """Invert after adding a prior's precision."""
+        return ItemBlocks(self.layout, [np.linalg.inv(block) for block in self.plus(prior).blocks])
+
+    def around(self, middle: "ItemBlocks") -> "ItemBlocks":
+        """self @ middle @ self"""
+        return ItemBlocks(self.layout, [a @ b @ a for a, b in zip(self.blocks, middle.blocks, strict=True)])
 
     def of(self, position: int) -> Floats:
         """One item's block."""
         sizes = self.layout.sizes
         group = np.searchsorted(np.unique(sizes), sizes[position])
         return self.blocks[group][np.count_nonzero(sizes[:position] == sizes[position])]
+
+
+def _option_blocks(block: Floats, size: int) -> Floats:
+    """A writable view (items, M, K, K)."""
+    width = block.shape[1] // size
+    return np.einsum("iakal->iakl", block.reshape(-1, size, width, size, width))
 
 
 def outer_products(design: Floats) -> Floats:
@@ -59,14 +74,50 @@ def spread_over_basis(by_node: Floats, moments: Floats) -> Floats:
     return product.transpose(0, 1, 3, 2, 4).reshape(n_items, size * width, size * width)
 
 
-def multinomial_information(
-    layout: Layout, probabilities: Floats, totals: Floats, moments: Floats
-) -> ItemBlocks:
-    """Sum over nodes of n (diag p - p p') ⊗ moments."""
+def _choice_covariance(shares: Floats) -> Floats:
+    """diag p - p p', from (items, M, nodes) to (items, M, M, nodes)."""
+    return shares[:, :, None] * (np.eye(shares.shape[1])[:, :, None] - shares[:, None])
+
+
+def information(layout: Layout, point: Expectation, moments: Floats) -> ItemBlocks:
+    """The sum over nodes of n (diag p - p p') ⊗ moments."""
     blocks = []
     for rows in layout.groups:
-        shares = probabilities[rows]
-        expected = shares * totals[layout.item_of[rows[:, 0]], None]
-        by_node = expected[:, :, None] * (np.eye(rows.shape[1])[:, :, None] - shares[:, None])
-        blocks.append(spread_over_basis(by_node, moments))
+        totals = point.totals[layout.item_of[rows[:, 0]], None, None]
+        blocks.append(spread_over_basis(_choice_covariance(point.probabilities[rows]) * totals, moments))
     return ItemBlocks(layout, blocks)
+
+
+def blurred_moments(means: Floats, nodes: Floats) -> Floats:
+    """Moments for the information that is left when scores are known only as well as the answers tell them.
+
+    The basis then enters through people's posterior `means`, whose products are averaged around each node.
+    """
+    thetas = means[:, 1].astype(float)
+    cells = np.unique(np.rint(thetas * 20), return_inverse=True)[1]
+    sums = np.stack([[np.bincount(cells, first * second) for second in means.T] for first in means.T])
+    people, error = np.bincount(cells), max(1 - (thetas**2).mean(), 0.02)
+    nearness = -((nodes[:, None] - np.bincount(cells, thetas) / people) ** 2) / (2 * error)
+    kernel = np.exp(nearness - nearness.max(axis=1, keepdims=True))
+    return (sums @ kernel.T / (kernel @ people)).T
+
+
+def covariance_at(block: Floats, design: Floats) -> Floats:
+    """From coefficients' covariance (items, M K, M K) to that of their functions, (items, M, M, points)."""
+    width, size = len(design), block.shape[1] // len(design)
+    by_pair = block.reshape(-1, size, width, size, width).transpose(0, 1, 3, 2, 4).reshape(-1, width**2)
+    return (by_pair @ outer_products(design).reshape(-1, width**2).T).reshape(len(block), size, size, -1)
+
+
+def doubt(covariance: ItemBlocks, probabilities: Floats, design: Floats) -> Floats:
+    """How far doubt about an item's coefficients lowers its expected log-probabilities: (items, nodes).
+
+    Without this term a small sample would shrink all slopes to please the prior, and spread the scores to
+    make up for it.
+    """
+    layout = covariance.layout
+    losses = np.empty((len(layout.items), design.shape[1]))
+    for rows, block in zip(layout.groups, covariance.blocks, strict=True):
+        terms = covariance_at(block, design) * _choice_covariance(probabilities[rows])
+        losses[layout.item_of[rows[:, 0]]] = terms.sum(axis=(1, 2)) / 2
+    return losses

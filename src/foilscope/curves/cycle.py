@@ -96,7 +96,7 @@ def fit_cycle(answers: Answers, index: Floats, n_cycles: int, progress: Progress
             coefficients[rows] = smooth(counts[rows], design, layout.blank_option)
         model = CurveModel("cycle", layout, basis, coefficients, answers.counts > 0, NODES, np.empty(0))
         index, mean_fit = _rescore(answers, model, index)
-        history.append((mean_fit, float(model.information_at(NODES[-1]))))
+        history.append((mean_fit, model.scope))
         progress("Fitting curves", cycle + 1, n_cycles)
     blocks = [smoothing_covariance(counts[rows], design, coefficients[rows]) for rows in layout.groups]
     covariance = ItemBlocks(layout, blocks)
@@ -107,6 +107,5 @@ def fit_cycle(answers: Answers, index: Floats, n_cycles: int, progress: Progress
         covariance=covariance,
         noise=covariance,
         anchoring=np.inf,
-        smoothing=0.0,
-        converged=True,
+        flexibility=basis.size,
     )

@@ -10,11 +10,12 @@ from foilscope.curves.model import CurveModel
 @dataclass(frozen=True)
 class Estimate:
     """
-    history     a row per cycle: mean fit and scope, in M-bits
-    covariance  of each item's coefficients on the functions `transform @ basis`, given the score scale
-    noise       the part of `covariance` that is sampling noise; the rest is what smoothing may have hidden
-    anchoring   how many people's worth of information fixes the centre and spread of the score scale
-    smoothing   the weight of the roughness penalty: zero for `cycle`, infinite for `nominal`
+    history      a row per cycle: mean fit and scope, in M-bits
+    covariance   of the error in each item's coefficients on `transform @ basis`, given the score scale
+    noise        the part of `covariance` that is sampling noise; the rest is what smoothing may have hidden
+    anchoring    how many people's worth of information ties the score scale to the population
+    flexibility  effective parameters per curve; a well-measured straight line has two
+    stiffened    whether the curves had to be kept from folding back
     """
 
     model: CurveModel
@@ -23,5 +24,6 @@ class Estimate:
     covariance: ItemBlocks
     noise: ItemBlocks
     anchoring: float
-    smoothing: float
-    converged: bool
+    flexibility: float
+    converged: bool = True
+    stiffened: bool = False

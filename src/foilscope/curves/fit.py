@@ -7,10 +7,9 @@ import numpy as np
 from foilscope.curves.answers import encode
 from foilscope.curves.checks import fit_notes
 from foilscope.curves.cycle import fit_cycle, jittered_ranks
-from foilscope.curves.layout import lay_out
-from foilscope.curves.marginal import fit_marginal, nominal_ranks
+from foilscope.curves.layout import Layout, is_spoilt
+from foilscope.curves.marginal import fit_nominal_lines, fit_splines, nominal_ranks
 from foilscope.curves.result import Curves
-from foilscope.curves.start import has_points
 from foilscope.errors import ConvergenceWarning, InputError
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
@@ -48,13 +47,17 @@ def fit_curves(
             f"Curves need answers from at least {FEWEST_PEOPLE} people; there are {fitted.sum()}."
         )
     codes = responses.codes if fitted.all() else responses.codes[fitted]
-    answers = encode(codes, lay_out(responses.items, codes, blanks))
+    layout = Layout(responses.items, blank_option=blanks == "option" and bool(is_spoilt(codes).any()))
+    answers, cycles = encode(codes, layout), cycles or CYCLES[method]
     if method == "cycle":
         index = jittered_ranks(answers, seed) if start == "ranks" else nominal_ranks(answers)
-        estimate = fit_cycle(answers, index, cycles or CYCLES[method], progress)
+        estimate = fit_cycle(answers, index, cycles, progress)
+    elif method == "nominal":
+        estimate = fit_nominal_lines(answers, cycles, progress)
     else:
-        estimate = fit_marginal(answers, method, cycles or CYCLES[method], progress, smoothing)
-    notes = tuple(fit_notes(responses, estimate, fitted, has_points(answers)))
+        real = encode(codes, Layout(responses.items, blank_option=False)) if layout.blank_option else answers
+        estimate = fit_splines(real, answers, smoothing, cycles, progress)
+    notes = tuple(fit_notes(estimate, answers, fitted))
     if not estimate.converged:
         warnings.warn(notes[0].message, ConvergenceWarning, stacklevel=2)
     return Curves(responses, estimate, notes)

@@ -1,6 +1,6 @@
 """The options of all items stacked in one axis, with a blank as each item's last option if blanks count."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -76,6 +76,11 @@ class Layout:
         return points
 
     @cached_property
+    def is_blank(self) -> Mask:
+        n_options = np.array([len(item.options) for item in self.items])
+        return np.arange(self.n_rows) >= (self.starts + n_options)[self.item_of]
+
+    @cached_property
     def groups(self) -> list[Ints]:
         """The rows of equally long items, as (items, M) arrays, for batched linear algebra."""
         return [self.starts[self.sizes == size, None] + np.arange(size) for size in np.unique(self.sizes)]
@@ -116,8 +121,3 @@ class Layout:
     def one_hot(self, codes: Ints, dtype: type = np.float64) -> sparse.csr_array:
         """U, persons by rows."""
         return indicator(self.counted(codes), self.chosen_rows(codes), self.n_rows, dtype)
-
-
-def lay_out(items: Sequence[Item], codes: Ints, blanks: str) -> Layout:
-    """Blanks become an option of every item if they are to count and there are any."""
-    return Layout(tuple(items), blanks == "option" and bool(is_spoilt(codes).any()))

@@ -51,9 +51,14 @@ class CurveModel:
         return self.layout.items
 
     @cached_property
+    def seen_items(self) -> Mask:
+        """Whether anyone in the fit answered each item. The others have no curves."""
+        return self.layout.item_sums(self.chosen.astype(int)) > 0
+
+    @cached_property
     def seen(self) -> Mask:
-        """For each row, whether anyone in the fit answered its item. Other items have no curves."""
-        return (self.layout.item_sums(self.chosen.astype(int)) > 0)[self.layout.item_of]
+        """The same for each row."""
+        return self.seen_items[self.layout.item_of]
 
     def index_at(self, position: Floats) -> Floats:
         if self.method == "cycle":
@@ -106,6 +111,10 @@ class CurveModel:
     @cached_property
     def _expected_scores(self) -> Floats:
         return (self.layout.points * self.seen) @ np.exp(self.log_probabilities(self.path))
+
+    @property
+    def scope(self) -> float:
+        return float(self._lengths[-1])
 
     def information_at(self, position: Floats) -> Floats:
         """Arc length from the start of the curve, in M-bits."""
@@ -180,7 +189,7 @@ class CurveModel:
         }
         if self.method != "cycle":
             columns |= {"theta": median, "theta_se": scoring.spread(posterior, self.nodes, median)}
-        answered = ((codes >= 0) & self.seen[self.layout.starts]).any(axis=1)
+        answered = ((codes >= 0) & self.seen_items).any(axis=1)
         columns = {name: np.where(answered, values, np.nan) for name, values in columns.items()}
         return columns | {"has_rival": answered & scoring.is_close_rival(minima.gap, np.abs(rival - best))}
 

@@ -49,8 +49,9 @@ class Curves(Summarised):
         return self.estimate.converged
 
     @property
-    def smoothing(self) -> float:
-        return self.estimate.smoothing
+    def flexibility(self) -> float:
+        """Effective parameters per curve; a well-measured straight line has two."""
+        return self.estimate.flexibility
 
     @cached_property
     def history(self) -> pd.DataFrame:
@@ -97,7 +98,7 @@ class Curves(Summarised):
         band = uncertainty.band(self.estimate, place, self._positions(index), level)
         rows = pd.MultiIndex.from_product([self.options(item), _points(index)], names=["option", "index"])
         frame = pd.DataFrame({name: values.ravel() for name, values in vars(band).items()}, index=rows)
-        return frame if self.model.seen[self.model.layout.starts[place]] else frame * np.nan
+        return frame if self.model.seen_items[place] else frame * np.nan
 
     @cached_property
     def bins(self) -> Bins:
@@ -117,7 +118,7 @@ class Curves(Summarised):
     @property
     def scope(self) -> float:
         """The length of the whole test information curve, in M-bits."""
-        return float(self.model.information_at(self.model.path[-1]))
+        return self.model.scope
 
     @property
     def central_scope(self) -> float:
@@ -262,7 +263,7 @@ class Curves(Summarised):
         return pd.DataFrame(values, self._option_index, pd.Index(_points(index), name="index"))
 
     def _by_item(self, values: Floats, index: ArrayLike) -> pd.DataFrame:
-        values = np.where(self.model.seen[self.model.layout.starts, None], values, np.nan)
+        values = np.where(self.model.seen_items[:, None], values, np.nan)
         names = pd.Index(self.responses.item_names, name="item")
         return pd.DataFrame(values, names, pd.Index(_points(index), name="index"))
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from foilscope.arrays import Floats
+from foilscope.arrays import Floats, Ints
 from foilscope.curves.answers import Answers
 
 POWER_STEPS = 12
@@ -25,15 +25,24 @@ def _centred(answers: Answers, values: Floats) -> Floats:
     return values - layout.item_sums(values * _shares(answers))[layout.item_of]
 
 
+def centred_points(answers: Answers) -> Floats:
+    """Each row's points above its item's mean. A blank is wrong on a test, but says nothing on a scale."""
+    layout = answers.layout
+    rated = np.array([bool(item.weights) for item in layout.items])[layout.item_of]
+    counts = np.where(rated & layout.is_blank, 0, answers.counts)
+    means = layout.item_sums(counts * layout.points) / np.maximum(layout.item_sums(counts), 1)
+    return np.where(counts > 0, layout.points - means[layout.item_of], 0)
+
+
 def has_points(answers: Answers) -> bool:
     """Whether a key or weights tell any of these people apart."""
-    return bool(np.abs(_centred(answers, answers.layout.points) * answers.counts).max() > 1e-9)
+    return bool(np.abs(centred_points(answers)).max() > 1e-9)
 
 
 def merit(answers: Answers) -> Floats:
     """Each person's points above the items' means. With no key, popular options stand in for right ones."""
-    values = answers.layout.points if has_points(answers) else _shares(answers)
-    return answers.person_sums(_centred(answers, values))
+    scored = has_points(answers)
+    return answers.person_sums(centred_points(answers) if scored else _centred(answers, _shares(answers)))
 
 
 def first_scores(answers: Answers) -> Floats:
@@ -42,7 +51,7 @@ def first_scores(answers: Answers) -> Floats:
     It is the component of the items' points where there are any, and otherwise of the options chosen.
     """
     layout, scored = answers.layout, has_points(answers)
-    points, scores = _centred(answers, layout.points), merit(answers)
+    points, scores = centred_points(answers), merit(answers)
     for _ in range(POWER_STEPS):
         sums = answers.option_sums(scores)
         if scored:
@@ -59,3 +68,10 @@ def first_lines(answers: Answers) -> Floats:
     slopes = _centred(answers, answers.option_sums(first_scores(answers)) / (answers.counts + 3))
     lines = np.stack([np.log(answers.counts + 0.1) - slopes**2 / 2, slopes], axis=1)
     return lines - (layout.item_sums(lines) / layout.sizes[:, None])[layout.item_of]
+
+
+def leading_options(answers: Answers, lines: Floats) -> Ints:
+    """One for the option of each item that gains most people as scores rise, zero for the rest."""
+    layout = answers.layout
+    gains = (answers.counts * _centred(answers, lines[:, 1])).round(3)
+    return ((gains > 0) & (gains == np.maximum.reduceat(gains, layout.starts)[layout.item_of])).astype(int)

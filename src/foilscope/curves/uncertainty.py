@@ -1,15 +1,16 @@
 """Bands for the curves and intervals for arc lengths, by the delta method.
 
-Two sources add. Each item's coefficients are uncertain on a given score scale. And the scale is itself tied to
-this sample, whose centre and spread differ from the population's by chance.
+Two sources add. Each item's coefficients are uncertain on a given score scale. And the scale is itself
+tied to this sample, whose percentiles differ from the population's by chance.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import expit, ndtr, ndtri
 
 from foilscope.arrays import Floats
+from foilscope.curves.curvature import ItemBlocks, covariance_at
 from foilscope.curves.estimate import Estimate
 from foilscope.errors import InputError
 
@@ -42,13 +43,19 @@ def band(estimate: Estimate, item: int, position: Floats, level: float) -> Band:
     others = logits[:, None, :] + np.where(np.eye(size), -np.inf, 0)
     log_rest = np.logaddexp.reduce(others, axis=2)
     contrasts = np.eye(size) - np.exp(others - log_rest[:, :, None])  # (points, option, logit)
-    covariance = estimate.covariance.of(item).reshape(size, len(design), size, len(design))
-    of_logits = np.einsum("akbp,kp->pab", covariance @ design, design)
+    of_logits = covariance_at(estimate.covariance.of(item)[None], design)[0].transpose(2, 0, 1)
     variance = ((contrasts @ of_logits) * contrasts).sum(axis=2)
     slopes = np.einsum("pab,bp->pa", contrasts, coefficients @ model.basis.derivative(position))
-    variance += slopes**2 * ((1 + position**2 / 2) / estimate.anchoring)[:, None]
+    variance += slopes**2 * _scale_variance(estimate, position)[:, None]
     odds, margin = (logits - log_rest).T, _reach(level) * np.sqrt(np.maximum(variance, 0)).T
     return Band(expit(odds), expit(odds - margin), expit(odds + margin))
+
+
+def _scale_variance(estimate: Estimate, theta: Floats) -> Floats:
+    """The variance of a sample quantile of the normal. The cycle's index is no quantile of anything."""
+    if estimate.model.method == "cycle":
+        return np.zeros_like(theta)
+    return 2 * np.pi * np.exp(theta**2) * ndtr(theta) * ndtr(-theta) / estimate.anchoring
 
 
 def scope_interval(estimate: Estimate, start: float, stop: float, level: float) -> tuple[float, float]:
@@ -63,7 +70,9 @@ def scope_interval(estimate: Estimate, start: float, stop: float, level: float) 
     slopes = model.surprisal_slopes(position) * model.chosen[:, None]
     squares = (slopes**2).sum(axis=0)
     length = float(np.diff(model.information_at(np.array([start, stop])))[0])
-    noise, doubt = (_slope_variance(estimate, position, part) for part in ("noise", "covariance"))
+    noise, doubt = (
+        _slope_variance(estimate, position, part) for part in (estimate.noise, estimate.covariance)
+    )
     speed = np.sqrt(np.maximum(squares, 1e-12))
     shortest = length - width * (speed - np.sqrt(np.maximum(squares - noise, 0))).sum()
     longest = length + width * (np.sqrt(squares + doubt) - speed).sum()
@@ -75,18 +84,15 @@ def scope_interval(estimate: Estimate, start: float, stop: float, level: float) 
     return float(max(shortest - margin, 0)), float(longest + margin)
 
 
-def _slope_variance(estimate: Estimate, position: Floats, part: str) -> Floats:
+def _slope_variance(estimate: Estimate, position: Floats, covariance: ItemBlocks) -> Floats:
     """The summed variance of all surprisal slopes at each position, from the slopes of the logits."""
     model, layout = estimate.model, estimate.model.layout
     design = estimate.transform @ model.basis.derivative(position)
-    products = (design[:, None] * design).reshape(-1, len(position))
     probabilities = np.exp(model.log_probabilities(position))
     weights = model.chosen / layout.nats_per("M-bits")[layout.item_of] ** 2
     total = np.zeros(len(position))
-    for rows, block in zip(layout.groups, getattr(estimate, part).blocks, strict=True):
-        n_items, size = rows.shape
-        by_pair = block.reshape(n_items, size, len(design), size, len(design)).transpose(0, 1, 3, 2, 4)
-        of_logits = by_pair.reshape(n_items, size, size, -1) @ products
+    for rows, block in zip(layout.groups, covariance.blocks, strict=True):
+        of_logits = covariance_at(block, design)
         with_mean = np.einsum("iabp,ibp->iap", of_logits, probabilities[rows])
         of_mean = (with_mean * probabilities[rows]).sum(axis=1, keepdims=True)
         variances = np.einsum("iaap->iap", of_logits) - 2 * with_mean + of_mean

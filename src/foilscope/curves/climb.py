@@ -1,0 +1,131 @@
+"""The iterations of a marginal fit: steps on the coefficients, in rounds between which the prior is learnt."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from foilscope.arrays import Floats
+from foilscope.curves.answers import Answers, Expectation, Quadrature, expect
+from foilscope.curves.ascent import Ascent
+from foilscope.curves.curvature import ItemBlocks, blurred_moments, doubt, information, outer_products
+from foilscope.curves.prior import Prior, learn, plain_prior
+from foilscope.curves.start import first_lines, leading_options
+from foilscope.progress import Progress
+
+STEPS_PER_ROUND = 4
+LEARNING_ROUNDS = 10
+# Gains in nats: of the evidence, below which the prior is kept, and of a step, below which the fit has ended.
+EVIDENCE_TOLERANCE = 0.2
+TOLERANCE = 0.005
+# The prior that predicts best shrinks slopes, and arc length with them. With twice its variance, the length
+# that noise adds makes up, to first order, for the length that smoothing takes.
+LOOSENING = 2.0
+FIRST_SLOPE_SD = 1.0
+NOMINAL_SLOPE_SD = 2.5
+FOLD_LIMIT = 1.5
+FOLD_RANGE = 2.2
+
+
+def fold(answers: Answers, grid: Quadrature, probabilities: Floats, slopes: Floats) -> float:
+    """How far the test curve runs sideways or backwards, in standard errors of a score.
+
+    Forwards is the way that straight lines with `slopes` go. A stretch within 60° of it counts for nothing.
+    """
+    layout, inside = answers.layout, probabilities[:, np.abs(grid.nodes) < FOLD_RANGE]
+    answered = (layout.item_sums(answers.counts) / answers.n_persons)[layout.item_of]
+    shares, moves = (inside[:, 1:] + inside[:, :-1]) / 2 + 1e-12, np.diff(inside)
+    centred = slopes[:, None] - layout.item_sums(shares * slopes[:, None])[layout.item_of]
+    lengths = np.sqrt(answered @ (moves**2 / shares))
+    forwards = answered @ (centred * moves) / np.sqrt(answered @ (shares * centred**2) + 1e-12)
+    return float(np.maximum(lengths / 2 - forwards, 0).sum())
+
+
+@dataclass(frozen=True)
+class Summit:
+    """Where a climb ended.
+
+    prior   the one that was used; `belief` is the one that the data chose
+    doubt   (items, nodes), as last given to the E step
+    trail   the log-likelihood and the coefficients after each step
+    """
+
+    point: Expectation
+    prior: Prior
+    belief: Prior
+    doubt: Floats
+    trail: list[tuple[float, Floats]]
+    converged: bool
+    stiffened: bool
+
+
+class Climb:
+    """Learns the prior, loosens it, and converges under it.
+
+    Given a second trait, such as a guessing habit, flexible curves predict better by folding back through
+    it, and the index then no longer orders people. A climb that folds starts again with stiffer curves.
+    """
+
+    def __init__(self, answers: Answers, grid: Quadrature, smoothing: float | None) -> None:
+        self._answers, self._grid, self._lines = answers, grid, first_lines(answers)
+        self._n_bends = len(grid.design) - 2
+        slope_sd = FIRST_SLOPE_SD if self._n_bends else NOMINAL_SLOPE_SD
+        self._first = plain_prior(leading_options(answers, self._lines), self._n_bends, slope_sd, smoothing)
+        self._prior = self._belief = self._first
+        self._adaptive = self._learning = bool(self._n_bends) and smoothing is None
+        self._doubt = np.zeros((len(answers.layout.items), len(grid.nodes)))
+        self._stiffening = 0.0
+        self._start()
+
+    def run(self, max_cycles: int, progress: Progress) -> Summit:
+        tolerance = TOLERANCE * max(1, self._answers.n_persons / 5_000)
+        trail, converged = [], False
+        while len(trail) < max_cycles and not converged:
+            if len(trail) % STEPS_PER_ROUND == 0:
+                inverse = self._begin_round()
+            self._gains.append(self._ascent.step(self._prior, inverse))
+            point = self._ascent.point
+            trail.append((point.log_likelihood + np.vdot(point.totals, self._doubt), point.coefficients))
+            converged = self._settled and len(self._gains) > 2 and max(self._gains[-3:]) < tolerance
+            progress("Fitting curves", len(trail), None)
+        return Summit(point, self._prior, self._belief, self._doubt, trail, converged, self._stiffening > 0)
+
+    def _start(self) -> None:
+        start = np.pad(self._lines, ((0, 0), (0, self._n_bends)))
+        self._ascent = Ascent(partial(expect, self._answers, self._grid, self._doubt), start, self._grid)
+        self._gains: list[float] = []
+        self._settled = not self._n_bends
+
+    def _begin_round(self) -> ItemBlocks:
+        """Bring prior and doubt up to date, and return the inverse curvature for the round's steps."""
+        if self._adaptive and self._gains and self._has_folded():
+            self._stiffening = max(3 * self._stiffening, self._answers.n_persons / 3_000)
+            self._prior, self._learning = self._belief.loosened(LOOSENING).stiffened(self._stiffening), False
+            self._start()
+        updating = bool(self._gains) and not self._settled
+        if updating and self._learning:
+            self._learn()
+        elif updating:
+            self._settled = self._gains[-1] < 1
+        point, design = self._ascent.point, self._grid.design
+        inverse = information(self._answers.layout, point, outer_products(design)).inverse(self._prior)
+        if updating:
+            self._doubt = doubt(inverse, point.probabilities, design)
+            self._ascent.retarget(partial(expect, self._answers, self._grid, self._doubt))
+        return inverse
+
+    def _has_folded(self) -> bool:
+        if self._stiffening > 10 * self._answers.n_persons:  # As good as straight: nothing more to try.
+            return False
+        return (
+            fold(self._answers, self._grid, self._ascent.point.probabilities, self._lines[:, 1]) > FOLD_LIMIT
+        )
+
+    def _learn(self) -> None:
+        point, rounds = self._ascent.point, len(self._gains) // STEPS_PER_ROUND
+        observed = information(self._answers.layout, point, blurred_moments(point.means, self._grid.nodes))
+        covariances = observed.inverse(self._belief).by_option()
+        self._belief, gain = learn(self._belief, self._first, point.coefficients, covariances)
+        learnt = rounds > 1 and gain < EVIDENCE_TOLERANCE and self._gains[-1] < 1
+        self._learning = not learnt and rounds < LEARNING_ROUNDS
+        self._prior = self._belief if self._learning else self._belief.loosened(LOOSENING)

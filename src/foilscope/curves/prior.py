@@ -1,0 +1,76 @@
+"""The normal prior on each option's coefficients, and how the data choose it.
+
+Options come in two kinds, each item's leading option and the rest, and each kind has its own covariance over
+slope and bends. That learns how much curves bend and also which bends they share, such as the floor that
+guessing puts under right answers, or the stretch that a skewed ability gives to all curves at once.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foilscope.arrays import Floats, Ints
+
+INTERCEPT_SD = 5.0
+# Before the data speak, bends are taken to be gentle, as firmly as three well-measured curves would show.
+FIRST_SMOOTHING = 10.0
+FIRMNESS = 3.0
+
+
+@dataclass(frozen=True)
+class Prior:
+    """`precisions` (kinds, K, K) over intercept, slope and bends; `kinds` (rows,) picks one for each option."""
+
+    kinds: Ints
+    precisions: Floats
+
+    def __matmul__(self, coefficients: Floats) -> Floats:
+        return (coefficients @ self.precisions)[self.kinds, np.arange(len(coefficients))]
+
+    def penalty(self, coefficients: Floats) -> float:
+        return float(np.vdot(coefficients, self @ coefficients)) / 2
+
+    def loosened(self, factor: float) -> "Prior":
+        """With the variance of the bends, given the slope, multiplied by `factor`."""
+        precisions = self.precisions.copy()
+        precisions[:, 1:, 1:] /= factor
+        precisions[:, 1, 1] += (1 - 1 / factor) / np.linalg.inv(self.precisions)[:, 1, 1]
+        return Prior(self.kinds, precisions)
+
+    def stiffened(self, smoothing: float) -> "Prior":
+        """With a plain roughness penalty on top."""
+        precisions = self.precisions.copy()
+        precisions[:, 2:, 2:] += smoothing * np.eye(precisions.shape[1] - 2)
+        return Prior(self.kinds, precisions)
+
+
+def plain_prior(kinds: Ints, n_bends: int, slope_sd: float, smoothing: float | None) -> Prior:
+    """The usual roughness penalty, alike for both kinds."""
+    precision = np.diag([INTERCEPT_SD**-2, slope_sd**-2, *[smoothing or FIRST_SMOOTHING] * n_bends])
+    return Prior(kinds, np.stack([precision, precision]))
+
+
+def learn(prior: Prior, first: Prior, coefficients: Floats, covariances: Floats) -> tuple[Prior, float]:
+    """One step up the Laplace approximation to the evidence, and the gain that it promises.
+
+    `covariances` (rows, K, K) are the options' posterior covariances. Where the prior's covariance is the
+    identity, the step is MacKay's: the sum of squares over the number of well-determined coefficients.
+    """
+    precisions, gain = prior.precisions.copy(), 0.0
+    for kind, precision in enumerate(precisions[:, 1:, 1:]):
+        rows, whiten = prior.kinds == kind, _power(precision, 0.5)
+        values = coefficients[rows, 1:]
+        squares = values.T @ values + FIRMNESS * np.linalg.inv(first.precisions[kind, 1:, 1:])
+        squares = whiten @ squares @ whiten
+        determined = (len(values) + FIRMNESS) * np.eye(len(whiten))
+        determined -= whiten @ covariances[rows, 1:, 1:].sum(axis=0) @ whiten
+        root, inverse_root = _power(determined, 0.5), _power(determined, -0.5)
+        half_step = inverse_root @ _power(root @ squares @ root, 0.5) @ inverse_root
+        precision[:] = whiten @ _power(half_step, -2) @ whiten
+        gain += np.vdot(squares - determined, half_step - _power(half_step, -1)) / 4
+    return Prior(prior.kinds, precisions), float(gain)
+
+
+def _power(matrix: Floats, exponent: float) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * values**exponent) @ vectors.T
