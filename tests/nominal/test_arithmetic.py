@@ -6,7 +6,7 @@ from scipy.special import logsumexp, softmax
 
 from foilscope import simulate
 from foilscope.nominal import items, persons, start
-from foilscope.nominal.identify import identify
+from foilscope.nominal.identification import identify
 from foilscope.nominal.layout import Layout
 from foilscope.nominal.posterior import Posterior
 from foilscope.nominal.symmetric import invert, places, triangle

@@ -8,7 +8,7 @@ import numpy as np
 from foilscope.arrays import Ints, Mask
 from foilscope.errors import ConvergenceWarning, InputError
 from foilscope.nominal import newton
-from foilscope.nominal.identify import identify, prune
+from foilscope.nominal.identification import identify, prune
 from foilscope.nominal.layout import Layout
 from foilscope.nominal.posterior import Estimate, Posterior
 from foilscope.nominal.result import Nominal

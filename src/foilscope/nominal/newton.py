@@ -19,7 +19,6 @@ MAX_SWEEPS = 1000
 # The distance left to go, in posterior standard deviations, at which a fit has converged.
 TOLERANCE = 0.05
 _WARM_UP = 5
-_CALM = 0.04
 
 
 def fit(
@@ -29,7 +28,7 @@ def fit(
     blocks = persons.split(codes, layout, start.abilities)
     state = State.at(layout, start.weights)
     history: list[tuple[int, float, float]] = []
-    changes: list[float] = []
+    since_drop: list[Outcome] = []
     divergence, converged = np.nan, False
     while not converged and len(history) < (max_steps or MAX_SWEEPS):
         before = state
@@ -37,36 +36,41 @@ def fit(
         sums = reduce(operator.add, each(partial(persons.sweep, layout=layout, terms=terms), blocks))
         state, outcome = advance(layout, state, sums, len(codes))
         history.append((before.n_dims, sums.fit - divergence, outcome.change))
-        changes.append(outcome.change)
+        since_drop.append(outcome)
         progress("Nominal model", len(history), None)
 
-        divergence, converged = outcome.divergence, _distance_left(changes) < TOLERANCE
-        dropped = _dropped(outcome, len(codes), layout.n_free)
+        divergence, converged = outcome.divergence, _distance_left(since_drop) < TOLERANCE
+        dropped = _dropped(since_drop, len(codes), layout.n_free)
         if dropped.any() and len(history) >= _WARM_UP:
-            state, divergence, converged, changes = state.keeping(~dropped), np.nan, False, []
+            state, divergence, converged, since_drop = state.keeping(~dropped), np.nan, False, []
 
     index = pd.RangeIndex(1, len(history) + 1, name="step")
     posterior = _gather(layout, blocks, sums, before, state)
     return Estimate(posterior, converged, pd.DataFrame(history, index, ["dims", "bound", "change"]))
 
 
-def _distance_left(changes: list[float]) -> float:
+def _distance_left(outcomes: list[Outcome]) -> float:
     """The sum of all moves to come, if they go on shrinking as the last few did, and never very fast."""
-    if len(changes) < 6:
+    # A restart of the momentum brings a lull, so a slow fit is judged over a longer stretch.
+    window = max(3, len(outcomes) // 3)
+    changes = [outcome.change for outcome in outcomes[-2 * window :]]
+    if len(changes) < 2 * window:
         return np.inf
-    latest, earlier = max(changes[-3:]), max(changes[-6:-3])
-    rate = np.clip(np.cbrt(latest / earlier), 0.8, 0.98) if earlier else 0
+    latest, earlier = max(changes[window:]), max(changes[:window])
+    rate = np.clip((latest / earlier) ** (1 / window), 0.8, 0.98) if earlier else 0
     return float(latest * rate / (1 - rate))
 
 
-def _dropped(outcome: Outcome, n_persons: int, n_free: int) -> Mask:
-    """Dimensions that are fading away; and, once the fit is calm, the weakest if it fails the test."""
+def _dropped(outcomes: list[Outcome], n_persons: int, n_free: int) -> Mask:
+    """Dimensions that are fading away, and the weakest if it loses to the bound without it for good."""
+    gains, signals = outcomes[-1].gains, outcomes[-1].signals
     # A dimension cannot sustain itself on a signal much under the root of persons per parameter.
-    dropped = (outcome.gains < 0) & (outcome.signals < 0.3 * np.sqrt(n_persons / n_free))
-    # Treating persons and items as independent costs the bound a little for each dimension.
-    allowance = 0.1 * n_persons * n_free / (n_persons + n_free)
-    if outcome.change < _CALM and (outcome.gains < -allowance).any():
-        dropped[outcome.gains.argmin()] = True
+    dropped = (gains < 0) & (signals < 0.3 * np.sqrt(n_persons / n_free))
+    if len(outcomes) >= 3 and len(gains):
+        # Treating persons and items as independent costs the bound a little for each dimension.
+        allowance = 0.1 * n_persons * n_free / (n_persons + n_free)
+        hope = 5 * np.ptp([outcome.gains.min() for outcome in outcomes[-3:]])
+        dropped[gains.argmin()] |= gains.min() + hope < -allowance
     return dropped
 
 

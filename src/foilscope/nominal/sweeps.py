@@ -6,7 +6,7 @@ import numpy as np
 
 from foilscope.arrays import Floats, Mask
 from foilscope.nominal import items
-from foilscope.nominal.identify import principal_axes, square_root
+from foilscope.nominal.identification import principal_axes, square_root
 from foilscope.nominal.layout import Layout
 from foilscope.nominal.persons import Sums
 from foilscope.nominal.posterior import weight_transform
