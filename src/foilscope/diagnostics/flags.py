@@ -1,0 +1,138 @@
+"""Flags, each worded so that an instructor can act on it."""
+
+from collections.abc import Iterator
+from shlex import quote
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from foilscope.diagnostics import keys, weak
+from foilscope.diagnostics.classical import ItemStatistics
+from foilscope.diagnostics.thresholds import Thresholds
+from foilscope.notes import listing
+from foilscope.responses import Item
+
+# Most urgent first.
+FLAGS = (
+    "wrong_key",
+    "two_answers",
+    "no_discrimination",
+    "group_difference",
+    "dependent_pair",
+    "dead_distractor",
+)
+
+
+class Flag(NamedTuple):
+    item: str
+    flag: str
+    option: str
+    detail: str
+
+
+def item_flags(
+    item: Item, stats: ItemStatistics, contest: keys.Contest | None, alpha: float, thresholds: Thresholds
+) -> Iterator[Flag]:
+    """A doubt about the key comes alone: the item's other figures mean little until it is settled."""
+    if contest and (verdict := keys.verdict(contest, thresholds)):
+        word = _wrong_key if verdict == "wrong_key" else _two_answers
+        yield Flag(item.name, verdict, item.options[contest.option], word(item, stats, contest))
+        return
+    if weak.fails_to_discriminate(item, stats, alpha, thresholds):
+        yield Flag(item.name, "no_discrimination", "", _no_discrimination(item, stats, contest))
+    for place in np.flatnonzero(weak.dead_distractors(item, stats, thresholds)):
+        count, option = stats.counts[place], item.options[place]
+        detail = (
+            f"{f'Only {count:,}' if count else 'None'} of the {stats.counts.sum():,} who answered "
+            f"chose option {option}. Scores are not harmed, but a more tempting one would tell you more."
+        )
+        yield Flag(item.name, "dead_distractor", option, detail)
+
+
+def group_flags(differences: pd.DataFrame) -> Iterator[Flag]:
+    """One flag an option, for the group that differs most. Of two, the one that favours it is named."""
+    names = differences["group"].unique()
+    flagged = differences[differences["flagged"]]
+    size = flagged["gap"] if len(names) == 2 else flagged["gap"].abs()
+    for (item, option), rows in flagged.assign(size=size).groupby(["item", "option"], sort=False):
+        row = rows.loc[rows["size"].idxmax()]
+        others = f"in group {names[names != row['group']][0]}" if len(names) == 2 else "in the other groups"
+        detail = (
+            f"At equal ability, {row['share']:.0%} in group {row['group']} chose option {option}, against "
+            f"{row['others_share']:.0%} {others}. Look for wording that suits one group, "
+            "or a difference in teaching or background."
+        )
+        yield Flag(item, "group_difference", option, detail)
+
+
+def dependence_flags(pairs: pd.DataFrame) -> Iterator[Flag]:
+    """One flag an item, naming all its partners, closest first."""
+    partners: dict[str, list[str]] = {}
+    dependent = pairs[pairs["dependent"]].sort_values("effect", ascending=False, kind="stable")
+    for first, second in zip(dependent["item_1"], dependent["item_2"], strict=True):
+        partners.setdefault(first, []).append(second)
+        partners.setdefault(second, []).append(first)
+    for item, others in partners.items():
+        detail = (
+            f"Answers here go with those on {listing(others)} more closely than ability explains. The items "
+            "may share a passage or a misconception, or one may give another away. Counting them all "
+            "overstates the test's reliability."
+        )
+        yield Flag(item, "dependent_pair", "", detail)
+
+
+def _wrong_key(item: Item, stats: ItemStatistics, contest: keys.Contest) -> str:
+    option = item.options[contest.option]
+    gain, lose = stats.counts[contest.option], stats.counts[item.is_key].sum()
+    return (
+        f"The right answer may be option {option}. {_vote(item, contest)} Read the item before you decide: "
+        f"a very hard one can look the same. {_command('rekey', item, option)} would change "
+        f"{_scores(gain + lose)} ({gain:,} up, {lose:,} down)."
+    )
+
+
+def _two_answers(item: Item, stats: ItemStatistics, contest: keys.Contest) -> str:
+    option = item.options[contest.option]
+    return (
+        f"Option {option} behaves like a second right answer: the abler people are, the more they choose it. "
+        f"{_vote(item, contest)} If it can be defended, {_command('accept', item, option)} would raise "
+        f"{_scores(stats.counts[contest.option])}."
+    )
+
+
+def _no_discrimination(item: Item, stats: ItemStatistics, contest: keys.Contest | None) -> str:
+    drop = f"--drop {quote(item.name)} leaves it out."
+    if stats.constant:
+        what = "gave the same rating" if item.weights else f"got it {'right' if stats.mean else 'wrong'}"
+        check = "" if item.weights or stats.mean else " Check the key."
+        return f"All {stats.counted:,} people {what}, so it tells nobody apart.{check} {drop}"
+    figure = f"(item-rest correlation {stats.item_rest:z.2f})"
+    if item.weights:
+        if stats.item_rest < -0.1:
+            return (
+                f"Its ratings run against the other items' {figure}. It may need reversing; otherwise {drop}"
+            )
+        return f"Its ratings hardly follow the other items' {figure}. It may measure something else; {drop}"
+    lower, upper = stats.lower_shares[item.is_key].sum(), stats.upper_shares[item.is_key].sum()
+    vote = f"{_vote(item, contest)} " if contest and contest.rival.strongest > contest.key.strongest else ""
+    return (
+        f"It does little to tell stronger people from weaker: {upper:.0%} of the upper group got it "
+        f"right, and {lower:.0%} of the lower {figure}. {vote}Check its wording and key; {drop}"
+    )
+
+
+def _vote(item: Item, contest: keys.Contest) -> str:
+    return (
+        f"Of the {contest.everyone.strongest:,} people who did best on the other items, "
+        f"{contest.rival.strongest:,} chose option {item.options[contest.option]} and "
+        f"{contest.key.strongest:,} chose the key, {' or '.join(item.key)}."
+    )
+
+
+def _command(name: str, item: Item, option: str) -> str:
+    return f"--{name} {quote(f'{item.name}={option}')}"
+
+
+def _scores(count: int) -> str:
+    return "1 person's score" if count == 1 else f"{count:,} people's scores"

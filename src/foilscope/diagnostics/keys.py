@@ -1,0 +1,179 @@
+"""Whether another option has a better claim to be right than the key, or as good a one."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import bdtr, ndtri
+
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.diagnostics.thresholds import Thresholds
+from foilscope.diagnostics.totals import Totals, add_up, standardised
+from foilscope.responses import Missing
+
+KeyVerdict = Literal["wrong_key", "two_answers"]
+
+MIN_PERSONS = 10
+MIN_OTHER_ITEMS = 4
+MIN_ALPHA = 0.4
+# Among people who get less than this share right, a lure can rise with ability just as a key does.
+MIN_MASTERY = 0.5
+# From this share up, the strongest people's choice is evidence in itself.
+EXPERT_MASTERY = 0.7
+
+
+@dataclass(frozen=True)
+class Choosers:
+    """People who answered alike: how many, their summed standing, and how many are among the strongest."""
+
+    count: int
+    standing: float
+    strongest: int
+
+    @property
+    def mean(self) -> float:
+        return self.standing / max(self.count, 1)
+
+    def lead_over(self, other: "Choosers") -> float:
+        """The z statistic of the difference in mean standing; zero if either side is empty."""
+        return (self.mean - other.mean) * np.sqrt(self.count * other.count / max(self.count + other.count, 1))
+
+    def __add__(self, other: "Choosers") -> "Choosers":
+        return Choosers(
+            self.count + other.count, self.standing + other.standing, self.strongest + other.strongest
+        )
+
+
+@dataclass(frozen=True)
+class Contest:
+    """An item's answers, split into the key, its strongest rival and all the other options.
+
+    Standing is the standardised score on the other items. `mastery` is the share of those items that the
+    strongest people get right, and the `late` pair is measured within the top quarter of people alone.
+    """
+
+    option: int
+    n_options: int
+    key: Choosers
+    rival: Choosers
+    others: Choosers
+    reliable: bool
+    mastery: float
+    late_key: Choosers
+    late_rival: Choosers
+
+    @property
+    def everyone(self) -> Choosers:
+        return self.key + self.rival + self.others
+
+    @property
+    def rival_rise(self) -> float:
+        return self.rival.lead_over(self.key + self.others)
+
+    @property
+    def key_rise(self) -> float:
+        return self.key.lead_over(self.rival + self.others)
+
+
+def yardstick(totals: Totals, item_rest: Floats) -> Totals:
+    """The score that keys are judged by: without items that run against the rest, or unreached ones."""
+    sizes = (totals.columns >= totals.lowest).sum(axis=1)
+    contrary = item_rest * np.sqrt(sizes) < -2
+    return add_up(totals.items, totals.columns, totals.included & ~contrary, Missing.INVALID)
+
+
+def contest(totals: Totals, position: int) -> Contest | None:
+    """None where there is no key, no distractor, or too little to judge by."""
+    is_key, column = totals.items[position].is_key, totals.columns[position]
+    rows = np.flatnonzero((column >= 0) & (totals.counts - totals.included[position] >= MIN_OTHER_ITEMS))
+    if not is_key.any() or is_key.all() or len(rows) < MIN_PERSONS:
+        return None
+    rest, codes = totals.rest(position, rows), column[rows]
+    standing = standardised(rest)
+    if np.isnan(standing[0]):
+        return None
+    top = rest >= np.quantile(rest, 1 - _strongest_share(len(rows)))
+    table = _by_option(codes, standing, top, len(is_key))
+    # The rival is the distractor with most support when each choice is weighted by the chooser's standing.
+    support = np.bincount(codes, np.exp(standing.clip(max=3)) - 1, len(is_key)) + 1e-6 * table[0]
+    is_rival = np.arange(len(is_key)) == np.where(is_key, -np.inf, support).argmax()
+    upper = rest >= np.quantile(rest, 0.75)
+    late = _by_option(codes[upper], np.nan_to_num(standardised(rest[upper])), top[upper], len(is_key))
+    return Contest(
+        option=int(is_rival.argmax()),
+        n_options=len(is_key),
+        key=_pooled(table, is_key),
+        rival=_pooled(table, is_rival),
+        others=_pooled(table, ~is_key & ~is_rival),
+        reliable=bool(totals.alpha >= MIN_ALPHA),
+        mastery=totals.rest_mean(position) + rest[top].mean(),
+        late_key=_pooled(late, is_key),
+        late_rival=_pooled(late, is_rival),
+    )
+
+
+def verdict(contest: Contest, thresholds: Thresholds) -> KeyVerdict | None:
+    key, rival = contest.key, contest.rival
+    if contest.mastery < MIN_MASTERY or rival.strongest < thresholds.rival_share * contest.everyone.strongest:
+        return None
+    critical = -ndtri(thresholds.significance)
+    if rival.strongest >= 2 * key.strongest and (
+        _rival_outdraws(contest, critical) or _key_is_deserted(contest, thresholds.significance)
+    ):
+        return "wrong_key"
+    return "two_answers" if _rival_keeps_pace(contest, critical) else None
+
+
+def _rival_outdraws(contest: Contest, critical: float) -> bool:
+    """The rival's choosers are abler than the key's, and abler than everyone else."""
+    lead, rise = contest.rival.lead_over(contest.key), contest.rival_rise
+    if not contest.reliable or rise < critical / 2 or lead + rise < 1.6 * critical:
+        return False
+    if contest.mastery >= EXPERT_MASTERY:
+        return lead > 0
+    # A hard item's key can dip before it rises, as guessers give way to people who fall for the lure.
+    return lead > 0.7 * critical and contest.late_key.lead_over(contest.late_rival) < critical / 2
+
+
+def _key_is_deserted(contest: Contest, significance: float) -> bool:
+    """The mark of an easy item with a wrong key: too few choose anything else for ability to show."""
+    key, rival, everyone = contest.key, contest.rival, contest.everyone
+    return (
+        contest.mastery >= EXPERT_MASTERY
+        and bdtr(key.count, everyone.count, 1 / contest.n_options) < significance
+        and rival.strongest >= 0.75 * everyone.strongest
+        and key.strongest <= 0.1 * everyone.strongest
+        and (not key.count or rival.mean > key.mean)
+    )
+
+
+def _rival_keeps_pace(contest: Contest, critical: float) -> bool:
+    """The rival gains with ability and the key does not pull away from it, overall or near the top."""
+    key, rival, others = contest.key, contest.rival, contest.others
+    if not contest.reliable or contest.mastery < EXPERT_MASTERY or rival.lead_over(others) < 1.5 * critical:
+        return False
+    level_overall = contest.rival_rise > max(
+        critical, 0.1 * np.sqrt(contest.everyone.count)
+    ) and rival.mean - others.mean >= 0.85 * (key.mean - others.mean)
+    late_key, late_rival = contest.late_key, contest.late_rival
+    error = np.sqrt(1 / max(late_key.count, 1) + 1 / max(late_rival.count, 1))
+    level_at_top = (
+        contest.rival_rise > critical
+        and rival.strongest >= key.strongest / 2
+        and late_key.mean - late_rival.mean + critical * error < 0.3
+    )
+    return level_overall or level_at_top
+
+
+def _strongest_share(n_persons: int) -> float:
+    """A third of a small class, falling to a twentieth from 2,500 people up."""
+    return float(np.clip(2.5 / np.sqrt(n_persons), 0.05, 1 / 3))
+
+
+def _by_option(codes: Ints, standing: Floats, top: Mask, n_options: int) -> Floats:
+    return np.array([np.bincount(codes, weights, n_options) for weights in (None, standing, top)])
+
+
+def _pooled(table: Floats, options: Mask) -> Choosers:
+    count, standing, strongest = table[:, options].sum(axis=1)
+    return Choosers(int(count), float(standing), int(strongest))

@@ -1,0 +1,54 @@
+"""Notes on what the figures leave out, and on what these data cannot show."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from foilscope.diagnostics.keys import MIN_MASTERY, Contest
+from foilscope.diagnostics.totals import Totals
+from foilscope.notes import Note
+from foilscope.responses import Responses
+
+FEW_PEOPLE = 100
+
+
+def limits(responses: Responses, totals: Totals, contests: Sequence[Contest | None]) -> Iterator[Note]:
+    n_persons = len(totals.counts)
+    if absent := responses.n_persons - n_persons:
+        message = (
+            f"The item statistics leave out rows with no answers: {absent:,} of {responses.n_persons:,}."
+        )
+        yield Note("statistics_omit_empty_rows", message)
+    if not responses.scored:
+        yield Note("no_score", "Without a key there is no difficulty, discrimination or alpha to report.")
+        return
+    if not responses.scale and np.ptp(totals.counts) > 0:
+        yield Note(
+            "unequal_forms",
+            "People saw different numbers of items, so their sum scores are not comparable. Alpha and the "
+            f"standard error of measurement are for a test of {totals.counts.mean():.0f} items, the average.",
+        )
+    if responses.key:
+        yield from _key_limits(n_persons, [contest for contest in contests if contest])
+
+
+def _key_limits(n_persons: int, contests: Sequence[Contest]) -> Iterator[Note]:
+    if not contests:
+        yield Note("keys_unchecked", "There are too few people, items or different scores to check the key.")
+    elif (mastery := np.median([contest.mastery for contest in contests])) < MIN_MASTERY:
+        yield Note(
+            "keys_unchecked",
+            f"Even the strongest people got only {mastery:.0%} right, so their choices cannot check the key. "
+            "If that is lower than you expect, make sure that the key belongs to this version of the test.",
+        )
+    elif not contests[0].reliable:
+        yield Note(
+            "keys_unchecked",
+            "The items agree too little on who is strong to check any key, unless almost nobody chose it.",
+        )
+    elif n_persons < FEW_PEOPLE:
+        yield Note(
+            "few_people_for_flags",
+            f"With {n_persons} people only glaring faults can be told from chance. An item without a flag "
+            "may still be faulty.",
+        )

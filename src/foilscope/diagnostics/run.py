@@ -1,0 +1,102 @@
+"""The one entry point to the classical statistics and the flags."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from foilscope.curves import Curves, fit_curves
+from foilscope.diagnostics import classical, keys, tables
+from foilscope.diagnostics.flags import Flag, group_flags, item_flags
+from foilscope.diagnostics.grouping import group_tables, read_groups
+from foilscope.diagnostics.limits import limits
+from foilscope.diagnostics.result import Diagnosis
+from foilscope.diagnostics.thresholds import Thresholds
+from foilscope.diagnostics.totals import Totals, item_columns
+from foilscope.errors import InputError
+from foilscope.notes import Note
+from foilscope.responses import Responses
+
+
+@dataclass(frozen=True)
+class Screening:
+    """All that needs no fitted curves."""
+
+    totals: Totals
+    statistics: list[classical.ItemStatistics]
+    flags: list[Flag]
+    notes: tuple[Note, ...]
+
+
+def diagnose(
+    responses: Responses,
+    curves: Curves | None = None,
+    group: str | ArrayLike | None = None,
+    thresholds: Thresholds = Thresholds(),  # noqa: B008 (frozen)
+) -> Diagnosis:
+    """Compute the classical statistics and flag the items that need a look. No key is ever changed.
+
+    curves  a fit to these same responses, if one is at hand; otherwise it is made here
+    group   a person column's name, or a label for each row, to compare groups at equal ability
+    """
+    grouping = None if group is None else read_groups(responses, group)
+    curves = _checked(curves, responses) if curves else fit_curves(responses)
+    found = screen(responses, thresholds)
+    flags = [*found.flags]
+    differences = bands = None
+    if grouping and grouping.names:
+        # Matching needs curves over a normal ability, which the cycle does not give.
+        model = (fit_curves(responses) if curves.method == "cycle" else curves).model
+        differences, bands = group_tables(responses, model, grouping, thresholds)
+        flags += group_flags(differences)
+    flag_table = tables.flag_table(responses, flags)
+    scores = responses.sum_scores[responses.answered & responses.scored]
+    n_persons, (alpha, sem) = len(found.totals.counts), found.totals.consistency()
+    return Diagnosis(
+        items=tables.item_table(responses, found.statistics, flag_table),
+        options=tables.option_table(responses, found.statistics),
+        flags=flag_table,
+        n_persons=n_persons,
+        mean=float(scores.mean()) if len(scores) else np.nan,
+        sd=float(scores.std(ddof=1)) if len(scores) else np.nan,
+        alpha=float(alpha),
+        alpha_interval=classical.alpha_interval(alpha, n_persons, found.totals.counts.mean()),
+        sem=float(sem),
+        reliability=_model_reliability(curves),
+        score_distribution=tables.score_distribution(scores),
+        percentiles=tables.percentiles(scores),
+        group_differences=differences,
+        group_bands=bands,
+        scale=responses.scale,
+        thresholds=thresholds,
+        notes=found.notes + (grouping.notes if grouping else ()),
+    )
+
+
+def screen(responses: Responses, thresholds: Thresholds) -> Screening:
+    totals = classical.scored_totals(responses.items, item_columns(responses.codes), scale=responses.scale)
+    statistics = [classical.item_statistics(totals, position) for position in range(responses.n_items)]
+    yardstick = keys.yardstick(totals, np.array([stats.item_rest for stats in statistics]))
+    contests = [keys.contest(yardstick, position) for position in range(responses.n_items)]
+    flags = [
+        flag
+        for item, stats, contest in zip(responses.items, statistics, contests, strict=True)
+        for flag in item_flags(item, stats, contest, totals.alpha, thresholds)
+    ]
+    return Screening(totals, statistics, flags, tuple(limits(responses, totals, contests)))
+
+
+def _checked(curves: Curves, responses: Responses) -> Curves:
+    fitted = curves.responses
+    if not (
+        fitted.option_index.equals(responses.option_index) and np.array_equal(fitted.codes, responses.codes)
+    ):
+        raise InputError("The curves were fitted to other responses. Leave them out, or fit them to these.")
+    return curves
+
+
+def _model_reliability(curves: Curves) -> float:
+    """The share of the variance in ability that the scores carry: signal over signal plus error."""
+    name = "index" if curves.method == "cycle" else "theta"
+    signal, error = curves.scores[name].var(), (curves.scores[f"{name}_se"] ** 2).mean()
+    return float(signal / (signal + error))

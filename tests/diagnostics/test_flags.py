@@ -1,0 +1,163 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from simulated_class import flagged, note_kinds, sound_class, with_cells, with_item
+
+import foilscope as fs
+from foilscope.demo import demo_responses, miskeyed
+from foilscope.diagnostics import Thresholds
+from foilscope.diagnostics.run import screen
+from foilscope.responses import Missing
+
+KEY_FLAGS = ("wrong_key", "two_answers")
+
+
+def real(shared, name):
+    return fs.read(shared / "data" / name / "responses.csv", key=shared / "data" / name / "key.csv")
+
+
+def accusations(responses):
+    return [flag[:3] for flag in screen(responses, Thresholds()).flags if flag.flag in KEY_FLAGS]
+
+
+@pytest.mark.parametrize("n_persons", [30, 600, 20_000])
+def test_a_sound_test_has_no_flags(n_persons):
+    assert fs.diagnose(sound_class(n_persons)).flags.empty
+
+
+def test_wrong_key_names_the_right_option_and_the_scores_that_would_change():
+    sound = sound_class(200)
+    spoilt = with_item(sound, 4, key=("C",), name="Q 5")
+    diagnosis = fs.diagnose(spoilt)
+    assert flagged(diagnosis, *KEY_FLAGS, "no_discrimination") == [("Q 5", "wrong_key", "A")]
+    change = sound.sum_scores - spoilt.sum_scores
+    counts = f"{(change != 0).sum()} people's scores ({(change > 0).sum()} up, {(change < 0).sum()} down)"
+    assert f"--rekey 'Q 5=A' would change {counts}" in diagnosis.flags["detail"][0]
+    assert diagnosis.items.loc["Q 5", ["key", "flags"]].tolist() == ["C", "wrong_key"]
+
+
+def test_an_easy_item_with_a_wrong_key_shows_in_a_class_of_thirty():
+    responses = with_item(with_cells(sound_class(30), np.s_[:, 2], 0), 2, key=("D",))
+    assert accusations(responses) == [("Q3", "wrong_key", "A")]
+
+
+def test_a_key_that_slipped_for_a_third_of_the_test():
+    responses = sound_class(400, 30)
+    for place in range(20, 30):
+        responses = with_item(responses, place, key=("B",))
+    assert accusations(responses) == [(f"Q{place + 1}", "wrong_key", "A") for place in range(20, 30)]
+
+
+def test_a_key_for_another_test_is_called_into_question():
+    responses = sound_class(300)
+    for place in range(25):
+        responses = with_item(responses, place, key=("BCD"[place % 3],))
+    assert any("belongs to this version" in note.message for note in fs.diagnose(responses).notes)
+
+
+def test_two_answers_until_both_are_accepted():
+    responses = sound_class(1000)
+    pooled = np.flatnonzero(responses.codes[:, 6] <= 1)
+    responses = with_cells(responses, np.s_[pooled, 6], np.arange(len(pooled)) % 2)
+    diagnosis = fs.diagnose(responses)
+    assert flagged(diagnosis, *KEY_FLAGS) == [("Q7", "two_answers", "B")]
+    assert f"--accept Q7=B would raise {len(pooled) // 2} people's" in diagnosis.flags["detail"][0]
+    assert accusations(with_item(responses, 6, key=("A", "B"))) == []
+
+
+@pytest.mark.parametrize("n_persons", [200, 20_000])
+def test_a_hard_item_whose_lure_rises_with_ability_is_not_accused(n_persons):
+    rng = np.random.default_rng(1)
+    ability = rng.standard_normal(n_persons)
+    tendencies = np.outer(ability, [1.8, 0.7, 0, 0]) + np.array([0, 1.8, 0, 0])
+    choices = (tendencies + rng.gumbel(size=tendencies.shape)).argmax(axis=1)
+    assert np.corrcoef(choices == 1, ability)[0, 1] > -0.1
+    assert accusations(with_cells(sound_class(ability=ability), np.s_[:, 0], choices)) == []
+
+
+def test_wrong_key_is_found_when_each_person_sees_a_few_items():
+    responses = with_item(sound_class(3000, 60), 0, key=("B",))
+    hidden = np.random.default_rng(1).random(responses.codes.shape) < 0.8
+    assert accusations(with_cells(responses, hidden, Missing.NOT_SHOWN)) == [("Q1", "wrong_key", "A")]
+
+
+def test_no_discrimination_needs_enough_people():
+    responses = with_cells(sound_class(1000), np.s_[:, 8], np.random.default_rng(1).integers(4, size=1000))
+    assert flagged(fs.diagnose(responses), "no_discrimination", *KEY_FLAGS) == [
+        ("Q9", "no_discrimination", "")
+    ]
+    few = fs.diagnose(responses.take(np.s_[:30]))
+    assert flagged(few, "no_discrimination") == []
+    assert "few_people_for_flags" in note_kinds(few)
+
+
+def test_an_item_that_everyone_got_right_is_one_flag():
+    diagnosis = fs.diagnose(with_cells(sound_class(), np.s_[:, 0], 0))
+    assert diagnosis.flags["flag"].tolist() == ["no_discrimination"]
+    assert "All 600 people got it right" in diagnosis.flags["detail"][0]
+
+
+def test_dead_distractor_follows_sample_size_and_threshold():
+    responses = with_item(sound_class(), 3, options=tuple("ABCDE"))
+    assert flagged(fs.diagnose(responses), "dead_distractor") == [("Q4", "dead_distractor", "E")]
+    assert flagged(fs.diagnose(responses.take(np.s_[:40])), "dead_distractor") == []
+    assert flagged(fs.diagnose(responses, thresholds=Thresholds(dead_share=0)), "dead_distractor") == []
+
+
+def test_rating_scale_has_no_key_flags_and_a_contrary_item_is_named():
+    rng = np.random.default_rng(2)
+    codes = np.digitize(rng.standard_normal((400, 1)) + rng.standard_normal((400, 8)), [-1, 0, 1])
+    codes[:, 7] = 3 - codes[:, 7]
+    codes[:50, 0] = Missing.BLANK
+    items = [fs.Item(f"S{number}", tuple("12345"), weights=(1, 2, 3, 4, 5)) for number in range(8)]
+    diagnosis = fs.diagnose(fs.Responses.from_codes(codes, items, scale=True))
+    assert diagnosis.flags[["item", "flag"]].to_numpy().tolist() == [["S7", "no_discrimination"]]
+    assert "reversing" in diagnosis.flags["detail"][0]
+    assert diagnosis.items.loc["S0", "mean"] == pytest.approx(codes[50:, 0].mean() + 1)
+
+
+def test_row_order_and_option_order_change_nothing():
+    responses = demo_responses(300)
+    turned = [replace(item, options=item.options[::-1], texts=()) for item in responses.items]
+    shuffled = responses.conform(turned).take(np.random.default_rng(0).permutation(300))
+    first, second = (fs.diagnose(one, group="section") for one in (responses, shuffled))
+    assert sorted(first.flags.itertuples(index=False)) == sorted(second.flags.itertuples(index=False))
+    assert {item: option for item, _, option in flagged(first, *KEY_FLAGS)} == miskeyed()
+
+
+@pytest.mark.parametrize("setting", [{"significance": 0}, {"group_odds": 0.5}, {"dead_share": 5}])
+def test_thresholds_out_of_range_are_refused(setting):
+    with pytest.raises(fs.InputError, match=next(iter(setting))):
+        Thresholds(**setting)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("sat12", [("Item.32", "wrong_key", "3")]),
+        ("swesat13b", [("Item39", "two_answers", "4")]),
+        ("swesat22b_quant", []),
+        ("sphere_fci", []),
+        ("sphere_fmce", []),
+        ("refraction", []),
+    ],
+)
+def test_real_data_show_their_known_faults_and_no_others(shared, name, expected):
+    assert accusations(real(shared, name)) == expected
+
+
+def test_three_spoilt_keys_among_two_hundred_people(shared):
+    whole, rng = real(shared, "swesat22b_quant"), np.random.default_rng(11)
+    named = accused = 0
+    for _ in range(15):
+        responses, truth = whole.take(rng.permutation(5000)[:200]), {}
+        for place in rng.choice(80, 3, replace=False):
+            item = whole.items[place]
+            truth[item.name] = item.key[0]
+            responses = with_item(responses, place, key=(rng.choice(np.array(item.options)[~item.is_key]),))
+        for item, flag, option in accusations(responses):
+            named += flag == "wrong_key" and truth.get(item) == option
+            accused += item not in truth
+    assert named >= 0.8 * 15 * 3
+    assert accused < 0.01 * 15 * 77

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from simulated_class import flagged, note_kinds, sound_class, with_cells
+
+import foilscope as fs
+from foilscope.diagnostics.groups import mantel_haenszel
+from foilscope.responses import Missing
+
+
+def unequal_groups(n_persons, n_items, names=("low", "high")):
+    rng = np.random.default_rng(5)
+    members = rng.integers(len(names), size=n_persons)
+    ability = rng.standard_normal(n_persons) + 1.2 * (members / members.max() - 0.5)
+    return sound_class(n_items=n_items, ability=ability), np.array(names)[members]
+
+
+def lure(responses, who, place):
+    """A fifth of these people turn to option B."""
+    return with_cells(responses, np.s_[np.flatnonzero(who)[::5], place], 1)
+
+
+def test_mantel_haenszel_matches_r():
+    counts = np.array([[[4, 11], [2, 13]], [[9, 6], [5, 10]], [[12, 3], [8, 7]]])
+    _, _, odds_ratio, p_value = mantel_haenszel(counts)
+    # From mantelhaen.test.
+    assert (odds_ratio[0, 0], p_value[0, 0]) == pytest.approx((2.973684211, 0.041991088), rel=1e-4)
+
+
+def test_a_gap_in_ability_alone_is_no_difference_even_on_a_short_test():
+    responses, groups = unequal_groups(20_000, 8)
+    diagnosis = fs.diagnose(responses, group=groups)
+    assert diagnosis.group_differences["gap"].abs().max() < 0.025
+    assert flagged(diagnosis, "group_difference") == []
+    # Matching on the observed rest score would have found one.
+    rest = (responses.codes[:, 1:] == 0).sum(axis=1)
+    counts = np.zeros((8, 2, 4), dtype=int)
+    np.add.at(counts, (rest, (groups == "high").astype(int), responses.codes[:, 0]), 1)
+    share, others_share, _, _ = mantel_haenszel(counts)
+    assert share[1, 0] - others_share[1, 0] > 0.05
+
+
+def test_groups_that_took_different_forms_are_compared_on_the_shared_items():
+    responses, groups = unequal_groups(4000, 24)
+    responses = with_cells(responses, np.s_[groups == "low", :8], Missing.NOT_SHOWN)
+    responses = with_cells(responses, np.s_[groups == "high", 16:], Missing.NOT_SHOWN)
+    diagnosis = fs.diagnose(responses, group=groups)
+    assert flagged(diagnosis, "group_difference") == []
+    compared = diagnosis.group_differences.dropna(subset="gap")["item"].unique()
+    assert list(compared) == [f"Q{number}" for number in range(9, 17)]
+
+
+@pytest.mark.parametrize("names", [("low", "high"), ("low", "middle", "high")])
+def test_a_planted_difference_is_named_with_its_group(names):
+    responses, groups = unequal_groups(2000, 20, names)
+    flags = fs.diagnose(lure(responses, groups == "high", 3), group=groups).flags
+    assert set(flags["item"]) == {"Q4"}
+    assert "in group high chose option B" in flags.set_index("option").loc["B", "detail"]
+
+
+def test_cycle_curves_give_the_same_group_flags():
+    responses, groups = unequal_groups(800, 15)
+    responses = lure(responses, groups == "high", 3)
+    diagnosis = fs.diagnose(responses, fs.fit_curves(responses, "cycle", cycles=2), group=groups)
+    assert ("Q4", "group_difference", "B") in flagged(diagnosis, "group_difference")
+
+
+def test_rows_without_a_usable_group_are_left_out():
+    groups = ["a"] * 40 + ["b"] * 40 + ["Student 1"] * 5 + [None] * 5 + [""] * 10
+    diagnosis = fs.diagnose(sound_class(100, 10), group=groups)
+    assert set(diagnosis.group_differences["group"]) == {"a", "b"}
+    assert any("20 of 100 rows" in note.message for note in diagnosis.notes)
+
+
+def test_one_group_is_a_note_and_a_wrong_column_is_refused():
+    responses = sound_class(50, 8)
+    diagnosis = fs.diagnose(responses, group=["all"] * 50)
+    assert "groups_not_compared" in note_kinds(diagnosis)
+    assert "group_differences" not in diagnosis.tables()
+    with pytest.raises(fs.InputError, match="no person column site"):
+        fs.diagnose(responses, group="site")
+    with pytest.raises(fs.InputError, match="each of the 50 rows"):
+        fs.diagnose(responses, group=["a", "b"])
