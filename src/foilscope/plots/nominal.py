@@ -1,0 +1,143 @@
+"""Figures of the multidimensional nominal model."""
+
+import numpy as np
+import plotly.graph_objects as go
+
+from foilscope.arrays import Ints
+from foilscope.errors import InputError
+from foilscope.nominal import Nominal
+from foilscope.notes import listing
+from foilscope.plots.style import GRID, MUTED, NEGATIVE, POSITIVE, figure, plain
+from foilscope.responses import Item
+
+_ITEMS_A_BAND = 50
+_ROW_PIXELS = 20
+_LARGEST_DOT = 17
+_MOST_OPTIONS_WITH_TEXT = 400
+
+
+def dot_grid(nominal: Nominal, dimension: str | int = 0) -> go.Figure:
+    """One slope vector as items by options: a dot's area is the slope's size, its colour and shape the sign.
+
+    The largest dot stands for the largest slope, or for 1 if that is more, so weak vectors look weak.
+    """
+    slopes = nominal.slopes
+    names = list(slopes.columns)
+    if dimension not in [*names, *range(len(names))]:
+        raise InputError(f"There is no dimension {dimension}. The fit has: {listing(names) or 'none'}.")
+    values = slopes[dimension if isinstance(dimension, str) else names[dimension]].to_numpy()
+    items, n_options = nominal.responses.items, nominal.responses.n_options
+    n_bands = -(-len(items) // _ITEMS_A_BAND)
+    width = -(-len(items) // n_bands)
+    band, column = np.divmod(np.repeat(np.arange(len(items)), n_options), width)
+    row = np.concatenate([np.arange(n) for n in n_options])
+    sizes = _LARGEST_DOT * np.sqrt(np.abs(values) / max(np.abs(values).max(), 1))
+    hover = np.array(_hover_texts(items), dtype=object)
+    chosen, is_key = np.concatenate(nominal.responses.counts) > 0, np.concatenate([i.is_key for i in items])
+
+    kinds = {
+        "Positive slope": (chosen & (values > 0), {"color": POSITIVE}, sizes),
+        "Negative slope": (chosen & (values < 0), {"color": NEGATIVE, "symbol": "diamond"}, 0.89 * sizes),
+        "Key": (is_key, {"color": "#aab2bd", "symbol": "square-open"}, np.full(len(values), 15)),
+    }
+    traces, named = [], set()
+    for b in range(n_bands):
+        for name, (shown, marker, size) in kinds.items():
+            if not (at := shown & (band == b)).any():
+                continue
+            traces.append(
+                {
+                    "type": "scatter",
+                    "mode": "markers",
+                    "name": name,
+                    "legendgroup": name,
+                    "showlegend": name not in named,
+                    "xaxis": f"x{b + 1}",
+                    "yaxis": f"y{b + 1}",
+                    "x": column[at].tolist(),
+                    "y": row[at].tolist(),
+                    "text": hover[at].tolist(),
+                    "customdata": values[at].round(2).tolist(),
+                    "hovertemplate": "%{text}<br>slope %{customdata}<extra></extra>",
+                    "marker": {
+                        **marker,
+                        "size": size[at].round(1).tolist(),
+                        "opacity": 1,
+                        "line": {"width": int(name == "Key")},
+                    },
+                }
+            )
+            named.add(name)
+    return _banded(items, n_options, n_bands, width).add_traces(traces)
+
+
+def dimension_strength(nominal: Nominal) -> go.Figure:
+    """The root mean square slope of each dimension."""
+    strength = nominal.strength
+    fig = figure(height=260, x_title="Dimension", y_title="Root mean square slope")
+    fig.add_bar(
+        x=list(strength.index),
+        y=strength["slope_rms"].round(3).tolist(),
+        text=[f"{share:.0%}" for share in strength["share"]],
+        textposition="outside",
+        cliponaxis=False,
+        width=0.6,
+        marker_color=POSITIVE,
+        hovertemplate="%{x}: %{y}, or %{text} of all squared slopes<extra></extra>",
+    )
+    return fig.update_xaxes(range=[-0.6, max(len(strength), 5) - 0.4], showgrid=False)
+
+
+def _hover_texts(items: tuple[Item, ...]) -> list[str]:
+    brief = sum(len(item.options) for item in items) > _MOST_OPTIONS_WITH_TEXT
+    return [
+        plain(f"{_cut(item.name, 24)}: {_cut(label, 24)}")
+        if brief
+        else plain(f"{_cut(item.name, 60)}: {_cut(f'{label} {item.text(label)}', 160)}", 50)
+        for item in items
+        for label in item.options
+    ]
+
+
+def _banded(items: tuple[Item, ...], n_options: Ints, n_bands: int, width: int) -> go.Figure:
+    """Empty axes for the items, wrapped into bands of equal width."""
+    longest = items[int(n_options.argmax())].options
+    lettered = max(map(len, longest)) <= 3 and all(
+        item.options == longest[: len(item.options)] for item in items
+    )
+    options = [plain(label) for label in longest] if lettered else [f"#{n + 1}" for n in range(len(longest))]
+    names = [_cut(item.name, 12) for item in items]
+    label_pixels, grid_pixels = 18 + 6 * max(map(len, names)), _ROW_PIXELS * len(longest)
+    inner = n_bands * (grid_pixels + label_pixels) - label_pixels
+
+    fig = figure(height=inner + label_pixels + 34)
+    axis = {
+        "gridcolor": GRID,
+        "zeroline": False,
+        "fixedrange": True,
+        "tickfont": {"size": 11, "color": MUTED},
+    }
+    axes = {}
+    for b in range(n_bands):
+        top = 1 - b * (grid_pixels + label_pixels) / inner
+        shown = [plain(name) for name in names[b * width : (b + 1) * width]]
+        axes[f"xaxis{b + 1}"] = axis | {
+            "anchor": f"y{b + 1}",
+            "range": [-0.6, width - 0.4],
+            "tickvals": list(range(len(shown))),
+            "ticktext": shown,
+            "tickangle": -90,
+        }
+        axes[f"yaxis{b + 1}"] = axis | {
+            "anchor": f"x{b + 1}",
+            "domain": [max(top - grid_pixels / inner, 0), top],
+            "range": [len(longest) - 0.5, -0.5],
+            "tickvals": list(range(len(longest))),
+            "ticktext": options,
+        }
+    legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemsizing": "constant"}
+    return fig.update_layout(axes, margin={"l": 34, "t": 34, "b": label_pixels}, legend=legend)
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
