@@ -14,6 +14,7 @@ _HOMES = {
     "fit_nominal": "nominal",
     "fit_curves": "curves",
     "find_misconceptions": "misconceptions",
+    "compare_misconceptions": "misconceptions",
     "diagnose": "diagnostics",
 }
 _MODULES = ("plots", "simulate")

@@ -1,0 +1,106 @@
+"""Who belongs to which group, occasion and cluster."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foilscope.arrays import Ints
+from foilscope.errors import InputError
+from foilscope.misconceptions.occasions import order_occasions
+from foilscope.notes import Note, listing
+from foilscope.responses import Responses
+
+EVERYONE = "(all)"
+MAX_GROUPS, MAX_OCCASIONS = 100, 12
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Numbers for each row of the responses; a group or occasion of -1 is an empty cell."""
+
+    groups: list[str]
+    occasions: list[str]
+    group: Ints
+    occasion: Ints
+    cluster: Ints
+    person: Ints
+    notes: tuple[Note, ...]
+
+    def members(self) -> dict[str, Ints]:
+        """The rows of everyone, then of each group."""
+        own = {label: np.flatnonzero(self.group == at) for at, label in enumerate(self.groups)}
+        return {EVERYONE: np.arange(len(self.group)), **own}
+
+    def at(self, rows: Ints, occasion: int) -> Ints:
+        return rows[self.occasion[rows] == occasion]
+
+    def matched(self, later: int) -> tuple[Ints, Ints]:
+        """The rows at the first and a later occasion of people with exactly one at each, in step."""
+        found = np.full((2, len(self.person)), -1)
+        for own, occasion in zip(found, (0, later), strict=True):
+            rows = np.flatnonzero(self.occasion == occasion)
+            rows = rows[np.bincount(self.person[rows])[self.person[rows]] == 1]
+            own[self.person[rows]] = rows
+        before, after = found[:, (found >= 0).all(axis=0)]
+        return before, after
+
+
+def read_cells(
+    responses: Responses,
+    group: str | None,
+    occasion: str | None,
+    cluster: str | None,
+    order: Sequence[str] | None,
+) -> Cells:
+    if group is None and occasion is None:
+        raise InputError("A comparison needs a group column, an occasion column, or both.")
+    if group == occasion:
+        raise InputError(f"Column {group} cannot be both the group and the occasion.")
+    if order is not None and occasion is None:
+        raise InputError("An order of occasions needs an occasion column.")
+    n_rows, person = responses.n_persons, pd.factorize(responses.persons)[0]
+    group_of, groups = (
+        _column(responses, group, MAX_GROUPS) if group is not None else (np.full(n_rows, -1), [])
+    )
+    occasion_of, occasions = np.zeros(n_rows, dtype=int), [EVERYONE]
+    if occasion is not None:
+        occasion_of, labels = _column(responses, occasion, MAX_OCCASIONS)
+        occasions = order_occasions(labels, order)
+        occasion_of = np.array([*map(occasions.index, labels), -1])[occasion_of]
+    cluster_of = person if cluster is None else _clusters(_column(responses, cluster, n_rows)[0], person)
+    notes = [
+        Note("empty_cells", f"{n:,} rows have nothing in column {name}, and are in none of its categories.")
+        for name, codes in ((group, group_of), (occasion, occasion_of))
+        if name is not None and (n := np.count_nonzero(codes < 0))
+    ]
+    if occasion is not None and (
+        n := pd.Index(person * (MAX_OCCASIONS + 1) + occasion_of).duplicated().sum()
+    ):
+        notes.append(
+            Note("repeated_id", f"{n:,} rows repeat an id within an occasion; those ids are not matched.")
+        )
+    return Cells(groups, occasions, group_of, occasion_of, cluster_of, person, tuple(notes))
+
+
+def _column(responses: Responses, name: str, most: int) -> tuple[Ints, list[str]]:
+    if name not in responses.people.columns:
+        there = (
+            f"They are {listing(responses.people.columns)}."
+            if len(responses.people.columns)
+            else "It has none."
+        )
+        raise InputError(f"{name} is none of the file's person columns. {there}")
+    column = responses.people[name].astype(object)
+    codes, labels = pd.factorize(column.where(column != ""), sort=True)
+    if not 2 <= len(labels) <= most:
+        raise InputError(f"Column {name} has {len(labels):,} different values; it needs from 2 to {most:,}.")
+    return codes, [str(label) for label in labels]
+
+
+def _clusters(cluster: Ints, person: Ints) -> Ints:
+    """All of a person's rows go to one of their clusters. Someone with none is a cluster alone."""
+    of_person = np.full(person.max() + 1, -1)
+    np.maximum.at(of_person, person, cluster)
+    return np.where(of_person[person] >= 0, of_person[person], cluster.max() + 1 + person)

@@ -1,0 +1,156 @@
+"""The tables of a comparison: levels, changes over time and differences between groups."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from foilscope.arrays import Floats, Ints
+from foilscope.misconceptions.cells import EVERYONE, Cells
+from foilscope.misconceptions.estimates import Adjustment, Estimate, fit_adjustment, mean
+from foilscope.misconceptions.model import share_right
+from foilscope.misconceptions.result import Misconceptions
+
+BANDS = ("lowest third", "middle third", "highest third")
+THE_REST = "(the rest)"
+_MOST_FOR_ALL_PAIRS = 5
+
+
+@dataclass(frozen=True)
+class _Share:
+    """A mean share or a contrast of such, as observed and at equal total scores."""
+
+    observed: Estimate
+    adjusted: Estimate
+    lever: Floats
+
+    def __sub__(self, other: "_Share") -> "_Share":
+        return _Share(
+            self.observed - other.observed, self.adjusted - other.adjusted, self.lever - other.lever
+        )
+
+
+@dataclass(frozen=True)
+class Contrasts:
+    found: Misconceptions
+    cells: Cells
+    shares: Floats
+    adjusted: Floats
+    adjustment: Adjustment
+
+    @classmethod
+    def of(cls, found: Misconceptions, cells: Cells) -> "Contrasts":
+        shares, cell = found.shares.to_numpy(), cells.group * (len(cells.occasions) + 1) + cells.occasion
+        adjustment = fit_adjustment(shares, share_right(found.responses), cell, cells.cluster)
+        return cls(found, cells, shares, adjustment.applied(shares), adjustment)
+
+    def levels(self) -> Iterator[pd.DataFrame]:
+        for group, members in self.cells.members().items():
+            for at, occasion in enumerate(self.cells.occasions):
+                rows = self.cells.at(members, at)
+                labels = {"group": group, "occasion": occasion, "n": self._count(self.shares[rows])}
+                yield self._frame(labels, self._both("share", self._share(rows)))
+
+    def changes(self) -> Iterator[pd.DataFrame]:
+        """From the first occasion to each later one: for all, for the matched, and for these by band."""
+        cells = self.cells
+        for later in range(1, len(cells.occasions)):
+            before, after = cells.matched(later)
+            band = self._bands(before)
+            for group, members in cells.members().items():
+                labels = {"group": group, "from": cells.occasions[0], "to": cells.occasions[later]}
+                yield self._change(
+                    {**labels, "students": "all"}, cells.at(members, 0), cells.at(members, later)
+                )
+                if not (own := np.isin(before, members)).any():
+                    continue
+                paired = ~np.isnan(self.shares[before[own]] + self.shares[after[own]])
+                yield self._change({**labels, "students": "matched"}, before[own], after[own], paired)
+                for at, name in enumerate(BANDS):
+                    counted = paired & (band[own] == at)
+                    frame = self._change({**labels, "students": name}, before[own], after[own], counted)
+                    # People picked by their first score cannot be compared at equal scores.
+                    yield frame.assign(adjusted=np.nan, adjusted_low=np.nan, adjusted_high=np.nan)
+
+    def differences(self) -> Iterator[pd.DataFrame]:
+        """Between groups: on each occasion, and in the change from the first to each later one."""
+        occasions = self.cells.occasions
+        for group, versus, rows, others in self._pairs():
+            gaps = [
+                self._share(self.cells.at(rows, at)) - self._share(self.cells.at(others, at))
+                for at in range(len(occasions))
+            ]
+            changes = {f"{occasions[0]} to {occasions[at]}": gaps[at] - gaps[0] for at in range(1, len(gaps))}
+            for measure, by_occasion in (
+                ("share", dict(zip(occasions, gaps, strict=True))),
+                ("change", changes),
+            ):
+                for occasion, gap in by_occasion.items():
+                    labels = {"group": group, "versus": versus, "measure": measure, "occasion": occasion}
+                    yield self._frame(labels, self._both("difference", gap))
+
+    def _pairs(self) -> Iterator[tuple[str, str, Ints, Ints]]:
+        members = {group: rows for group, rows in self.cells.members().items() if group != EVERYONE}
+        if len(members) <= _MOST_FOR_ALL_PAIRS:
+            for first, second in combinations(members, 2):
+                yield second, first, members[second], members[first]
+        else:
+            for at, (group, rows) in enumerate(members.items()):
+                yield (
+                    group,
+                    THE_REST,
+                    rows,
+                    np.flatnonzero((self.cells.group >= 0) & (self.cells.group != at)),
+                )
+
+    def _bands(self, rows: Ints) -> Ints:
+        """Thirds by the score on the other items. With a misconception's own items in the score, chance
+        alone would give the lowest third the largest gain."""
+        band, responses = (
+            np.zeros((len(rows), len(self.found.names)), dtype=int),
+            self.found.responses.take(rows),
+        )
+        for k in range(band.shape[1]):
+            own = np.unique(self.found.model.of(k).items)
+            score = share_right(responses, own if len(responses.key) - len(own) >= 3 else ())
+            _, level, ties = np.unique(score, return_inverse=True, return_counts=True)
+            band[:, k] = (3 * (ties.cumsum() - ties / 2) / max(len(rows), 1)).astype(int)[level]
+        return band
+
+    def _change(self, labels: dict, before: Ints, after: Ints, counted: Floats | bool = True) -> pd.DataFrame:
+        first, second = self._share(before, counted), self._share(after, counted)
+        gain = 1 - np.exp((second.observed.log() - first.observed.log()).interval()[[0, 2, 1]])
+        gain[0, (second.observed.value == 0) & (first.observed.value > 0)] = 1
+        sizes = {
+            "n_before": self._count(np.where(counted, self.shares[before], np.nan)),
+            "n_after": self._count(np.where(counted, self.shares[after], np.nan)),
+        }
+        means = {"before": first.observed.value, "after": second.observed.value}
+        return self._frame(
+            {**labels, **sizes, **means}, {**self._both("change", second - first), "gain": gain}
+        )
+
+    def _share(self, rows: Ints, counted: Floats | bool = True) -> _Share:
+        observed, adjusted = (
+            mean(np.where(counted, values[rows], np.nan), self.cells.cluster[rows])
+            for values in (self.shares, self.adjusted)
+        )
+        return _Share(observed, adjusted, self.adjustment.lever(rows))
+
+    def _both(self, name: str, share: _Share) -> dict[str, Floats]:
+        adjusted = share.adjusted.interval(self.adjustment.variance(share.lever))
+        return {name: share.observed.interval(), "adjusted": adjusted}
+
+    def _frame(self, labels: dict, intervals: dict[str, Floats]) -> pd.DataFrame:
+        columns = {
+            name + end: values
+            for name, interval in intervals.items()
+            for end, values in zip(("", "_low", "_high"), interval, strict=True)
+        }
+        return pd.DataFrame({"misconception": self.found.names, **labels, **columns})
+
+    @staticmethod
+    def _count(values: Floats) -> Ints:
+        return (~np.isnan(values)).sum(axis=0)

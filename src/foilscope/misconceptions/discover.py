@@ -1,0 +1,69 @@
+"""One pass from a sample to findings, repeated while it turns up groups of near-identical sheets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from foilscope.arrays import Floats, Ints
+from foilscope.misconceptions.association import Association, associate, per_indicator
+from foilscope.misconceptions.factors import Factors, fit_covariance, prior_weights, unexplained, with_general
+from foilscope.misconceptions.judge import Finding, judge
+from foilscope.misconceptions.rivals import allowing_for_letters, linked_blocks
+from foilscope.misconceptions.sample import Sample, without_copies
+from foilscope.misconceptions.sheets import near_identical
+from foilscope.misconceptions.slots import Slots
+
+_PASSES = 4
+
+# Where candidate factors come from. The last argument holds the prior weights of the members.
+Proposer = Callable[[Sample, Association, Floats], Factors]
+
+
+@dataclass(frozen=True)
+class Discovery:
+    sample: Sample
+    data: Association
+    weights: Floats
+    block: Ints
+    factors: Factors
+    findings: list[Finding]
+
+
+def discover(sample: Sample, slots: Slots, propose: Proposer) -> Discovery:
+    sample = without_copies(sample, near_identical(sample.answers, sample.ability, sample.person))
+    result = _one_pass(sample, slots, propose)
+    for _ in range(_PASSES - 1):
+        copies = [f.copies for f in result.findings if f.copies is not None and f.evidence > 0]
+        if (sample := without_copies(sample, copies)) is result.sample:
+            break
+        result = _one_pass(sample, slots, propose)
+    return result
+
+
+def _one_pass(sample: Sample, slots: Slots, propose: Proposer) -> Discovery:
+    data = associate(sample.answers, sample.ability).discounted(sample.design_effect)
+    data = allowing_for_letters(data, slots.letters)
+    weights, block = prior_weights(data, slots.eligible), linked_blocks(data)
+    factors = propose(sample, data, weights)
+    if (excess := _overdispersion(data, factors, block)) > 1:
+        sample = replace(sample, design_effect=sample.design_effect * excess)
+        data = data.discounted(excess)
+        factors = fit_covariance(data, factors.loadings)
+    findings = judge(sample, data, factors, weights, slots.letters, block)
+    return Discovery(sample, data, weights, block, factors, findings)
+
+
+def _overdispersion(data: Association, factors: Factors, block: Ints) -> float:
+    """How far the correlations that no factor explains vary beyond chance, less one standard error.
+
+    Real answers are full of faint dependence, and a search would assemble findings from it.
+    """
+    n_slots = data.unit.shape[1]
+    common = ((data.shares > 0.05) & (np.arange(n_slots) > 0)).ravel()
+    counts = per_indicator((data.pairs * (block[:, None] != block)).astype(np.float32), n_slots)
+    used = (counts >= 10) & common & common[:, None]
+    if not used.any():
+        return 1.0
+    left = unexplained(data, with_general(data, factors.loadings), factors.covariance)
+    return float(np.minimum(left[used] ** 2 / counts[used], 9).mean() / 0.98 - np.sqrt(4 / used.sum()))

@@ -1,0 +1,208 @@
+"""A sparse factor model of the residual correlations between items.
+
+    correlation[item i, item m] = within[i] @ L[i] @ covariance @ L[m].T @ within[m]
+
+L holds fixed columns, such as general ability's loadings, and then one per factor. Letting general ability
+covary with the factors gives back whatever the one-dimensional fit absorbed of them. A factor's loadings
+have a spike-and-slab prior; the slab's mean and the chance of a loading are learnt for each factor.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.misconceptions.association import Association
+
+# A loading must be worth reading as well as real: both limits are on the slope, in logits.
+MIN_SLOPE = 0.3
+_MIN_SHARE_OF_MEAN = 0.35
+_SLAB_SPREAD = 0.3
+_MOST_PER_ITEM = 6
+_RIDGE = 0.02
+
+
+@dataclass(frozen=True)
+class Factors:
+    """loadings    (items, slots, factors), for factors of variance 1
+    covariance  of the fixed columns, then the factors
+    support     (factors,): the log-likelihood that each adds to the others, to second order
+    apart       (factors, factors): the same for keeping two factors apart
+    fit         the same for the whole model, less what chance would give
+    """
+
+    loadings: Floats
+    covariance: Floats
+    support: Floats
+    apart: Floats
+    fit: float
+
+    @property
+    def members(self) -> Mask:
+        return self.loadings > 0
+
+    @property
+    def correlations(self) -> Floats:
+        n_fixed = len(self.covariance) - len(self)
+        return self.covariance[n_fixed:, n_fixed:]
+
+    def __len__(self) -> int:
+        return self.loadings.shape[2]
+
+
+def with_general(data: Association, loadings: Floats) -> Floats:
+    return np.concatenate([data.general, loadings], axis=2)
+
+
+def fit_covariance(data: Association, loadings: Floats) -> Factors:
+    """Least squares for the factors' covariance. Their variances then move into the loadings."""
+    columns = with_general(data, loadings)
+    moments, size = _moments(data, columns), columns.shape[2]
+    tensor = (moments.T @ (data.pairs @ moments)).reshape(size, size, size, size)
+    first, second = np.triu_indices(size)
+    twice = np.where(first == second, 1.0, 2.0)
+    a, b, c, d = first[:, None], second[:, None], first, second
+    information = (tensor[a, c, b, d] + tensor[a, d, b, c]) * np.outer(twice, twice) / 4
+    flat = columns.reshape(-1, size)
+    score = (flat.T @ _times(data.cross, flat))[first, second] * twice / 2
+    # Where factors together nearly span general ability, slight misfit would decide their covariance
+    # at any sample size. So the ridge grows with the information.
+    ridge = np.where(first == second, 0.1, 4.0) + _RIDGE * information.diagonal()
+    # A factor on two items could explain their links with everything else through its correlations.
+    pair = np.r_[np.zeros(data.general.shape[2], dtype=bool), items_spanned(loadings) == 2]
+    ridge[(pair[first] | pair[second]) & (first != second) & (first >= data.general.shape[2])] = 1e9
+    errors = np.linalg.inv(information + np.diag(ridge))
+    fit = (score @ errors @ score - (errors * information).sum()) / 2
+    place = np.zeros((size, size), dtype=int)
+    place[first, second] = place[second, first] = np.arange(len(first))
+    covariance = (errors @ score)[place]
+    free = slice(data.general.shape[2], None)
+    support, apart = _wald(covariance[free, free], errors, place[free, free])
+    sds = np.ones(size)
+    sds[free] = np.sqrt(covariance.diagonal()[free].clip(0.1, 10))
+    covariance /= np.outer(sds, sds)
+    covariance[free, free] = covariance[free, free].clip(-0.95, 0.95)
+    np.fill_diagonal(covariance[free, free], 1)
+    return Factors(loadings * sds[free], covariance, support, apart, float(fit))
+
+
+@dataclass(frozen=True)
+class ItemRegressions:
+    """Each item's indicators regressed on the factors as the other items measure them.
+
+    The log-likelihood of loadings L for item i is (sum(L * score[i]) - trace(L.T within[i] L gram[i]) / 2),
+    over `noise`[i]: a factor's own variance is noise to its loadings, which least squares leaves out.
+    """
+
+    score: Floats
+    gram: Floats
+    noise: Floats
+
+
+def item_regressions(data: Association, factors: Factors) -> ItemRegressions:
+    columns, n_fixed = with_general(data, factors.loadings), data.general.shape[2]
+    n_items, _, size = columns.shape
+    moments = (data.pairs @ _moments(data, columns)).reshape(n_items, size, size)
+    # Only what is apart from the fixed columns counts, so an item's general slopes may be a little off.
+    fixed = moments[:, :n_fixed, :n_fixed] + np.eye(n_fixed)
+    apart = np.tile(np.eye(size)[:, n_fixed:], (n_items, 1, 1))
+    apart[:, :n_fixed] = -np.linalg.solve(fixed, moments[:, :n_fixed, n_fixed:])
+    apart = apart @ _positive_definite(factors.correlations)
+    score = _times(data.cross, columns.reshape(-1, size)).reshape(columns.shape)
+    score -= data.within @ data.general @ factors.covariance[:n_fixed] @ moments
+    gram = apart.transpose(0, 2, 1) @ moments @ apart
+    return ItemRegressions(score @ apart, gram, 1 + np.einsum("ikk->ik", gram) / (data.counts[:, None] + 1))
+
+
+def mean_slopes(data: Association, loadings: Floats) -> Floats:
+    """Each factor's typical slope, weighted towards the options that show it best."""
+    weight = (data.unit[:, :, None] ** 2 * (loadings > 0)).sum(axis=(0, 1))
+    return (data.unit[:, :, None] * loadings).sum(axis=(0, 1)) / (weight + 1e-9)
+
+
+def prior_weights(data: Association, allowed: Mask) -> Floats:
+    """The prior chance that a member is this distractor; in slot 0, that it is this whole item."""
+    weights = np.where(allowed, np.sqrt(data.shares), 0.0)
+    weights[:, 0] = allowed[:, 0] / max(allowed[:, 0].sum(), 1)
+    weights[:, 1:] /= weights[:, 1:].sum() + 1e-12
+    return weights
+
+
+def select_loadings(data: Association, factors: Factors, weights: Floats) -> Floats:
+    """New loadings for all items at once: each adds the likeliest one, while any raises the posterior."""
+    n_items, n_slots, n_factors = factors.loadings.shape
+    fit, items = item_regressions(data, factors), np.arange(n_items)
+    noise = np.tile(fit.noise, n_slots)
+    mean, ridge, least, log_odds = (x.reshape(n_items, -1) for x in _prior(data, factors, weights))
+    ridge = ridge * noise
+    bonus = log_odds + np.log(ridge) / 2 - mean**2 * ridge / (2 * noise)
+    score = fit.score.reshape(n_items, -1) + mean * ridge
+    curvature = np.tile(np.einsum("ikk->ik", fit.gram), n_slots) + ridge
+    steps: list[tuple[Ints, Floats, Floats, Floats]] = []
+    for _ in range(_MOST_PER_ITEM):
+        gain = score**2 / (2 * curvature * noise) - np.log(curvature) / 2 + bonus
+        gain[score < least * curvature] = -np.inf
+        best = gain.argmax(axis=1)
+        if not (taken := gain[items, best] > 0).any():
+            break
+        # One step of Gaussian elimination makes the rest conditional on this choice.
+        slot, factor = np.divmod(best, n_factors)
+        row = (data.within[items, slot][:, :, None] * fit.gram[items, factor][:, None]).reshape(n_items, -1)
+        for _, _, earlier, pivot in steps:
+            row -= earlier * (earlier[items, best] * pivot)[:, None]
+        pivot = taken / curvature[items, best]
+        row *= taken[:, None]
+        steps.append((best, score[items, best], row, pivot))
+        score = score - row * (score[items, best] * pivot)[:, None]
+        curvature = np.maximum(curvature - row**2 * pivot[:, None], ridge)
+        bonus[items[taken], best[taken]] = -np.inf
+    loadings = np.zeros_like(score)
+    for best, own_score, row, pivot in reversed(steps):
+        loadings[items, best] += (own_score - (row * loadings).sum(axis=1)) * pivot
+    return np.where(loadings >= least, loadings, 0).reshape(n_items, n_slots, n_factors)
+
+
+def unexplained(data: Association, columns: Floats, covariance: Floats) -> Floats:
+    """`data.cross` less what these loadings account for."""
+    n_items, n_slots = data.unit.shape
+    columns = (data.within @ columns).reshape(n_items * n_slots, -1)
+    fitted = (columns @ covariance).astype(np.float32) @ columns.T.astype(np.float32)
+    fitted.reshape(n_items, n_slots, n_items, n_slots)[...] *= data.pairs[:, None, :, None]
+    return data.cross - fitted
+
+
+def items_spanned(loadings: Floats) -> Ints:
+    return (loadings > 0).any(axis=1).sum(axis=0)
+
+
+def _prior(data: Association, factors: Factors, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The slab's mean and precision, the least loading kept, and the log odds of having one."""
+    slope, unit = mean_slopes(data, factors.loadings), data.unit[:, :, None] + 1e-6
+    members = factors.members
+    peers = np.empty(members.shape)
+    peers[:, :1], peers[:, 1:] = members[:, 0].sum(axis=0), members[:, 1:].sum(axis=(0, 1))
+    log_odds = np.log(weights[:, :, None] * (0.7 * (peers - members) + 0.2) + 1e-300)
+    log_odds[weights == 0] = -np.inf
+    least = np.maximum(MIN_SLOPE, _MIN_SHARE_OF_MEAN * slope)
+    return slope * unit, (unit * (_SLAB_SPREAD * slope + 0.05)) ** -2.0, least * unit, log_odds
+
+
+def _wald(covariance: Floats, errors: Floats, place: Ints) -> tuple[Floats, Floats]:
+    variances, own = covariance.diagonal(), place.diagonal()
+    terms = ((own[:, None], 1), (own[None], 1), (place, -2))
+    contrast = sum(weight * other * errors[one, two] for one, weight in terms for two, other in terms)
+    difference = (variances[:, None] + variances - 2 * covariance).clip(0)
+    return variances.clip(0) ** 2 / (2 * errors[own, own]), difference**2 / (2 * np.maximum(contrast, 1e-12))
+
+
+def _positive_definite(correlations: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(correlations)
+    return vectors * values.clip(0.15) @ vectors.T
+
+
+def _moments(data: Association, columns: Floats) -> Floats:
+    return (columns.transpose(0, 2, 1) @ data.within @ columns).reshape(len(columns), -1)
+
+
+def _times(cross: Floats, columns: Floats) -> Floats:
+    return (cross @ columns.astype(cross.dtype)).astype(float)

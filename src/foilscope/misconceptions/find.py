@@ -1,0 +1,162 @@
+"""The steps from responses to a list of misconceptions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foilscope.arrays import Floats, Mask
+from foilscope.errors import InputError
+from foilscope.misconceptions.association import Association
+from foilscope.misconceptions.discover import Discovery, discover
+from foilscope.misconceptions.factors import Factors
+from foilscope.misconceptions.judge import Finding, judge_known, passing
+from foilscope.misconceptions.kinds import FEWEST_ITEMS, Kind
+from foilscope.misconceptions.known import known_members, read_known, restates
+from foilscope.misconceptions.labels import Labeller, choose_names
+from foilscope.misconceptions.model import MisconceptionModel, expected_by_score
+from foilscope.misconceptions.power import TYPICAL_SLOPE, detectable
+from foilscope.misconceptions.result import Misconceptions
+from foilscope.misconceptions.rotated import rotated_factors
+from foilscope.misconceptions.sample import MOST_PEOPLE, Sample, draw_rows, fit_sample, sheet_groups
+from foilscope.misconceptions.search import MAX_FACTORS, search
+from foilscope.misconceptions.slots import Slots, assign_slots, to_slots
+from foilscope.misconceptions.stability import resample
+from foilscope.notes import Note, listing
+from foilscope.progress import Progress, silent
+from foilscope.responses import Responses
+
+METHODS = ("sparse", "rotation")
+# Items times slots: the search holds several square matrices of this side.
+MAX_INDICATORS = 7_000
+
+
+def find_misconceptions(
+    responses: Responses,
+    method: str = "sparse",
+    seed: int = 0,
+    *,
+    known: Any = None,
+    names: Mapping[str, str] | None = None,
+    progress: Progress = silent,
+) -> Misconceptions:
+    """Find sets of distractors that the same people choose, beyond what general ability explains.
+
+    method  "sparse" searches the residual correlations; "rotation" takes its candidates the paper's way
+    seed    affects the stability figures, the rotation's starts, and which 20,000 people stand for more
+    known   misconceptions to test and score as given: a file or frame with columns name, item and option,
+            or a dict of name -> (item, option) pairs
+    names   replaces labels, as in {"M1": "Impetus"}
+    """
+    if method not in METHODS:
+        raise InputError(f"There is no method {method}. Choose from {listing(METHODS)}.")
+    if not responses.key:
+        raise InputError("Finding misconceptions needs a key: without one, no option is known to be wrong.")
+    listed = read_known(known, responses)
+    slots = assign_slots(responses, set().union(*listed.values()))
+    seeds, rng = known_members(listed, slots), np.random.default_rng(seed)
+
+    def propose(sample: Sample, data: Association, weights: Floats) -> Factors:
+        if method == "sparse":
+            return search(data, weights, seeds)
+        return rotated_factors(responses.take(sample.rows), slots, data, seed, progress)
+
+    progress("Searching for misconceptions", 0, None)
+    found = discover(_sample(responses, slots, rng), slots, propose)
+    reported, lookalikes = _sorted_out(found, seeds)
+    labels = choose_names(list(listed), len(reported) - len(listed), names or {})
+    stability = resample(found, reported, rng, progress)
+    labeller, groups = Labeller(responses, slots, found), sheet_groups(found.sample, responses.n_persons)
+    summary = labeller.summary(labels, reported, stability)
+    limits = detectable(found.data, found.weights, len(found.sample.rows))
+    return Misconceptions(
+        responses,
+        method,
+        summary,
+        labeller.options(labels, reported, stability),
+        labeller.lookalikes(lookalikes, groups),
+        limits,
+        _model(responses, slots, found.sample, labels, reported),
+        (*_sample_notes(responses, found), *_finding_notes(summary, limits)),
+        groups,
+    )
+
+
+def _sample(responses: Responses, slots: Slots, rng: np.random.Generator) -> Sample:
+    if slots.option.size > MAX_INDICATORS:
+        most = MAX_INDICATORS // slots.option.shape[1]
+        raise InputError(f"With this many options an item, the search's limit is {most:,} items.")
+    answers = to_slots(responses.codes, slots.of_option)
+    rows = draw_rows(answers, responses.persons, rng)
+    if len(rows) < 2:
+        raise InputError(
+            "Finding misconceptions needs two people or more, and two keyed items that have wrong answers."
+        )
+    return fit_sample(rows, answers[rows], pd.factorize(responses.persons[rows])[0], slots.option.shape[1])
+
+
+def _sorted_out(found: Discovery, seeds: list[Mask]) -> tuple[list[Finding], list[Finding]]:
+    """The known misconceptions followed by the new ones; and the look-alikes."""
+    known = [judge_known(found.sample, members) for members in seeds]
+    new = [f for f in found.findings if not any(restates(f.members, members) for members in seeds)]
+    passed = passing(new, sum(finding.supported for finding in known))
+    return (
+        known + [finding for finding in passed if finding.kind == Kind.MISCONCEPTION],
+        [finding for finding in passed if finding.kind != Kind.MISCONCEPTION],
+    )
+
+
+def _model(
+    responses: Responses, slots: Slots, sample: Sample, names: list[str], findings: list[Finding]
+) -> MisconceptionModel:
+    places = [(k, i, slots.option[i, s]) for k, f in enumerate(findings) for i, s in np.argwhere(f.members)]
+    members = np.array(places, dtype=np.int32).reshape(-1, 3)
+    return MisconceptionModel(
+        np.array(names, dtype=str),
+        slots.of_option,
+        sample.ability.log_curves,
+        members,
+        np.concatenate([np.empty((0, 3)), *(finding.confirmed.members.effects for finding in findings)]),
+        expected_by_score(responses.take(sample.rows), members),
+    )
+
+
+def _sample_notes(responses: Responses, found: Discovery) -> list[Note]:
+    notes = []
+    if responses.n_persons > MOST_PEOPLE and responses.persons[responses.answered].nunique() > MOST_PEOPLE:
+        message = f"Misconceptions were sought in a random {MOST_PEOPLE:,} of the people; all are scored."
+        notes.append(Note("sampled", message))
+    if unkeyed := [item.name for item in responses.items if not item.key]:
+        notes.append(Note("no_key", f"Without a key, {listing(unkeyed)} took no part in the search."))
+    if len(found.factors) >= MAX_FACTORS:
+        notes.append(
+            Note("factor_limit", f"The search stopped at {MAX_FACTORS} patterns; there may be more.")
+        )
+    return notes
+
+
+def _finding_notes(summary: pd.DataFrame, limits: pd.DataFrame) -> list[Note]:
+    notes = []
+    if doubtful := summary["misconception"][~summary["supported"]].tolist():
+        message = f"These answers do not show that the options of {listing(doubtful)} belong together."
+        notes.append(Note("known_unsupported", f"{message} The scores are given, but may mean little."))
+    if not (summary["kind"] == Kind.MISCONCEPTION.value).any():
+        opening = "No further misconception" if len(summary) else "No misconception"
+        notes.append(Note("nothing_found", f"{opening} was found. {_what_could_show(limits)}"))
+    return notes
+
+
+def _what_could_show(limits: pd.DataFrame) -> str:
+    if limits.empty:
+        return f"One shows only across {FEWEST_ITEMS} items or more that have a key and wrong answers."
+    size, slope, people = limits[limits["n_options"] <= 4].iloc[-1]
+    moderate = f"a moderate one (slope {TYPICAL_SLOPE}) needs about {people:,.0f} people"
+    if np.isnan(slope):
+        return (
+            f"Even a strong one on {size:.0f} popular wrong options could be missed at this size; {moderate}."
+        )
+    return (
+        f"One on {size:.0f} popular wrong options would probably have shown if its slope were {slope:.2f} "
+        f"or more; {moderate}."
+    )

@@ -1,0 +1,129 @@
+"""From factors to findings: which have evidence enough to be reported, and as what."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.misconceptions.association import Association
+from foilscope.misconceptions.factors import Factors, mean_slopes, unexplained
+from foilscope.misconceptions.kinds import Kind, classify, singled_out
+from foilscope.misconceptions.likelihood import SetFit, fit_set
+from foilscope.misconceptions.rivals import letter_patterns, liking
+from foilscope.misconceptions.sample import Sample
+from foilscope.misconceptions.search import log_prior, search_evidence
+from foilscope.misconceptions.sheets import copies_of
+
+# Log posterior odds that the strongest misconception must reach; the k-th needs log(k) less.
+THRESHOLD = 0.5
+# A set named beforehand needs only a Bayes factor of 20.
+KNOWN_THRESHOLD = 3.0
+LEAST_SLOPE = 0.55
+_LOOKALIKE_EVIDENCE, _LIKING_SD = 3.0, 0.25
+_PAIR_CORRELATION = 0.1
+# How far the evidence from correlations alone may fall short of the full likelihood's.
+_ROUGHNESS = 3.0
+_COPY_MARGIN = 2.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`members` is (items, slots). `evidence` is a log Bayes factor, less the price of any search."""
+
+    kind: Kind
+    members: Mask
+    evidence: float
+    slope: float
+    fit: SetFit | None = None
+    copies: Ints | None = None
+
+    @property
+    def confirmed(self) -> SetFit:
+        """The fit, which every misconception has."""
+        assert self.fit is not None
+        return self.fit
+
+    @property
+    def supported(self) -> bool:
+        return self.kind != Kind.KNOWN or (self.evidence >= KNOWN_THRESHOLD and self.slope >= LEAST_SLOPE)
+
+
+def _fit_members(sample: Sample, members: Mask) -> SetFit:
+    items, slots = np.nonzero(members)
+    return fit_set(sample.answers, sample.ability, items, slots, sample.design_effect)
+
+
+def judge(
+    sample: Sample, data: Association, factors: Factors, weights: Floats, letters: Ints, block: Ints
+) -> list[Finding]:
+    """Every factor worth a look. Would-be misconceptions are put to the full likelihood."""
+    findings = []
+    evidence, slopes = search_evidence(factors, weights), mean_slopes(data, factors.loadings)
+    for k, kind in enumerate(classify(data, factors, letters, block)):
+        loadings = factors.loadings[:, :, k]
+        rough = Finding(kind, loadings > 0, float(evidence[k]), float(slopes[k]))
+        members = singled_out(data, loadings)
+        weak_pair = np.sort(loadings.max(axis=1))[-2:].prod() < _PAIR_CORRELATION
+        if weak_pair and kind in (Kind.PAIR, Kind.LINKED):
+            continue
+        if kind in (Kind.MISCONCEPTION, Kind.BROAD) and members.any():
+            rough = _confirmed(sample, rough, members, weights, block)
+        elif kind == Kind.TOPIC:
+            # What is claimed is the items, so which of their distractors move is not charged for.
+            whole = np.zeros_like(members)
+            whole[:, 0] = rough.members.any(axis=1)
+            refund = log_prior(whole, weights) - log_prior(rough.members, weights)
+            rough = replace(rough, members=whole, evidence=rough.evidence + refund / 2)
+        findings.append(rough)
+    return findings + _liked_letters(data, factors, letters)
+
+
+def judge_known(sample: Sample, members: Mask) -> Finding:
+    fit = _fit_members(sample, members)
+    return Finding(Kind.KNOWN, members, fit.log_bayes_factor, fit.typical_slope, fit)
+
+
+def passing(findings: list[Finding], n_known: int = 0) -> list[Finding]:
+    """Those to report, strongest first. Each misconception already found makes one more likelier."""
+    passed, count = [], n_known
+    for finding in sorted(findings, key=lambda finding: -finding.evidence):
+        is_misconception = finding.kind == Kind.MISCONCEPTION
+        if finding.evidence >= (THRESHOLD - np.log1p(count) if is_misconception else _LOOKALIKE_EVIDENCE):
+            passed.append(finding)
+            count += is_misconception
+    return passed
+
+
+def _confirmed(sample: Sample, rough: Finding, members: Mask, weights: Floats, block: Ints) -> Finding:
+    fit = _fit_members(sample, members)
+    alone = fit.log_bayes_factor + log_prior(members, weights)
+    leading = np.argsort(-fit.gains)[: max(5, int((fit.gains > fit.gains.max() / 2).sum()))]
+    copies = copies_of(sample.answers, sample.ability, leading)
+    explained = copies.gain > fit.gains.sum() * (0.5 if sample.had_copies else 0.85)
+    if explained and fit.gains[copies.rows].sum() > fit.gains.sum() / 2:
+        return Finding(Kind.SHEETS, members, alone, fit.typical_slope, copies=copies.rows)
+    if rough.kind == Kind.BROAD:
+        return rough
+    # Answers within a block go together anyway, so the links between blocks must stand up alone.
+    if (fewer := _one_item_a_block(members, fit, block)).sum() < members.sum():
+        between = _fit_members(sample, fewer).log_bayes_factor + log_prior(fewer, weights)
+        alone = min(alone, between)
+    evidence = min(alone, rough.evidence + _ROUGHNESS) - _COPY_MARGIN * sample.had_copies
+    kind = Kind.MISCONCEPTION if fit.typical_slope >= LEAST_SLOPE else Kind.SMALL
+    return Finding(kind, members, evidence, fit.typical_slope, fit)
+
+
+def _one_item_a_block(members: Mask, fit: SetFit, block: Ints) -> Mask:
+    ranked = fit.members.items[np.argsort(-fit.slopes / fit.slope_errors)]
+    kept = ranked[np.unique(block[ranked], return_index=True)[1]]
+    return members & np.isin(np.arange(len(members)), kept)[:, None]
+
+
+def _liked_letters(data: Association, factors: Factors, letters: Ints) -> list[Finding]:
+    cross = unexplained(data, factors.loadings, factors.correlations)
+    findings = []
+    for letter, pattern in letter_patterns(data, letters).items():
+        variance, z = liking(data, cross, pattern)
+        if variance > _LIKING_SD**2:
+            findings.append(Finding(Kind.LETTER, letters == letter, z**2 / 2 - 4, float(np.sqrt(variance))))
+    return findings

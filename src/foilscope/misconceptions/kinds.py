@@ -1,0 +1,116 @@
+"""Telling a misconception from other reasons why answers go together.
+
+A rival predicts that further options move with the factor: the items' other distractors, or the same letter
+on other items. So each test looks at those.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.misconceptions.association import Association
+from foilscope.misconceptions.factors import Factors, item_regressions
+
+FEWEST_ITEMS = 3
+
+
+class Kind(StrEnum):
+    MISCONCEPTION = "misconception"
+    KNOWN = "known"
+    TOPIC = "topic"
+    LINKED = "linked items"
+    PAIR = "pair of items"
+    LETTER = "letter preference"
+    SHEETS = "similar sheets"
+    BROAD = "broad pattern"
+    SMALL = "small effect"
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """The regression of every indicator on one factor, given the other factors."""
+
+    data: Association
+    score: Floats
+    weight: Floats
+
+    def pooled(self, *patterns: Floats) -> tuple[Floats, Floats]:
+        """A common slope for each pattern of indicators, and the slopes' information matrix."""
+        design = np.stack(patterns, axis=2) * self.data.unit[:, :, None]
+        information = np.einsum("i,icp,icq->pq", self.weight, design, self.data.within @ design)
+        information += 1e-3 * np.eye(len(patterns))
+        return np.linalg.solve(information, np.einsum("icp,ic->p", design, self.score)), information
+
+    def gain(self, pattern: Floats) -> float:
+        slope, information = self.pooled(pattern)
+        return float(slope.clip(0) @ information @ slope / 2)
+
+
+def singled_out(data: Association, loadings: Floats) -> Mask:
+    """The distractors that a factor raises by more than it raises their whole item."""
+    slopes = loadings / (data.unit + 1e-9)
+    return slopes > slopes[:, :1]
+
+
+def classify(data: Association, factors: Factors, letters: Ints, block: Ints) -> list[Kind]:
+    """`letters` (items, slots) numbers the options' labels, and `block` the runs of linked items."""
+    fit, explained = item_regressions(data, factors), data.within @ factors.loadings
+    kinds = []
+    for k, loadings in enumerate(np.moveaxis(factors.loadings, 2, 0)):
+        others = np.einsum("icm,im->ic", np.delete(explained, k, 2), np.delete(fit.gram[:, k], k, 1))
+        noise = fit.noise[:, k]
+        profile = _Profile(data, (fit.score[:, :, k] - others) / noise[:, None], fit.gram[:, k, k] / noise)
+        kinds.append(_kind(profile, loadings, letters, block))
+    return kinds
+
+
+def _kind(profile: _Profile, loadings: Floats, letters: Ints, block: Ints) -> Kind:
+    members, spanned = singled_out(profile.data, loadings), (loadings > 0).any(axis=1)
+    items = np.flatnonzero(spanned)
+    if len(set(block[items])) == 1 or np.ptp(items) == 1:
+        return Kind.LINKED
+    if len(items) < FEWEST_ITEMS:
+        return Kind.PAIR
+    if _is_letter(profile, members, letters):
+        return Kind.LETTER
+    if len(items) > max(12, 0.5 * np.count_nonzero(profile.data.counts)):
+        return Kind.BROAD
+    if members.any(axis=1).sum() < FEWEST_ITEMS or _is_topic(profile, members, loadings):
+        return Kind.TOPIC
+    return Kind.LINKED if len(set(block[members.any(axis=1)])) == 1 else Kind.MISCONCEPTION
+
+
+def _is_topic(profile: _Profile, members: Mask, loadings: Floats) -> bool:
+    """It is, unless it leaves many distractors out, those barely move, and whole items fit worse."""
+    shares, own = profile.data.shares[:, 1:], members.any(axis=1)
+    choices = (shares > 1e-6).sum(axis=1)
+    raised = np.where(own, members.sum(axis=1), choices) / np.maximum(choices, 1)
+    weight = (loadings**2).sum(axis=1) * (choices > 1)
+    if weight @ raised >= 0.6 * weight.sum():
+        return True
+    whole = np.zeros(members.shape)
+    whole[:, 0] = own
+    roots = np.sqrt(shares) + 1e-9
+    picking = np.log((roots / roots.sum(axis=1, keepdims=True))[members[:, 1:]]).sum()
+    (extra, common), _ = profile.pooled(members, whole)
+    return profile.gain(members) + picking < profile.gain(whole) + 1 or common > 0.4 * (common + extra)
+
+
+def _is_letter(profile: _Profile, members: Mask, letters: Ints) -> bool:
+    if not members.any():
+        return False
+    uses = np.bincount(letters[members])
+    if uses.max() < max(3, 0.5 * members.sum()):
+        return False
+    # A liking can be confined to items of one format, as for "cannot be determined".
+    if uses.max() >= max(7, 0.75 * members.sum()):
+        return True
+    rest = ((letters == uses.argmax()) & ~members).astype(float)
+    rest[:, 0] *= -1
+    (own, others), information = profile.pooled(members, rest)
+    error = np.sqrt(np.linalg.inv(information)[1, 1])
+    return bool(
+        error < own and others > max(2 * error, 0.2 * own) and np.count_nonzero(rest) >= members.sum()
+    )

@@ -1,0 +1,162 @@
+"""One set of distractors under the full likelihood, with ability and the misconception integrated out.
+
+Each member's logit moves from its one-dimensional curve by
+
+    shift + tilt * ability + slope * holding,        holding ~ N(0, 1)
+
+The shift and tilt undo what the one-dimensional curve absorbed by averaging over the misconception.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax
+
+from foilscope.arrays import Floats, Ints
+from foilscope.misconceptions.ability import GRID, Ability
+from foilscope.misconceptions.slots import blocks
+
+HOLDING = np.linspace(-3.6, 3.6, 13)
+_LOG_WEIGHTS = np.tile(log_softmax(-(HOLDING**2) / 2), len(GRID))
+_TERMS = np.stack([np.ones(len(_LOG_WEIGHTS)), GRID.repeat(len(HOLDING)), np.tile(HOLDING, len(GRID))])
+# The slab: slopes scatter about a mean of the set's own, on which the prior is wide.
+_SLAB_CENTRE, _SLAB_MEAN_SD, _SLAB_SD = 1.0, 0.7, 0.35
+
+
+@dataclass(frozen=True)
+class Members:
+    """Distractors by position, with a row of (shift, tilt, slope) for each."""
+
+    items: Ints
+    slots: Ints
+    effects: Floats
+
+
+@dataclass(frozen=True)
+class SetFit:
+    """`gains` is each person's log-likelihood ratio against general ability alone."""
+
+    members: Members
+    slope_errors: Floats
+    log_bayes_factor: float
+    gains: Floats
+
+    @property
+    def slopes(self) -> Floats:
+        return self.members.effects[:, 2]
+
+    @property
+    def typical_slope(self) -> float:
+        return float(np.average(self.slopes, weights=self.slope_errors**-2))
+
+
+def fit_set(answers: Ints, ability: Ability, items: Ints, slots: Ints, design_effect: float = 1.0) -> SetFit:
+    """The posterior mode, and the Bayes factor against no such dimension by Laplace's method."""
+    size = len(items)
+    centre = np.tile([0.0, 0.0, _SLAB_CENTRE], size)
+    is_slope = centre > 0
+    precision = np.eye(3 * size)
+    precision[np.ix_(is_slope, is_slope)] = np.linalg.inv(_SLAB_SD**2 * np.eye(size) + _SLAB_MEAN_SD**2)
+
+    def posterior(effects: Floats) -> tuple[float, Floats, Floats, Floats]:
+        gains, gradient, information = _evaluate(
+            answers, ability, Members(items, slots, effects.reshape(-1, 3))
+        )
+        pull = precision @ (effects - centre)
+        value = gains.sum() / design_effect - pull @ (effects - centre) / 2
+        return value, gradient / design_effect - pull, information / design_effect + precision, gains
+
+    # Without the dimension, one Newton step is enough: the curves already are close to their best.
+    _, gradient, information, _ = posterior(np.zeros(3 * size))
+    gradient, information = gradient[~is_slope], information[np.ix_(~is_slope, ~is_slope)]
+    null = gradient @ np.linalg.solve(information, gradient) / 2 - _log_det(information) / 2
+
+    effects = np.tile([-0.25, -0.1, _SLAB_CENTRE], size)
+    value, gradient, information, gains = posterior(effects)
+    reach = 1.0
+    for _ in range(40):
+        step = np.linalg.solve(information, gradient)
+        if reach * gradient @ step < 0.02:
+            break
+        trial_effects = effects + reach * step / max(1, np.abs(step).max())
+        trial = posterior(trial_effects)
+        if trial[0] > value:
+            effects, (value, gradient, information, gains) = trial_effects, trial
+        else:
+            reach /= 2
+    evidence = value + (_log_det(precision) - _log_det(information)) / 2 - null
+    errors = np.sqrt(np.linalg.inv(information).diagonal()[is_slope])
+    return SetFit(Members(items, slots, effects.reshape(-1, 3)), errors, float(evidence), gains)
+
+
+def holding_moments(answers: Ints, log_curves: Floats, posterior: Floats, members: Members) -> Floats:
+    """(2, persons): the posterior mean and SD of the holding.
+
+    It depends on a person's answers to the set only through their pattern, and patterns are few.
+    """
+    table, _, owner = _tables(log_curves, members)
+    patterns, which = distinct_rows(_indicators(answers, members, owner))
+    powers = HOLDING[:, None] ** np.arange(3)
+    sums = np.empty((len(patterns), len(GRID), 3))
+    for rows in blocks(len(patterns), len(_LOG_WEIGHTS)):
+        log_joint = np.einsum("pj,jg->pg", patterns[rows], table) + _LOG_WEIGHTS
+        joint = np.exp(log_joint - log_joint.max(axis=1, keepdims=True)).reshape(-1, len(GRID), len(HOLDING))
+        sums[rows] = np.einsum("pqh,hm->pqm", joint, powers)
+    total, first, second = (np.einsum("sq,sq->s", posterior, sums[which, :, power]) for power in range(3))
+    return np.stack([first / total, np.sqrt((second / total - (first / total) ** 2).clip(0))])
+
+
+def chances_by_holding(log_curves: Floats, members: Members) -> Floats:
+    """(members, ability grid, holding grid): the chance of choosing each member."""
+    return _tables(log_curves, members)[1].reshape(-1, len(GRID), len(HOLDING))
+
+
+def distinct_rows(indicators: Floats) -> tuple[Floats, Ints]:
+    packed = np.ascontiguousarray(np.packbits(indicators, axis=1))
+    _, first, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
+    return indicators[first].astype(float), which
+
+
+def _tables(log_curves: Floats, members: Members) -> tuple[Floats, Floats, Floats]:
+    """On the joint grid: log ratios to go with `_indicators`, and members' chances. Then items by members."""
+    owner = np.unique(members.items)[:, None] == members.items
+    moves = (members.effects @ _TERMS).clip(-40, 40)
+    base = np.exp(log_curves[members.items, members.slots]).repeat(len(HOLDING), axis=1)
+    raised = base * np.exp(moves)
+    totals = (1 - owner @ base).clip(1e-12) + owner @ raised
+    return np.r_[moves, -np.log(totals)], raised / (owner.T @ totals), owner
+
+
+def _indicators(answers: Ints, members: Members, owner: Floats) -> Floats:
+    """Whether each member was chosen, then whether each of their items was answered."""
+    own = answers[:, members.items]
+    return np.c_[own == members.slots, own[:, owner.argmax(axis=1)] >= 0]
+
+
+def _evaluate(answers: Ints, ability: Ability, members: Members) -> tuple[Floats, Floats, Floats]:
+    """Each person's log-likelihood ratio, its gradient, and the sum of the gradients' outer products."""
+    table, chances, owner = _tables(ability.log_curves, members)
+    size = len(members.items)
+    table = table.astype(np.float32)
+    expected = np.r_[_TERMS, (chances[:, None] * _TERMS).reshape(3 * size, -1)].T.astype(np.float32)
+    gains, gradient, information = np.empty(len(answers)), np.zeros(3 * size), np.zeros((3 * size, 3 * size))
+    prior = np.r_[np.eye(len(GRID)).repeat(len(HOLDING), axis=1), _LOG_WEIGHTS[None]].astype(np.float32)
+    for rows in blocks(len(answers), 8 * len(_LOG_WEIGHTS)):
+        indicators = _indicators(answers[rows], members, owner)
+        levels = np.log(ability.posterior[rows] + 1e-30)
+        joint = np.c_[indicators, levels, np.ones(len(levels))].astype(np.float32) @ np.r_[table, prior]
+        top = joint.max(axis=1, keepdims=True)
+        joint = np.exp(np.maximum(joint - top, -40))
+        means = (joint @ expected).astype(float)
+        gains[rows] = np.log(means[:, 0]) + top[:, 0]
+        means = (means / means[:, :1]).reshape(len(means), -1, 3)
+        answered = indicators[:, size:][:, owner.argmax(axis=0)]
+        each = indicators[:, :size, None] * means[:, :1] - answered[:, :, None] * means[:, 1:]
+        each = each.reshape(len(each), -1)
+        gradient += each.sum(axis=0)
+        information += each.T @ each
+    return gains, gradient, information
+
+
+def _log_det(matrix: Floats) -> float:
+    return float(np.linalg.slogdet(matrix)[1])

@@ -1,0 +1,96 @@
+"""The misconceptions found, under the user's labels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from foilscope.arrays import Ints
+from foilscope.misconceptions.model import MEASURES, MisconceptionModel
+from foilscope.notes import Note
+from foilscope.responses import Responses
+from foilscope.summary import Summarised
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Misconceptions(Summarised):
+    """summary     a row per misconception
+    options     a row per option of a misconception; a positive slope means that holding it favours the option
+    lookalikes  a row for each other reason why answers go together
+    detectable  what a test and sample of this size could have shown
+    """
+
+    responses: Responses
+    method: str
+    summary: pd.DataFrame
+    options: pd.DataFrame
+    lookalikes: pd.DataFrame
+    detectable: pd.DataFrame
+    model: MisconceptionModel
+    notes: tuple[Note, ...]
+    _sheet_group: Ints
+
+    @property
+    def names(self) -> list[str]:
+        return self.model.names.tolist()
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Persons by misconceptions: how strongly each is held, in SDs among people of equal ability."""
+        return self._measure("score")
+
+    @property
+    def score_errors(self) -> pd.DataFrame:
+        return self._measure("se")
+
+    @property
+    def shares(self) -> pd.DataFrame:
+        """Of a misconception's items that a person answered, the share answered with one of its options."""
+        return self._measure("share")
+
+    @property
+    def expected_shares(self) -> pd.DataFrame:
+        """That share among people with the same total score."""
+        return self._measure("expected")
+
+    @property
+    def excess(self) -> pd.DataFrame:
+        return self.shares - self.expected_shares
+
+    @property
+    def sheet_groups(self) -> pd.Series:
+        """Each person's group of near-identical sheets, from 1; 0 for none. It is no proof of copying."""
+        return pd.Series(self._sheet_group, self.responses.persons, name="similar_sheet_group")
+
+    @cached_property
+    def person_scores(self) -> pd.DataFrame:
+        """What `model.score` gives for the people analysed."""
+        return self.model.score(self.responses)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Flat tables by name. Only `misconception_scores` and `similar_sheets` have rows for persons."""
+        groups = self.sheet_groups
+        return {
+            "misconceptions": self.summary,
+            "misconception_options": self.options,
+            "lookalikes": self.lookalikes,
+            "detectable": self.detectable,
+            "misconception_scores": self.person_scores.reset_index(),
+            "similar_sheets": groups[groups.to_numpy() > 0].sort_values(kind="stable").reset_index(),
+        }
+
+    def _measure(self, measure: str) -> pd.DataFrame:
+        columns = slice(MEASURES.index(measure), None, len(MEASURES))
+        return self.person_scores.iloc[:, columns].set_axis(self.names, axis=1)
+
+    def _summary(self) -> tuple[list[str], pd.DataFrame]:
+        size = f"{self.responses.n_persons:,} people, {self.responses.n_items:,} items"
+        lines = [
+            f"Misconceptions in {size}: {self.summary['supported'].sum() or 'none'} ({self.method} method)"
+        ]
+        if len(counts := self.lookalikes["kind"].value_counts(sort=False)):
+            lines.append("Reported apart: " + ", ".join(f"{kind} ({n})" for kind, n in counts.items()))
+        shown = self.summary.set_index("misconception")[
+            ["kind", "slope", "stability", "prevalence", "options"]
+        ]
+        return [*lines, *(note.message for note in self.notes)], shown

@@ -1,0 +1,67 @@
+"""Two rivals whose pattern is known beforehand, so that no search is needed: letters and linked items."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from foilscope.arrays import Floats, Ints
+from foilscope.misconceptions.association import Association
+
+_FEWEST_USES = 5
+# Sums of squared canonical correlations: in all, and beyond the first.
+_STRONG_LINK, _MANY_WAY_LINK = 0.2, 0.04
+
+
+def letter_patterns(data: Association, letters: Ints) -> dict[int, Floats]:
+    """Loadings of a liking for each label that many items share. On a key it means fewer errors."""
+    signed = data.unit * np.r_[-1, np.ones(letters.shape[1] - 1)]
+    uses = np.bincount(letters[letters >= 0])
+    return {int(letter): signed * (letters == letter) for letter in np.flatnonzero(uses >= _FEWEST_USES)}
+
+
+def liking(data: Association, cross: Floats, pattern: Floats) -> tuple[float, float]:
+    """The variance of a liking with these loadings, in squared logits, and its z score."""
+    by_item = np.einsum("ic,icd,id->i", pattern, data.within, pattern)
+    information = by_item @ data.pairs @ by_item / 2 + 1e-9
+    flat = pattern.ravel().astype(cross.dtype)
+    score = float(flat @ cross @ flat) / 2
+    return score / information, score / np.sqrt(information)
+
+
+def allowing_for_letters(data: Association, letters: Ints) -> Association:
+    """Add a fixed column for each letter with any sign of a liking, so that the search need not find it."""
+    patterns = list(letter_patterns(data, letters).values())
+    z = np.array([liking(data, data.cross, pattern)[1] for pattern in patterns])
+    enough = 1.0 if z.sum() > 4 * np.sqrt(len(z)) else 3.0
+    liked = [patterns[at] for at in np.argsort(-z)[:10] if z[at] > enough]
+    return replace(data, general=np.dstack([data.general, *liked]))
+
+
+def linked_blocks(data: Association) -> Ints:
+    """A block number for each item. Near neighbours share one if their answers go together strongly, or
+    pair up in several ways, as when one answer follows from another."""
+    n_items, n_slots = data.unit.shape
+    values, vectors = np.linalg.eigh(data.within[:, 1:, 1:])
+    # Options chosen by a handful would make the chi-square's tail too long.
+    common = data.shares[:, 1:] * data.counts[:, None] >= 3
+    whiten = (
+        vectors / np.sqrt(np.maximum(values, 0.05))[:, None] @ vectors.transpose(0, 2, 1) * common[:, None]
+    )
+    cross, rank = data.cross.reshape(n_items, n_slots, n_items, n_slots), common.sum(axis=1)
+    block = np.arange(n_items)
+    for gap in (1, 2):
+        one, two = np.arange(n_items - gap), np.arange(gap, n_items)
+        count = data.pairs[one, two] + 1e-9
+        table = whiten[one].transpose(0, 2, 1) @ cross[one, 1:, two, 1:] @ whiten[two]
+        squares = np.linalg.svd(table, compute_uv=False) ** 2 / count[:, None]
+        in_all = _exceeds(squares.sum(axis=1), rank[one] * rank[two], count * _STRONG_LINK)
+        beyond = _exceeds(
+            squares[:, 1:].sum(axis=1), (rank[one] - 1) * (rank[two] - 1), count * _MANY_WAY_LINK
+        )
+        for item in np.flatnonzero(in_all | beyond):
+            block[block == block[item + gap]] = block[item]
+    return block
+
+
+def _exceeds(chi_square: Floats, freedom: Ints, least: Floats) -> Floats:
+    return chi_square - freedom > np.maximum(least, 3 * np.sqrt(2 * freedom) + 2)

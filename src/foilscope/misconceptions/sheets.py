@@ -1,0 +1,123 @@
+"""Answer sheets that are too alike to count as separate evidence.
+
+Both tests here use one model: a sheet repeats each answer of a source with some fidelity, and is otherwise
+filled in as ability predicts. Likeness says nothing of its cause; a duplicated row looks the same.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from foilscope.arrays import Floats, Ints
+from foilscope.misconceptions.ability import GRID, Ability
+from foilscope.misconceptions.slots import blocks, one_hot
+
+# On a shorter test, people who reason alike hand in the same sheet.
+_FEWEST_ITEMS = 15
+_FIDELITY = 0.85
+_LEAST_AGREEMENT = 0.8
+_TILE = 2048
+
+
+@dataclass(frozen=True)
+class Copies:
+    """The log-likelihood ratio for there being copies of a sheet, and the rows that probably are."""
+
+    gain: float
+    rows: Ints
+
+
+def near_identical(answers: Ints, ability: Ability, person: Ints) -> list[Ints]:
+    """Groups of rows, from pairs too alike for chance. A large group takes in its looser copies too."""
+    first = _first_of_kind(answers, ability, person)
+    sizes = np.bincount(first)
+    groups = [np.flatnonzero(first == row) for row in np.argsort(-sizes, kind="stable")[: (sizes > 1).sum()]]
+    large = [group for group in groups[:20] if len(group) > 2]
+    return groups + [copies_of(answers, ability, group).rows for group in large]
+
+
+def _first_of_kind(answers: Ints, ability: Ability, person: Ints) -> Ints:
+    """For each row, the earliest row of its group of near-identical sheets; itself if it is in none."""
+    n_rows = len(answers)
+    first = np.arange(n_rows)
+    if answers.shape[1] < _FEWEST_ITEMS:
+        return first
+    matches = _match_weights(answers, ability)
+    partner = _likest_earlier(answers, matches, person, ability.log_curves.shape[1])
+    common = (answers >= 0) & (answers[partner] >= 0)
+    same = common & (answers == answers[partner])
+    # A likelihood ratio passes x with chance 1 / x at most, and there are n * n / 2 pairs.
+    ratio = np.minimum((matches * same).sum(axis=1), (matches[partner] * same).sum(axis=1))
+    unlikely = ratio + common.sum(axis=1) * np.log(1 - _FIDELITY) > np.log(10 * n_rows**2)
+    close = (common.sum(axis=1) >= _FEWEST_ITEMS) & (
+        same.sum(axis=1) >= _LEAST_AGREEMENT * common.sum(axis=1)
+    )
+    for row in np.flatnonzero(unlikely & close):
+        first[row] = first[partner[row]]
+    return first
+
+
+def copies_of(answers: Ints, ability: Ability, typical: Ints) -> Copies:
+    """Fit a mixture in which some people repeat one sheet: the commonest answers of the `typical` rows.
+
+    This catches what pairs of sheets cannot show: many loose copies, or copies of a nearly perfect sheet.
+    """
+    first = _fit_copies(answers, ability, typical)
+    return max(first, _fit_copies(answers, ability, first.rows), key=lambda copies: copies.gain)
+
+
+def _fit_copies(answers: Ints, ability: Ability, typical: Ints) -> Copies:
+    n_items, n_slots, _ = ability.log_curves.shape
+    best = Copies(-np.inf, np.empty(0, dtype=int))
+    votes = one_hot(answers[typical], n_slots).sum(axis=0).reshape(n_items, n_slots)
+    if votes.any(axis=1).sum() < _FEWEST_ITEMS:
+        return best
+    source = np.where(votes.any(axis=1), votes.argmax(axis=1), -2)
+    chance = np.exp(ability.log_curves[np.arange(n_items), source.clip(0)]) + 1e-6
+    same, given = answers == source, ((answers >= 0) & (source >= 0)).sum(axis=1)
+    close = np.flatnonzero(same.sum(axis=1) >= given / 2)
+    shares = np.geomspace(0.002, 0.4, 10)[:, None]
+    for fidelity in (0.6, 0.75, 0.9):
+        by_level = same[close] @ np.log1p(fidelity / (1 - fidelity) / chance)
+        ratio = logsumexp(by_level + np.log(ability.posterior[close] + 1e-300), axis=1)
+        log_odds = ratio + given[close] * np.log(1 - fidelity) + np.log(shares / (1 - shares))
+        gains = np.logaddexp(0, log_odds).sum(axis=1) + len(answers) * np.log1p(-shares[:, 0])
+        if gains.max() > best.gain:
+            best = Copies(float(gains.max()), close[log_odds[gains.argmax()] > 0])
+    return best
+
+
+def _match_weights(answers: Ints, ability: Ability) -> Floats:
+    """(persons, items): what it adds to the log ratio if another sheet shares this answer."""
+    n_items, n_slots, _ = ability.log_curves.shape
+    curves = np.exp(ability.log_curves).reshape(-1, len(GRID)).T
+    weights = np.empty(answers.shape, dtype=np.float32)
+    for rows in blocks(len(answers), n_items * n_slots):
+        chosen = answers[rows].clip(0) + np.arange(n_items) * n_slots
+        chance = np.take_along_axis(ability.posterior[rows] @ curves, chosen, axis=1)
+        weights[rows] = np.log1p(_FIDELITY / (1 - _FIDELITY) / (chance + 1e-3))
+    return weights
+
+
+def _likest_earlier(answers: Ints, matches: Floats, person: Ints, n_slots: int) -> Ints:
+    """For each row, another person's earlier row that best explains it as a copy; else itself."""
+    slots, repeats = np.arange(n_slots, dtype=np.int8), len(np.unique(person)) < len(person)
+    partner, best = np.arange(len(answers)), np.zeros(len(answers), dtype=np.float32)
+    for start in range(0, len(answers), _TILE):
+        rows = slice(start, start + _TILE)
+        own = answers[rows, :, None]
+        weights = (own == slots) * matches[rows, :, None] + (own >= 0) * np.float32(np.log(1 - _FIDELITY))
+        for earlier in range(0, start + 1, _TILE):
+            others = slice(earlier, earlier + _TILE)
+            sheets = (answers[others, :, None] == slots).astype(np.float32)
+            ratio = weights.reshape(len(own), -1) @ sheets.reshape(len(sheets), -1).T
+            if earlier == start:
+                ratio *= np.tri(len(own), k=-1, dtype=bool)
+            if repeats:
+                ratio *= person[rows, None] != person[others]
+            likest = ratio.argmax(axis=1)
+            value = ratio[np.arange(len(own)), likest]
+            partner[rows] = np.where(value > best[rows], likest + earlier, partner[rows])
+            best[rows] = np.maximum(value, best[rows])
+    return partner
