@@ -16,6 +16,7 @@ _HOMES = {
     "find_misconceptions": "misconceptions",
     "compare_misconceptions": "misconceptions",
     "diagnose": "diagnostics",
+    "item_dependence": "diagnostics.dependence",
 }
 _MODULES = ("plots", "simulate")
 __all__ = [*_HOMES, *_MODULES]

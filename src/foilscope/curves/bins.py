@@ -6,6 +6,7 @@ import numpy as np
 
 from foilscope.arrays import Floats, Ints
 from foilscope.curves.cycle import bin_count, equal_bins
+from foilscope.curves.density import shares_of_nodes
 from foilscope.curves.layout import person_blocks
 from foilscope.curves.model import CurveModel
 
@@ -33,7 +34,7 @@ def bin_answers(model: CurveModel, codes: Ints, index: Floats) -> Bins:
         own = np.zeros(len(index), dtype=int)
         own[scored] = bins
     else:
-        shares = _shares_of_nodes(model.weights, min(n_bins, MOST_BINS))
+        shares = shares_of_nodes(model.weights, np.linspace(0, 1, min(n_bins, MOST_BINS) + 1))
         positions = (model.weights * model.nodes) @ shares / (model.weights @ shares)
     counts = np.zeros((model.layout.n_rows, len(positions)))
     for rows in person_blocks(codes):
@@ -41,10 +42,3 @@ def bin_answers(model: CurveModel, codes: Ints, index: Floats) -> Bins:
         members = np.eye(n_bins)[own[rows]] if model.method == "cycle" else model.posterior(block)[0] @ shares
         counts += model.layout.one_hot(block).T @ (members * scored[rows, None])
     return Bins(counts, positions)
-
-
-def _shares_of_nodes(weights: Floats, n_bins: int) -> Floats:
-    """(nodes, bins): how much of each node's weight falls in each bin."""
-    below = weights.cumsum() - weights
-    reached = np.clip((np.linspace(0, 1, n_bins + 1) - below[:, None]) / weights[:, None], 0, 1)
-    return np.diff(reached, axis=1)

@@ -23,7 +23,10 @@ TOLERANCE = 0.005
 LOOSENING = 2.0
 FIRST_SLOPE_SD = 1.0
 NOMINAL_SLOPE_SD = 2.5
-FOLD_LIMIT = 1.5
+# Curves that really are one-dimensional stay under the first limit; given a second trait they run far past it.
+# Once that is known, they are held to the second, by a penalty that grows with the people as the pull does.
+FOLD_LIMITS = (2.0, 0.5)
+STIFFENING_PER_PERSON = 0.005
 FOLD_RANGE = 2.2
 
 
@@ -99,7 +102,7 @@ class Climb:
     def _begin_round(self) -> ItemBlocks:
         """Bring prior and doubt up to date, and return the inverse curvature for the round's steps."""
         if self._adaptive and self._gains and self._has_folded():
-            self._stiffening = max(3 * self._stiffening, self._answers.n_persons / 3_000)
+            self._stiffening = max(3 * self._stiffening, STIFFENING_PER_PERSON * self._answers.n_persons)
             self._prior, self._learning = self._belief.loosened(LOOSENING).stiffened(self._stiffening), False
             self._start()
         updating = bool(self._gains) and not self._settled
@@ -117,9 +120,8 @@ class Climb:
     def _has_folded(self) -> bool:
         if self._stiffening > 10 * self._answers.n_persons:  # As good as straight: nothing more to try.
             return False
-        return (
-            fold(self._answers, self._grid, self._ascent.point.probabilities, self._lines[:, 1]) > FOLD_LIMIT
-        )
+        limit = FOLD_LIMITS[self._stiffening > 0]
+        return fold(self._answers, self._grid, self._ascent.point.probabilities, self._lines[:, 1]) > limit
 
     def _learn(self) -> None:
         point, rounds = self._ascent.point, len(self._gains) // STEPS_PER_ROUND

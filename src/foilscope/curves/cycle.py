@@ -100,8 +100,10 @@ def fit_cycle(answers: Answers, index: Floats, n_cycles: int, progress: Progress
         progress("Fitting curves", cycle + 1, n_cycles)
     blocks = [smoothing_covariance(counts[rows], design, coefficients[rows]) for rows in layout.groups]
     covariance = ItemBlocks(layout, blocks)
+    weights = density.kernel_weights(density.tally(index, NODES))
+    trust = scoring.trust(basis.size * (layout.sizes - 1).sum(), answers.n_persons)
     return Estimate(
-        model=replace(model, weights=density.kernel_weights(density.tally(index, NODES))),
+        model=replace(model, weights=weights, trust=float(trust)),
         history=history,
         transform=np.eye(basis.size),
         covariance=covariance,

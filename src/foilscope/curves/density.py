@@ -57,3 +57,9 @@ def quantiles(weights: Floats, nodes: Floats, shares: Floats) -> Floats:
 def heights(weights: Floats, nodes: Floats) -> Floats:
     """Turn the nodes' shares into a density."""
     return weights / (_cell_widths(len(nodes)) * (nodes[1] - nodes[0]))
+
+
+def shares_of_nodes(weights: Floats, edges: Floats) -> Floats:
+    """(nodes, bins): how much of each node falls in each bin, whose `edges` are shares of the distribution."""
+    below = weights.cumsum() - weights
+    return np.diff(np.clip((edges - below[:, None]) / weights[:, None], 0, 1), axis=1)

@@ -17,7 +17,7 @@ from foilscope.curves.curvature import blurred_moments, information
 from foilscope.curves.estimate import Estimate
 from foilscope.curves.model import CurveModel
 from foilscope.curves.prior import Prior
-from foilscope.curves.scoring import normalise
+from foilscope.curves.scoring import normalise, trust
 from foilscope.curves.start import merit, percent_ranks
 from foilscope.progress import Progress, silent
 
@@ -90,7 +90,7 @@ def _estimate(
     bias = Prior(summit.prior.kinds, used @ np.linalg.solve(summit.belief.precisions, used))
     determined = sum(np.vdot(a, b) for a, b in zip(inverse.blocks, observed.blocks, strict=True))
     return Estimate(
-        model=model,
+        model=replace(model, trust=trust(float(determined), answers.n_persons)),
         history=_history(model, transform, summit, answers),
         transform=transform,
         covariance=inverse.around(observed.plus(bias)),

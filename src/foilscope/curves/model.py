@@ -1,7 +1,7 @@
 """Fitted curves with no person data: all that scoring needs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -36,6 +36,8 @@ class CurveModel:
 
     chosen         (rows,) whether anyone in the fit chose the option
     nodes, weights the distribution of positions, on an even grid
+    trust          the power to which a person's likelihood is raised for scoring: under one, because the
+                   curves are themselves estimates
     """
 
     method: str
@@ -45,6 +47,7 @@ class CurveModel:
     chosen: Mask
     nodes: Floats
     weights: Floats
+    trust: float = 1.0
 
     @property
     def items(self) -> tuple[Item, ...]:
@@ -59,6 +62,12 @@ class CurveModel:
     def seen(self) -> Mask:
         """The same for each row."""
         return self.seen_items[self.layout.item_of]
+
+    def without_blanks(self) -> "CurveModel":
+        """The curves of the real options, given that one of them was chosen."""
+        kept = ~self.layout.is_blank | (self.layout.sizes == 1)[self.layout.item_of]
+        layout, chosen = Layout(self.items, blank_option=False), self.chosen & ~self.layout.is_blank
+        return replace(self, layout=layout, coefficients=self.coefficients[kept], chosen=chosen[kept])
 
     def index_at(self, position: Floats) -> Floats:
         if self.method == "cycle":
@@ -167,10 +176,11 @@ class CurveModel:
         return responses.codes
 
     def _score_block(self, codes: Ints) -> dict[str, Floats]:
-        posterior, _ = self.posterior(codes)
+        chosen = self.layout.one_hot(codes)
+        posterior, _ = scoring.normalise(self.trust * (chosen @ self._log_table) + np.log(self.weights))
         low, median, high = scoring.quantiles(posterior, self.nodes, (0.025, 0.5, 0.975))
         grid, table = self._fit_table
-        minima = scoring.minima(self.layout.one_hot(codes) @ table, grid)
+        minima = scoring.minima(chosen @ table, grid)
         position = minima.best if self.method == "cycle" else median
         index, information = self.index_at(position), self.information_at(position)
         best, rival = self.index_at(minima.best), self.index_at(minima.rival)
@@ -203,6 +213,7 @@ class CurveModel:
             "chosen": self.chosen,
             "nodes": self.nodes,
             "weights": self.weights,
+            "trust": np.array(self.trust),
         }
 
     @classmethod
@@ -212,6 +223,5 @@ class CurveModel:
         coefficients, chosen = arrays["coefficients"], arrays["chosen"].astype(bool)
         if coefficients.shape != (layout.n_rows, basis.size) or chosen.shape != (layout.n_rows,):
             raise InputError("The saved curves do not match the saved items.")
-        return cls(
-            str(arrays["method"]), layout, basis, coefficients, chosen, arrays["nodes"], arrays["weights"]
-        )
+        nodes, weights, trust = arrays["nodes"], arrays["weights"], float(arrays["trust"])
+        return cls(str(arrays["method"]), layout, basis, coefficients, chosen, nodes, weights, trust)

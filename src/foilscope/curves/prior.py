@@ -13,7 +13,7 @@ from foilscope.arrays import Floats, Ints
 
 INTERCEPT_SD = 5.0
 # Before the data speak, bends are taken to be gentle, as firmly as three well-measured curves would show.
-FIRST_SMOOTHING = 10.0
+FIRST_SMOOTHING = 30.0
 FIRMNESS = 3.0
 
 
