@@ -1,8 +1,12 @@
-"""The one error and the one warning that users are meant to see."""
+"""The errors and the warning that users are meant to see."""
 
 
 class InputError(ValueError):
     """Input or usage that the user can mend. The message names the file, the place and the cause."""
+
+
+class NotApplicable(InputError):
+    """Sound responses on which one method cannot run. A whole analysis goes on without that method."""
 
 
 class ConvergenceWarning(UserWarning):
