@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from foilscope import __version__
+from foilscope.cli.inspect import inspect
 from foilscope.errors import InputError
 
 
@@ -24,3 +25,6 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="foilscope")
 def main() -> None:
     """Find out what the wrong answers on a multiple-choice test reveal."""
+
+
+main.add_command(inspect)

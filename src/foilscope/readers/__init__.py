@@ -1,32 +1,147 @@
-"""From a file or a data frame to `Responses`."""
+"""From a file or a data frame to `Responses`.
 
-from collections.abc import Mapping
-from pathlib import Path
+`sources` turn bytes into a table of text, one of the `layouts` turns that into a draft, and `pipeline`
+settles keys, versions and attempts in the same way for all of them.
+"""
 
-import numpy as np
-import pandas as pd
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from foilscope.errors import InputError
-from foilscope.notes import listing
+from foilscope.readers import layouts
+from foilscope.readers.checks import data_notes
+from foilscope.readers.forms import load_map
+from foilscope.readers.keyfile import Entry, as_labels, load_key
+from foilscope.readers.missing import parse_codes
+from foilscope.readers.pipeline import Companions, settle
+from foilscope.readers.scales import parse_weights
+from foilscope.readers.settings import Settings
+from foilscope.readers.sittings import ATTEMPTS
+from foilscope.readers.sources import describe, key_sheet, load_people, load_table
 from foilscope.responses import Item, Responses
+
+__all__ = ["data_notes", "read"]
+
+Names = str | Iterable[Any]
 
 
 def read(
-    source: str | Path | pd.DataFrame, key: str | Path | Mapping | None = None, *, scale: bool = False
+    source: Any,
+    key: Any = None,
+    *,
+    layout: str | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    id: str | None = None,
+    group: str | None = None,
+    occasion: str | None = None,
+    cluster: str | None = None,
+    people: Any = None,
+    items: Names = (),
+    ignore: Names = (),
+    only: Mapping[str, Any] | None = None,
+    attempts: str | None = None,
+    missing: Mapping[Any, Any] | Names = (),
+    n_options: int | None = None,
+    forms: Any = None,
+    form: str | None = None,
+    pool_forms: bool = False,
+    positions: str | None = None,
+    area: str | None = None,
+    scale: bool = False,
+    weights: Mapping[Any, float] | Sequence[Any] | str | None = None,
+    reverse: Names = (),
+    rekey: Mapping[Any, Any] | None = None,
+    accept: Mapping[Any, Any] | None = None,
+    drop: Names = (),
+    expect: Sequence[Item] = (),
 ) -> Responses:
-    """Read a table with a column per item."""
-    if not isinstance(source, pd.DataFrame):
-        source = pd.read_csv(source, dtype=str, keep_default_na=False, na_values=[""])
-    if isinstance(key, str | Path):
-        key = dict(pd.read_csv(key, dtype=str, keep_default_na=False).to_numpy()[:, :2])
-    keys = {str(name): v if isinstance(v, list | tuple) else [v] for name, v in (key or {}).items()}
-    if unknown := set(keys) - set(map(str, source.columns)):
-        raise InputError(f"The key names items that match no column: {listing(sorted(unknown))}.")
-    items, columns = [], []
-    for name in source.columns:
-        cells = source[name].map(str, na_action="ignore")
-        right = tuple(map(str, keys.get(str(name), ())))
-        options = tuple(sorted({*cells.dropna(), *right}))
-        items.append(Item(str(name), options, right, weights=tuple(map(float, options)) if scale else ()))
-        columns.append(pd.Index(options).get_indexer(cells))
-    return Responses.from_codes(np.column_stack(columns), items, scale=scale)
+    """Read answers from a file, a data frame or an array. The result's `notes` say what was understood.
+
+    key        a file, a data frame, a dict of item -> label(s), a list, or a string such as "BADC"
+    layout     overrides the layout recognised from the columns; `sheet` and `encoding` do likewise
+    id, group, occasion, cluster, form
+               columns that describe people; `people` is a file or frame of further such columns
+    items, ignore
+               which columns are items, or are not: names, ranges ("Q1:Q30") or wildcards ("Q*")
+    only       column -> value(s): read just these rows
+    attempts   "first", "last" or "all", for a person with several rows
+    missing    codes for a blank, or code -> "blank", "multiple", "invalid", "not reached" or "not shown"
+    n_options  options per item; letters or digits beyond them are invalid
+    forms      a form map; `pool_forms` says that all versions have the same item in each column
+    positions  character ranges in answer strings, as "id=1-9,answers=11-55"; `area` chooses ENEM's test
+    scale      a rating scale; `weights` gives label -> points or the labels in order, `reverse` names items
+    rekey, accept, drop
+               corrections: item -> its key, item -> a further right option, and items to leave out
+    expect     a saved model's items, to read new people whose file may be of one row
+    """
+    scale = scale or weights is not None
+    _check_options(attempts, scale, bool(_names(reverse)), key is not None or bool(rekey or accept))
+    entries = [] if scale or expect else _key(source, key)
+    with _naming(forms, "The form map"):
+        form_map = None if forms is None else load_map(forms)
+    with _naming(people, "The table of people"):
+        extra = None if people is None else load_people(people)
+    points = None if weights is None else parse_weights(weights)
+    given = Companions(
+        entries, form_map, extra, n_options, points, _names(reverse), rekey or {}, accept or {}, _names(drop)
+    )
+    settings = Settings(
+        id=id,
+        group=group,
+        occasion=occasion,
+        cluster=cluster,
+        form=form,
+        items=_names(items),
+        ignore=_names(ignore),
+        only={name: as_labels(values) for name, values in (only or {}).items()},
+        missing=parse_codes(missing if isinstance(missing, Mapping) else _names(missing)),
+        positions=positions,
+        area=area,
+        attempts=attempts,
+        pool_forms=pool_forms,
+        scale=scale,
+        expect=expect,
+        keyed=[] if form_map else [entry.item for entry in entries if entry.item],
+        key_length=None if form_map or any(entry.form for entry in entries) else len(entries) or None,
+    )
+    with _naming(source, ""):
+        table = load_table(source, None if sheet is None else str(sheet), encoding, lines=bool(positions))
+        name = layouts.choose(table, layout)
+        return settle(layouts.read(name, table, settings), table, name, settings, given)
+
+
+def _names(names: Any) -> list[str]:
+    return (
+        [str(name) for name in names]
+        if isinstance(names, Iterable) and not isinstance(names, str)
+        else [str(names)] * (names is not None)
+    )
+
+
+def _check_options(attempts: str | None, scale: bool, reverses: bool, has_key: bool) -> None:
+    if attempts not in (None, *ATTEMPTS):
+        raise InputError(f"Attempts can be first, last or all, not {attempts}.")
+    if reverses and not scale:
+        raise InputError("Only the items of a rating scale can be reversed. Give --scale.")
+    if scale and has_key:
+        raise InputError("A rating scale has weights, not a key. Give one or the other.")
+
+
+def _key(source: Any, key: Any) -> list[Entry]:
+    """Without a key, a workbook's own sheet named Key serves."""
+    with _naming(source if key is None else key, "The key"):
+        if key is None:
+            return load_key(source) if key_sheet(source) else []
+        return load_key(key)
+
+
+@contextmanager
+def _naming(source: Any, otherwise: str) -> Iterator[None]:
+    """Begin an error's message with the file that it is about."""
+    try:
+        yield
+    except InputError as error:
+        name = describe(source, otherwise)
+        raise InputError(f"{name}: {error}" if name else str(error)) from error.__cause__

@@ -1,0 +1,74 @@
+"""`foilscope inspect`: what was understood of a file, with no fitting."""
+
+import shutil
+import sys
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from foilscope.cli.reading import read_from_options, reading_options
+
+if TYPE_CHECKING:
+    from foilscope.responses import Responses
+
+_MOST_ITEMS = 200
+
+
+@click.command()
+@click.argument("responses", type=click.Path(dir_okay=False))
+@reading_options
+def inspect(responses: str, **options: Any) -> None:
+    """Show what is understood of a file of answers, and what is left out."""
+    text = "\n".join(_account(read_from_options(responses, options)))
+    # A console that lacks a character shows its code instead of failing.
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _account(responses: "Responses") -> list[str]:
+    scoring = "a rating scale" if responses.scale else f"{len(responses.key):,} with a key"
+    width = max(60, shutil.get_terminal_size((110, 24)).columns)
+    notes = [
+        textwrap.fill(
+            note.message, width, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False
+        )
+        for note in responses.notes
+    ]
+    return [
+        f"Layout:  {responses.layout}",
+        f"People:  {responses.n_persons:,}",
+        f"Items:   {responses.n_items:,} ({scoring})",
+        f"Cells:   {_cells(responses)}",
+        "",
+        *_items(responses),
+        "",
+        *notes,
+    ]
+
+
+def _cells(responses: "Responses") -> str:
+    from foilscope.readers.missing import WORDING
+
+    counts = {word: int((responses.codes == kind).sum()) for kind, word in WORDING.items()}
+    counts = {"answered": responses.codes.size - sum(counts.values()), **counts}
+    return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+
+
+def _items(responses: "Responses") -> list[str]:
+    rows = [("Item", "Points" if responses.scale else "Key", "Options (times chosen)")]
+    for item, counts in zip(responses.items[:_MOST_ITEMS], responses.counts, strict=False):
+        scoring = " ".join(f"{weight:g}" for weight in item.weights) or " | ".join(item.key) or "-"
+        chosen = ", ".join(
+            f"{_short(label)} ({count:,})" for label, count in zip(item.options, counts, strict=True)
+        )
+        rows.append((_short(item.name), _short(scoring), chosen))
+    names, keys = (max(len(row[place]) for row in rows) for place in (0, 1))
+    rest = responses.n_items - _MOST_ITEMS
+    return [f"{name:{names}}  {key:{keys}}  {chosen}" for name, key, chosen in rows] + [
+        f"and {rest:,} more"
+    ] * (rest > 0)
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 40 else text[:37] + "..."

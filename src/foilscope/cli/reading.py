@@ -1,0 +1,108 @@
+"""The options by which every command reads a file of answers."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from foilscope.responses import Responses
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+LAYOUTS = [
+    "wide",
+    "long",
+    "strings",
+    "canvas",
+    "canvas-new",
+    "moodle",
+    "blackboard",
+    "google-forms",
+    "qualtrics",
+    "zipgrade",
+    "gradescope",
+    "lasso",
+    "enem",
+]
+_FILE = {"type": click.Path(dir_okay=False), "metavar": "FILE"}
+_COLUMN = {"metavar": "COLUMN"}
+_NAMES = {"metavar": "NAMES", "multiple": True}
+_FLAG = {"is_flag": True}
+
+# Each is a keyword of `foilscope.read`.
+_OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
+    "key": ({"metavar": "FILE"}, "The right answers: a file, or a string such as BADC."),
+    "layout": (
+        {"type": click.Choice(LAYOUTS), "metavar": "NAME"},
+        f"Override the layout: {', '.join(LAYOUTS)}.",
+    ),
+    "sheet": ({"metavar": "NAME"}, "The workbook's sheet, by name or number."),
+    "encoding": ({"metavar": "NAME"}, "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
+    "id": (_COLUMN, "Label people by this column."),
+    "group": (_COLUMN, "Compare the groups in this column."),
+    "occasion": (_COLUMN, "The column that tells sittings apart, such as pre and post."),
+    "cluster": (_COLUMN, "The column of classes or schools."),
+    "people": (_FILE, "More columns on people, matched by id or row by row."),
+    "items": (_NAMES, "Just these are items: Q1,Q2 or Q1:Q30 or Q*."),
+    "ignore": (_NAMES, "These columns are no items."),
+    "only": ({"metavar": "COLUMN=VALUE", "multiple": True}, "Read just the rows with this value."),
+    "attempts": ({"type": click.Choice(["first", "last", "all"])}, "Which of a person's attempts count."),
+    "missing": (
+        {"metavar": "CODE[=KIND]", "multiple": True},
+        "Codes for no answer, as in 8,9. Kinds: blank, multiple, invalid, not-reached, not-shown.",
+    ),
+    "n_options": ({"type": int, "metavar": "N"}, "Options per item; codes beyond them are invalid."),
+    "forms": (_FILE, "A form map (form,position,item[,letter,option]) for several versions."),
+    "form": (_COLUMN, "The column that names each person's version."),
+    "pool_forms": (_FLAG, "All versions have the same item in each column."),
+    "positions": ({"metavar": "RANGES"}, "Characters in answer strings, as in id=1-9,answers=11-55."),
+    "area": ({"metavar": "AREA"}, "ENEM's test: CN, CH, LC or MT."),
+    "scale": (_FLAG, "A rating scale, which has no key."),
+    "weights": ({"metavar": "LABELS"}, "A scale's options from low to high, or LABEL=POINTS, with commas."),
+    "reverse": (_NAMES, "A scale's items whose points are turned round."),
+    "rekey": (
+        {"metavar": "ITEM=OPTION", "multiple": True},
+        "Replace an item's key; several options with commas.",
+    ),
+    "accept": ({"metavar": "ITEM=OPTION", "multiple": True}, "Count this option as right too."),
+    "drop": ({"metavar": "ITEM", "multiple": True}, "Leave out this item."),
+}
+
+
+def reading_options(command: Command) -> Command:
+    for name, (settings, text) in reversed(_OPTIONS.items()):
+        command = click.option(f"--{name.replace('_', '-')}", help=text, **settings)(command)
+    return command
+
+
+def read_from_options(path: str | Path, options: dict[str, Any], **more: Any) -> "Responses":
+    """Read as the options say, passing over those that belong to the command. `more` goes to `read`.
+
+    Afterwards options["group"], ["occasion"] and ["cluster"] are exact names of columns in `people`, or None.
+    """
+    from foilscope.readers import read
+    from foilscope.readers.persons import find_name
+
+    given = {name: options[name] for name in _OPTIONS if options.get(name) is not None}
+    for name in ("only", "rekey", "accept"):
+        given[name] = _pairs(name, given.get(name, ()))
+    responses = read(path, **given, **more)
+    if responses.layout == "lasso":
+        options["occasion"] = options.get("occasion") or "occasion"
+    for name in ("group", "occasion", "cluster"):
+        options[name] = find_name(list(responses.people), options[name]) if options.get(name) else None
+    return responses
+
+
+def _pairs(option: str, texts: tuple[str, ...]) -> dict[str, list[str]]:
+    pairs: dict[str, list[str]] = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(
+                f"{text} is not of the form {_OPTIONS[option][0]['metavar']}.", param_hint=f"--{option}"
+            )
+        pairs.setdefault(name, []).append(value)
+    return pairs

@@ -1,0 +1,137 @@
+"""What is odd about a set of responses, however it was made."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from foilscope.arrays import Ints, Mask
+from foilscope.errors import InputError
+from foilscope.notes import Note, listing
+from foilscope.readers.text import counted, named, natural
+from foilscope.responses import Missing, Responses
+
+_FEW_LINKS = 4
+_MOST_FORMS = 200
+
+
+def data_notes(responses: Responses, rows: Ints | None = None) -> tuple[Note, ...]:
+    """Options that nobody chose, items that everyone got right, people with no answers, and weak links.
+
+    `rows` are the numbers by which to name the rows; by default they count from 1.
+    """
+    rows = np.arange(1, responses.n_persons + 1) if rows is None else rows
+    notes = [*_unchosen(responses), *_keys(responses), *_weak_links(responses)]
+    silent = ~(responses.codes >= 0).any(axis=1)
+    if silent.any():
+        message = f"{named('row', rows[silent]).capitalize()}: no answers at all. Such a person stays in the tables."
+        notes.append(Note("no_answers", message))
+    return tuple(notes)
+
+
+def _usual_labels(responses: Responses) -> set[str]:
+    """Letters or digits that are commonly chosen, on nearly every item."""
+    uses: Counter[str] = Counter()
+    chosen: Counter[str] = Counter()
+    for item, counts in zip(responses.items, responses.counts, strict=True):
+        uses.update(item.options)
+        chosen.update(dict(zip(item.options, counts.tolist(), strict=True)))
+    needed = max(2, min(responses.n_items - 2, 0.93 * responses.n_items))
+    common = 0.03 * chosen.total()
+    return {
+        label
+        for label, count in uses.items()
+        if len(label) == 1 and count >= needed and chosen[label] > common
+    }
+
+
+def _unchosen(responses: Responses) -> list[Note]:
+    usual = _usual_labels(responses)
+    known, supposed = defaultdict(list), defaultdict(list)
+    for item, counts in zip(responses.items, responses.counts, strict=True):
+        for label in np.array(item.options, dtype=object)[counts == 0]:
+            known[f"{label} (the key)" if label in item.key else f"option {label}"].append(item.name)
+        lacking = usual - set(item.options)
+        if len(item.options) > 2 and len(lacking) < len(usual) - 1:
+            for label in lacking:
+                supposed[f"option {label}, if it was offered,"].append(item.name)
+    found = sorted({**known, **supposed}.items(), key=lambda pair: natural(pair[0]))
+    notes = [
+        Note("unchosen_option", f"Nobody chose {what} on {named('item', names)}.") for what, names in found
+    ]
+    if len(notes) <= 12:
+        return notes
+    items = dict.fromkeys(name for _, names in found[10:] for name in names)
+    return [
+        *notes[:10],
+        Note("unchosen_option", f"Nobody chose some other options on {named('item', items)}."),
+    ]
+
+
+def _keys(responses: Responses) -> list[Note]:
+    pairs = list(zip(responses.items, responses.counts, strict=True))
+    easy = [
+        item.name for item, counts in pairs if item.key and counts.any() and not counts[~item.is_key].any()
+    ]
+    unscored = [item.name for item in responses.items if not item.key]
+    notes = [Note("all_correct", f"Everyone who answered got {named('item', easy)} right.")] if easy else []
+    if not responses.scored:
+        notes.append(
+            Note(
+                "no_key", "There is no key, so only the analyses that need none can run. Give one with --key."
+            )
+        )
+    elif unscored and not responses.scale:
+        notes.append(
+            Note("unscored", f"There is no key for {named('item', unscored)}: analysed, but not scored.")
+        )
+    if not responses.scale and all(set(item.options) <= {"0", "1"} for item in responses.items):
+        message = "Every answer is 0 or 1. If these are scores, the wrong options that people chose are lost."
+        notes.append(Note("scored_already", message))
+    return notes
+
+
+def _linked_sets(answered: Mask) -> list[Ints]:
+    """Sets of items, joined wherever one row has answers to two of them."""
+    free_items, free_rows = answered.any(axis=0), np.ones(len(answered), dtype=bool)
+    found = []
+    while free_items.any():
+        before, front = free_items.copy(), np.flatnonzero(free_items)[:1]
+        while len(front):
+            free_items[front] = False
+            if not free_items.any():
+                break
+            rows = answered[:, front].any(axis=1) & free_rows
+            free_rows &= ~rows
+            front = np.flatnonzero(answered[rows].any(axis=0) & free_items)
+        found.append(np.flatnonzero(before & ~free_items))
+    return found
+
+
+def refuse_unlinked(responses: Responses) -> None:
+    sets = [places for places in _linked_sets(responses.codes >= 0) if len(places) > 1]
+    if len(sets) > 1:
+        parts = [f"({listing((responses.items[place].name for place in places), 4)})" for places in sets]
+        raise InputError(
+            f"Nobody answered items from more than one of these sets, so no common scale exists: {listing(parts, 4)}. "
+            "Analyse each alone, with --only or --items."
+        )
+
+
+def _weak_links(responses: Responses) -> list[Note]:
+    shown = responses.codes[:: max(1, responses.n_persons // 20_000)] != Missing.NOT_SHOWN
+    if shown.all():
+        return []
+    packed = np.ascontiguousarray(np.packbits(shown, axis=1))
+    _, first, sizes = np.unique(
+        packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_counts=True
+    )
+    forms = shown[first[sizes >= max(3, 0.02 * len(shown))]].astype(int)
+    shared = forms @ forms.T
+    enough = np.minimum(_FEW_LINKS, np.minimum.outer(shared.diagonal(), shared.diagonal()))
+    if len(forms) < 2 or len(sizes) > _MOST_FORMS or len(sets := _linked_sets(shared >= enough)) < 2:
+        return []
+    most = int(np.delete(shared[sets[0]], sets[0], axis=1).max())
+    message = (
+        f"Some forms share at most {counted(most, 'item')} with the rest, so their common scale is uncertain."
+    )
+    return [Note("weak_link", message)]

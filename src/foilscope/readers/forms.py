@@ -1,0 +1,216 @@
+"""Versions of a test: brought together through a form map, and never pooled by position unasked."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from foilscope.arrays import Ints
+from foilscope.errors import InputError
+from foilscope.notes import listing
+from foilscope.readers.draft import KIND, NOT_SHOWN, Draft, Question
+from foilscope.readers.keyfile import Entry
+from foilscope.readers.marks import letters_in
+from foilscope.readers.naming import find_items
+from foilscope.readers.sources import load_table
+from foilscope.readers.table import Column, Role, stack
+from foilscope.readers.text import Matcher, fold, named, natural, tidy
+
+
+@dataclass
+class Placement:
+    """An item on one form. `options` turns that form's letters into the item's own options."""
+
+    item: str
+    options: dict[str, str] = field(default_factory=dict)
+
+
+# form -> position -> placement
+FormMap = dict[str, dict[str, Placement]]
+
+
+def load_map(source: Any) -> FormMap:
+    table = load_table(source)
+    table = table.take(~table.empty_rows())
+    form, position, item = (
+        table.find("form", "version", "booklet"),
+        table.find("position"),
+        table.find("item"),
+    )
+    letter, option = table.find("letter"), table.find("option")
+    if form is None or position is None or item is None or (letter is None) != (option is None):
+        raise InputError(
+            "A form map has the columns form, position and item, and perhaps both letter and option."
+        )
+    forms: FormMap = defaultdict(dict)
+    for row, line in enumerate(table.rows):
+        name = tidy(item[row])
+        placement = forms[tidy(form[row])].setdefault(tidy(position[row]), Placement(name))
+        if not name or placement.item != name:
+            raise InputError(f"Row {line} names no item, or a second item for one position.")
+        if letter is not None and option is not None and tidy(letter[row]):
+            _add_letter(placement, tidy(letter[row]), tidy(option[row]), line)
+    for name, placements in forms.items():
+        if len({placement.item for placement in placements.values()}) < len(placements):
+            raise InputError(f"Form {name} has the same item at two positions.")
+    return forms
+
+
+def _add_letter(placement: Placement, letter: str, option: str, line: int) -> None:
+    taken = letter not in placement.options and option in placement.options.values()
+    if not option or taken or placement.options.setdefault(letter, option) != option:
+        raise InputError(f"Row {line} must pair its letter with one option, which no other letter there has.")
+
+
+def version_column(draft: Draft) -> Column | None:
+    found = [column for column in draft.people.columns if column.role is Role.VERSION]
+    return max(found, key=lambda column: column.n_distinct).map(tidy) if found else None
+
+
+def with_keys_by_form(draft: Draft, entries: list[Entry]) -> Draft:
+    """Put each form's key on its own rows, as an export with a key on every row has it."""
+    versions = version_column(draft)
+    if versions is None:
+        raise InputError("The key is given by form, but no column names each person's form. Give --form.")
+    matcher = Matcher({entry.form for entry in entries})
+    if unknown := [value or "(empty)" for value in versions.values if matcher.find(value) is None]:
+        raise InputError(f"The key has nothing for {named('form', unknown)}.")
+    _, places = find_items(draft, [entry.item for entry in entries])
+    keys: dict[int, dict[str | None, str]] = defaultdict(dict)
+    for place, entry in zip(places, entries, strict=True):
+        keys[place][entry.form] = "|".join(entry.labels)
+    return draft.having(
+        replace(
+            q,
+            right=Column.coded(
+                "", versions.codes, [keys[place].get(matcher.find(v), "") for v in versions.values]
+            ),
+        )
+        for place, q in enumerate(draft.questions)
+    )
+
+
+def refuse_pooling(draft: Draft, allowed: bool) -> Draft:
+    """Without a map, versions pass only on evidence that a column is the same item in each."""
+    versions = version_column(draft)
+    if versions is None or len({*map(fold, versions.sample)}) < 2 or draft.naming == "identities":
+        return draft
+    names = f"Column {versions.name} names the versions {listing(sorted(versions.sample, key=natural))}"
+    keys = [len({*map(fold, q.right.sample)}) for q in draft.questions if q.right is not None]
+    advice = f'Give a form map with --forms, or read one version with --only "{versions.name}={versions.sample[0]}"'
+    if max(keys, default=0) > 1:
+        raise InputError(f"{names}, and their keys differ. {advice}.")
+    # One key row for all says nothing of the other versions.
+    same_keys = bool(keys) and draft.naming == "numbers"
+    if allowed or same_keys or _is_booklet_design(draft, versions):
+        why = (
+            "as asked"
+            if allowed
+            else "as their keys agree"
+            if same_keys
+            else "as each leaves out some of the columns"
+        )
+        return draft.noting("versions", f"{names}. Each column is taken for the same item in all, {why}.")
+    raise InputError(
+        f"{names}, which may order items or options differently. {advice}. "
+        "If each column is the same item in all versions, give --pool-forms."
+    )
+
+
+def _is_booklet_design(draft: Draft, versions: Column) -> bool:
+    """Columns by position are filled from the left, so a version with a gap shows columns that are items."""
+    seen = np.array(
+        [
+            np.bincount(versions.codes[~q.answers.where(KIND.__contains__)], minlength=len(versions.values))
+            > 0
+            for q in draft.questions
+            if q.tally and not q.unusable
+        ]
+    )
+    gaps = ~seen & np.logical_or.accumulate(seen[::-1])[::-1]
+    return bool(((gaps.sum(axis=0) >= 2) & (versions.counts >= 3)).any()) if len(seen) else False
+
+
+def apply_map(draft: Draft, forms: FormMap) -> Draft:
+    versions = version_column(draft)
+    if versions is None and len(forms) > 1:
+        raise InputError("No column names each person's form. Give it with --form.")
+    versions = versions or Column.of("form", [next(iter(forms))] * len(draft))
+    parts: dict[str, list[tuple[Ints, Question]]] = {
+        p.item: [] for form in forms.values() for p in form.values()
+    }
+    matcher = Matcher(forms)
+    for code, version in enumerate(versions.values):
+        rows = np.flatnonzero(versions.codes == code)
+        if (form := matcher.find(version)) is None:
+            raise InputError(
+                f"The form map lacks the form {version or '(empty)'} of {named('row', draft.people.rows[rows])}."
+            )
+        for question in _on_form(draft, rows, form, forms[form]):
+            parts[question.name].append((rows, question))
+    questions = [_joined(pieces, len(draft)) for pieces in parts.values() if pieces]
+    message = f"The form map brings together {named('form', sorted(versions.values, key=natural))}."
+    return replace(draft, questions=questions, naming="own").noting("versions", message)
+
+
+def _on_form(draft: Draft, rows: Ints, form: str, placements: dict[str, Placement]) -> list[Question]:
+    places = _places(draft, list(placements))
+    for place, question in enumerate(draft.questions):
+        if place not in places and not question.unusable and question.take(rows).tally:
+            raise InputError(
+                f"The form map says nothing of position {question.name} on form {form}, which has answers."
+            )
+    return [
+        _translated(draft.questions[place].take(rows), placement, form)
+        for place, placement in zip(places, placements.values(), strict=True)
+    ]
+
+
+def _places(draft: Draft, positions: list[str]) -> list[int]:
+    if (
+        all(p.isdecimal() and 1 <= int(p) <= len(draft.questions) for p in positions)
+        and draft.naming != "numbers"
+    ):
+        try:
+            return find_items(draft, positions)[1]
+        except InputError:
+            return [int(position) - 1 for position in positions]
+    return find_items(draft, positions, "The form map")[1]
+
+
+def _translated(question: Question, placement: Placement, form: str) -> Question:
+    matcher = Matcher(placement.options)
+
+    def option(letter: str) -> str:
+        if letter in KIND or not placement.options:
+            return letter
+        if (found := matcher.find(letter)) is None:
+            raise InputError(
+                f"The form map has no letter {letter} for position {question.name} on form {form}. "
+                "Add it, or name it with --missing."
+            )
+        return placement.options[found]
+
+    def key(text: str) -> str:
+        letters = letters_in(text := tidy(text)) or text.split("|")
+        return "" if fold(text) == "x" else "|".join(sorted(map(option, letters)))
+
+    right = None if question.right is None else question.right.map(key)
+    options = tuple(sorted(placement.options.values(), key=natural))
+    return replace(
+        question, name=placement.item, answers=question.answers.map(option), right=right, options=options
+    )
+
+
+def _joined(pieces: list[tuple[Ints, Question]], n_rows: int) -> Question:
+    rows, questions = np.concatenate([rows for rows, _ in pieces]), [question for _, question in pieces]
+    source = np.full(n_rows, len(rows))
+    source[rows] = np.arange(len(rows))
+    answers = stack([*(q.answers for q in questions), Column.of("", [NOT_SHOWN])]).take(source)
+    rights = [q.right for q in questions if q.right is not None]
+    right = stack([*rights, Column.of("", [""])]).take(source) if len(rights) == len(questions) else None
+    points = [q.earned for q in questions if q.earned is not None]
+    earned = np.concatenate([*points, [np.nan]])[source] if len(points) == len(questions) else None
+    options = tuple(dict.fromkeys(label for question in questions for label in question.options))
+    return replace(questions[0], answers=answers, right=right, earned=earned, options=options)

@@ -1,0 +1,212 @@
+"""A key in any of its shapes, as a list of entries. Nothing here looks at the answers."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foilscope.errors import InputError
+from foilscope.readers.roles import role_by_name
+from foilscope.readers.sources import key_sheet, load_rows
+from foilscope.readers.sources.frames import cell_text
+from foilscope.readers.sources.header import SUMMARY
+from foilscope.readers.table import Role
+from foilscope.readers.text import fold, number, squash, tidy
+
+_HEADINGS = {
+    "item": "item itemid itemname itemnumber itemno questionnumber questionno questionid q name variable "
+    "question number no id position frage pregunta",
+    "key": "key keys answerkey correctanswer correctanswers rightanswer correctoption correctresponse correct "
+    "iscorrect iskey right solution answer answers losung gabarito",
+    "option": "option choice letter label",
+    "text": "optiontext choicetext answertext text",
+    "stem": "stem questiontext itemtext prompt question text",
+    "count": "noptions numoptions numberofoptions optioncount nchoices ncat alternatives options choices",
+    "status": "status use include included scored drop dropped exclude",
+    "form": "form version booklet",
+}
+_YES = {"1", "yes", "y", "true", "x", "*", "correct", "key", "right"}
+_NO = {"0", "no", "n", "false"}
+DROP_WORDS = {"drop", "dropped", "exclude", "excluded", "omit", "remove", "removed"}
+UNSCORED_WORDS = {"unscored", "not scored", "pretest", "pilot", "annulled"}
+
+
+@dataclass
+class Entry:
+    """`item` is "" in a key that goes by position. A label may still hold several, as in `A|B`."""
+
+    item: str
+    labels: list[str]
+    stem: str = ""
+    options: dict[str, str] = field(default_factory=dict)
+    n_options: int | None = None
+    dropped: bool = False
+    form: str = ""
+
+
+def load_key(source: Any) -> list[Entry]:
+    if isinstance(source, pd.Series):
+        source = source.tolist() if isinstance(source.index, pd.RangeIndex) else source.to_dict()
+    if isinstance(source, Mapping):
+        return [Entry(tidy(cell_text(item)), as_labels(labels)) for item, labels in source.items()]
+    if isinstance(source, list | tuple | np.ndarray):
+        return [Entry("", as_labels(labels)) for labels in source]
+    if isinstance(source, str) and re.fullmatch(r"[A-JTXa-j0-9 ,;|?-]+", source) and not _exists(source):
+        return _from_string(source)
+    rows = _trimmed(load_rows(source, key_sheet(source)))
+    if not rows:
+        raise InputError("The key is empty.")
+    return _from_rows(rows)
+
+
+def _exists(path: str) -> bool:
+    return len(path) < 200 and Path(path).exists()
+
+
+def as_labels(value: Any) -> list[str]:
+    values = value if isinstance(value, list | tuple | set | frozenset | np.ndarray) else [value]
+    return [label for each in values if (label := tidy(cell_text(each)))]
+
+
+def _trimmed(rows: list[list[str]]) -> list[list[str]]:
+    """Without empty margins, titles and totals."""
+    used = [place for place in range(len(rows[0]) if rows else 0) if any(row[place] for row in rows)]
+    rows = [row[used[0] : used[-1] + 1] for row in rows]
+    while (
+        len(rows) > 1 and len(rows[0]) > 1 and not any(rows[0][1:]) and not re.search(r"^\w*\d+$", rows[0][0])
+    ):
+        rows = rows[1:]
+    return rows[:-1] if len(rows) > 2 and SUMMARY.fullmatch(fold(rows[-1][0])) else rows
+
+
+def _from_rows(rows: list[list[str]]) -> list[Entry]:
+    for place, row in enumerate(rows[:10]):
+        columns = _headings(row)
+        if {"item", "key"} <= set(columns):
+            return _from_table(row, columns, rows[place + 1 :])
+    if len(rows[0]) == 1:
+        return _from_lines([row[0] for row in rows])
+    if len(rows) == 1:
+        return [Entry("", as_labels(cell)) for cell in rows[0][squash(rows[0][0]) in ("key", "answerkey") :]]
+    if len(rows[0]) == 2 and not _looks_like_names(rows[0]):
+        return [Entry(item, as_labels(key)) for item, key in rows[_is_unknown_header(rows) :]]
+    return _from_names_and_rows(rows[0], rows[1:])
+
+
+def _headings(row: list[str]) -> dict[str, int]:
+    free = {squash(cell): place for place, cell in enumerate(row)}
+    columns = {}
+    for part, names in _HEADINGS.items():
+        name = next((name for name in names.split() if name in free), None)
+        if name is not None and (part != "text" or "option" in columns):
+            columns[part] = free.pop(name)
+    if "answer" in free and "option" not in columns:
+        columns["option"] = free["answer"]
+    return columns
+
+
+def _from_table(header: list[str], columns: dict[str, int], rows: list[list[str]]) -> list[Entry]:
+    """A row per item, or per option. Further rows for an item add keys."""
+    lettered = {
+        place: found[1]
+        for place, name in enumerate(header)
+        if (found := re.fullmatch(r"(?:(?:option|choice|text)[ _]?)?([a-j0-9])", name, re.IGNORECASE))
+    }
+    more_keys = [
+        place for place, name in enumerate(header) if re.fullmatch(r"(alt\w*key|key\d)", squash(name))
+    ]
+    if not any(header[columns["key"] + 1 :]):
+        more_keys += range(columns["key"] + 1, len(header))
+    entries: dict[tuple[str, str], Entry] = {}
+    for row in rows:
+        cell = dict.fromkeys(_HEADINGS, "") | {part: row[place] for part, place in columns.items()}
+        if not cell["item"]:
+            raise InputError(f"A row of the key names no item: {','.join(row)}")
+        entry = entries.setdefault((cell["form"], cell["item"]), Entry(cell["item"], [], form=cell["form"]))
+        entry.stem = entry.stem or cell["stem"]
+        entry.labels += _right_labels(cell) + as_labels([row[place] for place in more_keys])
+        entry.options |= {label: row[place] for place, label in lettered.items() if row[place]}
+        _add_options(entry, cell)
+        if "status" in columns:
+            _apply_status(entry, squash(header[columns["status"]]), fold(cell["status"]))
+    return list(entries.values())
+
+
+def _right_labels(cell: dict[str, str]) -> list[str]:
+    if not cell["option"] or cell["key"] == cell["option"] not in ("0", "1"):
+        return as_labels(cell["key"])
+    flag = fold(cell["key"])
+    if flag in _YES or (number(flag) or 0) > 0:
+        return [cell["option"]]
+    return [] if flag in _NO or number(flag) is not None else as_labels(cell["key"])
+
+
+def _add_options(entry: Entry, cell: dict[str, str]) -> None:
+    if cell["option"]:
+        entry.options[cell["option"]] = cell["text"]
+    count = number(cell["count"])
+    if count is not None:
+        entry.n_options = int(count)
+    elif cell["count"]:
+        listed = (
+            re.split(r"[|;,]", cell["count"])
+            if re.search(r"[|;,]", cell["count"])
+            else cell["count"].replace(" ", "")
+        )
+        entry.options |= dict.fromkeys(as_labels(list(listed)), "")
+
+
+def _apply_status(entry: Entry, heading: str, status: str) -> None:
+    means_drop = _YES if heading in ("drop", "dropped", "exclude") else set() if heading == "scored" else _NO
+    entry.dropped |= status in means_drop or status in DROP_WORDS
+    if status in UNSCORED_WORDS or (heading == "scored" and status in _NO):
+        entry.labels = []
+
+
+def _from_lines(lines: list[str]) -> list[Entry]:
+    while len(lines) > 1 and (
+        squash(lines[0]) in _HEADINGS["key"].split() or re.search(r"\bkey\b", fold(lines[0]))
+    ):
+        lines = lines[1:]
+    if len(lines) == 1:
+        return _from_string(re.sub(r"^(answer )?key:? ", "", lines[0], flags=re.IGNORECASE))
+    pairs = [re.fullmatch(r"(\S*\d\w*)(?:[.):=]\s*|\s+)([^\d\s].*|\d)", line) for line in lines]
+    if all(pairs) and len({pair[1] for pair in pairs if pair}) == len(lines):
+        return [Entry(pair[1], [pair[2]]) for pair in pairs if pair]
+    return [Entry("", [line]) for line in lines]
+
+
+def _from_string(text: str) -> list[Entry]:
+    labels = re.split(r"[,;]", text) if re.search(r"[,;]", text) else re.findall(r"\S(?:\|\S)*", text)
+    return [Entry("", as_labels(label)) for label in labels]
+
+
+def _looks_like_names(row: list[str]) -> bool:
+    stems = {re.sub(r"\d+", "#", fold(cell)) for cell in row}
+    return len(stems) == 1 and "#" in (stem := stems.pop()) and stem != "#"
+
+
+def _is_unknown_header(rows: list[list[str]]) -> bool:
+    numbered = [any(map(str.isdigit, item)) for item, _ in rows]
+    return not numbered[0] and all(numbered[1:]) and len(rows[0][1]) > 1
+
+
+def _from_names_and_rows(names: list[str], rows: list[list[str]]) -> list[Entry]:
+    """Item names across the top, then one row of keys, or one for each form."""
+    roles = [Role.ID if squash(name) in ("", "item", "question") else role_by_name(name) for name in names]
+    form = roles.index(Role.VERSION) if Role.VERSION in roles else None
+    if len(rows) > 1 and form is None:
+        raise InputError(
+            "The key's shape is unknown. Give it the columns item and key, or one row of keys under the item names."
+        )
+    return [
+        Entry(name, as_labels(cell), form="" if form is None else row[form])
+        for row in rows
+        for name, role, cell in zip(names, roles, row, strict=True)
+        if role is None
+        or (role is not Role.VERSION and cell and fold(cell) not in ("key", "answer", "answer key"))
+    ]

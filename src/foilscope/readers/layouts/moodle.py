@@ -1,0 +1,146 @@
+"""Moodle's Responses report: `Response n` for each slot, and optionally `Question n` and `Right answer n`."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from foilscope.errors import InputError
+from foilscope.readers.draft import NOT_SHOWN, Draft, Question, pivot
+from foilscope.readers.marks import SELECT_ALL
+from foilscope.readers.settings import Settings
+from foilscope.readers.table import Column, Table, stack
+from foilscope.readers.text import fold, made_distinct, tidy
+
+_RESPONSE = "(?:response|respuesta|antwort|reponse|resposta)#"
+_QUESTION = "(?:question|pregunta|frage|questao)#"
+_RIGHT = "(?:rightanswer|respuestacorrecta|richtigeantwort|reponsecorrecte|bonnereponse|respostacorreta)#"
+_UNFINISHED = {"in progress", "overdue", "never submitted", "not started", "-"}
+_HOW = "In Results > Responses, tick question text and right answer under 'Show the', and download again."
+
+# A question as every student saw it: its stem and its options, sorted.
+Identity = tuple[str, tuple[str, ...]]
+
+
+def recognises(table: Table) -> bool:
+    report = table.find("state", "status", "surname", "emailaddress") or table.numbered(r"grade#\d*")
+    return bool(table.numbered(_RESPONSE) and (table.numbered(_QUESTION) or table.numbered(_RIGHT) or report))
+
+
+def read(table: Table, settings: Settings) -> Draft:
+    responses, texts, rights = (table.numbered(part) for part in (_RESPONSE, _QUESTION, _RIGHT))
+    people = table.without([*responses.values(), *texts.values(), *rights.values()])
+    responses, texts, rights = (
+        {n: c.map(_cell) for n, c in part.items()} for part in (responses, texts, rights)
+    )
+    if responses and texts.keys() >= responses.keys():
+        questions, naming = _by_text(responses, texts, rights)
+    else:
+        questions, naming = [_by_slot(n, column, rights.get(n)) for n, column in responses.items()], "numbers"
+        people = people.noting(
+            "export", f"Without question texts, each slot is taken for one question. {_HOW}"
+        )
+    if not rights:
+        people = people.noting("export", f"This export holds no right answers. {_HOW}")
+    state = table.find("state", "status")
+    excluded = {} if state is None else {"not submitted": state.where(lambda cell: fold(cell) in _UNFINISHED)}
+    return Draft(questions, people, excluded, naming, joiner="; ", attempts="oldest first")
+
+
+def _cell(text: str) -> str:
+    # A line break ends the stem and each option.
+    text = tidy(re.sub(r"\s*[\r\n]\s*([:;] )", r"\1", text))
+    return "" if text == "-" else text
+
+
+def _by_slot(slot: int, answers: Column, right: Column | None) -> Question:
+    if right is not None and len({frozenset(fold(value).split("; ")) for value in right.sample}) > 1:
+        raise InputError(f"Slot {slot} holds different questions for different students. {_HOW}")
+    return _checked(Question(str(slot), answers, right=right))
+
+
+def _by_text(
+    responses: dict[int, Column], texts: dict[int, Column], rights: dict[int, Column]
+) -> tuple[list[Question], str]:
+    slots, n_rows = list(responses), len(next(iter(responses.values())))
+    answers, asked = (stack([part[n] for n in slots]) for part in (responses, texts))
+    right = stack([rights.get(n) or Column.of("", [""] * n_rows) for n in slots])
+    identities = _identities(asked, answers, right)
+    in_slot = [{identities[text] for text in texts[n].values if text} for n in slots]
+    drawn = Counter(identity for found in in_slot for identity in found)
+    if all(
+        len(found) == 1 and len({*map(_as_set, rights[n].sample)} if n in rights else ()) <= 1
+        for n, found in zip(slots, in_slot, strict=True)
+    ):
+        questions = [
+            Question(str(n), responses[n].put(~texts[n].filled, NOT_SHOWN), right=rights.get(n))
+            for n in slots
+        ]
+        return [_described(q, min(found)) for q, found in zip(questions, in_slot, strict=True)], "numbers"
+    ordered = sorted(drawn)
+    names = dict(zip(ordered, made_distinct(stem for stem, _ in ordered), strict=True))
+    items = asked.map(lambda text: names[identities[text]] if text else "")
+    questions = pivot(n_rows, np.tile(np.arange(n_rows), len(slots)), items, answers, right=right)
+    by_name = {name: identity for identity, name in names.items()}
+    return [_described(question, by_name[question.name]) for question in questions], "identities"
+
+
+def _as_set(answer: str) -> frozenset[str]:
+    return frozenset(fold(answer).split("; "))
+
+
+def _identities(asked: Column, answers: Column, right: Column) -> dict[str, Identity]:
+    """Split each text at the colon that ends its stem.
+
+    Stems and options may hold colons too. The true split leaves every answer given among the options, and
+    is shared by the texts of students who saw other orders.
+    """
+    given = defaultdict(set)
+    for column in (answers, right):
+        for text, answer in set(zip(asked.cells(), column.cells(), strict=True)):
+            given[text] |= _as_set(answer) - {""}
+    splits = {text: _splits(text, given[text]) for text in asked.values if text}
+    shared = Counter(split for found in splits.values() for split in found)
+    return {
+        text: max(reversed(found), key=shared.__getitem__, default=(text, ()))
+        for text, found in splits.items()
+    }
+
+
+def _splits(text: str, given: set[str]) -> list[Identity]:
+    found = [
+        (text[: colon.start()].strip(), text[colon.end() :].split("; ")) for colon in re.finditer(": ", text)
+    ]
+    return [
+        (stem, tuple(sorted(map(str.strip, options))))
+        for stem, options in found
+        if len(options) > 1 and given <= {*map(fold, options)}
+    ]
+
+
+def _described(question: Question, identity: Identity) -> Question:
+    stem, pieces = identity
+    given = [*question.tally, *(question.right.sample if question.right else [])]
+    whole = [answer for answer in given if "; " in answer and not _is_several(answer, given)]
+    inside = {piece for answer in whole for piece in answer.split("; ")}
+    options = [*(piece for piece in pieces if piece not in inside), *whole] if pieces else []
+    return _checked(replace(question, stem=stem, options=tuple(dict.fromkeys(filter(None, options)))))
+
+
+def _is_several(answer: str, given: list[str]) -> bool:
+    """An option with a semicolon in it is always given whole and in one order."""
+    return any(
+        other != answer and _as_set(other) <= _as_set(answer)
+        for other in given
+        if fold(other) != fold(answer)
+    )
+
+
+def _checked(question: Question) -> Question:
+    rights = question.right.sample if question.right else []
+    if any("; " in right and _is_several(right, [*question.tally, *rights]) for right in rights):
+        return replace(question, unusable=SELECT_ALL, right=None)
+    if len({*map(fold, rights)}) > 1:
+        return replace(question, unusable="the right answer differs between students", right=None)
+    return question

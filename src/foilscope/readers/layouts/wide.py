@@ -1,0 +1,121 @@
+"""A row per person and a column per item."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from foilscope.arrays import Mask
+from foilscope.errors import InputError
+from foilscope.notes import listing
+from foilscope.readers.draft import Draft, Question
+from foilscope.readers.layouts.columns import assign_roles
+from foilscope.readers.roles import role_by_name
+from foilscope.readers.settings import Settings
+from foilscope.readers.table import Role, Table
+from foilscope.readers.text import fold, named, squash, tidy
+
+_KEY_IDS = {"key", "answerkey", "keys", "correctanswer", "correctanswers"}
+
+
+def recognises(table: Table) -> bool:
+    return True
+
+
+def read(table: Table, settings: Settings) -> Draft:
+    has_header = any(table.names)
+    table = _without_question_row(table) if has_header else table
+    table = assign_roles(_with_stray_columns_marked(table, has_header), settings)
+    table = table if has_header else _numbered(table)
+    draft = from_columns(table.leave_out(_spacer_rows(table), "empty"))
+    return draft if has_header else replace(draft, naming="none")
+
+
+def from_columns(table: Table) -> Draft:
+    """The columns without a role are the items."""
+    items = [column for column in table.columns if column.role is None]
+    if repeated := [name for name, count in Counter(column.name for column in items).items() if count > 1]:
+        raise InputError(f"Two columns have the same name: {listing(repeated)}. Give each item its own.")
+    questions = [Question(c.name, c, stem=c.title, options=c.order, texts=c.labels) for c in items]
+    return _with_key_rows(Draft(questions, table.without(items)))
+
+
+def _with_stray_columns_marked(table: Table, has_header: bool) -> Table:
+    """A first column of distinct values without a name holds ids; other nameless columns are remarks."""
+    columns = list(table.columns)
+    for place, column in enumerate(columns):
+        if column.name or column.role:
+            continue
+        distinct = column.n_distinct >= column.filled.sum() > 1
+        if place == 0 and distinct and (has_header or max(map(len, column.sample)) > 1):
+            columns[place] = replace(column, name="id" if has_header else "", role=Role.ID)
+        elif has_header:
+            columns[place] = replace(column, name=f"no. {place + 1} (no name)", role=Role.OTHER)
+    return replace(table, columns=columns)
+
+
+def _numbered(table: Table) -> Table:
+    columns, n_items = [], 0
+    for place, column in enumerate(table.columns, 1):
+        n_items += column.role is None
+        name = column.name or (str(n_items) if column.role is None else f"column {place}")
+        columns.append(replace(column, name=name))
+    message = "There is no header, so the items are numbered from 1."
+    return replace(table, columns=columns).noting("no_header", message)
+
+
+def _without_question_row(table: Table) -> Table:
+    """A second header row holds the questions' texts, or units: words that nobody gave as an answer."""
+    if len(table) < 4 or any(squash(cell) in _KEY_IDS for cell in table.row(0)):
+        return table
+    columns = [column for column in table.columns if tidy(column[0]) and role_by_name(column.name) is None]
+    alone = [
+        c for c in columns if c.counts[c.codes[0]] == 1 and len(tidy(c[0])) > 1 and len(c.values) < len(c)
+    ]
+    coded = [column for column in alone if sum(len(value) > 1 for value in column.sample) == 1]
+    if len(columns) < 3 or len(alone) < len(columns) or (len(coded) < len(alone) / 2 and len(table) < 12):
+        return table
+    titled = [
+        replace(column, title=tidy(column[0])) if column in alone else column for column in table.columns
+    ]
+    return replace(table, columns=titled).leave_out(np.arange(len(table)) == 0, "a second header, with texts")
+
+
+def _spacer_rows(table: Table) -> Mask:
+    """Without ids an empty row is a person who answered nothing, unless several end the file."""
+    empty = table.empty_rows()
+    if not empty.any() or any(column.role and column.filled[~empty].all() for column in table.columns):
+        return empty
+    trailing = np.logical_and.accumulate(empty[::-1])[::-1]
+    return trailing & (trailing.sum() > 1)
+
+
+def _with_key_rows(draft: Draft) -> Draft:
+    is_key = np.zeros(len(draft), dtype=bool)
+    for column in draft.people.columns:
+        if column.role in (Role.ID, Role.PRIVATE, Role.ACCOUNT, Role.TEXT, Role.OTHER):
+            is_key |= column.where(_says_key)
+    if not is_key.any():
+        return draft
+    source = _key_row_for_each(draft, is_key)
+    questions = [replace(q, right=q.answers.take(source).map(tidy)) for q in draft.questions]
+    return draft.having(questions).leave_out(is_key, "the key, not a person")
+
+
+def _says_key(cell: str) -> bool:
+    return cell.strip()[:1] in "kKaAcC*(_[" and squash(cell) in _KEY_IDS
+
+
+def _key_row_for_each(draft: Draft, is_key: Mask) -> Mask:
+    rows = np.flatnonzero(is_key)
+    versions = next((column for column in draft.people.columns if column.role is Role.VERSION), None)
+    if len({tuple(fold(q.answers[row]) for q in draft.questions) for row in rows}) == 1:
+        return np.full(len(draft), rows[0])
+    if versions is not None:
+        row_of = {fold(versions[row]): row for row in rows}
+        if len(row_of) == len(rows) and all(fold(value) in row_of for value in versions.values):
+            return np.array([row_of[fold(value)] for value in versions.values])[versions.codes]
+    raise InputError(
+        f"There are different keys on {named('row', draft.people.rows[rows])}. "
+        "Several versions need a column named form, with one key row for each, and a form map (--forms)."
+    )

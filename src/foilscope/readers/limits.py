@@ -1,0 +1,24 @@
+"""How large an input may be. Each check runs before the memory that it guards is taken."""
+
+from foilscope.errors import InputError
+
+MAX_PEOPLE = 10_000_000
+MAX_LONG_ROWS = 100_000_000
+MAX_ITEMS = 5_000
+# Blackboard spends six columns on an item.
+MAX_COLUMNS = 6 * MAX_ITEMS + 1_000
+MAX_CELLS = 1_000_000_000
+MAX_FILE_BYTES = 4_000_000_000
+MAX_UNPACKED_BYTES = 500_000_000
+MAX_SHEET_CELLS = 20_000_000
+
+
+def check_limit(count: int, limit: int, what: str, advice: str = "") -> None:
+    if count > limit:
+        raise InputError(f"There are {count:,} {what}; the limit is {limit:,}. {advice}".strip())
+
+
+def check_shape(n_rows: int, n_columns: int) -> None:
+    check_limit(n_columns, MAX_COLUMNS, "columns", f"A test may have {MAX_ITEMS:,} items.")
+    check_limit(n_rows, MAX_LONG_ROWS, "rows")
+    check_limit(n_rows * n_columns, MAX_CELLS, "cells")

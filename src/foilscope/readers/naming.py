@@ -1,0 +1,73 @@
+"""Find the items that a key, a model or an option refers to."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from foilscope.errors import InputError
+from foilscope.notes import listing
+from foilscope.readers.draft import Draft
+from foilscope.readers.text import Matcher, counted, fold
+
+
+def find_items(draft: Draft, names: Sequence[str], subject: str = "The key") -> tuple[Draft, list[int]]:
+    """Each name's place among the questions. Items that the file left unnamed take these names."""
+    if names and not any(names):
+        return draft, _by_position(draft, len(names))
+    places = _by_name(draft, names)
+    if None in places and draft.naming == "none" and len(set(names)) == len(names) == len(draft.questions):
+        places = list(range(len(names)))
+    if unknown := [name for name, place in zip(names, places, strict=True) if place is None]:
+        known = listing(question.name for question in draft.questions)
+        raise InputError(
+            f"{subject} names items that the file lacks: {listing(unknown, 20)}. Its items are {known}."
+        )
+    found = [place for place in places if place is not None]
+    return _renamed(draft, dict(zip(found, names, strict=True))) if draft.naming == "none" else draft, found
+
+
+def _by_position(draft: Draft, length: int) -> list[int]:
+    every = list(range(len(draft.questions)))
+    usable = [place for place in every if not draft.questions[place].unusable]
+    if draft.naming == "identities" and any(question.stem for question in draft.questions):
+        raise InputError("Students saw the questions in different orders, so the key must name its items.")
+    if length in (len(every), len(usable)):
+        return every if length == len(every) else usable
+    raise InputError(
+        f"The key has {length:,} entries, but the file has {counted(len(every), 'item')}: "
+        f"{listing((question.name for question in draft.questions), 12)}. Choose the items with --items or --ignore."
+    )
+
+
+def _by_name(draft: Draft, names: Sequence[str]) -> list[int | None]:
+    place_of = {question.name: place for place, question in enumerate(draft.questions)}
+    stems = [question.stem for question in draft.questions]
+    aliases = {f"{q.name}: {q.stem}": place for place, q in enumerate(draft.questions)}
+    aliases |= {stem: place for place, stem in enumerate(stems) if stem and stems.count(stem) == 1}
+    by_name, by_alias = Matcher(place_of), Matcher(aliases)
+    places = [place_of.get(by_name.find(n) or "", aliases.get(by_alias.find(n) or "")) for n in names]
+    if None not in places:
+        return places
+    # Q7 and 7 are one item only where one side has bare numbers.
+    if draft.naming not in ("numbers", "none") and not all(name.isdecimal() for name in names):
+        return places
+    numbers = [_number(name) for name in place_of]
+    by_number = {
+        value: place for place, value in enumerate(numbers) if value is not None and numbers.count(value) == 1
+    }
+    return [
+        by_number.get(_number(n) or "") if place is None else place
+        for n, place in zip(names, places, strict=True)
+    ]
+
+
+def _number(name: str) -> str | None:
+    found = re.fullmatch(r"\D*0*(\d+)\D{0,8}", fold(name))
+    return found[1] if found else None
+
+
+def _renamed(draft: Draft, names: dict[int, str]) -> Draft:
+    if len(names) < len(draft.questions):
+        return draft
+    questions = [replace(question, name=names[place]) for place, question in enumerate(draft.questions)]
+    return replace(draft, questions=questions, naming="numbers")

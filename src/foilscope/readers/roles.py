@@ -1,0 +1,205 @@
+"""What a column holds, judged from its name and its values alone."""
+
+import re
+
+from foilscope.readers.table import Column, Role
+from foilscope.readers.text import number, words
+
+# In order of precedence: `course name` is a group, `student name` is private.
+_WORDS = {
+    Role.ACCOUNT: "email mail emailaddress username login netid correo courriel benutzername usuario",
+    Role.VERSION: "form version booklet variant",
+    Role.ATTEMPT: "attempt intento versuch tentative",
+    Role.PRIVATE: "surname firstname lastname fullname forename initials ip ipaddress address phone telephone "
+    "latitude longitude lat lon lng location birth birthday birthdate dob zip zipcode postcode postal city town "
+    "street instructor instructors teacher apellido apellidos prenom vorname nachname",
+    Role.TOTAL: "total score scores points percent percentage pct sum grade mark marks correct incorrect raw "
+    "result mean theta note punkte summe gesamt nota puntos",
+    Role.OCCASION: "wave occasion timepoint sitting administration phase prepost",
+    Role.GROUP: "group section class classroom course school college university institution organization site "
+    "campus cohort gender sex male female age race ethnicity major condition treatment treat arm term semester year "
+    "language country region district cluster team lab period session program programme level track quiz "
+    "assessment klasse kurs gruppe geschlecht alter grupo curso sexo edad classe groupe sexe cov",
+    Role.TIME: "timestamp date time datetime started submitted completed duration elapsed minutes seconds rt "
+    "created exported datum zeit zeitstempel fecha",
+    Role.TEXT: "comment comments notes feedback remark remarks text essay explanation kommentar",
+    Role.RECORD: "status state finished progress consent weight",
+    Role.ID: "id ids sid uid pid sisid studentid userid identifier uuid code number no nr num row index "
+    "matrikelnummer matricula",
+}
+_NAMES = {"name", "names", "nombre", "nom", "nome", "naam", "navn", "namn", "first", "last"}
+_PERSONS = set(
+    [
+        "student",
+        "person",
+        "participant",
+        "candidate",
+        "examinee",
+        "respondent",
+        "subject",
+        "learner",
+        "pupil",
+        "user",
+        "case",
+        "testee",
+    ]
+)
+_FILLERS = set(
+    [
+        "what",
+        "which",
+        "is",
+        "are",
+        "s",
+        "your",
+        "you",
+        "the",
+        "of",
+        "in",
+        "on",
+        "at",
+        "a",
+        "please",
+        "enter",
+        "select",
+        "e",
+        "sis",
+        "full",
+        "given",
+        "family",
+        "middle",
+        "start",
+        "end",
+        "taken",
+        "test",
+        "exam",
+        "key",
+        "custom",
+        "external",
+        "response",
+        "raw",
+        "final",
+        "overall",
+        "earned",
+        "possible",
+        "n",
+        "q",
+        "item",
+        "question",
+        "pre",
+        "post",
+    ]
+)
+_ROLES = {word: role for role, text in reversed(_WORDS.items()) for word in text.split()}
+# These say what a column is whatever comes before them, as in FCI_total or parent_email.
+_DECISIVE = set(
+    [
+        "total",
+        "score",
+        "points",
+        "percent",
+        "id",
+        "email",
+        "ip",
+        "name",
+        "surname",
+        "latitude",
+        "longitude",
+        "timestamp",
+    ]
+)
+_PER_ITEM = set(["score", "points", "correct", "time", "rt", "text", "feedback", "comment", "seconds"])
+
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+_ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}|([0-9a-f]{0,4}:){3,7}[0-9a-f]{1,4}", re.IGNORECASE)
+_MOMENT = re.compile(
+    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d\d? [a-z]{3,9} \d{4})([T ,].*)?",
+    re.IGNORECASE,
+)
+
+
+def role_by_name(name: str) -> Role | None:
+    """A role only if every word is accounted for, so that an item named CityDriving stays an item."""
+    parts = words(name)
+    letters = [word for word in parts if not word.isdigit()]
+    if not letters:
+        return None
+    if all(word in _ROLES or word in _NAMES or word in _PERSONS or word in _FILLERS for word in letters):
+        role = _role_of_words(letters)
+        # Race1 to Race5 are more often items than background.
+        return None if role is Role.GROUP and parts[-1].isdigit() else role
+    if letters[0] == "cov":
+        return Role.GROUP
+    is_item_detail = len(letters) < len(parts) and parts[-1] in _PER_ITEM
+    if len(parts) <= 3 and (parts[-1] in _DECISIVE or is_item_detail):
+        return _role_of_words(parts[-1:])
+    return None
+
+
+def _role_of_words(letters: list[str]) -> Role | None:
+    roles = {_ROLES.get(word) for word in letters}
+    if {"name", "names"} & set(letters) and not roles & {Role.GROUP, Role.VERSION, Role.OCCASION}:
+        return Role.ACCOUNT if "user" in letters else Role.PRIVATE
+    if letters[-1] == "level" and Role.TOTAL in roles:
+        return Role.GROUP
+    if role := next((role for role in _WORDS if role in roles), None):
+        return role
+    if _NAMES & set(letters):
+        return Role.PRIVATE
+    return Role.ID if _PERSONS & set(letters) else None
+
+
+def role_by_values(column: Column) -> Role | None:
+    values = column.sample
+    if not values:
+        return None
+    if any(map(_EMAIL.fullmatch, values)) and _mostly(_EMAIL, values):
+        return Role.ACCOUNT
+    if _mostly(_ADDRESS, values):
+        return Role.PRIVATE
+    # Dates can be the options of a history question, but then few and repeated.
+    return Role.TIME if _mostly(_MOMENT, values) and (len(values) > 8 or ":" in values[0]) else None
+
+
+def _mostly(pattern: re.Pattern[str], values: list[str]) -> bool:
+    return 2 * sum(pattern.fullmatch(value) is not None for value in values) > len(values)
+
+
+def role_of(column: Column) -> Role | None:
+    """None where the column could be an item."""
+    role = column.role or role_by_name(column.name) or role_by_name(column.title)
+    by_values = role_by_values(column)
+    if by_values in (Role.ACCOUNT, Role.PRIVATE) or role is None:
+        return by_values
+    if role is Role.ID and _holds_names(column):
+        return Role.PRIVATE
+    if role is Role.TIME and words(column.name) == ["time"] and not by_values and column.n_distinct <= 4:
+        return Role.OCCASION
+    return role
+
+
+def _holds_names(column: Column) -> bool:
+    values = column.sample
+    wordy = [value for value in values if not any(map(str.isdigit, value))]
+    if {"id", "index", "code"} & set(words(column.name)):
+        wordy = [value for value in wordy if " " in value]
+    return any("@" in value for value in values) or 2 * len(wordy) > len(values)
+
+
+def is_free_text(column: Column) -> bool:
+    """Whether people wrote their own answers: many values, and most of them given once."""
+    counts = column.counts[[bool(value.strip()) and value[0] != "\ufdd0" for value in column.values]]
+    distinct, once, answered = len(counts), int((counts == 1).sum()), int(counts.sum())
+    values = column.sample
+    if all(len(value) == 1 for value in values) or column.order:
+        return False
+    if once == answered:
+        return distinct >= 7 or (distinct >= 3 and sum(map(len, values)) > 80 * len(values))
+    is_coded = distinct <= 300 and all(len(value) <= 4 for value in values) and 5 * distinct < answered
+    return not is_coded and (
+        distinct > 100 or (2 * once > distinct and distinct > min(26, max(9, answered / 3)))
+    )
+
+
+def is_numeric(column: Column) -> bool:
+    return all(number(value) is not None for value in column.sample)

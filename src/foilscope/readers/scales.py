@@ -1,0 +1,157 @@
+"""The points of a rating scale's options: given, or read from the labels. Never from the alphabet."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from foilscope.errors import InputError
+from foilscope.notes import listing
+from foilscope.readers.draft import Draft, Question
+from foilscope.readers.sources.frames import cell_text
+from foilscope.readers.text import Matcher, fold, natural, number, tidy
+from foilscope.responses import Item
+
+Weights = dict[str, float]
+
+# Lowest first. Words on one rung are joined by a slash.
+_LADDERS = [
+    "strongly disagree/disagree strongly/completely disagree/totally disagree, disagree/moderately disagree/mostly "
+    "disagree, somewhat disagree/slightly disagree/disagree somewhat, neutral/undecided/neither/neither agree nor "
+    "disagree/neither disagree nor agree, somewhat agree/slightly agree/agree somewhat, agree/moderately agree/mostly "
+    "agree, strongly agree/agree strongly/completely agree/totally agree",
+    "never, almost never/very rarely, rarely/seldom, occasionally, sometimes, about half the time, fairly often, "
+    "often/frequently, very often/very frequently/usually/most of the time, almost always, always",
+    "not at all, a little/a little bit/slightly, somewhat, moderately, quite a bit, very/very much/a lot, extremely",
+    "very dissatisfied, dissatisfied, somewhat dissatisfied, neutral/neither satisfied nor dissatisfied, "
+    "somewhat satisfied, satisfied, very satisfied",
+    "very unlikely, unlikely, somewhat unlikely, neutral/neither likely nor unlikely, somewhat likely, likely, very likely",
+    "very poor, poor, fair/average, good, very good, excellent",
+    "no/false, yes/true",
+]
+_RUNGS = [
+    {word: rung for rung, words in enumerate(ladder.split(", ")) for word in words.split("/")}
+    for ladder in _LADDERS
+]
+_HOW = 'Give the options from low to high, as in --weights "never,sometimes,often", and any non-answers with --missing.'
+
+
+def parse_weights(weights: Mapping[Any, Any] | Sequence[Any] | str) -> Weights:
+    """From label -> points, from labels in rising order, or from either as text with commas."""
+    if isinstance(weights, str):
+        entries = weights.split("|" if "|" in weights else ",")
+        pairs = [entry.rpartition("=") for entry in entries]
+        weights = (
+            {label: points for label, _, points in pairs} if all(label for label, _, _ in pairs) else entries
+        )
+    if not isinstance(weights, Mapping):
+        weights = {label: place for place, label in enumerate(weights, 1)}
+    parsed = {tidy(cell_text(label)): number(str(points)) for label, points in weights.items()}
+    if faulty := [label for label, points in parsed.items() if points is None or not math.isfinite(points)]:
+        raise InputError(f"The weight of {listing(faulty)} is no number.")
+    return {label: points for label, points in parsed.items() if points is not None}
+
+
+def weigh(draft: Draft, given: Weights | None) -> list[Weights]:
+    everywhere = {fold(label) for question in draft.questions for label in question.labels}
+    if given is not None:
+        return [_given(question, given) for question in draft.questions]
+    found = [_numbers(q) or _declared(q) or _known_words(q, everywhere) for q in draft.questions]
+    for question, weights in zip(draft.questions, found, strict=True):
+        if not weights:
+            labels = listing(sorted(question.labels, key=natural), 12)
+            raise InputError(f"The order of item {question.name}'s options is unknown: {labels}. {_HOW}")
+    _refuse_stray_codes(draft.questions, found)
+    return found
+
+
+def _given(question: Question, given: Weights) -> Weights:
+    matcher = Matcher(given)
+    found = {
+        label: matcher.find(label) or matcher.find(question.texts.get(label, "")) for label in question.labels
+    }
+    if lacking := [label for label, match in found.items() if match is None]:
+        raise InputError(f"Item {question.name} has answers without a weight: {listing(lacking)}. {_HOW}")
+    return {label: given[match] for label, match in found.items() if match is not None}
+
+
+def _numbers(question: Question) -> Weights:
+    """Plain numbers, or numbers with a gloss, as in `5 - Always`."""
+    values = {
+        label: number(re.sub(r"^(-?\d+) ?[-=.:)(] ?[^\d\s].*", r"\1", fold(label)))
+        for label in question.labels
+    }
+    return (
+        {}
+        if None in values.values()
+        else {label: value for label, value in values.items() if value is not None}
+    )
+
+
+def _declared(question: Question) -> Weights:
+    order = question.answers.order
+    return (
+        {label: float(order.index(label) + 1) for label in question.labels}
+        if {*question.labels} <= {*order}
+        else {}
+    )
+
+
+def _known_words(question: Question, everywhere: set[str]) -> Weights:
+    """Ranks among the words that the whole test uses, so that an option nobody chose here keeps its place."""
+    own = {fold(label) for label in question.labels}
+    fitting = [rungs for rungs in _RUNGS if own <= set(rungs)]
+    if not fitting:
+        return {}
+    rungs = max(fitting, key=lambda rungs: len(everywhere & set(rungs)))
+    used = sorted({rungs[word] for word in everywhere & set(rungs)})
+    weights = {label: float(used.index(rungs[fold(label)]) + 1) for label in question.labels}
+    return weights if len(set(weights.values())) == len(weights) else {}
+
+
+def _refuse_stray_codes(questions: list[Question], weights: list[Weights]) -> None:
+    """A 9 among ratings of 1 to 5 would add nine points."""
+    values = sorted({points for found in weights for points in found.values()})
+    steps = [high - low for low, high in zip(values, values[1:], strict=False)]
+    if len(values) < 4 or not all(points.is_integer() for points in values):
+        return
+    strays = [values[-1]] * (steps[-1] > 2 and steps[0] == 1) + [values[0]] * (
+        steps[0] > 2 and steps[-1] == 1
+    )
+    strays += [values[-2], values[-1]] * (len(values) > 4 and steps[-2] > 2 and steps[0] == steps[-1] == 1)
+    if strays and sum(sum(q.tally.values()) for q in questions) >= 50:
+        codes = ",".join(f"{value:g}" for value in strays)
+        raise InputError(
+            f"The ratings {codes} lie apart from the rest and look like missing codes. "
+            f"Give --missing={codes}, or every option's points with --weights."
+        )
+
+
+def as_ratings(
+    items: list[Item], weights: list[Weights], reverse: Iterable[int], given: Weights | None
+) -> list[Item]:
+    """Options in rising order of their own weights. A reversed item's points are mirrored in the scale's range."""
+    ranges = [(min(found.values()), max(found.values())) for found in ([given] if given else weights)]
+    usual_low, usual_high = max(Counter(ranges).items(), key=lambda pair: (pair[1], pair[0][1] - pair[0][0]))[
+        0
+    ]
+    turned, rated = set(reverse), []
+    for place, (item, found) in enumerate(zip(items, weights, strict=True)):
+        options = sorted(item.options, key=found.__getitem__)
+        points = [found[label] for label in options]
+        if place in turned:
+            points = [min(usual_low, points[0]) + max(usual_high, points[-1]) - value for value in points]
+        texts = tuple(map(item.text, options)) if item.texts else ()
+        rated.append(
+            replace(
+                item,
+                options=tuple(options),
+                key=(),
+                texts=texts,
+                weights=tuple(points),
+                reversed=place in turned,
+            )
+        )
+    return rated

@@ -1,0 +1,105 @@
+"""Which rows count: those that are sittings, that the user asked for, and one attempt of each person's."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from foilscope.arrays import Floats, Ints
+from foilscope.errors import InputError
+from foilscope.notes import listing
+from foilscope.readers.draft import Draft
+from foilscope.readers.persons import column_named, id_column
+from foilscope.readers.settings import Settings
+from foilscope.readers.table import Column, Role, Table, combinations
+from foilscope.readers.text import Matcher, named, natural
+
+ATTEMPTS = ("first", "last", "all")
+# Dates that cannot be read in two ways: the year first, or the month in words.
+_PLAIN_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?.*|.*[A-Za-z]{3}.*\d{4}.*")
+
+
+def choose_rows(draft: Draft, settings: Settings) -> Draft:
+    for reason in list(draft.excluded):
+        draft = draft.leave_out(draft.excluded[reason], reason)
+    for name, values in settings.only.items():
+        column = column_named(draft.people, name)
+        rows = column.where(Matcher(values).find)
+        private = column.role in (Role.ID, Role.ACCOUNT, Role.PRIVATE)
+        if not rows.any():
+            present = "" if private else f" It has {listing(sorted(column.sample, key=natural))}."
+            raise InputError(f"No row has {listing(values)} in column {column.name}.{present}")
+        draft = draft.leave_out(~rows, f"{column.name} is not {'as asked' if private else listing(values)}")
+    if not len(draft):
+        raise InputError("No row holds a finished sitting of the test.")
+    return draft
+
+
+def one_attempt(draft: Draft, settings: Settings) -> Draft:
+    """Where rows are known to be attempts the first counts, since later ones follow feedback.
+
+    Elsewhere an id that recurs may be two people or two occasions, so every row stays.
+    """
+    identity = _identity(draft.people, settings)
+    if identity is None or len(identity.values) == len(identity):
+        return draft
+    sittings = _sittings(draft.people, identity, settings)
+    repeated = np.bincount(sittings)[sittings] > 1
+    if not repeated.any():
+        return draft
+    numbered = any(column.role is Role.ATTEMPT for column in draft.people.columns)
+    rule = settings.attempts or ("first" if draft.attempts or numbered else "all")
+    if rule == "all":
+        rows = named("row", draft.people.rows[repeated])
+        return draft.noting(
+            "attempts", f"The same person is on {rows}. All count; to keep one, give --attempts first."
+        )
+    order = np.argsort(_times(draft, repeated), kind="stable")
+    surplus = np.zeros(len(draft), dtype=bool)
+    surplus[order] = pd.Series(sittings[order]).duplicated(keep=rule).to_numpy()
+    return draft.leave_out(
+        surplus, f"further attempts by the same person, whose {rule} counts (see --attempts)"
+    )
+
+
+def _identity(people: Table, settings: Settings) -> Column | None:
+    """Names are not used: two students can share one."""
+    ids = id_column(people, settings)
+    accounts = [
+        column
+        for column in people.columns
+        if column.role is Role.ACCOUNT and 2 * column.n_distinct > 1 + len(column) / 4
+    ]
+    found = [column for column in (ids, *accounts) if column is not None]
+    return max(found, key=lambda column: column.filled.sum()).map(str.strip) if found else None
+
+
+def _sittings(people: Table, identity: Column, settings: Settings) -> Ints:
+    occasions = [column for column in people.columns if column.role is Role.OCCASION]
+    occasions += [column_named(people, settings.occasion)] if settings.occasion else []
+    codes = combinations([identity, *(column.map(str.strip) for column in occasions)], len(people))
+    return np.where(identity.filled, codes, len(codes) + np.arange(len(codes)))
+
+
+def _times(draft: Draft, repeated: Ints) -> Floats:
+    """What orders the attempts: their numbers, else their dates, else the file."""
+    times = np.arange(len(draft), dtype=float) * (-1 if draft.attempts == "newest first" else 1)
+    for role, read in ((Role.ATTEMPT, Column.numbers), (Role.TIME, _moments)):
+        for column in draft.people.columns:
+            if column.role is role and not np.isnan(found := read(column.take(repeated))).any():
+                ranks = np.lexsort((times[repeated], found)).argsort()
+                times[repeated] = ranks
+                return times
+    return times
+
+
+def _moments(column: Column) -> Floats:
+    # All rows of an export share a time zone, so its name can go.
+    bare = [re.sub(r" (?![AP]M)[A-Z]{2,5}([+-][\d:]+)?$", "", value.strip()) for value in column.values]
+    plain = pd.Series([value if _PLAIN_DATE.fullmatch(value) else None for value in bare], dtype=object)
+    moments = pd.to_datetime(plain, format="mixed", errors="coerce", utc=True)
+    return (
+        (moments - moments.min()).dt.total_seconds().to_numpy(float)[column.codes]
+        if moments.notna().any()
+        else np.full(len(column), np.nan)
+    )

@@ -1,0 +1,93 @@
+"""From a file, a data frame or an array to a table of text."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from foilscope.errors import InputError
+from foilscope.readers.limits import MAX_FILE_BYTES, check_limit
+from foilscope.readers.sources import binary, delimited, frames, workbook
+from foilscope.readers.sources.grid import Grid
+from foilscope.readers.sources.header import under_header
+from foilscope.readers.table import Table
+from foilscope.readers.text import tidy
+
+
+def is_file(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) or hasattr(source, "read")
+
+
+def describe(source: Any, otherwise: str) -> str:
+    """What to call a source in an error."""
+    return str(source) if isinstance(source, str | os.PathLike) else otherwise
+
+
+def load_table(
+    source: Any, sheet: str | None = None, encoding: str | None = None, lines: bool = False
+) -> Table:
+    """The cells under their header. With `lines`, a text file is not split at separators."""
+    loaded = _load(source, sheet, encoding, lines)
+    table = under_header(loaded) if isinstance(loaded, Grid) else loaded
+    if not len(table) or not table.columns:
+        raise InputError("There are no rows of data.")
+    return table
+
+
+def load_people(source: Any) -> Table:
+    """A table that may be of one column, whose first line is then its name."""
+    table = load_table(source)
+    if table.names != [""] or not is_file(source):
+        return table
+    body = table.take(slice(1, None))
+    return replace(body, columns=[replace(body.columns[0], name=table.row(0)[0])])
+
+
+def load_rows(source: Any, sheet: str | None = None) -> list[list[str]]:
+    """Every row of a small file, its header among them."""
+    loaded = _load(source, sheet, None, False)
+    table = loaded.table if isinstance(loaded, Grid) else loaded
+    check_limit(len(table) * len(table.columns), 5_000_000, "cells in a file that should be small")
+    rows = [[tidy(name) for name in table.names], *map(table.row, range(len(table)))]
+    return [row for row in rows if any(row)]
+
+
+def key_sheet(source: Any) -> str | None:
+    """The name of a workbook's sheet that holds the key, if there is one."""
+    if not isinstance(source, str | os.PathLike) or not Path(source).is_file():
+        return None
+    data = _contents(source, 8)
+    return workbook.key_sheet(_contents(source)) if data.startswith(workbook.SIGNATURES) else None
+
+
+def _load(source: Any, sheet: str | None, encoding: str | None, lines: bool) -> Grid | Table:
+    if not is_file(source):
+        return frames.from_object(source)
+    data = _contents(source)
+    # Contents decide, since an export named .xls is often text.
+    if data.startswith(workbook.SIGNATURES):
+        return workbook.read(data, sheet)
+    if sheet is not None:
+        raise InputError("A sheet was chosen, but this is no workbook.")
+    if data.startswith((b"\x1f\x8b", b"%PDF", b"\x89PNG", b"\xff\xd8\xff")):
+        raise InputError("This is a compressed file, a PDF or a picture. Unpack it, or export a CSV file.")
+    if data.startswith(b"PAR1") and b"\x00" in data[:1000]:
+        return binary.read_parquet(data)
+    if data.startswith((b"$FL2", b"$FL3")):
+        return binary.read_labelled(data, "sav")
+    if data.startswith(b"<stata_dta>") or describe(source, "").lower().endswith(".dta"):
+        return binary.read_labelled(data, "dta")
+    return delimited.read(data, encoding, lines)
+
+
+def _contents(source: Any, size: int = -1) -> bytes:
+    if hasattr(source, "read"):
+        data = source.read()
+        return data.encode() if isinstance(data, str) else data
+    path = Path(source).expanduser()
+    try:
+        check_limit(path.stat().st_size, MAX_FILE_BYTES, "bytes")
+        with path.open("rb") as file:
+            return file.read(size)
+    except OSError as error:
+        raise InputError(f"The file cannot be opened: {error.strerror}.") from error

@@ -1,0 +1,118 @@
+"""Text files: CSV, TSV and plain lines."""
+
+import csv
+import io
+import math
+import re
+from collections import Counter
+from itertools import islice
+
+from charset_normalizer import from_bytes
+
+from foilscope.errors import InputError
+from foilscope.readers.limits import MAX_PEOPLE, check_limit, check_shape
+from foilscope.readers.sources.grid import Grid, gather
+from foilscope.readers.table import Table
+from foilscope.readers.text import words
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SEPARATORS = "\t,;|"
+_SAMPLE_CHARACTERS = 2_000_000
+_SAMPLE_ROWS = 50
+# Essays with pictures pasted in pass the csv module's own limit.
+_LONGEST_CELL = 50_000_000
+
+
+def read(data: bytes, encoding: str | None, lines: bool) -> Grid | Table:
+    text = io.TextIOWrapper(io.BytesIO(data), _encoding(data, encoding), newline="")
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    try:
+        sample = text.read(_SAMPLE_CHARACTERS)
+        text.seek(0)
+        if re.match(r"\s*<(!doctype|html|table|\?xml)", sample, re.IGNORECASE):
+            raise InputError("This is a web page or XML. Open it in a spreadsheet and save it as CSV.")
+        separator = None if lines else _separator(sample)
+        _check_size(data, sample, separator)
+        return _lines(text) if separator is None else _cells(text, separator, sample)
+    except UnicodeError as error:
+        raise InputError("The text is damaged, or in another encoding. Name it with --encoding.") from error
+
+
+def _encoding(data: bytes, chosen: str | None) -> str:
+    # Answers are no prose, so nothing is rejected as noise: the first encoding that fits is taken.
+    fitting = from_bytes(data, cp_isolation=[chosen] if chosen else _ENCODINGS, threshold=math.inf)
+    names = {name for match in fitting for name in match.could_be_from_charset}
+    if not names:
+        tried = chosen or "UTF-8, UTF-16 or Windows-1252"
+        raise InputError(
+            f"This is neither a workbook nor text in {tried}. Name the encoding with --encoding."
+        )
+    return next((name for name in _ENCODINGS if name in names), min(names)).replace("utf_8", "utf_8_sig")
+
+
+def _separator(sample: str) -> str | None:
+    """The separator that puts the most text into rows of one width. None for plain lines."""
+    if declared := re.match(r'"?sep=(.)"?[\r\n]', sample):
+        return declared[1] if declared[1] != '"' else None
+    scores = {separator: _regularity(_sample_rows(sample, separator)) for separator in _SEPARATORS}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] > 0.5:
+        return best
+    return " " if _has_spaced_header(_sample_rows(sample, " ")) else None
+
+
+def _sample_rows(sample: str, separator: str) -> list[list[str]]:
+    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
+    return list(islice((row for row in reader if any(row)), _SAMPLE_ROWS))
+
+
+def _regularity(rows: list[list[str]]) -> float:
+    characters: Counter[int] = Counter()
+    for row in rows:
+        characters[len(row)] += sum(map(len, row)) + len(row)
+    total = characters.total()
+    # A comma in every name also gives rows of one width, but narrow ones.
+    usual = max((count * min(width - 1, 4) for width, count in characters.items()), default=0)
+    return usual / total if total else 0.0
+
+
+def _has_spaced_header(rows: list[list[str]]) -> bool:
+    widths = {len(list(filter(None, row))) for row in rows[1:]}
+    header = list(filter(None, rows[0])) if rows else []
+    names = [name for name in header if len(name) > 1 and not name.isdigit()]
+    return len(names) >= 3 and widths in ({len(header)}, {len(header) + 1})
+
+
+def _check_size(data: bytes, sample: str, separator: str | None) -> None:
+    n_lines = max(data.count(b"\n"), data.count(b"\r"))
+    rows = _sample_rows(sample, separator) if separator else []
+    width = max(map(len, rows), default=1)
+    check_shape(0, width)
+    if separator is None or '"' not in sample:
+        check_shape(n_lines, width)
+    is_long = any(
+        words(name)[:1] in (["item"], ["question"]) and not name[-1].isdigit() for name in _head(rows)
+    )
+    if not is_long and n_lines > MAX_PEOPLE + _SAMPLE_ROWS:
+        check_limit(n_lines - 1, MAX_PEOPLE, "rows of people")
+
+
+def _head(rows: list[list[str]]) -> list[str]:
+    return [cell for row in rows[:5] for cell in row]
+
+
+def _lines(text: io.TextIOWrapper) -> Table:
+    # Spaces are answers here, so only line ends, DOS's end mark and enclosing quotes go.
+    lines = (line.rstrip("\r\n\x1a") for line in text)
+    return gather([line[1:-1] if line[:1] == line[-1:] == '"' else line] for line in lines).table
+
+
+def _cells(text: io.TextIOWrapper, separator: str, sample: str) -> Grid:
+    padded = separator == " " or f'{separator} "' in sample.replace(f'{separator} "{separator}', "")
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=padded, strict=True)
+    try:
+        return gather(reader)
+    except csv.Error as error:
+        raise InputError(
+            f"A quotation mark on or before line {reader.line_num} is not closed, or stands inside a quoted cell."
+        ) from error

@@ -1,0 +1,70 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from python_calamine import CalamineWorkbook
+
+from foilscope.errors import InputError
+from foilscope.notes import listing
+from foilscope.readers.sources.extent import check_packed
+from foilscope.readers.sources.frames import cell_text
+from foilscope.readers.sources.grid import Grid, gather
+from foilscope.readers.text import Matcher, named, squash, words
+
+SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_KEY_SHEETS = {"key", "keys", "answerkey", "answerkeys"}
+_ANSWER_SHEETS = {"responses", "answers", "data"}
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[CalamineWorkbook]:
+    try:
+        if data.startswith(b"PK"):
+            check_packed(data)
+        yield CalamineWorkbook.from_filelike(io.BytesIO(data))
+    except (InputError, KeyboardInterrupt, MemoryError):
+        raise
+    # A panic in the Rust library derives from BaseException.
+    except BaseException as error:
+        raise InputError(
+            "This is no workbook that can be opened: it is damaged, has a password, or is an archive to unpack first."
+        ) from error
+
+
+def key_sheet(data: bytes) -> str | None:
+    with _opened(data) as book:
+        names = book.sheet_names
+    return next((name for name in names if squash(name) in _KEY_SHEETS), None) if len(names) > 1 else None
+
+
+def read(data: bytes, sheet: str | None) -> Grid:
+    with _opened(data) as book:
+        name = _largest(book) if sheet is None else _chosen(book.sheet_names, sheet)
+        others = [other for other in book.sheet_names if other != name]
+        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    grid = gather([cell if type(cell) is str else cell_text(cell) for cell in row] for row in rows)
+    if sheet is None and others:
+        message = f"Read sheet {name}, not {named('sheet', others)}. Choose another with --sheet."
+        return replace(grid, table=grid.table.noting("sheet", message))
+    return grid
+
+
+def _chosen(names: list[str], sheet: str) -> str:
+    if name := Matcher(names).find(sheet):
+        return name
+    if sheet.isdecimal() and 1 <= int(sheet) <= len(names):
+        return names[int(sheet) - 1]
+    raise InputError(f"There is no sheet {sheet}. The sheets are {listing(names)}.")
+
+
+def _largest(book: CalamineWorkbook) -> str:
+    """The first of the large sheets, and among those one that is named for answers."""
+    names = [name for name in book.sheet_names if squash(name) not in _KEY_SHEETS] or book.sheet_names
+    if len(names) == 1:
+        return names[0]
+    sizes = {name: (sheet := book.get_sheet_by_name(name)).height * sheet.width for name in names}
+    large = [name for name in names if 2 * sizes[name] >= max(sizes.values())]
+    return next((name for name in large if _ANSWER_SHEETS & set(words(name))), large[0])

@@ -1,0 +1,210 @@
+"""A table of text, held as each column's distinct values, so that rules run once a value, not once a cell."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.notes import Note
+from foilscope.readers.text import named, number, squash, tidy
+
+
+class Role(Enum):
+    """What a column that is no item holds. The value words it for the user."""
+
+    ID = "ids"
+    ACCOUNT = "e-mail addresses or user names"
+    PRIVATE = "names, addresses or locations"
+    GROUP = "groups or background"
+    OCCASION = "occasions"
+    VERSION = "versions of the test"
+    ATTEMPT = "attempt numbers"
+    TIME = "dates or times"
+    TOTAL = "scores or totals"
+    TEXT = "free text"
+    RECORD = "the system's own records"
+    OTHER = "values unlike those of the items"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """`values[codes]` are the cells. Every value occurs, and none is listed twice.
+
+    `title` and `labels` (value -> text) are what a statistics file says of the column, `order` its declared
+    values, and `role` is set once the column is known to be no item.
+    """
+
+    name: str
+    codes: Ints
+    values: Ints
+    title: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    order: tuple[str, ...] = ()
+    role: Role | None = None
+
+    @classmethod
+    def of(cls, name: str, cells: Sequence[str] | Ints) -> "Column":
+        codes, values = pd.factorize(np.asarray(cells, dtype=object))
+        return cls(name, narrow(codes, len(values)), values)
+
+    @classmethod
+    def coded(cls, name: str, codes: Ints, values: Sequence[str] | Ints) -> "Column":
+        """From positions in `values`, which may repeat or go unused."""
+        merged = cls.of(name, values)
+        return merged.take(codes)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, row: int) -> str:
+        return self.values[self.codes[row]]
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.codes, minlength=len(self.values))
+
+    @cached_property
+    def filled(self) -> Mask:
+        return self.where(str.strip)
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """Enough of the distinct values, tidied and not empty, to tell what kind they are."""
+        return list(dict.fromkeys(filter(None, map(tidy, self.values[:300]))))
+
+    @property
+    def n_distinct(self) -> int:
+        return len(self.sample) if len(self.values) <= 300 else len(self.values)
+
+    def tally(self) -> dict[str, int]:
+        return dict(zip(self.values, self.counts.tolist(), strict=True))
+
+    def cells(self) -> Ints:
+        return self.values[self.codes]
+
+    def where(self, test: Callable[[str], Any]) -> Mask:
+        return np.fromiter(map(bool, map(test, self.values)), bool, len(self.values))[self.codes]
+
+    def numbers(self, parse: Callable[[str], float | None] = number) -> Floats:
+        """NaN where a cell is no number."""
+        return np.array([parse(value) for value in self.values], dtype=float)[self.codes]
+
+    def map(self, change: Callable[[str], str]) -> "Column":
+        changed = [change(value) for value in self.values]
+        if changed == self.values.tolist():
+            return self
+        merged = Column.of(self.name, changed)
+        return replace(self, codes=merged.codes[self.codes], values=merged.values)
+
+    def recode(self, changes: Mapping[str, str]) -> "Column":
+        return self.map(lambda value: changes.get(value, value))
+
+    def take(self, rows: Ints | Mask | slice) -> "Column":
+        codes = self.codes[rows]
+        used = np.bincount(codes, minlength=len(self.values)) > 0
+        if not used.all():
+            codes = narrow(np.cumsum(used) - 1, int(used.sum()))[codes]
+        return replace(self, codes=codes, values=self.values[used])
+
+    def put(self, rows: Mask, value: str) -> "Column":
+        """With one value written over the cells of some rows."""
+        if not rows.any():
+            return self
+        codes = np.where(rows, len(self.values), self.codes.astype(np.int32))
+        changed = Column.coded(self.name, codes, [*self.values, value])
+        return replace(self, codes=changed.codes, values=changed.values)
+
+
+def narrow(codes: Ints, n_values: int) -> Ints:
+    return codes.astype(np.min_scalar_type(-n_values - 1))
+
+
+def stack(columns: Sequence[Column]) -> Column:
+    """One column below the other."""
+    starts = np.cumsum([0, *(len(column.values) for column in columns)])
+    codes = np.concatenate([column.codes + start for column, start in zip(columns, starts, strict=False)])
+    joined = Column.coded("", codes, np.concatenate([column.values for column in columns]))
+    return replace(columns[0], codes=joined.codes, values=joined.values)
+
+
+def combinations(columns: Iterable[Column], n_rows: int) -> Ints:
+    """A number per row, the same for rows that agree in all the columns, counted in order of appearance."""
+    codes = np.zeros(n_rows, dtype=np.int64)
+    for column in columns:
+        codes = pd.factorize(codes * len(column.values) + column.codes)[0]
+    return codes
+
+
+def first_rows(groups: Ints) -> Ints:
+    """Where each group, numbered from zero, first occurs."""
+    return np.unique(groups, return_index=True)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`rows` numbers the rows as a spreadsheet would, and `notes` is the account so far.
+
+    A table without a header has columns named "". Plain lines of text are one such column.
+    """
+
+    columns: list[Column]
+    rows: Ints
+    notes: tuple[Note, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def squashed(self) -> list[str]:
+        return [squash(name) for name in self.names]
+
+    def row(self, position: int) -> list[str]:
+        return [tidy(column[position]) for column in self.columns]
+
+    def find(self, *names: str) -> Column | None:
+        """The column with the first of these squashed names that occurs."""
+        present = (name for name in names if name in self.squashed)
+        return next((self.columns[self.squashed.index(name)] for name in present), None)
+
+    def matching(self, pattern: str) -> list[Column]:
+        return [c for c, name in zip(self.columns, self.squashed, strict=True) if re.fullmatch(pattern, name)]
+
+    def numbered(self, pattern: str) -> dict[int, Column]:
+        """The columns whose squashed names match, by the number that `#` stands for."""
+        matches = map(re.compile(pattern.replace("#", r"(\d{1,6})")).fullmatch, self.squashed)
+        found = {int(match[1]): column for match, column in zip(matches, self.columns, strict=True) if match}
+        return dict(sorted(found.items()))
+
+    def empty_rows(self) -> Mask:
+        empty = np.ones(len(self), dtype=bool)
+        for column in self.columns:
+            if empty.any():
+                empty &= ~column.filled
+        return empty
+
+    def take(self, rows: Ints | Mask | slice) -> "Table":
+        return Table([column.take(rows) for column in self.columns], self.rows[rows], self.notes)
+
+    def without(self, columns: Iterable[Column | None]) -> "Table":
+        unwanted = set(columns)
+        return replace(self, columns=[column for column in self.columns if column not in unwanted])
+
+    def noting(self, kind: str, message: str) -> "Table":
+        return replace(self, notes=(*self.notes, Note(kind, message)))
+
+    def leave_out(self, rows: Mask, reason: str) -> "Table":
+        if not rows.any():
+            return self
+        return self.take(~rows).noting(
+            "rows_left_out", f"Left out {named('row', self.rows[rows])}: {reason}."
+        )

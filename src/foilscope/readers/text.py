@@ -1,0 +1,158 @@
+"""When two pieces of text are the same label, and how labels sort."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from foilscope.errors import InputError
+from foilscope.notes import listing
+
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
+_TYPOGRAPHY = str.maketrans(
+    dict.fromkeys("‐‑‒–—―−", "-")
+    | dict.fromkeys("‘’‚‛′´", "'")
+    | dict.fromkeys("“”„‟«»″", '"')
+    | {"…": "..."}
+    | {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
+)
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.IGNORECASE | re.ASCII)
+_LETTERS = re.compile(r"[^\W\d_]+")
+_SHORT_WORDS = {"a", "an", "i", "it", "is", "in", "no", "on", "up", "ok", "to", "of", "or", "ja", "sí", "si"}
+
+
+def tidy(text: str) -> str:
+    """The label as it is shown: without stray spaces, line breaks or invisible characters."""
+    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
+
+
+def level(text: str) -> str:
+    """With one kind of dash and of quote. Superscripts stay, since x² is not x2."""
+    return tidy(text).translate(_TYPOGRAPHY)
+
+
+def fold(text: str) -> str:
+    return level(text).casefold()
+
+
+def words(name: str) -> list[str]:
+    """The words and numbers of a column's name, without accents: `SectionID_2` gives section, id, 2."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    bare = "".join(c for c in unicodedata.normalize("NFKD", spaced) if not unicodedata.combining(c))
+    return re.findall(r"[^\W\d_]+|\d+", bare.casefold())
+
+
+def squash(name: str) -> str:
+    """A column's name as layouts compare it: `Student ID` and `student_id` give studentid."""
+    return "".join(words(name))
+
+
+def number(text: str) -> float | None:
+    text = level(text)
+    return float(text.replace(",", ".")) if len(text) < 40 and _NUMBER.fullmatch(text) else None
+
+
+def natural(text: str) -> tuple:
+    """A sort key that puts numbers first, by value, and Q2 before Q10."""
+    value = number(text)
+    parts = re.split(r"([0-9]{1,18})", fold(text))
+    pieces = [int(part) if place % 2 else part for place, part in enumerate(parts)]
+    return (value is None, value or 0.0, pieces, text)
+
+
+def same_but_for_case(first: str, second: str) -> bool:
+    """Whether case is only style, as in Left and left, and not meaning, as in Aa and aa or mW and MW."""
+    first, second = level(first), level(second)
+    if first == second or first.casefold() != second.casefold():
+        return first == second
+    runs = _LETTERS.findall(first)
+    differing = [a.lower() for a, b in zip(runs, _LETTERS.findall(second), strict=False) if a != b]
+    has_digit = any(character.isdigit() for character in first)
+    symbols = [run for run in differing if _is_genotype(run) or (has_digit and _has_unit_prefix(run))]
+    if len(first) == 1 or any(len(run) > 2 and run not in symbols for run in differing):
+        return True
+    if symbols:
+        return False
+    in_prose = any(len(run) > 2 for run in runs) or first.isalpha()
+    return (in_prose and set(differing) <= _SHORT_WORDS) or (has_digit and "=" not in first)
+
+
+def _is_genotype(letters: str) -> bool:
+    return re.fullmatch(r"(?:(.)\1)+", letters) is not None
+
+
+def _has_unit_prefix(letters: str) -> bool:
+    return re.fullmatch(r"[mp]([a-z]|pa|hz|ev)|[kg]b", letters) is not None
+
+
+def _as_number(text: str) -> str:
+    value = None if "," in text else number(text)
+    return tidy(text) if value is None else repr(value)
+
+
+class Matcher:
+    """Finds the one known label that a text means, trying the strictest reading first."""
+
+    def __init__(self, known: Iterable[str], *, case_can_matter: bool = False) -> None:
+        known = list(known)
+        self._case_can_matter = case_can_matter
+        self._indexes: list[tuple[Callable[[str], str], dict[str, list[str]]]] = []
+        for form in (tidy, level, fold, _as_number):
+            index = defaultdict(list)
+            for label in known:
+                index[form(label)].append(label)
+            self._indexes.append((form, index))
+
+    def find(self, text: str) -> str | None:
+        for form, index in self._indexes:
+            found = index.get(form(text), [])
+            if form is fold and self._case_can_matter:
+                found = [label for label in found if same_but_for_case(label, text)]
+            if found:
+                return found[0] if len(set(found)) == 1 else None
+        return None
+
+
+def select(names: Sequence[str], patterns: Iterable[str], *, strict: bool = True) -> list[str]:
+    """The names that the user means by names, lists (Q1,Q2), ranges (Q1:Q30) or wildcards (Q*)."""
+    matcher, chosen = Matcher(names), []
+    for pattern in patterns:
+        for part in [pattern] if matcher.find(pattern) else pattern.split(","):
+            found = _expand(names, matcher, part)
+            if strict and not found:
+                raise InputError(f"Nothing is named {tidy(part)}. The names are {listing(names, 20)}.")
+            chosen += found
+    return chosen
+
+
+def _expand(names: Sequence[str], matcher: Matcher, pattern: str) -> list[str]:
+    if name := matcher.find(pattern):
+        return [name]
+    ends = [matcher.find(end) for end in pattern.split(":")]
+    if len(ends) == 2 and ends[0] and ends[1]:
+        first, last = sorted([names.index(ends[0]), names.index(ends[1])])
+        return list(names[first : last + 1])
+    return [name for name in names if "*" in pattern and fnmatchcase(fold(name), fold(pattern))]
+
+
+def made_distinct(names: Iterable[str]) -> list[str]:
+    """Number the second and later uses of a name."""
+    taken: dict[str, None] = {}
+    for name in names:
+        candidate, use = name, 1
+        while candidate in taken:
+            use += 1
+            candidate = f"{name} ({use})"
+        taken[candidate] = None
+    return list(taken)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def named(noun: str, names: Iterable[object]) -> str:
+    """`item Q1` or `items Q1, Q2`. Names that are whole question texts are cut short."""
+    texts = [text if len(text := str(name)) <= 60 else text[:57] + "..." for name in names]
+    return f"{noun}{'' if len(texts) == 1 else 's'} {listing(texts, 30)}"
