@@ -18,7 +18,7 @@ class Block:
     by_gaps: bool
 
     def over_items(self, values: Floats) -> Floats:
-        """Sum (items, points) over each person's counted items. The result broadcasts to (persons, points)."""
+        """Sum (items, points) over each person's counted items; the result may be one row for all."""
         if not self.by_gaps:
             return self.cells @ values
         total = values.sum(axis=0, keepdims=True)

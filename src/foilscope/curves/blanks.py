@@ -22,7 +22,7 @@ MAX_STEPS = 100
 
 
 def add_blanks(summit: Summit, real: Answers, full: Answers, grid: Quadrature) -> Summit:
-    """Refit all curves, the blank's among them, with each person's posterior held as the real answers left it."""
+    """Refit all curves, the blank's too, with people's posteriors held as the real answers left them."""
     layout = full.layout
     kinds = np.zeros(layout.n_rows, dtype=int)
     kinds[~layout.is_blank] = summit.prior.kinds[~real.layout.is_blank]

@@ -71,8 +71,9 @@ def _reversal_notes(model: CurveModel, answers: Answers) -> Iterator[Note]:
     if names := [item.name for item in backward if item.weights and not item.reversed]:
         yield Note(
             "undeclared_reversed",
-            f"These items run against the rest of the scale: {listing(names, len(names))}. If they are worded "
-            "the other way round, declare them as reversed; until then they pull sum scores the wrong way.",
+            f"These items run against the rest of the scale: {listing(names, len(names))}. If they are "
+            "worded the other way round, declare them as reversed. Until then they lower the sum scores "
+            "that they should raise.",
         )
     if names := [item.name for item in backward if item.reversed]:
         yield Note(
@@ -83,7 +84,7 @@ def _reversal_notes(model: CurveModel, answers: Answers) -> Iterator[Note]:
 
 
 def runs_backwards(model: CurveModel, answers: Answers) -> Mask:
-    """Items whose points fall with the index, and beyond chance with the other items' points turned upright."""
+    """Items whose points fall with the index, and beyond chance with the other items' upright points."""
     layout, points = answers.layout, centred_points(answers)
     trends = np.exp(model.log_probabilities(model.nodes)) @ (
         model.weights * (model.nodes - model.weights @ model.nodes)

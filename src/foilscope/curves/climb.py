@@ -1,4 +1,4 @@
-"""The iterations of a marginal fit: steps on the coefficients, in rounds between which the prior is learnt."""
+"""The iterations of a marginal fit: rounds of steps, between which the prior is learnt."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -23,7 +23,7 @@ TOLERANCE = 0.005
 LOOSENING = 2.0
 FIRST_SLOPE_SD = 1.0
 NOMINAL_SLOPE_SD = 2.5
-# Curves that really are one-dimensional stay under the first limit; given a second trait they run far past it.
+# Curves of a single trait stay under the first limit; given a second trait they run far past it.
 # Once that is known, they are held to the second, by a penalty that grows with the people as the pull does.
 FOLD_LIMITS = (2.0, 0.5)
 STIFFENING_PER_PERSON = 0.005

@@ -61,7 +61,7 @@ def _bin_counts(answers: Answers, bins: Ints, n_bins: int) -> Floats:
 def _rescore(answers: Answers, model: CurveModel, index: Floats) -> tuple[Floats, float]:
     """Move each person downhill on their fit function. Also return the mean fit before the move, in M-bits.
 
-    A jump to the global minimum in every cycle would let a few people gather at a chance wiggle and deepen it.
+    Jumps to the global minimum would let a few people gather at a chance wiggle and deepen it.
     """
     layout, design = model.layout, model.basis.values(NODES)
     nats = layout.nats_per("M-bits")[:, None]

@@ -20,7 +20,7 @@ def _cell_widths(n_nodes: int) -> Floats:
 
 
 def log_spline_weights(counts: Floats, design: Floats) -> Floats:
-    """Shares of the nodes under the best density whose logarithm is a spline; `design` is (functions, nodes)."""
+    """The nodes' shares under the best density whose log is a spline; `design` is (functions, nodes)."""
     widths, coefficients = _cell_widths(len(counts)), np.zeros(len(design))
     ridge = 0.01 * np.eye(len(design))  # Keeps a stretch that holds nobody from sinking for ever.
     for _ in range(50):
@@ -34,14 +34,15 @@ def log_spline_weights(counts: Floats, design: Floats) -> Floats:
     return weights / weights.sum()
 
 
-def kernel_weights(counts: Floats) -> Floats:
+def kernel_weights(counts: Floats, least: float = 1.0) -> Floats:
     """Shares of the nodes under a Gaussian kernel estimate, reflected at both ends.
 
-    The bandwidth is two thirds of Silverman's, whose rule would merge the clusters that scores often form.
+    The bandwidth is two thirds of Silverman's, whose rule would merge the clusters that scores often form,
+    and at least `least` nodes.
     """
     cells, total = np.arange(len(counts)), counts.sum()
     deviation = np.sqrt(np.average((cells - counts @ cells / total) ** 2, weights=counts))
-    bandwidth = max(0.6 * deviation * total**-0.2, 1.0)
+    bandwidth = max(0.6 * deviation * total**-0.2, least)
     images = (cells, -cells, 2 * cells[-1] - cells)
     kernel = np.sum([np.exp(-(((cells[:, None] - image) / bandwidth) ** 2) / 2) for image in images], axis=0)
     weights = _cell_widths(len(counts)) * (kernel @ counts + 1e-6)
@@ -60,6 +61,6 @@ def heights(weights: Floats, nodes: Floats) -> Floats:
 
 
 def shares_of_nodes(weights: Floats, edges: Floats) -> Floats:
-    """(nodes, bins): how much of each node falls in each bin, whose `edges` are shares of the distribution."""
+    """(nodes, bins): how much of each node falls in each bin. `edges` are cumulative shares."""
     below = weights.cumsum() - weights
     return np.diff(np.clip((edges - below[:, None]) / weights[:, None], 0, 1), axis=1)

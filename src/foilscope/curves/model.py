@@ -105,7 +105,7 @@ class CurveModel:
         return self.surprisal_slopes(position, unit) / np.maximum(speed, 1e-12)
 
     def curve(self, position: Floats, unit: Unit = "M-bits") -> Floats:
-        """The test information curve. An option that nobody chose adds no length: its curve is the prior's."""
+        """The test information curve. An option that nobody chose adds no length: its curve is a guess."""
         return self.surprisals(position, unit) * self.chosen[:, None]
 
     @cached_property

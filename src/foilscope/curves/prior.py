@@ -19,7 +19,7 @@ FIRMNESS = 3.0
 
 @dataclass(frozen=True)
 class Prior:
-    """`precisions` (kinds, K, K) over intercept, slope and bends; `kinds` (rows,) picks one for each option."""
+    """`precisions` (kinds, K, K) of intercept, slope and bends; `kinds` (rows,) picks each option's."""
 
     kinds: Ints
     precisions: Floats

@@ -105,7 +105,7 @@ class Curves(Summarised):
         return bin_answers(self.model, self.responses.codes, self.scores["index"].to_numpy())
 
     def binned(self) -> pd.DataFrame:
-        """A row per item, option and bin: where the bin lies, how many in it answered, and the share who chose."""
+        """A row per item, option and bin: its place, how many in it answered, and the share who chose."""
         model, counts, positions = self.model, self.bins.counts, self.bins.positions
         totals = model.layout.item_sums(counts)[model.layout.item_of]
         frame = self._option_index.repeat(len(positions)).to_frame(index=False)
@@ -182,9 +182,9 @@ class Curves(Summarised):
         return surprisals.sum().rename("fit")
 
     def pulls(self, person: str | int, index: float | None = None) -> pd.DataFrame:
-        """How hard each choice pulls the index up, or pushes it down, at the best index unless one is given.
+        """How hard each choice pulls the index up or pushes it down, by default at the best index.
 
-        The pull is minus the slope of the choice's surprisal. At a minimum between the ends, pulls sum to zero.
+        The pull is minus the slope of the choice's surprisal. At an inner minimum the pulls sum to zero.
         """
         at = (
             np.nan_to_num(self.scores["best_index"].iloc[self.row(person)], nan=50)
@@ -284,7 +284,8 @@ class Curves(Summarised):
         low, high = self.scope_interval(central=True)
         lines = [
             f"Curves ({self.method}): {self.responses.n_persons:,} people, {self.responses.n_items:,} items",
-            f"Scope {self.scope:.1f} M-bits; central scope {self.central_scope:.1f} (95%: {low:.1f} to {high:.1f})",
+            f"Scope {self.scope:.1f} M-bits",
+            f"Central scope {self.central_scope:.1f} (95% interval {low:.1f} to {high:.1f})",
         ]
         return [*lines, *(note.message for note in self.notes)], self.markers
 

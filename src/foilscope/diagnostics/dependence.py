@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, xlogy
 
-from foilscope.arrays import Floats, Ints
+from foilscope.arrays import Floats, Ints, Mask
 from foilscope.curves import CurveModel, Curves, fit_curves
 from foilscope.curves.density import shares_of_nodes
 from foilscope.curves.layout import Layout, person_blocks
@@ -21,6 +21,8 @@ MAX_ROWS = 12_000
 # Below this, a very large sample would report the curves' own slight misfit.
 SMALLEST_EFFECT = 0.05
 TWIN_EFFECT = 0.5
+TWIN_OVERLAP = 0.3
+TWIN_NATS = 30.0
 FEWEST_PEOPLE = 20
 NEGLIGIBLE = 1e-5
 MARGIN_SWEEPS = 8
@@ -86,7 +88,10 @@ def item_dependence(
     entropy, measures = _entropies(curves.model.layout, _in_band(curves, band))
     # Straight lines leave bends to pose as dependence, and the cycle's curves have absorbed some of it.
     model = (curves if curves.method == "marginal" else fit_curves(responses, blanks="ignore")).model
-    measures |= _tests(model.without_blanks(), responses, band, level)
+    model = model.without_blanks()
+    measures |= _judge(_deviances(model, responses.codes, band), level)
+    if (twins := _twins(measures)).any():
+        measures |= _judge(_deviances_despite(twins, model, responses, band), level)
     names = pd.Index(responses.item_names, name="item")
     first, second = np.triu_indices(len(names), 1)
     pairs = pd.DataFrame({"item_1": names[first], "item_2": names[second], **measures})
@@ -201,27 +206,33 @@ def _deviances(model: CurveModel, codes: Ints, band: tuple[float, float]) -> Flo
     return np.hstack(columns)
 
 
-def _tests(
-    model: CurveModel, responses: Responses, band: tuple[float, float], level: float
-) -> dict[str, Floats]:
-    """Near twins pull the score towards themselves, and then other pairs look dependent too.
+def _twins(measures: dict[str, Floats]) -> Mask:
+    """Pairs that nearly repeat each other. If they have captured the score, only their raw overlap shows it."""
+    mutual = measures["mutual_information"]
+    overlap = (mutual > TWIN_OVERLAP * measures["joint_entropy"]) & (mutual * measures["people"] > TWIN_NATS)
+    return overlap | (measures["dependent"] & (measures["effect"] >= TWIN_EFFECT))
 
-    So the other pairs are tested again under curves fitted without the earlier twins, then without the later.
+
+def _deviances_despite(
+    twins: Mask, model: CurveModel, responses: Responses, band: tuple[float, float]
+) -> Floats:
+    """Twins pull the score towards themselves, which hides their own dependence and invents others.
+
+    So pairs are tested under curves fitted without the earlier twins, or without the later. The twins
+    themselves are tested with the curves that each had in the other's absence.
     """
-    deviances = _deviances(model, responses.codes, band)
-    results = _judge(deviances, level)
-    twins = results["dependent"] & (results["effect"] >= TWIN_EFFECT)
-    if not twins.any():
-        return results
+    coefficients, partial = model.coefficients.copy(), []
     for side in np.triu_indices(responses.n_items, 1):
         codes = responses.codes.copy()
         codes[:, side[twins]] = Missing.NOT_SHOWN
         if (codes >= 0).any(axis=0).sum() > 2:
-            again = _deviances(
-                fit_curves(replace(responses, codes=codes), blanks="ignore").model, codes, band
-            )
-            deviances = np.where(again[0] > 0, again, deviances)
-    return _judge(deviances, level)
+            refit = fit_curves(replace(responses, codes=codes), blanks="ignore").model
+            coefficients[refit.seen] = refit.coefficients[refit.seen]
+            partial.append(_deviances(refit, codes, band))
+    deviances = _deviances(replace(model, coefficients=coefficients), responses.codes, band)
+    for part in partial:
+        deviances = np.where(part[0] > 0, part, deviances)
+    return deviances
 
 
 def _judge(deviances: Floats, level: float) -> dict[str, Floats]:

@@ -1,0 +1,143 @@
+"""What the figures of curves share: the score axis with its percentile markers, and assembly from dicts.
+
+A report holds a figure for every item, and Plotly's validation would take far longer than the fit.
+"""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import cache
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+from numpy.typing import ArrayLike
+
+from foilscope.arrays import Floats
+from foilscope.curves import Curves
+from foilscope.curves.model import Over, check_over
+from foilscope.errors import InputError
+from foilscope.plots.style import MUTED, figure
+
+Trace = dict[str, Any]
+Panel = tuple[list[Trace], dict[str, Any]]
+METHOD_NAMES = {"marginal": "Splines, marginal", "cycle": "Splines, cycle", "nominal": "Nominal model"}
+TITLES = {"index": "Score index", "information": "Information score (M-bits)"}
+
+
+def significant(values: ArrayLike, digits: int = 3) -> list[float]:
+    return [float(f"{value:.{digits}g}") for value in np.asarray(values, dtype=float).tolist()]
+
+
+def short(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+class Abscissa:
+    """Evenly spaced points of index or of arc length, so that a line needs no x values of its own.
+
+    `inset` keeps half a step from the ends, where slopes per point of a percentile grow without bound.
+    """
+
+    def __init__(self, curves: Curves, over: Over, n_points: int, *, inset: bool = False) -> None:
+        self.curves, self.over, model = curves, check_over(over), curves.model
+        self.end = 100.0 if over == "index" else max(curves.scope, 1e-6)
+        self.step = self.end / (n_points - 1 + inset)
+        self.values = self.step * (np.arange(n_points) + inset / 2)
+        self.positions = (model.position_at if over == "index" else model.position_along)(self.values)
+
+    def at(self, positions: Floats) -> Floats:
+        model = self.curves.model
+        return model.index_at(positions) if self.over == "index" else model.information_at(positions)
+
+    def line(self, y: Floats, style: dict[str, Any], **more: Any) -> Trace:
+        x0, dx = significant([self.values[0], self.step], 5)
+        return {
+            "type": "scatter",
+            "mode": "lines",
+            "x0": x0,
+            "dx": dx,
+            "y": significant(y),
+            "line": style,
+            **more,
+        }
+
+    def axis(self) -> dict[str, Any]:
+        title = {"text": TITLES[self.over], "standoff": 8}
+        return {"title": title, "range": [0, float(f"{self.end:.5g}")], "showgrid": False}
+
+    def markers(self, over: str = "x") -> dict[str, Any]:
+        return marker_axis(self.curves.markers[self.over].to_dict(), over)
+
+    def figure(self, traces: list[Trace], layout: dict[str, Any], height: int = 340) -> go.Figure:
+        """One panel over this axis."""
+        return assemble(
+            [*traces, anchor()], {"xaxis": self.axis(), "xaxis2": self.markers()} | layout, height
+        )
+
+
+def marker_axis(markers: dict[int, float], over: str = "x") -> dict[str, Any]:
+    """A second axis whose grid lines are the percentile markers."""
+    return {
+        "overlaying": over,
+        "matches": over,
+        "side": "top",
+        "tickvals": significant(list(markers.values()), 4),
+        "ticktext": [f"{percentile}%" for percentile in markers],
+        "tickfont": {"size": 10, "color": MUTED},
+        "tickangle": 0,
+        "griddash": "dash",
+        "gridcolor": "#c3c9d2",
+        "zeroline": False,
+    }
+
+
+def anchor(xaxis: str = "x2", yaxis: str = "y") -> Trace:
+    """Plotly draws the markers' axis only if a trace uses it."""
+    return {"type": "scatter", "x": [None], "y": [None], "xaxis": xaxis, "yaxis": yaxis, "showlegend": False}
+
+
+@cache
+def _house_layout() -> dict[str, Any]:
+    layout = figure().to_dict()["layout"]
+    layout["margin"]["r"] = 18  # Room for the last tick's label.
+    return layout
+
+
+def assemble(traces: list[Trace], layout: dict[str, Any], height: int = 340) -> go.Figure:
+    """A figure in the house style. Settings in `layout` go on top of the style's, one level deep."""
+    house = deepcopy(_house_layout()) | {"height": height}
+    merged = {
+        name: house.get(name, {}) | value if isinstance(value, dict) else value
+        for name, value in layout.items()
+    }
+    return go.Figure({"data": traces, "layout": house | merged}, _validate=False)
+
+
+def panels(columns: Sequence[tuple[Abscissa, list[Panel]]]) -> go.Figure:
+    """A column for each fit, with one panel above another on that fit's own score axis."""
+    if not columns:
+        raise InputError("Give at least one fit to draw.")
+    house, width, n_panels = _house_layout(), 1 / len(columns), 2 * len(columns)
+    traces: list[Trace] = []
+    layout: dict[str, Any] = {"annotations": [], "margin": {"t": 50}}
+    for column, (x, pair) in enumerate(columns):
+        left, right = (
+            column * width + 0.06 * (column > 0),
+            (column + 1) * width - 0.06 * (column < len(columns) - 1),
+        )
+        for row, (lines, yaxis) in enumerate(pair):
+            number = 2 * column + row + 1
+            own, marks = ("" if number == 1 else str(number)), str(number + n_panels)
+            on_axes = {"xaxis": f"x{own}", "yaxis": f"y{own}"} | ({"showlegend": False} if number > 1 else {})
+            traces += [*(line | on_axes for line in lines), anchor(f"x{marks}", f"y{own}")]
+            xaxis = house["xaxis"] | x.axis() | {"anchor": f"y{own}", "domain": [left, right]}
+            layout[f"xaxis{own}"] = xaxis if row else xaxis | {"title": {"text": ""}}
+            layout[f"xaxis{marks}"] = x.markers(f"x{own}") | {"anchor": f"y{own}", "showticklabels": not row}
+            layout[f"yaxis{own}"] = (
+                house["yaxis"] | yaxis | {"anchor": f"x{own}", "domain": [[0.54, 1], [0, 0.46]][row]}
+            )
+        heading = {"text": METHOD_NAMES[x.curves.method], "x": (left + right) / 2, "y": 1, "yshift": 42}
+        layout["annotations"].append(
+            heading | {"xref": "paper", "yref": "paper", "xanchor": "center", "showarrow": False}
+        )
+    return assemble(traces, layout, height=580)

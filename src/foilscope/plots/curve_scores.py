@@ -1,0 +1,173 @@
+"""Figures of people's scores: their distribution, and how one person's score comes about."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from foilscope.curves import Curves
+from foilscope.curves import density as densities
+from foilscope.curves.model import Over
+from foilscope.curves.result import MARKERS
+from foilscope.errors import InputError
+from foilscope.plots.curve_axes import (
+    METHOD_NAMES,
+    Abscissa,
+    Trace,
+    anchor,
+    assemble,
+    marker_axis,
+    panels,
+    short,
+    significant,
+)
+from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, plain
+from foilscope.responses import Responses
+
+LINE = {"color": POSITIVE, "width": 2.5}
+MOST_BARS = 120
+MOST_BOXES = 50
+MOST_PULLS = 30
+PALE = "#b9d7ea"
+
+
+def sum_scores(responses: Responses) -> go.Figure:
+    """A histogram of the sum scores with a smooth line and the five percentile markers."""
+    sums = responses.sum_scores[(responses.codes >= 0).any(axis=1)]
+    if not responses.scored or not len(sums):
+        raise InputError("Sum scores need some answers, and a key or a rating scale's weights.")
+    width = max(np.ceil(np.ptp(sums) / MOST_BARS), 1)
+    counts = np.bincount(((sums - sums.min()) / width + 0.5).astype(int))
+    nodes = np.linspace(sums.min() - width / 2, sums.max() + width / 2, 121)
+    weights = densities.kernel_weights(
+        densities.tally(sums, nodes), least=1.5 * width / (nodes[1] - nodes[0])
+    )
+    smooth = densities.heights(weights, nodes) * width * len(sums)
+    traces: list[Trace] = [
+        {
+            "type": "bar",
+            "x0": float(sums.min()),
+            "dx": float(width),
+            "y": counts.tolist(),
+            "marker": {"color": PALE},
+            "hovertemplate": "%{y} people at %{x}<extra></extra>",
+        },
+        {
+            "type": "scatter",
+            "mode": "lines",
+            "x": significant(nodes, 4),
+            "y": significant(smooth),
+            "line": LINE | {"color": NEGATIVE},
+            "hoverinfo": "skip",
+        },
+    ]
+    markers = marker_axis(dict(zip(MARKERS, np.percentile(sums, MARKERS), strict=True)))
+    xaxis = {"title": {"text": "Sum score"}, "showgrid": False}
+    layout = {"xaxis": xaxis, "xaxis2": markers, "yaxis": {"title": {"text": "People"}}, "showlegend": False}
+    return assemble([*traces, anchor()], layout | {"bargap": 0.08})
+
+
+def score_density(curves: Curves, over: Over = "information") -> go.Figure:
+    """The smooth density of the people's scores."""
+    x = Abscissa(curves, over, 101)
+    line = x.line(
+        curves.density(over).to_numpy()[::2],
+        LINE,
+        name="",
+        showlegend=False,
+        fill="tozeroy",
+        fillcolor="rgba(0,114,178,0.13)",
+    )
+    return x.figure([line], {"yaxis": {"title": {"text": "Density"}, "rangemode": "tozero"}})
+
+
+def density_panels(fits: Curves | Sequence[Curves], over: Over = "information") -> go.Figure:
+    """The score density as surprisal above the density itself, with a column for each fit."""
+    columns = []
+    for curves in [fits] if isinstance(fits, Curves) else fits:
+        x, density = Abscissa(curves, over, 101), curves.density(over).to_numpy()[::2]
+        # Below one person to the whole scale, the surprisal would show only the kernel's tail.
+        surprisal = -np.log2(np.maximum(density, 1 / (x.end * curves.responses.n_persons)))
+        pair = [
+            (
+                [x.line(values, LINE, name="", showlegend=False)],
+                {"title": {"text": title}, "rangemode": "tozero"},
+            )
+            for title, values in (("Surprisal (2-bits)", surprisal), ("Density", density))
+        ]
+        columns.append((x, pair))
+    return panels(columns)
+
+
+def score_comparison(first: Curves, second: Curves) -> go.Figure:
+    """Box plots of the second fit's index within bins of the first fit's score, for the same people."""
+    if not first.responses.persons.equals(second.responses.persons):
+        raise InputError("Scores can be compared only between fits to the same people.")
+    name = "index" if first.method == "cycle" else "theta"
+    x, y = first.scores[name].to_numpy(), second.scores["index"].to_numpy()
+    x, y = x[known := ~np.isnan(x + y)], y[known]
+    centres = np.linspace(x.min(), x.max(), int(np.clip(len(x) // 20, 5, MOST_BOXES)))
+    bins = densities.nearest(x, centres)
+    filled = np.unique(bins)
+    quantiles = np.array([np.percentile(y[bins == place], MARKERS) for place in filled]).T
+    parts = dict(
+        zip(("lowerfence", "q1", "median", "q3", "upperfence"), map(significant, quantiles), strict=True)
+    )
+    boxes = {
+        "type": "box",
+        "x": significant(centres[filled], 4),
+        "line": {"color": POSITIVE, "width": 1.2},
+        "name": "",
+    }
+    layout = {
+        "xaxis": {"title": {"text": f"{METHOD_NAMES[first.method]}: {name}"}, "showgrid": False},
+        "xaxis2": marker_axis(dict(zip(MARKERS, np.percentile(x, MARKERS), strict=True))),
+        "yaxis": {"title": {"text": f"{METHOD_NAMES[second.method]}: index"}},
+        "showlegend": False,
+    }
+    return assemble([boxes | parts, anchor()], layout, height=400)
+
+
+def fit_function(curves: Curves, person: str | int, over: Over = "index") -> go.Figure:
+    """One person's fit function, with its lowest minimum and any rival."""
+    x, scores = Abscissa(curves, over, 201), curves.scores.iloc[curves.row(person)]
+    fits = curves.fit_function(person, curves.model.index_at(x.positions)).to_numpy()
+    traces = [x.line(fits, LINE, name="Fit") | {"y": significant(fits, 5)}]
+    minima = [
+        ("Best", scores["best_index"], scores["best_fit"], {"color": INK}),
+        (
+            "Close rival" if scores["has_rival"] else "Next minimum",
+            scores["rival_index"],
+            scores["best_fit"] + scores["rival_gap"],
+            {"color": NEGATIVE, "symbol": "diamond"},
+        ),
+    ]
+    for name, index, fit, marker in minima:
+        if not np.isnan(index):
+            place = significant(x.at(curves.model.position_at(np.array([index]))), 4)
+            dot = {"type": "scatter", "mode": "markers", "name": name, "x": place, "y": significant([fit], 5)}
+            traces.append(dot | {"marker": marker | {"size": 10}, "cliponaxis": False})
+    return x.figure(traces, {"yaxis": {"title": {"text": "Surprisal of the choices (M-bits)"}}})
+
+
+def pulls(curves: Curves, person: str | int) -> go.Figure:
+    """The choices that pull one person's index up or push it down hardest, at their best index."""
+    table = curves.pulls(person).sort_values("pull", kind="stable")
+    if len(table) > MOST_PULLS:
+        table = table.iloc[np.r_[: MOST_PULLS // 2, -(MOST_PULLS // 2) : 0]]
+    names = [plain(f"{short(item, 24)}: {short(option, 18)}") for item, option in table["option"].items()]
+    colours = [POSITIVE if pull > 0 else NEGATIVE for pull in table["pull"]]
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": significant(table["pull"]),
+        "marker": {"color": colours},
+        "name": "",
+    }
+    title = {"text": "Push down or pull up (M-bits per point of index)"}
+    layout: dict[str, Any] = {
+        "xaxis": {"title": title, "zeroline": True, "zerolinecolor": MUTED},
+        "yaxis": {"tickvals": list(range(len(names))), "ticktext": names, "showgrid": False},
+    }
+    return assemble([bars], layout, height=90 + 17 * len(names))

@@ -1,0 +1,174 @@
+"""Figures of one item's option curves."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import plotly.graph_objects as go
+
+from foilscope.curves import Curves
+from foilscope.curves.model import Over
+from foilscope.curves.uncertainty import band
+from foilscope.errors import InputError
+from foilscope.plots.curve_axes import Abscissa, Trace, panels, short, significant
+from foilscope.plots.style import KEY_COLOUR, MUTED, SERIES_COLOURS, SERIES_DASHES, plain
+from foilscope.responses import Item
+
+Show = Literal["probability", "surprisal"]
+CURVE_POINTS = 41
+# Past this many options, bands and points hide the curves.
+MOST_BANDED = 10
+DEEPEST_NATS = 8.0
+
+
+def item_curves(
+    curves: Curves,
+    item: str,
+    show: Show = "probability",
+    over: Over = "index",
+    *,
+    bands: bool = True,
+    points: bool = True,
+    switch: bool = True,
+) -> go.Figure:
+    """An item's option curves, with 95% bands, binned points and the five percentile markers.
+
+    The key is the thick blue line. `switch` adds buttons that turn probability into surprisal and back.
+    """
+    if show not in ("probability", "surprisal"):
+        raise InputError(f'`show` must be "probability" or "surprisal", not {show!r}.')
+    x = Abscissa(curves, over, CURVE_POINTS)
+    traces, axes = _option_traces(curves, item, x, bands, points), _ordinates(curves, item, x)
+    layout: dict[str, Any] = {"yaxis": axes[show]}
+    if switch:
+        buttons = [
+            {
+                "label": name.capitalize(),
+                "method": "relayout",
+                "args": [{f"yaxis.{k}": v for k, v in axis.items()}],
+            }
+            for name, axis in axes.items()
+        ]
+        place = {"x": 0, "xanchor": "left", "y": 1, "yanchor": "bottom", "pad": {"b": 24}}
+        menu = {"type": "buttons", "direction": "right", "active": list(axes).index(show), "buttons": buttons}
+        layout |= {"updatemenus": [menu | place], "margin": {"t": 62}}
+    return x.figure(traces, layout, height=360)
+
+
+def item_panels(fits: Curves | Sequence[Curves], item: str, over: Over = "information") -> go.Figure:
+    """Surprisal above probability, with a column for each fit: splines beside the nominal model, say."""
+    fits = [fits] if isinstance(fits, Curves) else fits
+    columns = []
+    for curves in fits:
+        x = Abscissa(curves, over, CURVE_POINTS)
+        traces, axes = _option_traces(curves, item, x, True, True), _ordinates(curves, item, x)
+        columns.append((x, [(traces, axes["surprisal"]), (traces, axes["probability"])]))
+    return panels(columns)
+
+
+def item_slopes(curves: Curves, item: str, over: Over = "information") -> go.Figure:
+    """The slopes of an item's surprisal curves. A choice pulls a score up where its slope is negative."""
+    x = Abscissa(curves, over, CURVE_POINTS, inset=True)
+    question, rows = curves.responses.item(item), curves.model.layout.rows(curves.place(item))
+    slopes = curves.model.slopes_over(x.positions, "M-bits", over)[rows]
+    traces = [
+        x.line(slopes[place], _style(question, place), **_naming(question, place, label, "slope"))
+        for place, label in enumerate(curves.options(item))
+        if curves.model.chosen[rows][place]
+    ]
+    yaxis = {"title": {"text": "Slope of surprisal"}, "zeroline": True, "zerolinecolor": MUTED}
+    return x.figure(traces, {"yaxis": yaxis})
+
+
+def _option_traces(curves: Curves, item: str, x: Abscissa, bands: bool, points: bool) -> list[Trace]:
+    """Always probabilities: a reversed log axis shows the same numbers as surprisal, in half the bytes."""
+    place, model = curves.place(item), curves.model
+    question, rows = model.items[place], model.layout.rows(place)
+    limits, chosen = band(curves.estimate, place, x.positions, 0.95), np.flatnonzero(model.chosen[rows])
+    labels, behind, lines = curves.options(item), [], []
+    for option in chosen:
+        style, naming = _style(question, option), _naming(question, option, labels[option], "probability")
+        lines.append(x.line(limits.probability[option], style, **naming))
+        if len(chosen) > MOST_BANDED or option == len(question.options):
+            continue
+        quiet = {"legendgroup": naming["legendgroup"], "showlegend": False, "hoverinfo": "skip"}
+        if bands:
+            edge = {"width": 0}
+            fill = {"fill": "tonexty", "fillcolor": _translucent(style["color"])}
+            behind.append(x.line(limits.low[option], edge, **quiet))
+            behind.append(x.line(limits.high[option], edge, **quiet, **fill))
+        if points:
+            lines.append(_binned(curves, rows, option, x, style["color"]) | quiet)
+    return behind + lines
+
+
+def _binned(curves: Curves, rows: slice, option: int, x: Abscissa, colour: str) -> Trace:
+    counts = curves.bins.counts[rows]
+    people = counts.sum(axis=0)
+    filled = people >= 1
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "x": significant(x.at(curves.bins.positions[filled])),
+        "y": significant(counts[option, filled] / people[filled], 2),
+        "marker": {"color": colour, "size": 4},
+    }
+
+
+def _ordinates(curves: Curves, item: str, x: Abscissa) -> dict[str, dict[str, Any]]:
+    """Both axes set the same keys, so that either can replace the other."""
+    place, model = curves.place(item), curves.model
+    rows, nats = model.layout.rows(place), float(model.layout.nats_per("M-bits")[place])
+    shown = model.chosen[rows] & ~model.layout.is_blank[rows]
+    logits = model.coefficients[rows] @ model.basis.values(x.positions)
+    surprisals = np.logaddexp.reduce(logits, axis=0) - logits[shown]
+    deepest = float(np.clip(1.08 * surprisals.max(initial=0), nats, DEEPEST_NATS))
+    ticks = np.arange(0, deepest / nats, 0.5 if deepest / nats < 4 else 1)
+    axes = {
+        "probability": ("Probability", "linear", [-0.02, 1.02], np.linspace(0, 1, 5), np.linspace(0, 1, 5)),
+        "surprisal": (
+            f"Surprisal ({max(model.layout.sizes[place], 2)}-bits)",
+            "log",
+            [0.03, round(-deepest / np.log(10), 3)],
+            np.exp(-ticks * nats),
+            ticks,
+        ),
+    }
+    return {
+        name: {
+            "title": {"text": title, "standoff": 8},
+            "type": kind,
+            "range": extent,
+            "tickvals": significant(values),
+            "ticktext": [f"{text:g}" for text in texts],
+        }
+        for name, (title, kind, extent, values, texts) in axes.items()
+    }
+
+
+def _style(item: Item, option: int) -> dict[str, Any]:
+    if option == len(item.options):
+        return {"color": "#8a93a0", "width": 1, "dash": "dot"}
+    if item.is_key[option]:
+        earlier_keys = int(item.is_key[:option].sum())
+        return {"color": KEY_COLOUR, "width": 3.5, "dash": SERIES_DASHES[earlier_keys % len(SERIES_DASHES)]}
+    colour, dash = SERIES_COLOURS[option % len(SERIES_COLOURS)], SERIES_DASHES[option % len(SERIES_DASHES)]
+    return {"color": colour, "width": 1.8, "dash": dash}
+
+
+def _naming(item: Item, option: int, label: str, quantity: str) -> dict[str, Any]:
+    real = option < len(item.options)
+    suffix = " (key)" if real and item.is_key[option] else ""
+    text = f"{label} {item.text(label)}" if real else label
+    return {
+        "name": plain(short(label, 18) + suffix),
+        "legendgroup": str(option),
+        "hovertemplate": plain(short(text.strip(), 160) + suffix, 45)
+        + f"<br>{quantity} "
+        + "%{y:.3f} at %{x:.1f}<extra></extra>",
+    }
+
+
+def _translucent(colour: str) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},0.13)"
