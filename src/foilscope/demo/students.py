@@ -58,6 +58,7 @@ def _parameters(question: Question, names: list[str], rng: np.random.Generator) 
     for name, option in question.lures.items():
         slopes[options.index(option), 1 + names.index(name)] = rng.uniform(1.3, 1.8)
         intercepts[options.index(option)] = rng.normal(-0.7, 0.4)
+    intercepts -= rng.uniform(-0.3, 1.2)  # some items are easier than others
     right = options.index(question.right)
     slopes[right], intercepts[right] = 0, 0
     return slopes, intercepts
