@@ -1,6 +1,7 @@
 """How often the flags name a planted fault, and how often they accuse a sound item.
 
-python benchmarks/flags.py keys --data FOLDER    wrong keys and second answers, in real and simulated tests
+python benchmarks/flags.py real --data FOLDER    wrong keys and second answers, planted in real tests
+python benchmarks/flags.py simulated             the same in simulated tests
 python benchmarks/flags.py groups --data FOLDER  groups that differ in ability alone, or on one option too
 python benchmarks/flags.py cost                  time and memory against the curves' own fit
 """
@@ -20,11 +21,12 @@ import foilscope as fs
 from foilscope.diagnostics import Thresholds
 from foilscope.diagnostics.grouping import group_tables, read_groups
 from foilscope.diagnostics.run import screen
-from foilscope.simulate import draw_responses
+from foilscope.simulate import draw_responses, nominal
 from foilscope.simulate.planted import planted
 
 REAL = ("swesat22b_quant", "swesat13b", "sat12", "sphere_fci", "sphere_fmce", "refraction")
 KNOWN_FAULTS = {"swesat13b": "Item39", "sat12": "Item.32"}
+SIZES = [30, 200, 2000]
 Rng = np.random.Generator
 Source = Callable[[int, Rng], fs.Responses]
 
@@ -37,7 +39,7 @@ def drawn(responses: fs.Responses, n_persons: int, rng: Rng) -> fs.Responses:
     return responses.take(rng.permutation(responses.n_persons)[:n_persons])
 
 
-def simulated(n_persons: int, rng: Rng, **design: float) -> fs.Responses:
+def simulated(n_persons: int, rng: Rng, **design: object) -> fs.Responses:
     return planted(n_persons, seed=int(rng.integers(2**31)), guessing=0.1, **design).responses
 
 
@@ -72,20 +74,28 @@ def key_trial(responses: fs.Responses, known_fault: str, rng: Rng) -> dict[str, 
     return rates
 
 
-def study_keys(data: Path, draws: int, rng: Rng) -> pd.DataFrame:
-    sources: dict[str, tuple[Source, int]] = {}
+def key_rates(source: Source, sizes: list[int], known_fault: str, draws: int, rng: Rng) -> pd.DataFrame:
+    trials = {size: [key_trial(source(size, rng), known_fault, rng) for _ in range(draws)] for size in sizes}
+    return 100 * pd.DataFrame({size: pd.DataFrame(rows).mean() for size, rows in trials.items()}).T
+
+
+def study_real(data: Path, draws: int, rng: Rng) -> pd.DataFrame:
+    rates = {}
     for name in REAL:
         responses = read(data, name)
-        sources[name] = partial(drawn, responses), responses.n_persons
-    sources["simulated"] = simulated, 10**6
-    sources["simulated, strong lures"] = partial(simulated, popularity=1.5), 10**6
-    rows = {}
-    for name, (source, most) in sources.items():
-        for size in (30, 80, 200, 2000):
-            if size <= most:
-                trials = [key_trial(source(size, rng), KNOWN_FAULTS.get(name, ""), rng) for _ in range(draws)]
-                rows[name, size] = 100 * pd.DataFrame(trials).mean()
-    return pd.DataFrame(rows).T
+        sizes = [size for size in SIZES if size <= responses.n_persons]
+        rates[name] = key_rates(partial(drawn, responses), sizes, KNOWN_FAULTS.get(name, ""), draws, rng)
+    return pd.concat(rates)
+
+
+def study_simulated(data: Path, draws: int, rng: Rng) -> pd.DataFrame:
+    sources: dict[str, Source] = {
+        "misconceptions": simulated,
+        "strong lures": partial(simulated, popularity=1.5),
+        "weak items": partial(simulated, discrimination=(0.1, 1.0), n_misconceptions=0),
+        "nine dimensions": lambda size, rng: nominal(size, seed=int(rng.integers(2**31))).responses,
+    }
+    return pd.concat({name: key_rates(source, SIZES, "", draws, rng) for name, source in sources.items()})
 
 
 def two_groups(
@@ -127,14 +137,14 @@ def group_trial(responses: fs.Responses, groups: np.ndarray, planted_on: str = "
 
 def study_groups(data: Path, draws: int, rng: Rng) -> pd.DataFrame:
     trials = {}
-    for size, n_items in ((60, 30), (300, 30), (2000, 30), (2000, 10), (30_000, 30), (30_000, 10)):
+    for size, n_items in ((60, 30), (300, 30), (2000, 30), (30_000, 10)):
         for shift in (0, 1):
             trials[f"{size:,} x {n_items}, shift {shift}"] = [
                 group_trial(*two_groups(size, n_items, 1.0, shift, rng), "Q1" * shift)
-                for _ in range(draws if size < 10_000 else draws // 2)
+                for _ in range(draws if size < 10_000 else draws // 5)
             ]
     real = read(data, "swesat22b_quant")
-    trials["swesat22b_quant"] = [group_trial(*split_by_other_items(real, rng)) for _ in range(draws // 2)]
+    trials["swesat22b_quant"] = [group_trial(*split_by_other_items(real, rng)) for _ in range(draws // 5)]
     return 100 * pd.DataFrame({name: pd.DataFrame(rows).mean() for name, rows in trials.items()}).T
 
 
@@ -160,13 +170,13 @@ def study_cost(data: Path, draws: int, rng: Rng) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    studies = {"keys": study_keys, "groups": study_groups, "cost": study_cost}
+    studies = {"real": study_real, "simulated": study_simulated, "groups": study_groups, "cost": study_cost}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("study", choices=studies)
     parser.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[2] / "shared" / "data")
-    parser.add_argument("--draws", type=int, default=100)
+    parser.add_argument("--draws", type=int, default=50)
     parser.add_argument("--seed", type=int, default=2024)
     arguments = parser.parse_args()
     table = studies[arguments.study](arguments.data, arguments.draws, np.random.default_rng(arguments.seed))

@@ -161,3 +161,15 @@ def test_three_spoilt_keys_among_two_hundred_people(shared):
             accused += item not in truth
     assert named >= 0.8 * 15 * 3
     assert accused < 0.01 * 15 * 77
+
+
+def test_an_item_that_gives_another_away_flags_both():
+    responses = sound_class()
+    responses = with_cells(responses, np.s_[::2, 11], responses.codes[::2, 2])
+    flags = fs.diagnose(responses).flags
+    assert flags[["item", "flag"]].to_numpy().tolist() == [
+        ["Q3", "dependent_pair"],
+        ["Q12", "dependent_pair"],
+    ]
+    assert "those on Q12 " in flags["detail"][0]
+    assert fs.diagnose(responses, thresholds=Thresholds(dependence=0.9)).flags.empty

@@ -66,10 +66,13 @@ def group_flags(differences: pd.DataFrame) -> Iterator[Flag]:
         yield Flag(item, "group_difference", option, detail)
 
 
-def dependence_flags(pairs: pd.DataFrame) -> Iterator[Flag]:
+def dependence_flags(pairs: pd.DataFrame, thresholds: Thresholds) -> Iterator[Flag]:
     """One flag an item, naming all its partners, closest first."""
     partners: dict[str, list[str]] = {}
-    dependent = pairs[pairs["dependent"]].sort_values("effect", ascending=False, kind="stable")
+    # Copying or a second dimension ties all pairs a little. Only those that stand out are the items' fault.
+    effects = pairs["effect"].dropna()
+    stands_out = pairs["effect"] >= thresholds.dependence + (effects.median() if len(effects) > 2 else 0)
+    dependent = pairs[pairs["dependent"] & stands_out].sort_values("effect", ascending=False, kind="stable")
     for first, second in zip(dependent["item_1"], dependent["item_2"], strict=True):
         partners.setdefault(first, []).append(second)
         partners.setdefault(second, []).append(first)

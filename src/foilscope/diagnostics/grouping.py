@@ -1,12 +1,12 @@
 """The comparison of groups, under the user's labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from foilscope.arrays import Ints, Mask
+from foilscope.arrays import Ints
 from foilscope.curves import CurveModel
 from foilscope.diagnostics.groups import MIN_GROUP, Contrast, compare_groups
 from foilscope.diagnostics.thresholds import Thresholds
@@ -27,6 +27,9 @@ class Grouping:
     notes: tuple[Note, ...]
 
 
+NO_GROUPS = Grouping(np.empty(0, dtype=int), (), ())
+
+
 def read_groups(responses: Responses, group: str | ArrayLike) -> Grouping:
     """`group` is a person column's name, or a label for each row."""
     labels = _labels(responses, group)
@@ -36,7 +39,7 @@ def read_groups(responses: Responses, group: str | ArrayLike) -> Grouping:
         raise InputError(f"There are {len(names):,} groups; the limit is {MAX_GROUPS}.")
     if len(names) < 2:
         message = f"Groups were not compared: that needs two groups of at least {MIN_GROUP} people."
-        return Grouping(np.full(len(labels), -1), (), (Note("groups_not_compared", message),))
+        return replace(NO_GROUPS, notes=(Note("groups_not_compared", message),))
     members = pd.Index(names).get_indexer(labels)
     left_out = int((members < 0).sum())
     message = (
@@ -75,7 +78,7 @@ def _labels(responses: Responses, group: str | ArrayLike) -> pd.Series:
     return labels.mask(labels.fillna("") == "")
 
 
-def _stacked(arrays: list[Mask]) -> np.ndarray:
+def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([array.T.ravel() for array in arrays])
 
 

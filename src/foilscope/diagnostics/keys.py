@@ -50,6 +50,7 @@ class Contest:
 
     Standing is the standardised score on the other items. `mastery` is the share of those items that the
     strongest people get right, and the `late` pair is measured within the top quarter of people alone.
+    `reliable` says whether the score is consistent enough for standing to mean anything.
     """
 
     option: int
@@ -68,11 +69,8 @@ class Contest:
 
     @property
     def rival_rise(self) -> float:
+        """The z statistic of the rival's correlation with standing."""
         return self.rival.lead_over(self.key + self.others)
-
-    @property
-    def key_rise(self) -> float:
-        return self.key.lead_over(self.rival + self.others)
 
 
 def yardstick(totals: Totals, item_rest: Floats) -> Totals:
@@ -149,20 +147,30 @@ def _key_is_deserted(contest: Contest, significance: float) -> bool:
 
 def _rival_keeps_pace(contest: Contest, critical: float) -> bool:
     """The rival gains with ability and the key does not pull away from it, overall or near the top."""
-    key, rival, others = contest.key, contest.rival, contest.others
-    if not contest.reliable or contest.mastery < EXPERT_MASTERY or rival.lead_over(others) < 1.5 * critical:
-        return False
-    level_overall = contest.rival_rise > max(
-        critical, 0.1 * np.sqrt(contest.everyone.count)
-    ) and rival.mean - others.mean >= 0.85 * (key.mean - others.mean)
-    late_key, late_rival = contest.late_key, contest.late_rival
-    error = np.sqrt(1 / max(late_key.count, 1) + 1 / max(late_rival.count, 1))
-    level_at_top = (
-        contest.rival_rise > critical
-        and rival.strongest >= key.strongest / 2
-        and late_key.mean - late_rival.mean + critical * error < 0.3
+    return (
+        contest.reliable
+        and contest.mastery >= EXPERT_MASTERY
+        and contest.rival_rise > critical
+        and contest.rival.lead_over(contest.others) > 1.5 * critical
+        and (_level_overall(contest) or _level_at_the_top(contest, critical))
     )
-    return level_overall or level_at_top
+
+
+def _level_overall(contest: Contest) -> bool:
+    """The rival's choosers stand nearly as far above the other distractors' as the key's do."""
+    key, rival, others = contest.key, contest.rival, contest.others
+    correlation = contest.rival_rise / np.sqrt(contest.everyone.count)
+    return correlation > 0.1 and rival.mean - others.mean >= 0.85 * (key.mean - others.mean)
+
+
+def _level_at_the_top(contest: Contest, critical: float) -> bool:
+    """Within the top quarter, the key's choosers are surely under 0.3 SD abler than the rival's."""
+    key, rival = contest.late_key, contest.late_rival
+    error = np.sqrt(1 / max(key.count, 1) + 1 / max(rival.count, 1))
+    return (
+        2 * contest.rival.strongest >= contest.key.strongest
+        and key.mean - rival.mean + critical * error < 0.3
+    )
 
 
 def _strongest_share(n_persons: int) -> float:

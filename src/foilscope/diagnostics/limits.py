@@ -38,7 +38,7 @@ def _key_limits(n_persons: int, contests: Sequence[Contest]) -> Iterator[Note]:
     elif (mastery := np.median([contest.mastery for contest in contests])) < MIN_MASTERY:
         yield Note(
             "keys_unchecked",
-            f"Even the strongest people got only {mastery:.0%} right, so their choices cannot check the key. "
+            f"Even the strongest people got only {mastery:.0%} right, too little to check the key by. "
             "If that is lower than you expect, make sure that the key belongs to this version of the test.",
         )
     elif not contests[0].reliable:

@@ -49,9 +49,9 @@ def match(model: CurveModel, codes: Ints, groups: Ints, anchors: Mask) -> Matchi
 
 def _option_curves(model: CurveModel) -> list[Floats]:
     """Probabilities given that an option was chosen, since groups may differ in how readily they skip."""
+    model = model.without_blanks()
     table = np.exp(model.log_probabilities(_NODES.astype(float))).clip(min=1e-6).astype(np.float32)
-    curves = [table[model.layout.rows(place)][: len(item.options)] for place, item in enumerate(model.items)]
-    return [curve / curve.sum(axis=0) for curve in curves]
+    return [table[model.layout.rows(place)][: len(item.options)] for place, item in enumerate(model.items)]
 
 
 def _likelihoods(curves: list[Floats], codes: Ints, anchors: Mask) -> Floats:

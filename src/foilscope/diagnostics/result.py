@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from foilscope.diagnostics.dependence import Dependence
 from foilscope.diagnostics.thresholds import Thresholds
 from foilscope.notes import Note
 from foilscope.summary import Summarised
@@ -18,6 +19,7 @@ class Diagnosis(Summarised):
     flags               item, flag, option, detail; most urgent first
     score_distribution  how many people have each sum score
     percentiles         the sum score at the five marker percentiles
+    dependence          what every pair of items shares; None if there are too many
     group_differences   a row per item, option and group; None unless groups were compared
     group_bands         the groups' shares by band of ability; likewise
     """
@@ -34,6 +36,7 @@ class Diagnosis(Summarised):
     reliability: float
     score_distribution: pd.Series
     percentiles: pd.Series
+    dependence: Dependence | None
     group_differences: pd.DataFrame | None
     group_bands: pd.DataFrame | None
     scale: bool
@@ -64,7 +67,7 @@ class Diagnosis(Summarised):
         }
         if self.group_differences is not None:
             tables["group_differences"] = self.group_differences
-        return tables
+        return tables | (self.dependence.tables() if self.dependence else {})
 
     def _summary(self) -> tuple[list[str], pd.DataFrame]:
         names = {

@@ -7,15 +7,19 @@ from numpy.typing import ArrayLike
 
 from foilscope.curves import Curves, fit_curves
 from foilscope.diagnostics import classical, keys, tables
-from foilscope.diagnostics.flags import Flag, group_flags, item_flags
-from foilscope.diagnostics.grouping import group_tables, read_groups
+from foilscope.diagnostics.dependence import MAX_ROWS, item_dependence
+from foilscope.diagnostics.flags import Flag, dependence_flags, group_flags, item_flags
+from foilscope.diagnostics.grouping import NO_GROUPS, group_tables, read_groups
 from foilscope.diagnostics.limits import limits
 from foilscope.diagnostics.result import Diagnosis
 from foilscope.diagnostics.thresholds import Thresholds
 from foilscope.diagnostics.totals import Totals, item_columns
 from foilscope.errors import InputError
 from foilscope.notes import Note
+from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
+
+_STAGE = "Checking items"
 
 
 @dataclass(frozen=True)
@@ -33,22 +37,33 @@ def diagnose(
     curves: Curves | None = None,
     group: str | ArrayLike | None = None,
     thresholds: Thresholds = Thresholds(),  # noqa: B008 (frozen)
+    *,
+    progress: Progress = silent,
 ) -> Diagnosis:
     """Compute the classical statistics and flag the items that need a look. No key is ever changed.
 
     curves  a fit to these same responses, if one is at hand; otherwise it is made here
     group   a person column's name, or a label for each row, to compare groups at equal ability
     """
-    grouping = None if group is None else read_groups(responses, group)
-    curves = _checked(curves, responses) if curves else fit_curves(responses)
+    grouping = NO_GROUPS if group is None else read_groups(responses, group)
+    curves = _checked(curves, responses) if curves else fit_curves(responses, progress=progress)
+    progress(_STAGE, 0, 3)
     found = screen(responses, thresholds)
-    flags = [*found.flags]
-    differences = bands = None
-    if grouping and grouping.names:
+    flags, notes = [*found.flags], [*found.notes, *grouping.notes]
+    progress(_STAGE, 1, 3)
+    dependence = differences = bands = None
+    if responses.n_options.sum() <= MAX_ROWS:
+        dependence = item_dependence(curves)
+        flags += dependence_flags(dependence.pairs, thresholds)
+    else:
+        notes.append(Note("pairs_unchecked", f"Item pairs are not checked beyond {MAX_ROWS:,} options."))
+    progress(_STAGE, 2, 3)
+    if grouping.names:
         # Matching needs curves over a normal ability, which the cycle does not give.
         model = (fit_curves(responses) if curves.method == "cycle" else curves).model
         differences, bands = group_tables(responses, model, grouping, thresholds)
         flags += group_flags(differences)
+    progress(_STAGE, 3, 3)
     flag_table = tables.flag_table(responses, flags)
     scores = responses.sum_scores[responses.answered & responses.scored]
     n_persons, (alpha, sem) = len(found.totals.counts), found.totals.consistency()
@@ -65,11 +80,12 @@ def diagnose(
         reliability=_model_reliability(curves),
         score_distribution=tables.score_distribution(scores),
         percentiles=tables.percentiles(scores),
+        dependence=dependence,
         group_differences=differences,
         group_bands=bands,
         scale=responses.scale,
         thresholds=thresholds,
-        notes=found.notes + (grouping.notes if grouping else ()),
+        notes=tuple(notes),
     )
 
 

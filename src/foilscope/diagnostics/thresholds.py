@@ -13,6 +13,7 @@ class Thresholds:
     rival_share        the share of the strongest people that a second answer must draw
     discrimination     the item-rest correlation under which an item of middling difficulty is flagged
     dead_share         the share of answers under which a distractor is flagged
+    dependence         how far a pair's dependence, as a correlation, must exceed the median pair's
     group_gap          the least difference between groups in an option's share, at equal ability
     group_odds         the least odds ratio between groups, at equal ability
     group_significance the chance of any false group flag in the whole test
@@ -22,6 +23,7 @@ class Thresholds:
     rival_share: float = 0.25
     discrimination: float = 0.10
     dead_share: float = 0.02
+    dependence: float = 0.20
     group_gap: float = 0.05
     group_odds: float = 1.5
     group_significance: float = 0.05

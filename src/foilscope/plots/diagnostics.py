@@ -103,7 +103,7 @@ def _item_points(items: pd.DataFrame, name: str, marker: dict, labelled: bool) -
         text=[plain(label, 24) for label in items.index],
         name=name,
         mode="markers+text" if labelled else "markers",
-        textposition="top center",
+        textposition="bottom center",
         cliponaxis=False,
         marker=marker,
         hovertemplate="%{text}<br>%{x:.0%}, correlation %{y:.2f}<extra></extra>",
