@@ -15,6 +15,9 @@ _HOMES = {
     "fit_curves": "curves",
     "find_misconceptions": "misconceptions",
     "compare_misconceptions": "misconceptions",
+    "analyze": "analysis",
+    "write_report": "report",
+    "load": "storage",
     "diagnose": "diagnostics",
     "item_dependence": "diagnostics.dependence",
 }
