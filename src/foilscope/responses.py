@@ -25,6 +25,10 @@ class Missing(IntEnum):
     NOT_REACHED = -4
     NOT_SHOWN = -5
 
+    @property
+    def wording(self) -> str:
+        return "several marks" if self is Missing.MULTIPLE else self.name.lower().replace("_", " ")
+
 
 @dataclass(frozen=True)
 class Item:
@@ -146,6 +150,12 @@ class Responses(Summarised):
         for item, column in zip(self.items, self.codes.T, strict=True):
             total += np.append(item.points, np.zeros(len(Missing)))[column]
         return total
+
+    def describe_cells(self) -> str:
+        """How many cells hold an answer, and how many each kind of none."""
+        counts = {kind.wording: np.count_nonzero(self.codes == kind.value) for kind in Missing}
+        counts = {"answered": self.codes.size - sum(counts.values()), **counts}
+        return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
 
     def item(self, name: str) -> Item:
         for item in self.items:
