@@ -65,7 +65,7 @@ def _size_notes(model: CurveModel, answers: Answers) -> Iterator[Note]:
 
 
 def _reversal_notes(model: CurveModel, answers: Answers) -> Iterator[Note]:
-    if not any(item.weights for item in model.items):
+    if not model.layout.is_rating.any():
         return
     backward = [model.items[place] for place in np.flatnonzero(runs_backwards(model, answers))]
     if names := [item.name for item in backward if item.weights and not item.reversed]:

@@ -82,7 +82,8 @@ class Climb:
 
     def run(self, max_cycles: int, progress: Progress) -> Summit:
         tolerance = TOLERANCE * max(1, self._answers.n_persons / 5_000)
-        trail, converged = [], False
+        trail: list[tuple[float, Floats]] = []
+        converged = False
         while len(trail) < max_cycles and not converged:
             if len(trail) % STEPS_PER_ROUND == 0:
                 inverse = self._begin_round()

@@ -69,7 +69,7 @@ def spread_over_basis(by_node: Floats, moments: Floats) -> Floats:
     n_items, size, _, n_nodes = by_node.shape
     width = moments.shape[1]
     product = (by_node.reshape(-1, n_nodes) @ moments.reshape(n_nodes, -1)).reshape(
-        -1, size, size, width, width
+        n_items, size, size, width, width
     )
     return product.transpose(0, 1, 3, 2, 4).reshape(n_items, size * width, size * width)
 

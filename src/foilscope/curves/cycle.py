@@ -12,7 +12,7 @@ from foilscope.curves.curvature import ItemBlocks
 from foilscope.curves.estimate import Estimate
 from foilscope.curves.model import CurveModel
 from foilscope.curves.smoothing import smooth, smoothing_covariance
-from foilscope.curves.start import first_scores, has_points, merit, percent_ranks
+from foilscope.curves.start import centred_points, first_scores, has_points, percent_ranks
 from foilscope.progress import Progress
 
 NODES = np.linspace(0, 100, 201)
@@ -35,10 +35,14 @@ def jittered_ranks(answers: Answers, seed: int) -> Floats:
     """Percent ranks of the sum scores, with ties broken at random.
 
     Where people saw different items a sum would rank them by how many they saw, so it is prorated.
+    A rating that runs against the rest is turned round.
     """
     if not has_points(answers):
         return 100 * percent_ranks(first_scores(answers))
-    sums = merit(answers) * len(answers.layout.items) / answers.person_sums(np.ones(answers.layout.n_rows))
+    layout, points = answers.layout, centred_points(answers)
+    falling = layout.item_sums(points * answers.option_sums(first_scores(answers))) < 0
+    sums = answers.person_sums(np.where(layout.is_rating & falling[layout.item_of], -points, points))
+    sums *= len(layout.items) / answers.person_sums(np.ones(layout.n_rows))
     return 100 * percent_ranks(sums + np.random.default_rng(seed).uniform(-1e-3, 1e-3, len(sums)))
 
 

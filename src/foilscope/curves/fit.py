@@ -41,7 +41,7 @@ def fit_curves(
     start      the cycle's first scores: "ranks" of the sum score, or of the "nominal" model's scores.
     """
     _check_settings(method, blanks, cycles, smoothing, start)
-    fitted = (responses.codes >= 0).any(axis=1)
+    fitted = responses.answered
     if fitted.sum() < FEWEST_PEOPLE:
         raise InputError(
             f"Curves need answers from at least {FEWEST_PEOPLE} people; there are {fitted.sum()}."

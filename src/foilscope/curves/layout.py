@@ -81,6 +81,10 @@ class Layout:
         return np.arange(self.n_rows) >= (self.starts + n_options)[self.item_of]
 
     @cached_property
+    def is_rating(self) -> Mask:
+        return np.array([bool(item.weights) for item in self.items])[self.item_of]
+
+    @cached_property
     def groups(self) -> list[Ints]:
         """The rows of equally long items, as (items, M) arrays, for batched linear algebra."""
         return [self.starts[self.sizes == size, None] + np.arange(size) for size in np.unique(self.sizes)]
@@ -90,7 +94,7 @@ class Layout:
 
     def nats_per(self, unit: Unit) -> Floats:
         """The size of the unit for each item."""
-        bases = {"M-bits": np.maximum(self.sizes, 2), "2-bits": 2, "nats": np.e}
+        bases: dict[str, Floats | float] = {"M-bits": np.maximum(self.sizes, 2), "2-bits": 2, "nats": np.e}
         if unit not in bases:
             raise InputError(f"The unit must be one of {', '.join(bases)}, not {unit!r}.")
         return np.broadcast_to(np.log(bases[unit]), self.sizes.shape)

@@ -20,11 +20,14 @@ def zero_sum_chart(size: int) -> Floats:
 def binned_surprisals(counts: Floats, blank_option: bool) -> Floats:
     """Minus the log share of each option in each bin, from counts (items, M, bins).
 
-    An option that nobody in a bin chose gets the surprisal of half a person. Blanks so rare that some bin
-    has none are mostly that cap, and are replaced by their straight trend over the bins.
+    An option that nobody in a bin chose gets the surprisal of half a person in the bin, or in the whole
+    sample if nobody chose it at all. Blanks so rare that some bin has none are mostly that cap, and are
+    replaced by their straight trend over the bins.
     """
     totals = counts.sum(axis=1, keepdims=True)
     surprisals = np.log(np.maximum(totals, 1) / np.maximum(counts, 0.5))
+    unchosen = ~counts.any(axis=2, keepdims=True)
+    surprisals = np.where(unchosen, np.log(2 * totals.sum(axis=2, keepdims=True) + 1), surprisals)
     if blank_option:
         line = np.vander(np.linspace(-1, 1, counts.shape[2]), 2).T
         rare = ((counts[:, -1] == 0) & (totals[:, 0] > 0)).any(axis=1)
@@ -77,7 +80,7 @@ def smooth(counts: Floats, design: Floats, blank_option: bool) -> Floats:
         fitted = _surprisals(chart @ charted, design)
         residuals = weights * (targets - fitted)
         pull = chart.T @ (np.exp(-fitted) * residuals.sum(axis=1, keepdims=True) - residuals)
-        gradient = (pull @ design.T - RIDGE * charted).reshape(len(counts), -1, 1)
+        gradient = (pull @ design.T - RIDGE * charted).reshape(len(counts), charted[0].size, 1)
         step = np.linalg.solve(_normal_matrix(fitted, chart, weights, design), gradient)
         trial = charted + lengths[:, None, None] * step.reshape(charted.shape)
         after = loss(trial)

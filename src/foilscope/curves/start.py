@@ -28,8 +28,7 @@ def _centred(answers: Answers, values: Floats) -> Floats:
 def centred_points(answers: Answers) -> Floats:
     """Each row's points above its item's mean. A blank is wrong on a test, but says nothing on a scale."""
     layout = answers.layout
-    rated = np.array([bool(item.weights) for item in layout.items])[layout.item_of]
-    counts = np.where(rated & layout.is_blank, 0, answers.counts)
+    counts = np.where(layout.is_rating & layout.is_blank, 0, answers.counts)
     means = layout.item_sums(counts * layout.points) / np.maximum(layout.item_sums(counts), 1)
     return np.where(counts > 0, layout.points - means[layout.item_of], 0)
 

@@ -99,12 +99,11 @@ def item_dependence(
 
 
 def _in_band(curves: Curves, band: tuple[float, float]) -> Ints:
-    codes = curves.responses.codes
-    rows = np.flatnonzero((codes >= 0).any(axis=1))
+    rows = np.flatnonzero(curves.responses.answered)
     if tuple(band) != (0, 100):
         ranks = 100 * percent_ranks(curves.scores["index"].to_numpy()[rows])
         rows = rows[(ranks >= band[0]) & (ranks < band[1])]
-    return codes[rows]
+    return curves.responses.codes[rows]
 
 
 def _cross_counts(layout: Layout, codes: Ints, weights: Floats | None = None) -> Floats:
@@ -207,7 +206,7 @@ def _deviances(model: CurveModel, codes: Ints, band: tuple[float, float]) -> Flo
 
 
 def _twins(measures: dict[str, Floats]) -> Mask:
-    """Pairs that nearly repeat each other. If they have captured the score, only their raw overlap shows it."""
+    """Pairs that nearly repeat each other. If they have captured the score, only raw overlap shows it."""
     mutual = measures["mutual_information"]
     overlap = (mutual > TWIN_OVERLAP * measures["joint_entropy"]) & (mutual * measures["people"] > TWIN_NATS)
     return overlap | (measures["dependent"] & (measures["effect"] >= TWIN_EFFECT))

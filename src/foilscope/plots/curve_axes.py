@@ -105,7 +105,7 @@ def _house_layout() -> dict[str, Any]:
 
 def assemble(traces: list[Trace], layout: dict[str, Any], height: int = 340) -> go.Figure:
     """A figure in the house style. Settings in `layout` go on top of the style's, one level deep."""
-    house = deepcopy(_house_layout()) | {"height": height}
+    house: dict[str, Any] = deepcopy(_house_layout()) | {"height": height}
     merged = {
         name: house.get(name, {}) | value if isinstance(value, dict) else value
         for name, value in layout.items()

@@ -34,7 +34,7 @@ PALE = "#b9d7ea"
 
 def sum_scores(responses: Responses) -> go.Figure:
     """A histogram of the sum scores with a smooth line and the five percentile markers."""
-    sums = responses.sum_scores[(responses.codes >= 0).any(axis=1)]
+    sums = responses.sum_scores[responses.answered]
     if not responses.scored or not len(sums):
         raise InputError("Sum scores need some answers, and a key or a rating scale's weights.")
     width = max(np.ceil(np.ptp(sums) / MOST_BARS), 1)

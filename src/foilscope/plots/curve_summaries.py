@@ -174,7 +174,7 @@ def pair_grid(dependence: Dependence, measure: str = "effect") -> go.Figure:
         "showlegend": False,
     }
     dots |= {"marker": {"color": INK, "size": 4}, "hoverinfo": "skip"}
-    axis = _item_axis(names, 30) | {"labelalias": dict(enumerate(names)), "linecolor": MUTED}
+    axis: dict[str, Any] = _item_axis(names, 30) | {"labelalias": dict(enumerate(names)), "linecolor": MUTED}
     yaxis = axis | {"range": axis["range"][::-1], "tickangle": 0}
     grid |= {"hovertemplate": "%{y} and %{x}: %{z}<extra></extra>", "hoverongaps": False}
     return assemble([grid, dots], {"xaxis": axis, "yaxis": yaxis}, height=560)

@@ -86,7 +86,7 @@ def _option_traces(curves: Curves, item: str, x: Abscissa, bands: bool, points: 
     question, rows = model.items[place], model.layout.rows(place)
     limits, chosen = band(curves.estimate, place, x.positions, 0.95), np.flatnonzero(model.chosen[rows])
     labels, behind, lines = curves.options(item), [], []
-    for option in chosen:
+    for option in chosen.tolist():
         style, naming = _style(question, option), _naming(question, option, labels[option], "probability")
         lines.append(x.line(limits.probability[option], style, **naming))
         if len(chosen) > MOST_BANDED or option == len(question.options):

@@ -1,0 +1,82 @@
+"""Simulated tests with known curves over a standard normal theta, written without the package's models."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, ndtr, ndtri, softmax
+
+from foilscope.responses import Item, Responses
+
+THETA = np.linspace(-6, 6, 1201)
+SHAPES = ("lines", "guessing", "bumps", "skewed", "ratings")
+
+
+@dataclass(frozen=True)
+class Truth:
+    """`table` is (items, options, THETA). Option A is right, or the options are a rating scale."""
+
+    table: np.ndarray
+    scale: bool = False
+
+    def at(self, theta):
+        return self.table[:, :, np.searchsorted(THETA, np.clip(theta, -6, 6) - 0.005)]
+
+    def scope(self, low, high):
+        """Arc length in M-bits between two shares of the population."""
+        inside = np.abs(THETA - ndtri([low, high]).mean()) <= np.ptp(ndtri([low, high])) / 2
+        surprisals = -np.log(self.table[:, :, inside]) / np.log(self.table.shape[1])
+        return np.sqrt((np.diff(surprisals) ** 2).sum(axis=(0, 1))).sum()
+
+    def draw(self, n_persons, seed):
+        """Responses, and the people's true theta."""
+        rng = np.random.default_rng([seed, 1])
+        theta = rng.normal(size=n_persons)
+        n_items, n_options, _ = self.table.shape
+        codes = (self.at(theta).cumsum(axis=1)[:, :-1] < rng.random((n_items, 1, n_persons))).sum(axis=1)
+        options = tuple("ABCDEFGHIJ"[:n_options])
+        scoring = {"weights": tuple(range(1, n_options + 1))} if self.scale else {"key": ("A",)}
+        items = [Item(f"Q{number + 1}", options, **scoring) for number in range(n_items)]
+        return Responses.from_codes(codes.T, items, scale=self.scale), theta
+
+
+def truth(shape, seed, n_items=30, n_options=4):
+    """
+    lines     Bock's model
+    guessing  a three-parameter logistic key, with Bock's model among the distractors
+    bumps     lines plus a smooth wave in every logit
+    skewed    lines in a skewed ability
+    ratings   Samejima's graded model
+    """
+    rng = np.random.default_rng([seed, 0])
+    per_item, per_option = (n_items, 1, 1), (n_items, n_options, 1)
+    steepness = rng.uniform(0.7, 1.8, per_item)
+    if shape == "ratings":
+        cuts = np.linspace(-1.3, 1.3, n_options - 1)[:, None] + rng.normal(0, 0.5, per_item)
+        above = np.pad(expit(1.3 * steepness * (THETA - cuts)), ((0, 0), (1, 1), (0, 0)))
+        above[:, 0] = 1
+        return Truth(-np.diff(above, axis=1), scale=True)
+    ability = (np.exp(0.3 * THETA) - 1) / 0.3 if shape == "skewed" else THETA
+    logits = rng.normal(-1.2, 0.6, per_option) + rng.normal(0, 0.5, per_item)
+    logits = logits - steepness * rng.uniform(0.6, 1.3, per_option) * ability
+    logits[:, 0] = 0
+    if shape == "bumps":
+        waves = np.sin(2 * np.pi * (rng.uniform(0.5, 1.3, per_option) * ndtr(THETA) + rng.random(per_option)))
+        logits += rng.normal(0, 0.45, per_option) * waves
+    if shape == "guessing":
+        floor = rng.uniform(0.1, 0.3, per_item)
+        right = floor + (1 - floor) * expit(1.3 * steepness * (THETA - rng.normal(0.2, 0.8, per_item)))
+        return Truth(np.concatenate([right, (1 - right) * softmax(logits[:, 1:], axis=1)], axis=1))
+    return Truth(softmax(logits, axis=1))
+
+
+def band_coverage(curves, true):
+    """The share of true probabilities inside the 95% bands, at the percentiles 5, 15, ..., 95."""
+    theta = ndtri(np.arange(5, 100, 10) / 100)
+    index = curves.model.index_at(theta)
+    bands = [curves.bands(item, index) for item in curves.responses.item_names]
+    return np.mean(
+        [
+            (b["low"] <= p.ravel()) & (p.ravel() <= b["high"])
+            for b, p in zip(bands, true.at(theta), strict=True)
+        ]
+    )

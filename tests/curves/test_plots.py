@@ -1,0 +1,81 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import plotly.graph_objects as go
+import pytest
+
+import foilscope as fs
+from foilscope.plots import curve_scores, curve_summaries
+from foilscope.plots.curves import item_curves, item_panels, item_slopes
+from foilscope.responses import Missing
+
+
+def all_figures(curves, item):
+    return [
+        item_curves(curves, item),
+        item_curves(curves, item, "surprisal", "information", switch=False),
+        item_panels([curves, curves], item),
+        item_slopes(curves, item),
+        curve_summaries.information_curve(curves),
+        curve_summaries.item_scopes(curves, 80, 100),
+        curve_summaries.item_measure(curves),
+        curve_summaries.item_measure(curves, "entropy", [item], "index"),
+        curve_summaries.precision(curves),
+        curve_summaries.score_scale(curves),
+        curve_summaries.history(curves),
+        curve_summaries.pair_grid(fs.item_dependence(curves)),
+        curve_scores.sum_scores(curves.responses),
+        curve_scores.score_density(curves),
+        curve_scores.density_panels(curves),
+        curve_scores.score_comparison(curves, curves),
+        curve_scores.fit_function(curves, 0),
+        curve_scores.pulls(curves, 0),
+    ]
+
+
+def test_every_figure_passes_the_validation_that_it_skips(fitted):
+    for figure in all_figures(fitted, "Q1"):
+        assert go.Figure(json.loads(figure.to_json())).data
+
+
+@pytest.mark.parametrize("over", ["index", "information"])
+def test_an_item_figure_shows_the_fitted_curves_in_few_bytes(fitted, over):
+    figure = item_curves(fitted, "Q2", over=over)
+    (key,) = (trace for trace in figure.data if trace.name == "A (key)")
+    scales = fitted.scales(np.linspace(0, 100, 4001))
+    index = np.interp(key.x0 + key.dx * np.arange(len(key.y)), scales[over], scales["index"])
+    assert key.y == pytest.approx(fitted.probabilities(index).loc["Q2", "A"].to_numpy(), abs=3e-3)
+    assert figure.layout.xaxis2.tickvals == pytest.approx(fitted.markers[over].tolist(), rel=1e-3)
+    assert len(figure.to_json()) < 12_000
+
+
+def test_the_surprisal_axis_is_labelled_in_m_bits(fitted):
+    axis = item_curves(fitted, "Q2", "surprisal").layout.yaxis
+    assert axis.type == "log"
+    assert axis.tickvals == pytest.approx([5 ** -float(text) for text in axis.ticktext], rel=5e-3)
+
+
+def test_text_stays_text_and_awkward_data_draw(quiz):
+    small, hostile = quiz.take(np.arange(40)), "<b>$x$ %{y}</b>" + " long" * 200
+    small.codes[:, 1], small.codes[0] = Missing.NOT_SHOWN, Missing.NOT_SHOWN
+    first = replace(quiz.items[0], name=hostile, options=(hostile, "B", "C", "D"), key=(hostile,))
+    curves = fs.fit_curves(replace(small, items=(first, *quiz.items[1:])))
+    for figure in [*all_figures(curves, hostile), item_curves(curves, "Q2"), curve_scores.pulls(curves, 1)]:
+        text = json.dumps(json.loads(figure.to_json()))
+        assert "<b>" not in text
+        assert "$" not in text
+        assert "long " * 40 not in text
+
+
+def test_bad_requests_are_refused(fitted, quiz):
+    unkeyed = replace(quiz, items=tuple(replace(item, key=()) for item in quiz.items))
+    for call in (
+        lambda: item_curves(fitted, "Q1", "odds"),
+        lambda: item_curves(fitted, "Q1", over="theta"),
+        lambda: item_panels([], "Q1"),
+        lambda: curve_summaries.item_measure(fitted, "scores"),
+        lambda: curve_scores.sum_scores(unkeyed),
+    ):
+        with pytest.raises(fs.InputError):
+            call()

@@ -1,0 +1,61 @@
+"""Simulated truth. The full study, over many seeds, is benchmarks/curves_accuracy.py."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from curves.simulated import SHAPES, band_coverage, truth
+from scipy.special import ndtr
+
+import foilscope as fs
+from foilscope.responses import Missing
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_scope_bands_and_score_intervals(shape):
+    true = truth(shape, 11)
+    responses, theta = true.draw(5_000, 11)
+    curves = fs.fit_curves(responses)
+    scores = curves.scores
+    assert curves.notes == ()
+    assert curves.central_scope == pytest.approx(true.scope(0.05, 0.95), rel=0.1)
+    assert 0.88 < band_coverage(curves, true) < 0.99
+    assert (
+        0.93
+        < ((scores["index_low"] < 100 * ndtr(theta)) & (100 * ndtr(theta) < scores["index_high"])).mean()
+        < 0.97
+    )
+
+
+def test_a_class_of_100_predicts_no_worse_than_the_nominal_model():
+    true = truth("guessing", 12)
+    (seen, _), (unseen, _) = true.draw(100, 12), true.draw(2_000, 13)
+    marginal, nominal = (
+        fs.fit_curves(seen, m).log_likelihood(unseen).mean() for m in ("marginal", "nominal")
+    )
+    assert marginal > nominal
+
+
+def test_booklets_given_to_unequal_groups_share_one_scale():
+    true = truth("lines", 14, n_items=45)
+    responses, theta = true.draw(4_000, 14)
+    strong = theta + np.random.default_rng(0).normal(size=len(theta)) * 2 > 0
+    responses.codes[strong, :15] = responses.codes[~strong, 30:] = Missing.NOT_SHOWN
+    curves = fs.fit_curves(responses)
+    assert curves.options("Q1") == ("A", "B", "C", "D")
+    assert band_coverage(curves, true) > 0.88
+    assert fs.item_dependence(curves).dependent.empty
+
+
+def test_a_second_trait_does_not_fold_the_scale():
+    first, theta = truth("guessing", 15, n_items=30).draw(4_000, 15)
+    habit = np.random.default_rng(0).random(len(theta)) < 0.3
+    codes = np.where(
+        habit[:, None] & (first.codes > 0) & (np.random.default_rng(1).random(first.codes.shape) < 0.6),
+        2,
+        first.codes,
+    )
+    curves = fs.fit_curves(replace(first, codes=codes.astype(np.int8)))
+    assert "stiffened" in [note.kind for note in curves.notes]
+    assert (np.diff(curves.scales(np.arange(5, 96, 5))["expected_score"]) > 0).all()
+    assert np.corrcoef(curves.scores["theta"], theta)[0, 1] > 0.8
