@@ -10,7 +10,7 @@ from foilscope.rotation.criteria import CRITERIA, Criterion
 from foilscope.rotation.projection import Landscape
 from foilscope.rotation.search import lowest_minimum
 
-__all__ = ["CRITERIA", "Rotation", "rotate"]
+__all__ = ["CRITERIA", "Rotation", "choose_criterion", "rotate"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def rotate(
     rest; below three columns they have nothing to simplify and give the principal axes. If every
     oblique start collapses, the result is the orthogonal rotation, marked as not converged.
     """
-    rule = _criterion(criterion, oblique)
+    rule = choose_criterion(criterion, oblique)
     loadings = np.asarray(loadings, dtype=float)
     if loadings.ndim != 2 or not np.isfinite(loadings).all():
         raise InputError("Rotation needs a matrix of finite numbers.")
@@ -60,7 +60,8 @@ def rotate(
     return _result(loadings, transform, rule, converged=bool(best.converged[0]))
 
 
-def _criterion(name: str, oblique: bool | None) -> Criterion:
+def choose_criterion(name: str, oblique: bool | None) -> Criterion:
+    """The criterion of this name, or an InputError if it does not exist in the form asked for."""
     rule = CRITERIA.get(name.lower().replace("-", "").replace("_", ""))
     if rule is None:
         raise InputError(f"There is no rotation {name}. Choose from {', '.join(CRITERIA)}.")
