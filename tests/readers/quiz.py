@@ -127,9 +127,20 @@ def canvas():
     header = ["name", "id", "sis_id", "section", "section_id", "section_sis_id", "submitted", "attempt"]
     header += flat([f"{900 + i}: {stem}", "1.0"] for i, stem in enumerate(STEMS))
     return [[*header, "n correct", "n incorrect", "score"]] + [
-        [f"Student {n}", id, f"S{id}", "Physics 1", 7, "", f"2024-03-01 10:{n:02}:00 UTC", 1]
-        + flat([text(i, letter), f"{points(i, letter)}.0"] for i, letter in enumerate(row))
-        + [total(row), 6 - total(row), total(row)]
+        [
+            f"Student {n}",
+            id,
+            f"S{id}",
+            "Physics 1",
+            7,
+            "",
+            f"2024-03-01 10:{n:02}:00 UTC",
+            1,
+            *flat([text(i, letter), f"{points(i, letter)}.0"] for i, letter in enumerate(row)),
+            total(row),
+            6 - total(row),
+            total(row),
+        ]
         for n, (id, row) in PEOPLE
     ]
 
@@ -148,13 +159,22 @@ def canvas_new():
     ]
     header += flat(["ItemID", "ItemType", stem, "EarnedPoints", "Status"] for stem in [*STEMS, "Explain."])
     return [
-        header + ["NumberOfCorrect", "NumberOfIncorrect", "NoResponse", "PointsPossible", "OverallScore"]
+        [*header, "NumberOfCorrect", "NumberOfIncorrect", "NoResponse", "PointsPossible", "OverallScore"]
     ] + [
-        [f"Student {n}", id, "", 7, "Physics 1", "", "2024-03-01 10:00:00 UTC", "00:10:00", 1]
-        + flat(
-            [50 + i, "choice", text(i, letter), points(i, letter), "Graded"] for i, letter in enumerate(row)
-        )
-        + [
+        [
+            f"Student {n}",
+            id,
+            "",
+            7,
+            "Physics 1",
+            "",
+            "2024-03-01 10:00:00 UTC",
+            "00:10:00",
+            1,
+            *flat(
+                [50 + i, "choice", text(i, letter), points(i, letter), "Graded"]
+                for i, letter in enumerate(row)
+            ),
             99,
             "essay",
             f"<p>Because\nof {n % 3}</p>",
@@ -191,8 +211,8 @@ def moodle(shuffled=False):
             "1 March 2024 10:00 AM",
             "1 March 2024 10:20 AM",
             total(row),
+            *flat(slot(n, i, row[i]) for i in _order(n, 6, shuffled)),
         ]
-        + flat(slot(n, i, row[i]) for i in _order(n, 6, shuffled))
         for n, (_, row) in PEOPLE
     ]
 
@@ -206,18 +226,22 @@ def blackboard():
     return [
         ["Username", "Last Name", "First Name", *flat([f"{p} {n}" for p in parts] for n in range(1, 7))]
     ] + [
-        [f"student{n}", f"{n}", "Student"]
-        + flat(
-            [
-                f"Question ID {place}",
-                STEMS[i],
-                text(i, row[i]) or "<Unanswered>",
-                2,
-                2 * points(i, row[i]),
-                "",
-            ]
-            for place, i in enumerate(_order(n, 6), 1)
-        )
+        [
+            f"student{n}",
+            f"{n}",
+            "Student",
+            *flat(
+                [
+                    f"Question ID {place}",
+                    STEMS[i],
+                    text(i, row[i]) or "<Unanswered>",
+                    2,
+                    2 * points(i, row[i]),
+                    "",
+                ]
+                for place, i in enumerate(_order(n, 6), 1)
+            ),
+        ]
         for n, (_, row) in PEOPLE
     ]
 
@@ -232,8 +256,8 @@ def google_forms(score="Score"):
             "AB"[n % 2],
             "-- / 0",
             "",
+            *flat([text(i, letter), f"{points(i, letter)}.00 / 1", ""] for i, letter in enumerate(row)),
         ]
-        + flat([text(i, letter), f"{points(i, letter)}.00 / 1", ""] for i, letter in enumerate(row))
         for n, (_, row) in PEOPLE
     ]
 
@@ -277,8 +301,23 @@ def zipgrade():
     return [
         header.split(",") + flat([f"Stu{n}", f"PriKey{n}", f"Points{n}", f"Mark{n}"] for n in range(1, 7))
     ] + [
-        ["Quiz", "Physics 1", "Student", n, id, "", total(row), 6, 50, "2024-03-01", "2024-03-02", "A"]
-        + flat([letter, KEY[i], points(i, letter), "XC"[points(i, letter)]] for i, letter in enumerate(row))
+        [
+            "Quiz",
+            "Physics 1",
+            "Student",
+            n,
+            id,
+            "",
+            total(row),
+            6,
+            50,
+            "2024-03-01",
+            "2024-03-02",
+            "A",
+            *flat(
+                [letter, KEY[i], points(i, letter), "XC"[points(i, letter)]] for i, letter in enumerate(row)
+            ),
+        ]
         for n, (id, row) in PEOPLE
     ]
 
@@ -289,8 +328,15 @@ def gradescope():
     return [
         header + flat([f"Question {n} {part}" for part in parts] for n in range(1, 7)),
         *(
-            ["Student", n, id, f"s{n}@example.org", "Graded", "A"]
-            + flat([points(i, letter), letter, KEY[i]] for i, letter in enumerate(row))
+            [
+                "Student",
+                n,
+                id,
+                f"s{n}@example.org",
+                "Graded",
+                "A",
+                *flat([points(i, letter), letter, KEY[i]] for i, letter in enumerate(row)),
+            ]
             for n, (id, row) in PEOPLE
         ),
         ["Student", 41, "00141", "s41@example.org", "Missing", "", *["--"] * 18],

@@ -134,7 +134,10 @@ def _key(source: Any, key: Any) -> list[Entry]:
     with _naming(source if key is None else key, "The key"):
         if key is None:
             return load_key(source) if key_sheet(source) else []
-        return load_key(key)
+        entries = load_key(key)
+        if entries and not any(entry.labels or entry.stem or entry.options for entry in entries):
+            raise InputError("The key holds no right answers.")
+        return entries
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from foilscope.readers.naming import find_items
 from foilscope.readers.sources import load_table
 from foilscope.readers.table import Column, Role, stack
 from foilscope.readers.text import Matcher, fold, named, natural, tidy
+from foilscope.readers.unseen import groups_answering
 
 
 @dataclass
@@ -120,14 +121,7 @@ def refuse_pooling(draft: Draft, allowed: bool) -> Draft:
 
 def _is_booklet_design(draft: Draft, versions: Column) -> bool:
     """Columns by position are filled from the left, so a version with a gap shows columns that are items."""
-    seen = np.array(
-        [
-            np.bincount(versions.codes[~q.answers.where(KIND.__contains__)], minlength=len(versions.values))
-            > 0
-            for q in draft.questions
-            if q.tally and not q.unusable
-        ]
-    )
+    seen = np.array([groups_answering(q, versions) for q in draft.questions if q.tally and not q.unusable])
     gaps = ~seen & np.logical_or.accumulate(seen[::-1])[::-1]
     return bool(((gaps.sum(axis=0) >= 2) & (versions.counts >= 3)).any()) if len(seen) else False
 

@@ -92,7 +92,7 @@ def _from_rows(rows: list[list[str]]) -> list[Entry]:
         return _from_lines([row[0] for row in rows])
     if len(rows) == 1:
         return [Entry("", as_labels(cell)) for cell in rows[0][squash(rows[0][0]) in ("key", "answerkey") :]]
-    if len(rows[0]) == 2 and not _looks_like_names(rows[0]):
+    if len(rows[0]) == 2 and not _is_names_over_keys(rows):
         return [Entry(item, as_labels(key)) for item, key in rows[_is_unknown_header(rows) :]]
     return _from_names_and_rows(rows[0], rows[1:])
 
@@ -185,9 +185,11 @@ def _from_string(text: str) -> list[Entry]:
     return [Entry("", as_labels(label)) for label in labels]
 
 
-def _looks_like_names(row: list[str]) -> bool:
-    stems = {re.sub(r"\d+", "#", fold(cell)) for cell in row}
-    return len(stems) == 1 and "#" in (stem := stems.pop()) and stem != "#"
+def _is_names_over_keys(rows: list[list[str]]) -> bool:
+    """Two columns usually pair items with keys, but a test of two items may have its names on top."""
+    first, second = (re.sub(r"\d+", "#", fold(cell)) for cell in rows[0])
+    one_family = first == second and "#" in first and first != "#"
+    return one_family or (len(rows) == 2 and min(map(len, rows[0])) > 1 and max(map(len, rows[1])) == 1)
 
 
 def _is_unknown_header(rows: list[list[str]]) -> bool:

@@ -25,6 +25,10 @@ def attach(draft: Draft, entries: Sequence[Entry]) -> Draft:
     draft, places = find_items(draft, [entry.item for entry in entries])
     questions = list(draft.questions)
     for place, entry in zip(places, entries, strict=True):
+        if questions[place].key:
+            if {*map(fold, questions[place].key)} == {*map(fold, entry.labels)}:
+                continue
+            raise InputError(f"The key has two different entries for item {questions[place].name}.")
         question = declare(questions[place], entry, draft)
         dropped = entry.dropped or bool(
             {*map(fold, entry.labels)} & DROP_WORDS - {*map(fold, question.labels)}
@@ -34,7 +38,7 @@ def attach(draft: Draft, entries: Sequence[Entry]) -> Draft:
         questions[place] = replace(
             question,
             stem=entry.stem or question.stem,
-            key=(*question.key, *entry.labels),
+            key=tuple(entry.labels),
             unusable=unusable,
             right=None,
             earned=None,

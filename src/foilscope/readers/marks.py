@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from foilscope.readers.draft import MARK, Draft, Question
-from foilscope.readers.missing import LETTERS
 from foilscope.readers.text import fold
 from foilscope.responses import Missing
 
@@ -45,7 +44,7 @@ def _combinations(question: Question, joiner: str) -> list[str]:
     labels = [label for label in question.tally if label not in question.options]
     singles = {fold(label) for label in question.labels if len(label) == 1}
     lettered = bool(singles) or question.right is not None
-    if not joiner and lettered and singles <= set(LETTERS):
+    if not joiner and lettered and singles <= set("abcdefghij"):
         return [label for label in labels if letters_in(label)]
     parts = {label: _parts(label, joiner, bool(singles)) for label in labels}
     known = {fold(label) for label in question.labels}

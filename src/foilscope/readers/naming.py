@@ -1,6 +1,7 @@
 """Find the items that a key, a model or an option refers to."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,7 +13,9 @@ from foilscope.readers.text import Matcher, counted, fold
 
 def find_items(draft: Draft, names: Sequence[str], subject: str = "The key") -> tuple[Draft, list[int]]:
     """Each name's place among the questions. Items that the file left unnamed take these names."""
-    if names and not any(names):
+    if not names:
+        return draft, []
+    if not any(names):
         return draft, _by_position(draft, len(names))
     places = _by_name(draft, names)
     if None in places and draft.naming == "none" and len(set(names)) == len(names) == len(draft.questions):
@@ -41,9 +44,9 @@ def _by_position(draft: Draft, length: int) -> list[int]:
 
 def _by_name(draft: Draft, names: Sequence[str]) -> list[int | None]:
     place_of = {question.name: place for place, question in enumerate(draft.questions)}
-    stems = [question.stem for question in draft.questions]
+    stems = Counter(question.stem for question in draft.questions)
     aliases = {f"{q.name}: {q.stem}": place for place, q in enumerate(draft.questions)}
-    aliases |= {stem: place for place, stem in enumerate(stems) if stem and stems.count(stem) == 1}
+    aliases |= {q.stem: place for place, q in enumerate(draft.questions) if q.stem and stems[q.stem] == 1}
     by_name, by_alias = Matcher(place_of), Matcher(aliases)
     places = [place_of.get(by_name.find(n) or "", aliases.get(by_alias.find(n) or "")) for n in names]
     if None not in places:
@@ -52,8 +55,9 @@ def _by_name(draft: Draft, names: Sequence[str]) -> list[int | None]:
     if draft.naming not in ("numbers", "none") and not all(name.isdecimal() for name in names):
         return places
     numbers = [_number(name) for name in place_of]
+    uses = Counter(numbers)
     by_number = {
-        value: place for place, value in enumerate(numbers) if value is not None and numbers.count(value) == 1
+        value: place for place, value in enumerate(numbers) if value is not None and uses[value] == 1
     }
     return [
         by_number.get(_number(n) or "") if place is None else place

@@ -90,7 +90,7 @@ def name_as_expected(draft: Draft, expected: Sequence[Item]) -> Draft:
     matcher = Matcher(known)
     questions = []
     for question in draft.questions:
-        item = known.get(matcher.find(question.name) or "")
+        item = known.get(matcher.find(question.name) or matcher.find(question.stem) or "")
         if item is not None:
             question = replace(question, name=item.name, options=item.options, closed=False, unusable="")
         questions.append(replace(question, right=None, earned=None))

@@ -22,9 +22,11 @@ from foilscope.readers.draft import Draft
 from foilscope.readers.keyfile import Entry
 from foilscope.readers.marks import mark_several
 from foilscope.readers.points import own_key
+from foilscope.readers.rare_codes import note_rare_codes
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Table
 from foilscope.readers.text import select
+from foilscope.readers.unseen import mark_not_shown
 from foilscope.responses import Item, Responses
 
 
@@ -79,7 +81,7 @@ def _answers(draft: Draft, layout: str, settings: Settings, given: Companions) -
     else:
         draft = _declared(forms.apply_map(draft, given.form_map), settings, given)
     if layout == "wide" and "" not in settings.missing:
-        draft = missing.mark_not_shown(draft)
+        draft = mark_not_shown(draft)
     draft = screening.usable_only(
         screening.drop_items(draft, given.drop), {item.name for item in settings.expect}
     )
@@ -108,7 +110,7 @@ def _keyed(draft: Draft, settings: Settings, given: Companions) -> Draft:
         return draft
     draft = own_key(draft)
     spelt = [question.key for question in draft.questions]
-    draft = missing.note_rare_codes(keys.amend(keys.resolve(draft), given.rekey, given.accept))
+    draft = note_rare_codes(keys.amend(keys.resolve(draft), given.rekey, given.accept))
     return draft.having(map(coding.with_value_labels, draft.questions, spelt))
 
 

@@ -2,113 +2,47 @@
 
 import re
 
-from foilscope.readers.table import Column, Role
-from foilscope.readers.text import number, words
+import numpy as np
 
-# In order of precedence: `course name` is a group, `student name` is private.
+from foilscope.readers.draft import KIND
+from foilscope.readers.table import Column, Role
+from foilscope.readers.text import number, vocabulary, words
+
+# In order of precedence: a course id is a group, a student id an id.
 _WORDS = {
     Role.ACCOUNT: "email mail emailaddress username login netid correo courriel benutzername usuario",
     Role.VERSION: "form version booklet variant",
     Role.ATTEMPT: "attempt intento versuch tentative",
-    Role.PRIVATE: "surname firstname lastname fullname forename initials ip ipaddress address phone telephone "
-    "latitude longitude lat lon lng location birth birthday birthdate dob zip zipcode postcode postal city town "
-    "street instructor instructors teacher apellido apellidos prenom vorname nachname",
-    Role.TOTAL: "total score scores points percent percentage pct sum grade mark marks correct incorrect raw "
-    "result mean theta note punkte summe gesamt nota puntos",
+    Role.PRIVATE: """surname firstname lastname fullname forename initials ip ipaddress address phone
+        telephone latitude longitude lat lon lng location birth birthday birthdate dob zip zipcode postcode
+        postal city town street instructor instructors teacher tutor professor grader apellido apellidos
+        prenom vorname nachname""",
+    Role.TOTAL: """total score scores points percent percentage pct sum grade mark marks correct incorrect
+        result mean theta note punkte summe gesamt nota puntos""",
     Role.OCCASION: "wave occasion timepoint sitting administration phase prepost",
-    Role.GROUP: "group section class classroom course school college university institution organization site "
-    "campus cohort gender sex male female age race ethnicity major condition treatment treat arm term semester year "
-    "language country region district cluster team lab period session program programme level track quiz "
-    "assessment klasse kurs gruppe geschlecht alter grupo curso sexo edad classe groupe sexe cov",
-    Role.TIME: "timestamp date time datetime started submitted completed duration elapsed minutes seconds rt "
-    "created exported datum zeit zeitstempel fecha",
+    Role.GROUP: """group section class classroom course school college university institution organization
+        site campus cohort gender sex male female age race ethnicity major condition treatment treat arm term
+        semester year language country region district cluster team lab period session program programme
+        level track quiz assessment klasse kurs gruppe geschlecht alter grupo curso sexo edad classe groupe
+        sexe cov""",
+    Role.TIME: """timestamp date time datetime started submitted completed duration elapsed minutes seconds
+        rt created exported datum zeit zeitstempel fecha""",
     Role.TEXT: "comment comments notes feedback remark remarks text essay explanation kommentar",
-    Role.RECORD: "status state finished progress consent weight",
-    Role.ID: "id ids sid uid pid sisid studentid userid identifier uuid code number no nr num row index "
-    "matrikelnummer matricula",
+    Role.RECORD: "status state finished progress consent weight unnamed",
+    Role.ID: """id ids sid uid pid sisid studentid userid identifier uuid code number no nr num row index
+        matrikelnummer matricula""",
 }
-_NAMES = {"name", "names", "nombre", "nom", "nome", "naam", "navn", "namn", "first", "last"}
-_PERSONS = set(
-    [
-        "student",
-        "person",
-        "participant",
-        "candidate",
-        "examinee",
-        "respondent",
-        "subject",
-        "learner",
-        "pupil",
-        "user",
-        "case",
-        "testee",
-    ]
-)
-_FILLERS = set(
-    [
-        "what",
-        "which",
-        "is",
-        "are",
-        "s",
-        "your",
-        "you",
-        "the",
-        "of",
-        "in",
-        "on",
-        "at",
-        "a",
-        "please",
-        "enter",
-        "select",
-        "e",
-        "sis",
-        "full",
-        "given",
-        "family",
-        "middle",
-        "start",
-        "end",
-        "taken",
-        "test",
-        "exam",
-        "key",
-        "custom",
-        "external",
-        "response",
-        "raw",
-        "final",
-        "overall",
-        "earned",
-        "possible",
-        "n",
-        "q",
-        "item",
-        "question",
-        "pre",
-        "post",
-    ]
-)
 _ROLES = {word: role for role, text in reversed(_WORDS.items()) for word in text.split()}
-# These say what a column is whatever comes before them, as in FCI_total or parent_email.
-_DECISIVE = set(
-    [
-        "total",
-        "score",
-        "points",
-        "percent",
-        "id",
-        "email",
-        "ip",
-        "name",
-        "surname",
-        "latitude",
-        "longitude",
-        "timestamp",
-    ]
+_NAMES = vocabulary("name names nombre nom nome naam navn namn first last")
+_PERSONS = vocabulary(
+    "student person participant candidate examinee respondent subject learner pupil user case"
 )
-_PER_ITEM = set(["score", "points", "correct", "time", "rt", "text", "feedback", "comment", "seconds"])
+_FILLERS = vocabulary("""what which is are s your you the of in on at a please enter select e sis full given
+    family middle start end taken test exam key custom external response raw final overall earned possible n
+    q item question pre post""")
+# These say what a column is whatever comes before them, as in FCI_total or parent_email.
+_DECISIVE = vocabulary("total score points percent id email ip name surname latitude longitude timestamp")
+_PER_ITEM = vocabulary("score points correct time rt text feedback comment seconds")
 
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}|([0-9a-f]{0,4}:){3,7}[0-9a-f]{1,4}", re.IGNORECASE)
@@ -122,18 +56,26 @@ def role_by_name(name: str) -> Role | None:
     """A role only if every word is accounted for, so that an item named CityDriving stays an item."""
     parts = words(name)
     letters = [word for word in parts if not word.isdigit()]
-    if not letters:
+    if not letters or _reads_as_item(parts):
         return None
     if all(word in _ROLES or word in _NAMES or word in _PERSONS or word in _FILLERS for word in letters):
         role = _role_of_words(letters)
-        # Race1 to Race5 are more often items than background.
-        return None if role is Role.GROUP and parts[-1].isdigit() else role
+        # Race1 or State1 is more often the first of several items than background.
+        numbered = parts[-1].isdigit() and letters != ["unnamed"]
+        return None if numbered and role in (Role.GROUP, Role.RECORD, Role.ID) else role
     if letters[0] == "cov":
         return Role.GROUP
     is_item_detail = len(letters) < len(parts) and parts[-1] in _PER_ITEM
     if len(parts) <= 3 and (parts[-1] in _DECISIVE or is_item_detail):
         return _role_of_words(parts[-1:])
     return None
+
+
+def _reads_as_item(parts: list[str]) -> bool:
+    """`Which is correct?` and `Wave1_Q3` are items, whatever their words; `What is your name?` is none."""
+    asks = bool({"what", "which", "the"} & set(parts)) and not {"your", "you"} & set(parts)
+    numbered = len(parts) > 2 and parts[-1].isdigit() and parts[-2] in ("q", "item", "question")
+    return asks or (numbered and (parts[0] == "text" or parts[0] not in _PER_ITEM))
 
 
 def _role_of_words(letters: list[str]) -> Role | None:
@@ -144,9 +86,9 @@ def _role_of_words(letters: list[str]) -> Role | None:
         return Role.GROUP
     if role := next((role for role in _WORDS if role in roles), None):
         return role
-    if _NAMES & set(letters):
+    if set(_NAMES) & set(letters):
         return Role.PRIVATE
-    return Role.ID if _PERSONS & set(letters) else None
+    return Role.ID if set(_PERSONS) & set(letters) else None
 
 
 def role_by_values(column: Column) -> Role | None:
@@ -188,17 +130,16 @@ def _holds_names(column: Column) -> bool:
 
 def is_free_text(column: Column) -> bool:
     """Whether people wrote their own answers: many values, and most of them given once."""
-    counts = column.counts[[bool(value.strip()) and value[0] != "\ufdd0" for value in column.values]]
-    distinct, once, answered = len(counts), int((counts == 1).sum()), int(counts.sum())
-    values = column.sample
-    if all(len(value) == 1 for value in values) or column.order:
+    given = np.array([bool(value.strip()) and value not in KIND for value in column.values], dtype=bool)
+    counts, lengths = column.counts[given], np.array([len(value.strip()) for value in column.values[given]])
+    distinct, once, answered = len(counts), (counts == 1).sum(), counts.sum()
+    if column.order or 2 * counts[lengths == 1].sum() >= answered:
         return False
     if once == answered:
-        return distinct >= 7 or (distinct >= 3 and sum(map(len, values)) > 80 * len(values))
-    is_coded = distinct <= 300 and all(len(value) <= 4 for value in values) and 5 * distinct < answered
-    return not is_coded and (
-        distinct > 100 or (2 * once > distinct and distinct > min(26, max(9, answered / 3)))
-    )
+        return distinct >= 7 or (distinct >= 3 and lengths.mean() > 80)
+    if lengths.max() <= 4 and distinct <= 300 and 5 * distinct < answered:
+        return False
+    return bool(distinct > 100 or (2 * once > distinct and distinct > min(26, max(9, answered / 3))))
 
 
 def is_numeric(column: Column) -> bool:

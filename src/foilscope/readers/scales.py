@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from foilscope.errors import InputError
@@ -18,24 +19,27 @@ Weights = dict[str, float]
 
 # Lowest first. Words on one rung are joined by a slash.
 _LADDERS = [
-    "strongly disagree/disagree strongly/completely disagree/totally disagree, disagree/moderately disagree/mostly "
-    "disagree, somewhat disagree/slightly disagree/disagree somewhat, neutral/undecided/neither/neither agree nor "
-    "disagree/neither disagree nor agree, somewhat agree/slightly agree/agree somewhat, agree/moderately agree/mostly "
-    "agree, strongly agree/agree strongly/completely agree/totally agree",
-    "never, almost never/very rarely, rarely/seldom, occasionally, sometimes, about half the time, fairly often, "
-    "often/frequently, very often/very frequently/usually/most of the time, almost always, always",
-    "not at all, a little/a little bit/slightly, somewhat, moderately, quite a bit, very/very much/a lot, extremely",
-    "very dissatisfied, dissatisfied, somewhat dissatisfied, neutral/neither satisfied nor dissatisfied, "
-    "somewhat satisfied, satisfied, very satisfied",
-    "very unlikely, unlikely, somewhat unlikely, neutral/neither likely nor unlikely, somewhat likely, likely, very likely",
+    """strongly disagree/disagree strongly/completely disagree/totally disagree,
+    disagree/moderately disagree/mostly disagree, somewhat disagree/slightly disagree/disagree somewhat,
+    neutral/undecided/neither/neither agree nor disagree/neither disagree nor agree,
+    somewhat agree/slightly agree/agree somewhat, agree/moderately agree/mostly agree,
+    strongly agree/agree strongly/completely agree/totally agree""",
+    """never, almost never/very rarely, rarely/seldom, occasionally, sometimes, about half the time,
+    fairly often, often/frequently, very often/very frequently/usually/most of the time, almost always,
+    always""",
+    "not at all, a little/a little bit/slightly, somewhat, moderately, quite a bit, very/a lot, extremely",
+    """very dissatisfied, dissatisfied, somewhat dissatisfied, neutral/neither satisfied nor dissatisfied,
+    somewhat satisfied, satisfied, very satisfied""",
+    """very unlikely, unlikely, somewhat unlikely, neutral/neither likely nor unlikely, somewhat likely,
+    likely, very likely""",
     "very poor, poor, fair/average, good, very good, excellent",
     "no/false, yes/true",
 ]
 _RUNGS = [
-    {word: rung for rung, words in enumerate(ladder.split(", ")) for word in words.split("/")}
+    {tidy(word): rung for rung, words in enumerate(ladder.split(",")) for word in words.split("/")}
     for ladder in _LADDERS
 ]
-_HOW = 'Give the options from low to high, as in --weights "never,sometimes,often", and any non-answers with --missing.'
+_HOW = 'Give the options from low to high, as in --weights "cold,warm,hot", and non-answers with --missing.'
 
 
 def parse_weights(weights: Mapping[Any, Any] | Sequence[Any] | str) -> Weights:
@@ -114,7 +118,7 @@ def _known_words(question: Question, everywhere: set[str]) -> Weights:
 def _refuse_stray_codes(questions: list[Question], weights: list[Weights]) -> None:
     """A 9 among ratings of 1 to 5 would add nine points."""
     values = sorted({points for found in weights for points in found.values()})
-    steps = [high - low for low, high in zip(values, values[1:], strict=False)]
+    steps = [high - low for low, high in pairwise(values)]
     if len(values) < 4 or not all(points.is_integer() for points in values):
         return
     strays = [values[-1]] * (steps[-1] > 2 and steps[0] == 1) + [values[0]] * (

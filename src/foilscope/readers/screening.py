@@ -44,7 +44,7 @@ def _not_an_item(question: Question) -> str:
     role = role_by_values(question.answers) or role_by_name(question.stem)
     if role in (Role.ACCOUNT, Role.PRIVATE, Role.ID):
         return role.value
-    return "the answers are free text" if is_free_text(question.answers) else ""
+    return "the answers are free text" if not question.options and is_free_text(question.answers) else ""
 
 
 def drop_items(draft: Draft, names: Sequence[str]) -> Draft:

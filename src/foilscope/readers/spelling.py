@@ -23,7 +23,7 @@ def _tidied(question: Question, verbatim: bool) -> Question:
     question = replace(question, answers=question.answers.map(tidy))
     numbers = {label: value for label in question.tally if (value := number(label)) is not None}
     codes = all(_WHOLE.fullmatch(level(label)) and value.is_integer() for label, value in numbers.items())
-    if verbatim or not codes:
+    if verbatim or not codes or any(label in numbers and not label.isdecimal() for label in question.key):
         return question
     respelled = [label for label in numbers if not label.isdecimal() and label not in question.options]
     return question.recode(

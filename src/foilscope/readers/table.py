@@ -96,7 +96,7 @@ class Column:
         return np.array([parse(value) for value in self.values], dtype=float)[self.codes]
 
     def map(self, change: Callable[[str], str]) -> "Column":
-        changed = [change(value) for value in self.values]
+        changed = list(map(change, self.values))
         if changed == self.values.tolist():
             return self
         merged = Column.of(self.name, changed)

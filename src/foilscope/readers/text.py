@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from foilscope.errors import InputError
 from foilscope.notes import listing
@@ -22,11 +23,13 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 _SHORT_WORDS = {"a", "an", "i", "it", "is", "in", "no", "on", "up", "ok", "to", "of", "or", "ja", "sí", "si"}
 
 
+@lru_cache(maxsize=4096)
 def tidy(text: str) -> str:
     """The label as it is shown: without stray spaces, line breaks or invisible characters."""
     return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
 
 
+@lru_cache(maxsize=4096)
 def level(text: str) -> str:
     """With one kind of dash and of quote. Superscripts stay, since x² is not x2."""
     return tidy(text).translate(_TYPOGRAPHY)
@@ -41,6 +44,10 @@ def words(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     bare = "".join(c for c in unicodedata.normalize("NFKD", spaced) if not unicodedata.combining(c))
     return re.findall(r"[^\W\d_]+|\d+", bare.casefold())
+
+
+def vocabulary(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
 
 
 def squash(name: str) -> str:

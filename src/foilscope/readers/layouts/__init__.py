@@ -57,8 +57,9 @@ def read(name: str, table: Table, settings: Settings) -> Draft:
         table = table.leave_out(table.empty_rows(), "empty")
     draft = LAYOUTS[name].read(table, settings) if len(table) else None
     if draft is None or not draft.questions:
+        names = listing(filter(None, table.names), 12) or "unnamed"
         raise InputError(
-            f"Read in the {name} layout, there are no items. The columns are {listing(filter(None, table.names), 12) or 'unnamed'}. "
-            "Name the items with --items, or another layout with --layout."
+            f"Read in the {name} layout, there are no items. The columns are {names}. Name the items with "
+            "--items, the characters of answer strings with --positions, or another layout with --layout."
         )
     return draft

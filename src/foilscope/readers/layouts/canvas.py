@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,10 +18,7 @@ _JOINER = r"(?<!\\),(?! )"
 
 
 def recognises(table: Table) -> bool:
-    names = table.names
-    return any(
-        _QUESTION.fullmatch(name) and _is_points(after) for name, after in zip(names, names[1:], strict=False)
-    )
+    return any(_QUESTION.fullmatch(name) and _is_points(after) for name, after in pairwise(table.names))
 
 
 def _is_points(name: str) -> bool:

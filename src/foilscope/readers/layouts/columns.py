@@ -57,10 +57,12 @@ def _family(name: str) -> str:
 
 
 def _labels(column: Column) -> dict[str, int]:
+    """How often each label occurs. The usual letters count as one, since a small class may not use them all."""
     counts: Counter[str] = Counter()
     for value, count in zip(column.values[:300], column.counts.tolist(), strict=False):
         if tidy(value) not in KIND:
-            counts[fold(value) if (digits := number(value)) is None else repr(digits)] += count
+            label = fold(value) if (digits := number(value)) is None else f"{digits:g}"
+            counts["a" if label in ("b", "c", "d", "e") else label] += count
     return counts
 
 
@@ -75,9 +77,9 @@ class _Likeness:
     def of(cls, core: list[Column]) -> "_Likeness":
         answers = [labels for column in core if (labels := _labels(column))]
         uses = Counter(label for labels in answers for label in labels)
-        shared = {label for label, count in uses.items() if count > 1 or len(label) == 1}
+        shared = {label for label, count in uses.items() if count > 1 or label == "a"}
         fitting = sum(_share(labels, shared) >= 0.5 for labels in answers)
-        return cls({_family(c.name) for c in core} - {""}, shared if fitting >= 0.8 * len(answers) else set())
+        return cls({_family(c.name) for c in core} - {""}, shared if fitting >= 0.7 * len(answers) else set())
 
     def fits(self, column: Column) -> bool:
         return _share(_labels(column), self.labels) >= 0.5
@@ -89,9 +91,15 @@ def _share(counts: dict[str, int], labels: set[str]) -> float:
 
 def _unlike_items(candidates: list[Column], known: set[str | None], settings: Settings) -> list[Column]:
     core = [column for column in candidates if column.name in known] or _largest_family(candidates)
-    unlike = _outside(core, candidates) if core else _odd_ones(candidates)
+    unlike = (
+        _outside(core, candidates) if core else [c for c in _odd_ones(candidates) if not _is_question(c.name)]
+    )
     # A key without names has as many entries as there are items.
     return [] if settings.key_length == len(candidates) and not core else unlike
+
+
+def _is_question(name: str) -> bool:
+    return name.endswith(("?", ":")) or name.count(" ") >= 4
 
 
 def _largest_family(candidates: list[Column]) -> list[Column]:

@@ -75,12 +75,11 @@ def without_preface(table: Table, length: int | None, positions: str | None) -> 
 def _is_like(line: str, body: Column) -> bool:
     """Whether a line could be a person's: of the same characters, and filled where everyone's is."""
     points = code_points(body.values)
-    always = int(np.logical_and.accumulate((points != _SPACE).all(axis=0)).sum())
+    always = (points[:, 0] != _SPACE).all() and chr(points[0, 0]) not in "ABCDEabcde"
     gaps = np.flatnonzero((points == _SPACE).all(axis=0))
     if any(line[gap : gap + 1].strip() for gap in gaps[:1]) or len(line.rstrip()) > points.shape[1] + 2:
         return False
-    has_ids = len(gaps) > 0 or chr(points[0, 0]) not in _LETTERS
-    if has_ids and always and len(body) > 1 and not line[:1].strip() and len(gaps):
+    if always and len(gaps) and len(body) > 1 and not line[:1].strip():
         return False
     kinds = {_kind(chr(point)) for point in np.unique(points[:, 0])} | {"mark"}
     strange = set(line) - set(map(chr, np.unique(points))) - set(_MARKS + _LETTERS + "0123456789")
@@ -102,6 +101,8 @@ def _kind(character: str) -> str:
 
 def guess(lines: Column, length: int | None) -> list[Column]:
     """The id, if any, and the answers. What the characters do not settle is refused."""
+    if not lines.sample:
+        raise InputError("There are no rows of data.")
     lines = _aligned(lines)
     points = code_points(lines.values)
     kinds = [_column_kind(column) for column in points[:5000].T]
@@ -109,15 +110,14 @@ def guess(lines: Column, length: int | None) -> list[Column]:
     places = _answer_places(points, kinds, used, length) if len(used) else None
     if places is None:
         raise InputError(f"These are lines of text, but it is unclear where the answers stand. {_HOW}")
-    runs = np.split(places, np.flatnonzero(np.diff(places) > 1) + 1)
-    spans = {"answers": [slice(run[0], run[-1] + 1) for run in runs]}
+    spans = {"answers": [slice(run[0], run[-1] + 1) for run in _runs(places)]}
     before = _runs(used[used < places[0]])
     if before:
         spans["id"] = [slice(before[0][0], before[0][-1] + 1)]
     if len(before) > 1 and len(last := before[-1]) == 1 and len(np.unique(points[:, last])) <= 8:
         spans["form"] = [slice(last[0], last[0] + 1)]
     if before and kinds[before[0][-1]] != "digit":
-        spans["id or name"] = spans.pop("id")
+        spans["name"] = spans.pop("id")
     return cut(lines, spans)
 
 
@@ -148,30 +148,33 @@ def _runs(places: Ints) -> list[Ints]:
     return np.split(places, np.flatnonzero(np.diff(places) > 1) + 1) if len(places) else []
 
 
-def _answer_places(points: Ints, kinds: list[str], used: Ints, length: int | None) -> Ints | None:
-    letters = [place for place in used if kinds[place] == "letter"]
-    kind = "letter" if len(letters) >= max(3, length or 0) - 1 and len(letters) > 2 else "digit"
+def _answer_runs(points: Ints, kinds: list[str], used: Ints, length: int | None) -> list[Ints]:
+    """Unbroken stretches of positions that hold letters, or failing those digits, and are no part of an id."""
+    n_letters = sum(kinds[place] == "letter" for place in used)
+    kind = "letter" if n_letters >= max(3, (length or 0) - 1) else "digit"
     runs = _runs(np.array([place for place in used if kinds[place] in (kind, "mark")], dtype=int))
-    # Letters at the edge of a name belong to the name.
-    runs = [
-        run
-        for run in runs
-        if not any(kinds[p] == "other" for p in (run[0] - 1, run[-1] + 1) if 0 <= p < len(kinds))
-    ]
-    if kind == "digit" and len(runs) > 1 and _is_id(points, runs[0], used):
-        runs = runs[1:]
-    if not runs:
+    padded = [*kinds, "mark"]
+    runs = [run for run in runs if "other" not in (padded[run[0] - 1], padded[run[-1] + 1])]
+    if len(runs) < 2:
+        return runs
+    in_id = _is_id(points, runs[0], used) if kind == "digit" else padded[runs[0][-1] + 1] == "digit"
+    return runs[1:] if in_id else runs
+
+
+def _answer_places(points: Ints, kinds: list[str], used: Ints, length: int | None) -> Ints | None:
+    if not (runs := _answer_runs(points, kinds, used, length)):
         return None
-    joined, spanned = np.concatenate(runs), np.arange(runs[0][0], runs[-1][-1] + 1)
-    if length:
-        exact = [run for run in runs if len(run) == length]
-        from_start = np.arange(runs[0][0] if used[0] < runs[0][0] else 0, len(kinds))
-        options = [*exact[: len(exact) == 1], joined, spanned, from_start]
-        if (fitting := next((places for places in options if len(places) == length), None)) is not None:
-            return fitting
+    joined, start = np.concatenate(runs), runs[0][0]
+    exact = [run for run in runs if len(run) == length]
+    # An item that everyone left blank breaks a run, or shortens it.
+    spans = [np.arange(start, joined[-1] + 1), np.arange(start if used[0] < start else 0, len(kinds))]
+    for places in [*(exact if len(exact) == 1 else []), joined, *spans]:
+        if len(places) == length:
+            return places
     if len(runs) > 1:
-        return joined if all(len(run) == 1 for run in runs) and len(runs) > 2 else None
-    return None if len(joined) < 3 or (kind == "digit" and _starts_with_id(points[:, joined])) else joined
+        return joined if len(joined) == len(runs) > 2 else None
+    unclear = len(joined) < 3 or (kinds[start] == "digit" and _starts_with_id(points[:, joined]))
+    return None if unclear else joined
 
 
 def _is_id(points: Ints, run: Ints, used: Ints) -> bool:
@@ -181,5 +184,6 @@ def _is_id(points: Ints, run: Ints, used: Ints) -> bool:
 def _starts_with_id(points: Ints) -> bool:
     """Digits of an id that run into digits of answers show by values that the later positions lack."""
     half = points.shape[1] // 2
-    later = np.unique(points[:, half:])
-    return bool((~np.isin(points[:, :half], [*later, *map(ord, _MARKS)])).mean(axis=0).max() > 0.3)
+    later = [point for point in np.unique(points[:, half:]) if chr(point).isdigit()]
+    usual = [*map(ord, _MARKS + "12345"), *later]
+    return bool((~np.isin(points[:, :half], usual)).mean(axis=0).max() > 0.3)

@@ -11,38 +11,15 @@ from foilscope.readers.draft import Draft, pivot
 from foilscope.readers.roles import role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table, combinations, first_rows
-from foilscope.readers.text import Matcher, counted, fold, named, tidy
+from foilscope.readers.text import Matcher, counted, fold, named, tidy, vocabulary
 
-_ITEM = [
-    "item",
-    "itemid",
-    "itemname",
-    "itemnumber",
-    "itemno",
-    "itemcode",
-    "questionname",
-    "questionnumber",
-    "questionno",
-    "question",
-    "questionid",
-    "qid",
-]
-_ANSWER = [
-    "response",
-    "answer",
-    "choice",
-    "option",
-    "chosen",
-    "selected",
-    "selectedoption",
-    "studentanswer",
-    "text",
-    "rawresp",
-    "resp",
-    "value",
-]
-_SCORE = ["score", "points", "correct", "iscorrect", "autoscore", "resp"]
-_RIGHT = ["key", "correctanswer", "rightanswer", "correctoption"]
+_ITEM = vocabulary("""item itemid itemname itemnumber itemno itemcode questionname questionnumber questionno
+    question questionid qid""")
+_ANSWER = vocabulary(
+    "response answer choice option chosen selected selectedoption studentanswer text resp value"
+)
+_SCORE = vocabulary("score points correct iscorrect autoscore resp")
+_RIGHT = vocabulary("key correctanswer rightanswer correctoption")
 
 
 def recognises(table: Table) -> bool:

@@ -11,7 +11,7 @@ from foilscope.readers.draft import NOT_SHOWN, Draft, Question, pivot
 from foilscope.readers.marks import SELECT_ALL
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Table, stack
-from foilscope.readers.text import fold, made_distinct, tidy
+from foilscope.readers.text import fold, level, made_distinct, natural, tidy
 
 _RESPONSE = "(?:response|respuesta|antwort|reponse|resposta)#"
 _QUESTION = "(?:question|pregunta|frage|questao)#"
@@ -19,13 +19,16 @@ _RIGHT = "(?:rightanswer|respuestacorrecta|richtigeantwort|reponsecorrecte|bonne
 _UNFINISHED = {"in progress", "overdue", "never submitted", "not started", "-"}
 _HOW = "In Results > Responses, tick question text and right answer under 'Show the', and download again."
 
+Slots = dict[int, Column]
 # A question as every student saw it: its stem and its options, sorted.
 Identity = tuple[str, tuple[str, ...]]
 
 
 def recognises(table: Table) -> bool:
-    report = table.find("state", "status", "surname", "emailaddress") or table.numbered(r"grade#\d*")
-    return bool(table.numbered(_RESPONSE) and (table.numbered(_QUESTION) or table.numbered(_RIGHT) or report))
+    signs = table.matching(r"state|status|surname|lastname|emailaddress|startedon|grade\d+")
+    return bool(
+        table.numbered(_RESPONSE) and (table.numbered(_QUESTION) or table.numbered(_RIGHT) or signs[1:])
+    )
 
 
 def read(table: Table, settings: Settings) -> Draft:
@@ -55,30 +58,24 @@ def _cell(text: str) -> str:
 
 
 def _by_slot(slot: int, answers: Column, right: Column | None) -> Question:
-    if right is not None and len({frozenset(fold(value).split("; ")) for value in right.sample}) > 1:
+    if right is not None and len({*map(_as_set, right.sample)}) > 1:
         raise InputError(f"Slot {slot} holds different questions for different students. {_HOW}")
-    return _checked(Question(str(slot), answers, right=right))
+    return _described(Question(str(slot), answers, right=right), ("", ()))
 
 
-def _by_text(
-    responses: dict[int, Column], texts: dict[int, Column], rights: dict[int, Column]
-) -> tuple[list[Question], str]:
+def _by_text(responses: Slots, texts: Slots, rights: Slots) -> tuple[list[Question], str]:
+    """Items go by their slots' numbers if every slot holds one question, and otherwise by their stems."""
     slots, n_rows = list(responses), len(next(iter(responses.values())))
     answers, asked = (stack([part[n] for n in slots]) for part in (responses, texts))
     right = stack([rights.get(n) or Column.of("", [""] * n_rows) for n in slots])
     identities = _identities(asked, answers, right)
-    in_slot = [{identities[text] for text in texts[n].values if text} for n in slots]
-    drawn = Counter(identity for found in in_slot for identity in found)
-    if all(
-        len(found) == 1 and len({*map(_as_set, rights[n].sample)} if n in rights else ()) <= 1
-        for n, found in zip(slots, in_slot, strict=True)
-    ):
-        questions = [
-            Question(str(n), responses[n].put(~texts[n].filled, NOT_SHOWN), right=rights.get(n))
-            for n in slots
-        ]
-        return [_described(q, min(found)) for q, found in zip(questions, in_slot, strict=True)], "numbers"
-    ordered = sorted(drawn)
+    in_slot = {n: {identities[text] for text in texts[n].values if text} for n in slots}
+    if all(len(found) == 1 for found in in_slot.values()):
+        shown = {n: responses[n].put(~texts[n].filled, NOT_SHOWN) for n in slots}
+        return [
+            _described(Question(str(n), shown[n], right=rights.get(n)), *in_slot[n]) for n in slots
+        ], "numbers"
+    ordered = sorted(set(identities.values()))
     names = dict(zip(ordered, made_distinct(stem for stem, _ in ordered), strict=True))
     items = asked.map(lambda text: names[identities[text]] if text else "")
     questions = pivot(n_rows, np.tile(np.arange(n_rows), len(slots)), items, answers, right=right)
@@ -100,12 +97,15 @@ def _identities(asked: Column, answers: Column, right: Column) -> dict[str, Iden
     for column in (answers, right):
         for text, answer in set(zip(asked.cells(), column.cells(), strict=True)):
             given[text] |= _as_set(answer) - {""}
-    splits = {text: _splits(text, given[text]) for text in asked.values if text}
+    splits = {text: _splits(text, given[text]) or [(text, ())] for text in sorted(asked.values) if text}
+    spelling = {_levelled(split): split for found in reversed(splits.values()) for split in found}
+    splits = {text: [spelling[_levelled(split)] for split in found] for text, found in splits.items()}
     shared = Counter(split for found in splits.values() for split in found)
-    return {
-        text: max(reversed(found), key=shared.__getitem__, default=(text, ()))
-        for text, found in splits.items()
-    }
+    return {text: max(reversed(found), key=shared.__getitem__) for text, found in splits.items()}
+
+
+def _levelled(identity: Identity) -> Identity:
+    return fold(identity[0]), tuple(sorted(map(level, identity[1])))
 
 
 def _splits(text: str, given: set[str]) -> list[Identity]:
@@ -121,26 +121,21 @@ def _splits(text: str, given: set[str]) -> list[Identity]:
 
 def _described(question: Question, identity: Identity) -> Question:
     stem, pieces = identity
-    given = [*question.tally, *(question.right.sample if question.right else [])]
-    whole = [answer for answer in given if "; " in answer and not _is_several(answer, given)]
-    inside = {piece for answer in whole for piece in answer.split("; ")}
-    options = [*(piece for piece in pieces if piece not in inside), *whole] if pieces else []
-    return _checked(replace(question, stem=stem, options=tuple(dict.fromkeys(filter(None, options)))))
-
-
-def _is_several(answer: str, given: list[str]) -> bool:
-    """An option with a semicolon in it is always given whole and in one order."""
-    return any(
-        other != answer and _as_set(other) <= _as_set(answer)
-        for other in given
-        if fold(other) != fold(answer)
-    )
-
-
-def _checked(question: Question) -> Question:
     rights = question.right.sample if question.right else []
-    if any("; " in right and _is_several(right, [*question.tally, *rights]) for right in rights):
-        return replace(question, unusable=SELECT_ALL, right=None)
+    given = [*question.tally, *rights]
+    several = [answer for answer in given if "; " in answer and _is_several(answer, given, pieces)]
+    if set(several) & set(rights) or (several and not rights):
+        return replace(question, stem=stem, unusable=SELECT_ALL, right=None)
     if len({*map(fold, rights)}) > 1:
-        return replace(question, unusable="the right answer differs between students", right=None)
-    return question
+        return replace(question, stem=stem, unusable="the right answer differs between students", right=None)
+    whole = {fold(answer): answer for answer in given if "; " in answer and answer not in several}
+    rest = Counter(pieces) - Counter(piece for answer in whole.values() for piece in answer.split("; "))
+    options = sorted(filter(None, [*rest, *whole.values()]), key=natural) if pieces else []
+    return replace(question, stem=stem, options=tuple(options))
+
+
+def _is_several(answer: str, given: list[str], pieces: tuple[str, ...]) -> bool:
+    """An option with a semicolon in it is always given whole: no part of it turns up in another answer."""
+    listed = Counter(map(fold, pieces))
+    once = {part for part in _as_set(answer) if listed[part] <= 1}
+    return any(once & _as_set(other) for other in given if fold(other) != fold(answer))

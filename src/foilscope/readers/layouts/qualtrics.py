@@ -1,15 +1,15 @@
 """Qualtrics: rows of names, question texts and import ids above the responses."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
-from foilscope.arrays import Mask
 from foilscope.readers.draft import MARK, NOT_SHOWN, Draft, Question
 from foilscope.readers.layouts import wide
 from foilscope.readers.roles import role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table
-from foilscope.readers.text import fold, made_distinct, number, squash, tidy
+from foilscope.readers.text import fold, made_distinct, number, squash
 from foilscope.responses import Missing
 
 _METADATA = {
@@ -17,7 +17,7 @@ _METADATA = {
     Role.TIME: "startdate enddate recordeddate durationinseconds",
     Role.PRIVATE: "recipientlastname recipientfirstname ipaddress locationlatitude locationlongitude",
     Role.ACCOUNT: "recipientemail",
-    Role.RECORD: "status progress finished externalreference externaldatareference distributionchannel userlanguage",
+    Role.RECORD: "status progress finished externalreference distributionchannel userlanguage",
 }
 _ROLES = {name: role for role, names in _METADATA.items() for name in names.split()}
 _NO_ANSWER = re.compile(r"_(text|do)(_|$)|_(first|last)[ _]click|_page[ _]submit|_click[ _]count")
@@ -67,28 +67,30 @@ def _role(column: Column, import_id: str) -> Role | None:
 
 
 def _with_skips(draft: Draft) -> Draft:
-    """The exporter may choose a number for seen but unanswered. Empty cells were then never seen."""
-    codes = [{label for label in q.tally if _is_skip_code(tidy(label), q)} for q in draft.questions]
-    used = set().union(*codes)
-    if len(used) != 1 or any(
-        used <= set(q.tally) and not found for q, found in zip(draft.questions, codes, strict=True)
-    ):
+    """The exporter may choose any number for seen but unanswered. Empty cells were then never seen."""
+    strays = [_stray_numbers(question) for question in draft.questions]
+    uses = Counter(label for found in strays for label in found)
+    codes = [label for label, count in uses.items() if count > 1 or re.fullmatch(r"-?99+", label)]
+    if len(codes) != 1:
         return draft
-    (code,) = used
-    return draft.having(q.recode({code: "", "": NOT_SHOWN}) for q in draft.questions).noting(
-        "missing_codes", f"Read {code} as seen but left blank, and empty cells as not shown."
-    )
+    questions = [
+        question.recode({"": NOT_SHOWN} | dict.fromkeys(found & {*codes}, ""))
+        for question, found in zip(draft.questions, strays, strict=True)
+    ]
+    message = f"Read {codes[0]} as seen but left blank, and empty cells as not shown."
+    return draft.having(questions).noting("missing_codes", message)
 
 
-def _is_skip_code(label: str, question: Question) -> bool:
-    value = number(label)
-    if value is None:
-        return False
-    others = [number(other) for other in question.tally if tidy(other) != label]
-    if all(other is None for other in others):
-        return bool(others) and (value <= 0 or value >= 77)
-    return (abs(value) >= 77 and label.strip("-9") in ("", "77", "88")) or (
-        value < 0 and all(o and 0 < o < 20 for o in others)
+def _stray_numbers(question: Question) -> set[str]:
+    """The one number among words, or numbers that are no recode values, which count up from 1."""
+    numbers = {label: value for label in question.tally if (value := number(label)) is not None}
+    if len(numbers) == 1 and len(question.tally) > 1:
+        return set(numbers)
+    stray = {label for label, value in numbers.items() if value < 0 or value >= 50}
+    return (
+        stray
+        if len(stray) == 1 and not any(0 < value < 1 or 12 < value < 50 for value in numbers.values())
+        else set()
     )
 
 
@@ -96,7 +98,7 @@ def _with_unfinished(draft: Draft) -> Draft:
     finished = draft.people.find("finished")
     if finished is None:
         return draft
-    stopped: Mask = finished.where(lambda cell: fold(cell) in ("0", "false"))
+    stopped = finished.where(lambda cell: fold(cell) in ("0", "false"))
     questions = []
     for question in reversed(draft.questions):
         stopped = stopped & question.answers.where(lambda cell: cell.strip() in ("", NOT_SHOWN))

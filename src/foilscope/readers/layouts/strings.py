@@ -11,23 +11,11 @@ from foilscope.readers.layouts import fields, wide
 from foilscope.readers.roles import role_by_name
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table
-from foilscope.readers.text import squash, tidy
+from foilscope.readers.text import squash, tidy, vocabulary
 from foilscope.responses import Missing
 
-_NAMES = set(
-    [
-        "answers",
-        "responses",
-        "answerstring",
-        "responsestring",
-        "string",
-        "pattern",
-        "responsepattern",
-        "response",
-        "answer",
-    ]
-)
-_ITEMAN = re.compile(r"\s*(\d{1,4}) +(\S) +(\S) +(\d{1,3})\s*")
+_NAMES = vocabulary("answers responses answerstring responsestring string pattern response answer")
+_ITEMAN = r"\s*\d{1,4} +\S +\S +\d{1,3}\s*"
 
 
 def recognises(table: Table) -> bool:
@@ -35,24 +23,23 @@ def recognises(table: Table) -> bool:
 
 
 def _string_column(table: Table) -> Column | None:
-    if sum(all(len(value) == 1 for value in column.sample) for column in table.columns) > 6:
-        return None
-    found = [column for column in table.columns if _holds_strings(column)]
+    coded = [
+        c for c in table.columns if all(len(value) == 1 for value in c.sample) and not role_by_name(c.name)
+    ]
+    candidates = table.columns if any(table.names) else table.columns[-1:]
+    found = [column for column in candidates if _holds_strings(column)] if len(coded) <= 2 else []
     return found[0] if len(found) == 1 else None
 
 
 def _holds_strings(column: Column) -> bool:
     values = [value for value in column.values[:100] if value.strip()]
-    if not values or (column.name and squash(column.name) not in _NAMES and role_by_name(column.name)):
+    if not values or role_by_name(column.name):
         return False
-    if squash(column.name) in _NAMES:
-        pattern = r"[A-JTFNOXa-j0-9 .*_?-]{3,}"
-    else:
-        pattern = r"[A-JTFa-j .*_-]{5,}" if column.name else r"[A-JTFa-j .*_-]{5,}|[0-9 .*_-]{12,}"
+    is_named = not column.name or squash(column.name) in _NAMES
+    pattern = r"[A-JTFNOXa-j0-9 .*_?-]{3,}" if is_named else r"[A-JTF .*_-]{5,}|[a-j .*_-]{5,}"
+    longest = max(map(len, values))
     matching = sum(re.fullmatch(pattern, value) is not None for value in values)
-    return matching >= 0.8 * len(values) and 2 * sum(len(v) == max(map(len, values)) for v in values) >= len(
-        values
-    )
+    return matching >= 0.8 * len(values) and 2 * sum(len(value) == longest for value in values) >= len(values)
 
 
 def read(table: Table, settings: Settings) -> Draft | None:
@@ -60,18 +47,18 @@ def read(table: Table, settings: Settings) -> Draft | None:
         return _from_lines(table.leave_out(~table.columns[0].where(bool), "empty"), settings)
     table = table.leave_out(table.empty_rows(), "empty")
     column = _string_column(table)
-    return None if column is None else _as_wide(table, column, settings)
+    return None if column is None else _as_wide(table, column)
 
 
 def _from_lines(table: Table, settings: Settings) -> Draft:
-    if len(table) > 4 and (control := _ITEMAN.fullmatch(table.columns[0][0])) and _has_flags(table):
-        return _iteman(table, control, settings)
+    if _is_iteman(table):
+        return _iteman(table)
     length = settings.key_length or len(settings.expect) or None
     table, key = fields.without_preface(table, length, settings.positions)
     lines = table.columns[0]
     spans = fields.parse(settings.positions) if settings.positions else None
     columns = fields.cut(lines, spans) if spans else fields.guess(lines, len(key) or length)
-    draft = _as_wide(replace(table, columns=columns), columns[-1], settings)
+    draft = _as_wide(replace(table, columns=columns), columns[-1])
     if not key:
         return draft
     if len(key) != len(draft.questions):
@@ -85,26 +72,15 @@ def _constant(label: str, n_rows: int) -> Column:
     return Column.coded("", np.zeros(n_rows, dtype=np.int8), [label])
 
 
-def _as_wide(table: Table, strings: Column, settings: Settings) -> Draft:
-    if all(not value[1::2].strip() for value in strings.values) and max(map(len, strings.values)) > 2:
-        answers = strings.map(lambda value: value[::2])
-    else:
-        answers = strings
+def _as_wide(table: Table, strings: Column) -> Draft:
+    spaced = not any(value[1::2].strip() for value in strings.values) and max(map(len, strings.values)) > 2
+    answers = strings.map(lambda value: value[::2]) if spaced else strings
     items = [replace(column, name=str(n)) for n, column in enumerate(characters(answers), 1)]
-    others = [
-        replace(
-            column,
-            name=column.name or f"column {place}",
-            role=column.role or (Role.ID if place == 1 and not column.name else None),
-        )
-        for place, column in enumerate(table.columns, 1)
-        if column is not strings
-    ]
-    people = [
-        replace(column, role=column.role or role_by_name(column.name) or Role.OTHER) for column in others
-    ]
-    draft = wide.from_columns(replace(table, columns=[*people, *items]))
-    return replace(draft, naming="none")
+    people = []
+    for place, column in enumerate(table.without([strings]).columns, 1):
+        name = column.name or ("id" if place == 1 else f"column {place}")
+        people.append(replace(column, name=name, role=role_by_name(name) or Role.OTHER))
+    return replace(wide.from_columns(replace(table, columns=[*people, *items])), naming="none")
 
 
 def characters(strings: Column) -> list[Column]:
@@ -118,37 +94,34 @@ def characters(strings: Column) -> list[Column]:
     return columns
 
 
-def _has_flags(table: Table) -> bool:
-    return (
-        re.fullmatch(r"\s*[YN0-9]+\s*", table.columns[0][3], re.IGNORECASE) is not None
-        and len(table.columns[0][2].strip()) > 2
-        and table.columns[0][2].strip().isdecimal()
-    )
+def _is_iteman(table: Table) -> bool:
+    patterns = [_ITEMAN, r".+", r"\s*[0-9]+\s*", r"\s*[YNyn0-9]+\s*"]
+    return len(table) > 4 and all(re.fullmatch(p, table.columns[0][row]) for row, p in enumerate(patterns))
 
 
-def _iteman(table: Table, control: re.Match[str], settings: Settings) -> Draft:
+def _iteman(table: Table) -> Draft:
     """Older Iteman: a control line, then the key, the options per item and the flags for including each."""
-    n_items, omitted, not_reached, id_width = int(control[1]), control[2], control[3], int(control[4])
+    length, omitted, not_reached, id_length = table.columns[0][0].split()
+    n_items, start = int(length), int(id_length)
     key, counts, flags = (table.columns[0][row].strip() for row in (1, 2, 3))
     if {len(key), len(counts), len(flags)} != {n_items}:
-        raise InputError(
-            f"Lines 2 to 4 need a character for each of the {n_items} items that line 1 announces."
-        )
+        raise InputError(f"Lines 2 to 4 need a character for each of the {n_items} items of line 1.")
     body = table.leave_out(np.arange(len(table)) < 4, "the control lines")
-    spans = {"id": [slice(0, id_width)]} if id_width else {}
-    columns = fields.cut(body.columns[0], spans | {"answers": [slice(id_width, id_width + n_items)]})
-    draft = _as_wide(replace(body, columns=columns), columns[-1], settings)
-    codes = {not_reached: MARK[Missing.NOT_REACHED], omitted: ""}
+    spans = {"id": [slice(0, start)]} if start else {}
+    columns = fields.cut(body.columns[0], spans | {"answers": [slice(start, start + n_items)]})
+    draft = _as_wide(replace(body, columns=columns), columns[-1])
     return draft.having(
         replace(
-            question.recode(codes),
+            question.recode({not_reached: MARK[Missing.NOT_REACHED], omitted: ""}),
             right=_constant(label, len(draft)),
-            options=tuple(
-                chr(ord("1" if label.isdigit() else "A" if label.isupper() else "a") + i)
-                for i in range(int(count))
-            ),
+            options=_first_labels(int(count), like=label),
             closed=True,
             unusable="its flag says not to include it" if flag in "Nn0" else "",
         )
         for question, label, count, flag in zip(draft.questions, key, counts, flags, strict=True)
     )
+
+
+def _first_labels(count: int, like: str) -> tuple[str, ...]:
+    first = "1" if like.isdigit() else "A" if like.isupper() else "a"
+    return tuple(chr(ord(first) + place) for place in range(count))

@@ -1,5 +1,6 @@
 """A row per person and a column per item."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -13,9 +14,9 @@ from foilscope.readers.layouts.columns import assign_roles
 from foilscope.readers.roles import role_by_name
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Role, Table
-from foilscope.readers.text import fold, named, squash, tidy
+from foilscope.readers.text import fold, named, tidy
 
-_KEY_IDS = {"key", "answerkey", "keys", "correctanswer", "correctanswers"}
+_KEY_ID = re.compile(r"[\W_]*((answer[ _-]?)?keys?|correct[ _-]?answers?)([ _-]\w)?[\W_]*", re.IGNORECASE)
 
 
 def recognises(table: Table) -> bool:
@@ -66,7 +67,7 @@ def _numbered(table: Table) -> Table:
 
 def _without_question_row(table: Table) -> Table:
     """A second header row holds the questions' texts, or units: words that nobody gave as an answer."""
-    if len(table) < 4 or any(squash(cell) in _KEY_IDS for cell in table.row(0)):
+    if len(table) < 4 or any(map(_KEY_ID.fullmatch, table.row(0))):
         return table
     columns = [column for column in table.columns if tidy(column[0]) and role_by_name(column.name) is None]
     alone = [
@@ -94,16 +95,12 @@ def _with_key_rows(draft: Draft) -> Draft:
     is_key = np.zeros(len(draft), dtype=bool)
     for column in draft.people.columns:
         if column.role in (Role.ID, Role.PRIVATE, Role.ACCOUNT, Role.TEXT, Role.OTHER):
-            is_key |= column.where(_says_key)
+            is_key |= column.where(_KEY_ID.fullmatch)
     if not is_key.any():
         return draft
     source = _key_row_for_each(draft, is_key)
     questions = [replace(q, right=q.answers.take(source).map(tidy)) for q in draft.questions]
     return draft.having(questions).leave_out(is_key, "the key, not a person")
-
-
-def _says_key(cell: str) -> bool:
-    return cell.strip()[:1] in "kKaAcC*(_[" and squash(cell) in _KEY_IDS
 
 
 def _key_row_for_each(draft: Draft, is_key: Mask) -> Mask:

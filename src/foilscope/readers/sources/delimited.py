@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections import Counter
-from itertools import islice
+from itertools import dropwhile, islice
 
 from charset_normalizer import from_bytes
 
@@ -13,12 +13,12 @@ from foilscope.errors import InputError
 from foilscope.readers.limits import MAX_PEOPLE, check_limit, check_shape
 from foilscope.readers.sources.grid import Grid, gather
 from foilscope.readers.table import Table
-from foilscope.readers.text import words
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = "\t,;|"
 _SAMPLE_CHARACTERS = 2_000_000
 _SAMPLE_ROWS = 50
+_ITEM_COLUMN = re.compile(r"\s*(item|question|qid)\D*", re.IGNORECASE)
 # Essays with pictures pasted in pass the csv module's own limit.
 _LONGEST_CELL = 50_000_000
 
@@ -31,6 +31,8 @@ def read(data: bytes, encoding: str | None, lines: bool) -> Grid | Table:
         text.seek(0)
         if re.match(r"\s*<(!doctype|html|table|\?xml)", sample, re.IGNORECASE):
             raise InputError("This is a web page or XML. Open it in a spreadsheet and save it as CSV.")
+        if sample.count("\x00") > len(sample) / 4:
+            raise InputError("This is no text, or UTF-16 without its mark: try --encoding utf-16-le.")
         separator = None if lines else _separator(sample)
         _check_size(data, sample, separator)
         return _lines(text) if separator is None else _cells(text, separator, sample)
@@ -63,7 +65,10 @@ def _separator(sample: str) -> str | None:
 
 def _sample_rows(sample: str, separator: str) -> list[list[str]]:
     reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
-    return list(islice((row for row in reader if any(row)), _SAMPLE_ROWS))
+    rows = list(islice((row for row in reader if any(row)), _SAMPLE_ROWS))
+    # A title can outweigh a small table, so it has no say if most rows are split.
+    split = list(dropwhile(lambda row: len(row) == 1, rows))
+    return split if 2 * len(split) > len(rows) else rows
 
 
 def _regularity(rows: list[list[str]]) -> float:
@@ -90,15 +95,9 @@ def _check_size(data: bytes, sample: str, separator: str | None) -> None:
     check_shape(0, width)
     if separator is None or '"' not in sample:
         check_shape(n_lines, width)
-    is_long = any(
-        words(name)[:1] in (["item"], ["question"]) and not name[-1].isdigit() for name in _head(rows)
-    )
-    if not is_long and n_lines > MAX_PEOPLE + _SAMPLE_ROWS:
+    # Only a table with a row per answer may have more rows than there may be people.
+    if not any(_ITEM_COLUMN.fullmatch(cell) for row in rows[:5] for cell in row):
         check_limit(n_lines - 1, MAX_PEOPLE, "rows of people")
-
-
-def _head(rows: list[list[str]]) -> list[str]:
-    return [cell for row in rows[:5] for cell in row]
 
 
 def _lines(text: io.TextIOWrapper) -> Table:

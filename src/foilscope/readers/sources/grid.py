@@ -1,10 +1,11 @@
 """Rows of text, gathered into columns before anything is known of a header."""
 
+import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -23,11 +24,14 @@ class Grid:
 
 
 def gather(rows: Iterable[Sequence[str]]) -> Grid:
-    # Each text is stored once and each cell as a number, which keeps a million rows small and quick.
-    numbers: dict[str, int] = defaultdict(count(1).__next__, {"": 0})
-    lengths = array("i")
-    cells = chain([""], chain.from_iterable(_measured(rows, lengths)))
-    flat = np.fromiter(map(numbers.__getitem__, cells), np.int32)
+    # Each text is stored once and each cell as its number in four bytes. Joining those is the quickest way
+    # from Python's rows to an array.
+    numbers: dict[str, bytes] = defaultdict(map(struct.Struct("i").pack, count()).__next__)
+    packed, lengths, number_of = bytearray(numbers[""]), array("i"), numbers.__getitem__
+    for row in rows:
+        packed += b"".join(map(number_of, row))
+        lengths.append(len(row))
+    flat = np.frombuffer(packed, np.int32)
     texts = np.array(list(numbers), dtype=object)
     widths = np.array(lengths, dtype=np.int64)
     check_shape(len(widths), int(widths.max(initial=0)))
@@ -37,9 +41,3 @@ def gather(rows: Iterable[Sequence[str]]) -> Grid:
         codes, used = pd.factorize(flat[np.where(widths > place, starts + place, 0)])
         columns.append(Column("", narrow(codes, len(used)), texts[used]))
     return Grid(Table(columns, np.arange(1, len(widths) + 1)), widths)
-
-
-def _measured(rows: Iterable[Sequence[str]], lengths: array) -> Iterator[Sequence[str]]:
-    for row in rows:
-        lengths.append(len(row))
-        yield row

@@ -35,6 +35,9 @@ def under_header(grid: Grid) -> Table:
     table = _without_footer(table)
     if not _lacks_header(table):
         table = _named(table, widths)
+        table = table.leave_out(
+            (np.arange(len(table)) == 0) & _starts_with_units(table), "units, not a person"
+        )
     table = table.leave_out(_summary_rows(table), "totals or averages, not a person")
     _check_widths(table, widths)
     return table.without(column for column in table.columns if not column.name and _is_margin(table, column))
@@ -80,7 +83,7 @@ def _lacks_header(table: Table) -> bool:
         return True
     copies = _like_first_row(table).sum()
     cells = [tidy(column[0]) for column in columns]
-    recurs = [column.counts[column.codes[0]] > copies for column in columns]
+    recurs = [column.counts[column.codes[0]] > copies + (len(tidy(column[0])) > 1) for column in columns]
     answers = [cell for cell, again in zip(cells, recurs, strict=True) if again or len(cell) == 1]
     if 2 * len(answers) <= len(cells):
         return False
@@ -91,7 +94,11 @@ def _lacks_header(table: Table) -> bool:
 def _starts_with_answer_string(column: Column) -> bool:
     first, *others = column.values[:50]
     alike = sum(len(other) == len(first) for other in others) > len(others) / 2
-    return alike and re.fullmatch(r"[A-Ea-e .*]{5,}|[0-9 .*]{10,}", first) is not None and bool(first.strip())
+    return (
+        alike
+        and re.fullmatch(r"[A-E .*]{4,}|[a-e .*]{5,}|[0-9 .*]{5,}", first) is not None
+        and bool(first.strip())
+    )
 
 
 def _named(table: Table, widths: Ints) -> Table:
@@ -107,6 +114,15 @@ def _named(table: Table, widths: Ints) -> Table:
         _check_overflow(table, width)
     columns = [replace(column, name=name) for column, name in zip(table.columns, names, strict=True)]
     return replace(table, columns=columns)
+
+
+def _starts_with_units(table: Table) -> bool:
+    cells = table.row(0) if len(table) > 2 else []
+    if not any(cells) or not all(re.fullmatch(r"|-|%|\[.*\]|\(.*\)", cell) for cell in cells):
+        return False
+    return any(
+        not cell and column.filled[1:].all() for cell, column in zip(cells, table.columns, strict=True)
+    )
 
 
 def _check_overflow(table: Table, width: int) -> None:

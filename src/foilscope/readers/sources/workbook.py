@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from python_calamine import CalamineWorkbook
+from python_calamine import CalamineSheet, CalamineWorkbook
 
 from foilscope.errors import InputError
 from foilscope.notes import listing
@@ -44,12 +44,16 @@ def read(data: bytes, sheet: str | None) -> Grid:
     with _opened(data) as book:
         name = _largest(book) if sheet is None else _chosen(book.sheet_names, sheet)
         others = [other for other in book.sheet_names if other != name]
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        rows = _sheet(book, name).to_python(skip_empty_area=False)
     grid = gather([cell if type(cell) is str else cell_text(cell) for cell in row] for row in rows)
     if sheet is None and others:
         message = f"Read sheet {name}, not {named('sheet', others)}. Choose another with --sheet."
         return replace(grid, table=grid.table.noting("sheet", message))
     return grid
+
+
+def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _chosen(names: list[str], sheet: str) -> str:
@@ -65,6 +69,6 @@ def _largest(book: CalamineWorkbook) -> str:
     names = [name for name in book.sheet_names if squash(name) not in _KEY_SHEETS] or book.sheet_names
     if len(names) == 1:
         return names[0]
-    sizes = {name: (sheet := book.get_sheet_by_name(name)).height * sheet.width for name in names}
+    sizes = {name: (sheet := _sheet(book, name)).height * sheet.width for name in names}
     large = [name for name in names if 2 * sizes[name] >= max(sizes.values())]
     return next((name for name in large if _ANSWER_SHEETS & set(words(name))), large[0])

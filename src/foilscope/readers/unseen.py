@@ -1,0 +1,44 @@
+"""In a table with a column per item, tell empty cells that were never asked from those left blank."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from foilscope.arrays import Mask
+from foilscope.readers.draft import KIND, NOT_SHOWN, Draft, Question
+from foilscope.readers.table import Column, Role
+
+_SMALLEST_GROUP = 10
+
+
+def mark_not_shown(draft: Draft) -> Draft:
+    empty = [question.answers.tally().get("", 0) for question in draft.questions]
+    in_use = [count for count in empty if count < len(draft)]
+    if 2 * sum(in_use) > len(draft) * len(in_use) and len(draft) >= 30:
+        message = "Most cells are empty, so they count as not shown, unless you give --missing empty=blank."
+        return draft.having(q.recode({"": NOT_SHOWN}) for q in draft.questions).noting("not_shown", message)
+    for column in draft.people.columns:
+        if column.role in (Role.VERSION, Role.GROUP, Role.OCCASION) and 1 < len(column.values) <= 1000:
+            draft = _by_groups(draft, column)
+    return draft
+
+
+def groups_answering(question: Question, groups: Column) -> Mask:
+    """For each value of `groups`, whether anyone with it chose an option."""
+    answered = ~question.answers.where(KIND.__contains__)
+    return np.bincount(groups.codes[answered], minlength=len(groups.values)) > 0
+
+
+def _by_groups(draft: Draft, groups: Column) -> Draft:
+    large = groups.counts >= (1 if groups.role is Role.VERSION else _SMALLEST_GROUP)
+    questions, changed = list(draft.questions), []
+    for place, question in enumerate(questions):
+        if "" not in question.answers.values or not question.tally:
+            continue
+        unseen = large & ~groups_answering(question, groups)
+        if unseen.any():
+            rows = unseen[groups.codes] & ~question.answers.filled
+            questions[place] = replace(question, answers=question.answers.put(rows, NOT_SHOWN))
+            changed.append(question.name)
+    message = f"Where a whole {groups.name} has no answer, the cells count as not shown: {{items}}."
+    return draft.having(questions).noting_items("not_shown", {message: changed})
