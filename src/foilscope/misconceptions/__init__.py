@@ -1,8 +1,12 @@
 """Sets of distractors that the same people choose, beyond what their general ability explains.
 
-In order of use: slots, ability, sheets and sample prepare the answers; association and rivals measure what
-goes together; factors and search (or rotated) propose sets; kinds, likelihood and judge decide on them;
-stability, prevalence and power describe them; model scores people; compare sets groups side by side.
+The modules, in the order that `find` uses them:
+    prepare   known, slots, ability, sheets, sample
+    measure   association, rivals
+    propose   cores, factors, evidence, refine, search; or rotated
+    decide    kinds, likelihood, judge, all run by discover
+    describe  stability, prevalence, power, model, labels, result
+`compare` uses cells, occasions, estimates, contrasts and recurrence.
 """
 
 from foilscope.misconceptions.compare import Comparison, compare_misconceptions

@@ -9,7 +9,7 @@ from foilscope.arrays import Floats, Ints
 from foilscope.misconceptions.association import Association, associate, per_indicator
 from foilscope.misconceptions.factors import Factors, fit_covariance, prior_weights, unexplained, with_general
 from foilscope.misconceptions.judge import Finding, judge
-from foilscope.misconceptions.rivals import allowing_for_letters, linked_blocks
+from foilscope.misconceptions.rivals import allowing_for_habits, linked_blocks
 from foilscope.misconceptions.sample import Sample, without_copies
 from foilscope.misconceptions.sheets import near_identical
 from foilscope.misconceptions.slots import Slots
@@ -32,18 +32,22 @@ class Discovery:
 
 def discover(sample: Sample, slots: Slots, propose: Proposer) -> Discovery:
     sample = without_copies(sample, near_identical(sample.answers, sample.ability, sample.person))
+    if sample.had_copies:
+        rate = sample.copy_rate
+        sample = without_copies(sample, near_identical(sample.answers, sample.ability, sample.person, rate))
     result = _one_pass(sample, slots, propose)
     for _ in range(_PASSES - 1):
         copies = [f.copies for f in result.findings if f.copies is not None and f.evidence > 0]
-        if (sample := without_copies(sample, copies)) is result.sample:
+        if not any(len(rows) > 1 for rows in copies):
             break
+        sample = without_copies(sample, copies)
         result = _one_pass(sample, slots, propose)
     return result
 
 
 def _one_pass(sample: Sample, slots: Slots, propose: Proposer) -> Discovery:
     data = associate(sample.answers, sample.ability).discounted(sample.design_effect)
-    data = allowing_for_letters(data, slots.letters)
+    data = allowing_for_habits(data, slots.letters)
     weights, block = prior_weights(data, slots.eligible), linked_blocks(data)
     factors = propose(sample, data, weights)
     if (excess := _overdispersion(data, factors, block)) > 1:

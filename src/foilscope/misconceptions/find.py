@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from foilscope.arrays import Floats, Mask
-from foilscope.errors import InputError
+from foilscope.errors import InputError, NotApplicable
 from foilscope.misconceptions.association import Association
 from foilscope.misconceptions.discover import Discovery, discover
 from foilscope.misconceptions.factors import Factors
@@ -19,7 +19,14 @@ from foilscope.misconceptions.model import MisconceptionModel, expected_by_score
 from foilscope.misconceptions.power import TYPICAL_SLOPE, detectable
 from foilscope.misconceptions.result import Misconceptions
 from foilscope.misconceptions.rotated import rotated_factors
-from foilscope.misconceptions.sample import MOST_PEOPLE, Sample, draw_rows, fit_sample, sheet_groups
+from foilscope.misconceptions.sample import (
+    MOST_PEOPLE,
+    Sample,
+    draw_rows,
+    fit_sample,
+    sheet_groups,
+    was_sampled,
+)
 from foilscope.misconceptions.search import MAX_FACTORS, search
 from foilscope.misconceptions.slots import Slots, assign_slots, to_slots
 from foilscope.misconceptions.stability import resample
@@ -52,7 +59,9 @@ def find_misconceptions(
     if method not in METHODS:
         raise InputError(f"There is no method {method}. Choose from {listing(METHODS)}.")
     if not responses.key:
-        raise InputError("Finding misconceptions needs a key: without one, no option is known to be wrong.")
+        raise NotApplicable(
+            "Finding misconceptions needs a key: without one, no option is known to be wrong."
+        )
     listed = read_known(known, responses)
     slots = assign_slots(responses, set().union(*listed.values()))
     seeds, rng = known_members(listed, slots), np.random.default_rng(seed)
@@ -86,11 +95,11 @@ def find_misconceptions(
 def _sample(responses: Responses, slots: Slots, rng: np.random.Generator) -> Sample:
     if slots.option.size > MAX_INDICATORS:
         most = MAX_INDICATORS // slots.option.shape[1]
-        raise InputError(f"With this many options an item, the search's limit is {most:,} items.")
+        raise NotApplicable(f"With this many options an item, the search's limit is {most:,} items.")
     answers = to_slots(responses.codes, slots.of_option)
     rows = draw_rows(answers, responses.persons, rng)
     if len(rows) < 2:
-        raise InputError(
+        raise NotApplicable(
             "Finding misconceptions needs two people or more, and two keyed items that have wrong answers."
         )
     return fit_sample(rows, answers[rows], pd.factorize(responses.persons[rows])[0], slots.option.shape[1])
@@ -124,11 +133,11 @@ def _model(
 
 def _sample_notes(responses: Responses, found: Discovery) -> list[Note]:
     notes = []
-    if responses.n_persons > MOST_PEOPLE and responses.persons[responses.answered].nunique() > MOST_PEOPLE:
+    if was_sampled(responses.persons[responses.answered]):
         message = f"Misconceptions were sought in a random {MOST_PEOPLE:,} of the people; all are scored."
         notes.append(Note("sampled", message))
     if unkeyed := [item.name for item in responses.items if not item.key]:
-        notes.append(Note("no_key", f"Without a key, {listing(unkeyed)} took no part in the search."))
+        notes.append(Note("not_searched", f"Without a key, {listing(unkeyed)} took no part in the search."))
     if len(found.factors) >= MAX_FACTORS:
         notes.append(
             Note("factor_limit", f"The search stopped at {MAX_FACTORS} patterns; there may be more.")

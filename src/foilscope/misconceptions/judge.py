@@ -6,12 +6,12 @@ import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.misconceptions.association import Association
+from foilscope.misconceptions.evidence import log_prior, search_evidence
 from foilscope.misconceptions.factors import Factors, mean_slopes, unexplained
 from foilscope.misconceptions.kinds import Kind, classify, singled_out
 from foilscope.misconceptions.likelihood import SetFit, fit_set
 from foilscope.misconceptions.rivals import letter_patterns, liking
 from foilscope.misconceptions.sample import Sample
-from foilscope.misconceptions.search import log_prior, search_evidence
 from foilscope.misconceptions.sheets import copies_of
 
 # Log posterior odds that the strongest misconception must reach; the k-th needs log(k) less.
@@ -23,7 +23,6 @@ _LOOKALIKE_EVIDENCE, _LIKING_SD = 3.0, 0.25
 _PAIR_CORRELATION = 0.1
 # How far the evidence from correlations alone may fall short of the full likelihood's.
 _ROUGHNESS = 3.0
-_COPY_MARGIN = 2.0
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,9 @@ def _confirmed(sample: Sample, rough: Finding, members: Mask, weights: Floats, b
     if (fewer := _one_item_a_block(members, fit, block)).sum() < members.sum():
         between = _fit_members(sample, fewer).log_bayes_factor + log_prior(fewer, weights)
         alone = min(alone, between)
-    evidence = min(alone, rough.evidence + _ROUGHNESS) - _COPY_MARGIN * sample.had_copies
+    # Where many sheets were copies, some that escaped are left, and they add evidence for nothing.
+    margin = 2 + 15 * sample.copy_rate if sample.had_copies else 0
+    evidence = min(alone, rough.evidence + _ROUGHNESS) - margin
     kind = Kind.MISCONCEPTION if fit.typical_slope >= LEAST_SLOPE else Kind.SMALL
     return Finding(kind, members, evidence, fit.typical_slope, fit)
 

@@ -49,8 +49,8 @@ class _Profile:
 
 
 def singled_out(data: Association, loadings: Floats) -> Mask:
-    """The distractors that a factor raises by more than it raises their whole item."""
-    slopes = loadings / (data.unit + 1e-9)
+    """The distractors that a factor, or each of several, raises by more than their whole item."""
+    slopes = (loadings.T / (data.unit.T + 1e-9)).T
     return slopes > slopes[:, :1]
 
 

@@ -40,6 +40,7 @@ _LOOKALIKE_COLUMNS = {
     "evidence": float,
     "detail": str,
 }
+_ANY_WRONG = "any wrong"
 _DETAILS = {
     Kind.TOPIC: "The same people get these items wrong, whichever wrong option they pick.",
     Kind.LINKED: "Answers to these neighbouring items go together, as when one follows from another.",
@@ -129,12 +130,10 @@ class Labeller:
         first = group[0]
         spanned = np.any([finding.members.any(axis=1) for finding in group], axis=0)
         items = listing((self.responses.items[i].name for i in np.flatnonzero(spanned)), 30)
-        options = "; ".join(filter(None, (self._options(finding.members) for finding in group)))
-        if (
-            first.kind == Kind.LETTER
-            and len(labels := {label for _, label in self._pairs(first.members)}) == 1
-        ):
-            options = labels.pop()
+        options = "; ".join(self._options(finding.members) for finding in group)
+        labels = {label for _, label in self._pairs(first.members)} - {_ANY_WRONG}
+        if first.kind in (Kind.LETTER, Kind.TOPIC) and len(labels) <= 1:
+            options = labels.pop() if labels else _ANY_WRONG
         return first.kind.value, items, options, first.slope, first.evidence, _DETAILS[first.kind]
 
     def _unlisted(self, known: Mask) -> Mask:
@@ -142,10 +141,11 @@ class Labeller:
         return np.any([known, *alike], axis=0) & ~known
 
     def _pairs(self, members: Mask) -> list[tuple[str, str]]:
-        places = np.argwhere(members & (self.slots.option >= 0))
+        """(item, option) labels; slot 0 stands for the whole item."""
+        items = self.responses.items
         return [
-            (self.responses.items[i].name, self.responses.items[i].options[self.slots.option[i, s]])
-            for i, s in places
+            (items[i].name, items[i].options[self.slots.option[i, slot]] if slot else _ANY_WRONG)
+            for i, slot in np.argwhere(members & self.slots.eligible)
         ]
 
     def _options(self, members: Mask) -> str:

@@ -19,8 +19,18 @@ from foilscope.misconceptions.slots import blocks
 HOLDING = np.linspace(-3.6, 3.6, 13)
 _LOG_WEIGHTS = np.tile(log_softmax(-(HOLDING**2) / 2), len(GRID))
 _TERMS = np.stack([np.ones(len(_LOG_WEIGHTS)), GRID.repeat(len(HOLDING)), np.tile(HOLDING, len(GRID))])
-# The slab: slopes scatter about a mean of the set's own, on which the prior is wide.
-_SLAB_CENTRE, _SLAB_MEAN_SD, _SLAB_SD = 1.0, 0.7, 0.35
+
+
+@dataclass(frozen=True)
+class Slab:
+    """The prior on a set's slopes: they scatter about a mean of the set's own, itself uncertain."""
+
+    centre: float = 1.0
+    mean_sd: float = 0.7
+    scatter: float = 0.35
+
+
+OPEN_MINDED = Slab()
 
 
 @dataclass(frozen=True)
@@ -50,13 +60,20 @@ class SetFit:
         return float(np.average(self.slopes, weights=self.slope_errors**-2))
 
 
-def fit_set(answers: Ints, ability: Ability, items: Ints, slots: Ints, design_effect: float = 1.0) -> SetFit:
+def fit_set(
+    answers: Ints,
+    ability: Ability,
+    items: Ints,
+    slots: Ints,
+    design_effect: float = 1.0,
+    slab: Slab = OPEN_MINDED,
+) -> SetFit:
     """The posterior mode, and the Bayes factor against no such dimension by Laplace's method."""
     size = len(items)
-    centre = np.tile([0.0, 0.0, _SLAB_CENTRE], size)
-    is_slope = centre > 0
+    centre = np.tile([0.0, 0.0, slab.centre], size)
+    is_slope = np.arange(3 * size) % 3 == 2
     precision = np.eye(3 * size)
-    precision[np.ix_(is_slope, is_slope)] = np.linalg.inv(_SLAB_SD**2 * np.eye(size) + _SLAB_MEAN_SD**2)
+    precision[np.ix_(is_slope, is_slope)] = np.linalg.inv(slab.scatter**2 * np.eye(size) + slab.mean_sd**2)
 
     def posterior(effects: Floats) -> tuple[float, Floats, Floats, Floats]:
         gains, gradient, information = _evaluate(
@@ -71,7 +88,7 @@ def fit_set(answers: Ints, ability: Ability, items: Ints, slots: Ints, design_ef
     gradient, information = gradient[~is_slope], information[np.ix_(~is_slope, ~is_slope)]
     null = gradient @ np.linalg.solve(information, gradient) / 2 - _log_det(information) / 2
 
-    effects = np.tile([-0.25, -0.1, _SLAB_CENTRE], size)
+    effects = np.tile([-0.25, -0.1, slab.centre], size)
     value, gradient, information, gains = posterior(effects)
     reach = 1.0
     for _ in range(40):
@@ -141,12 +158,13 @@ def _evaluate(answers: Ints, ability: Ability, members: Members) -> tuple[Floats
     expected = np.r_[_TERMS, (chances[:, None] * _TERMS).reshape(3 * size, -1)].T.astype(np.float32)
     gains, gradient, information = np.empty(len(answers)), np.zeros(3 * size), np.zeros((3 * size, 3 * size))
     prior = np.r_[np.eye(len(GRID)).repeat(len(HOLDING), axis=1), _LOG_WEIGHTS[None]].astype(np.float32)
-    for rows in blocks(len(answers), 8 * len(_LOG_WEIGHTS)):
+    for rows in blocks(len(answers), 12 * len(_LOG_WEIGHTS)):
         indicators = _indicators(answers[rows], members, owner)
         levels = np.log(ability.posterior[rows] + 1e-30)
         joint = np.c_[indicators, levels, np.ones(len(levels))].astype(np.float32) @ np.r_[table, prior]
         top = joint.max(axis=1, keepdims=True)
-        joint = np.exp(np.maximum(joint - top, -40))
+        joint -= top
+        np.exp(np.maximum(joint, -40, out=joint), out=joint)
         means = (joint @ expected).astype(float)
         gains[rows] = np.log(means[:, 0]) + top[:, 0]
         means = (means / means[:, :1]).reshape(len(means), -1, 3)

@@ -1,12 +1,14 @@
 """Whether a misconception's options still go together within one group on one occasion."""
 
+from functools import partial
+
 import numpy as np
 
 from foilscope.arrays import Ints
 from foilscope.misconceptions.judge import KNOWN_THRESHOLD, LEAST_SLOPE
-from foilscope.misconceptions.likelihood import SetFit, fit_set
+from foilscope.misconceptions.likelihood import Members, Slab, fit_set
 from foilscope.misconceptions.result import Misconceptions
-from foilscope.misconceptions.sample import fit_sample
+from foilscope.misconceptions.sample import Sample, fit_sample
 from foilscope.misconceptions.slots import to_slots
 
 _FEWEST_ROWS, _MOST_ROWS = 30, 5_000
@@ -24,12 +26,18 @@ def recurrence(found: Misconceptions, rows: Ints, person: Ints) -> list[tuple[fl
         kept = np.random.default_rng(0).choice(by_answers, _MOST_ROWS, replace=False)
         rows, answers = rows[kept], answers[kept]
     sample = fit_sample(rows, answers, person[rows], found.model.log_curves.shape[1])
-    sets = map(found.model.of, range(len(found.names)))
-    fits = [fit_set(answers, sample.ability, own.items, own.slots, sample.design_effect) for own in sets]
-    return [(fit.typical_slope, fit.log_bayes_factor, _verdict(fit)) for fit in fits]
+    return [_verdict(sample, found.model.of(k)) for k in range(len(found.names))]
 
 
-def _verdict(fit: SetFit) -> str:
+def _verdict(sample: Sample, members: Members) -> tuple[float, float, str]:
+    test = partial(
+        fit_set, sample.answers, sample.ability, members.items, members.slots, sample.design_effect
+    )
+    fit = test()
     if fit.log_bayes_factor >= KNOWN_THRESHOLD:
-        return "recurs" if fit.typical_slope >= LEAST_SLOPE else "faint"
-    return "absent" if fit.log_bayes_factor <= -KNOWN_THRESHOLD else "cannot tell"
+        verdict = "recurs" if fit.typical_slope >= LEAST_SLOPE else "faint"
+    else:
+        # No sample can rule out a slope near zero, so absence is tested against the pooled strength.
+        as_pooled = test(Slab(max(float(members.effects[:, 2].mean()), LEAST_SLOPE), 0.15, 0.15))
+        verdict = "absent" if as_pooled.log_bayes_factor <= -KNOWN_THRESHOLD else "cannot tell"
+    return fit.typical_slope, fit.log_bayes_factor, verdict

@@ -1,4 +1,4 @@
-"""Two rivals whose pattern is known beforehand, so that no search is needed: letters and linked items."""
+"""Rivals whose pattern is known beforehand and needs no search: letters, carelessness and linked items."""
 
 from dataclasses import replace
 
@@ -7,7 +7,8 @@ import numpy as np
 from foilscope.arrays import Floats, Ints
 from foilscope.misconceptions.association import Association
 
-_FEWEST_USES = 5
+# A label on fewer items is likelier to be a word with a meaning, such as "left", than a letter.
+_FEWEST_USES = 8
 # Sums of squared canonical correlations: in all, and beyond the first.
 _STRONG_LINK, _MANY_WAY_LINK = 0.2, 0.04
 
@@ -28,13 +29,22 @@ def liking(data: Association, cross: Floats, pattern: Floats) -> tuple[float, fl
     return score / information, score / np.sqrt(information)
 
 
-def allowing_for_letters(data: Association, letters: Ints) -> Association:
-    """Add a fixed column for each letter with any sign of a liking, so that the search need not find it."""
+def allowing_for_habits(data: Association, letters: Ints) -> Association:
+    """Add fixed columns for carelessness and for each letter with any sign of a liking."""
     patterns = list(letter_patterns(data, letters).values())
     z = np.array([liking(data, data.cross, pattern)[1] for pattern in patterns])
     enough = 1.0 if z.sum() > 4 * np.sqrt(len(z)) else 3.0
     liked = [patterns[at] for at in np.argsort(-z)[:10] if z[at] > enough]
-    return replace(data, general=np.dstack([data.general, *liked]))
+    return replace(data, general=np.dstack([data.general, _carelessness(data), *liked]))
+
+
+def _carelessness(data: Association) -> Floats:
+    """Loadings that move every option towards an equal chance, less what general ability does of that."""
+    chances = np.c_[1 - data.shares[:, 0], data.shares[:, 1:]] + 0.01
+    pattern = np.log(chances[:, :1] / chances) * data.unit
+    ability = data.general[:, :, 0]
+    weighted = np.einsum("icd,id->ic", data.within, ability)
+    return pattern - ability * (weighted * pattern).sum() / ((weighted * ability).sum() + 1e-9)
 
 
 def linked_blocks(data: Association) -> Ints:
@@ -47,7 +57,7 @@ def linked_blocks(data: Association) -> Ints:
     whiten = (
         vectors / np.sqrt(np.maximum(values, 0.05))[:, None] @ vectors.transpose(0, 2, 1) * common[:, None]
     )
-    cross, rank = data.cross.reshape(n_items, n_slots, n_items, n_slots), common.sum(axis=1)
+    cross, rank = data.cross.reshape(n_items, n_slots, n_items, n_slots), common.sum(axis=1).clip(1)
     block = np.arange(n_items)
     for gap in (1, 2):
         one, two = np.arange(n_items - gap), np.arange(gap, n_items)

@@ -31,9 +31,15 @@ class Sample:
     alike: tuple[Ints, ...]
 
     @property
+    def copy_rate(self) -> float:
+        """The share of sheets set aside."""
+        n_aside = np.setdiff1d(np.concatenate([self.rows, *self.alike]), self.rows).size
+        return n_aside / (n_aside + len(self.rows))
+
+    @property
     def had_copies(self) -> bool:
         """Whether enough sheets were alike that looser copies are probably left."""
-        return sum(len(group) - 1 for group in self.alike) >= max(2, 0.02 * len(self.rows))
+        return self.copy_rate > max(0.02, 1 / len(self.rows))
 
 
 def draw_rows(answers: Ints, persons: pd.Index, rng: np.random.Generator) -> Ints:
@@ -42,6 +48,10 @@ def draw_rows(answers: Ints, persons: pd.Index, rng: np.random.Generator) -> Int
     rows = rows[np.argsort(np.ascontiguousarray(answers[rows]).view(f"V{answers.shape[1]}").ravel())]
     person, labels = pd.factorize(persons[rows])
     return rows[rng.permutation(len(labels))[person] < MOST_PEOPLE]
+
+
+def was_sampled(persons: pd.Index) -> bool:
+    return len(persons) > MOST_PEOPLE and persons.nunique() > MOST_PEOPLE
 
 
 def fit_sample(rows: Ints, answers: Ints, person: Ints, n_slots: int, alike: tuple[Ints, ...] = ()) -> Sample:

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from foilscope.arrays import Floats, Ints
+from foilscope.arrays import Floats, Ints, Mask
 from foilscope.misconceptions.ability import GRID, Ability
 from foilscope.misconceptions.slots import blocks, one_hot
 
 # On a shorter test, people who reason alike hand in the same sheet.
 _FEWEST_ITEMS = 15
 _FIDELITY = 0.85
-_LEAST_AGREEMENT = 0.8
+_LEAST_AGREEMENT = 0.75
+_CROWD_GAIN = 20.0
 _TILE = 2048
 
 
@@ -26,36 +27,47 @@ class Copies:
 
     gain: float
     rows: Ints
+    fidelity: float = 0.0
 
 
-def near_identical(answers: Ints, ability: Ability, person: Ints) -> list[Ints]:
-    """Groups of rows, from pairs too alike for chance. A large group takes in its looser copies too."""
-    first = _first_of_kind(answers, ability, person)
-    sizes = np.bincount(first)
-    groups = [np.flatnonzero(first == row) for row in np.argsort(-sizes, kind="stable")[: (sizes > 1).sum()]]
-    large = [group for group in groups[:20] if len(group) > 2]
-    return groups + [copies_of(answers, ability, group).rows for group in large]
+def near_identical(answers: Ints, ability: Ability, person: Ints, rate: float = 0.0) -> list[Ints]:
+    """Groups of rows, from pairs too alike for chance. A large group takes in its looser copies too.
 
-
-def _first_of_kind(answers: Ints, ability: Ability, person: Ints) -> Ints:
-    """For each row, the earliest row of its group of near-identical sheets; itself if it is in none."""
+    `rate` is the share of sheets known to be copies. The more there are, the less evidence one more needs;
+    and a crowd of close sheets then counts even if no single pair stands out.
+    """
     n_rows = len(answers)
-    first = np.arange(n_rows)
     if answers.shape[1] < _FEWEST_ITEMS:
-        return first
+        return []
+    partner, ratio = _closest_pairs(answers, ability, person)
+    # A likelihood ratio passes x with chance 1 / x at most, and there are n * n / 2 pairs.
+    groups = _chains(partner, ratio > np.log(10 * n_rows / max(rate, 1 / n_rows)))
+    groups += [copies_of(answers, ability, group).rows for group in groups[:20] if len(group) > 2]
+    for crowd in _chains(partner, ratio > 3)[:8] if rate else ():
+        copies = copies_of(answers, ability, crowd)
+        if copies.gain > _CROWD_GAIN and copies.fidelity > _FIDELITY:
+            groups.append(copies.rows)
+    return groups
+
+
+def _closest_pairs(answers: Ints, ability: Ability, person: Ints) -> tuple[Ints, Floats]:
+    """Each row's likest earlier row, and the log ratio for one being a copy; -inf if they are not close."""
     matches = _match_weights(answers, ability)
     partner = _likest_earlier(answers, matches, person, ability.log_curves.shape[1])
     common = (answers >= 0) & (answers[partner] >= 0)
-    same = common & (answers == answers[partner])
-    # A likelihood ratio passes x with chance 1 / x at most, and there are n * n / 2 pairs.
+    same, n_common = common & (answers == answers[partner]), common.sum(axis=1)
     ratio = np.minimum((matches * same).sum(axis=1), (matches[partner] * same).sum(axis=1))
-    unlikely = ratio + common.sum(axis=1) * np.log(1 - _FIDELITY) > np.log(10 * n_rows**2)
-    close = (common.sum(axis=1) >= _FEWEST_ITEMS) & (
-        same.sum(axis=1) >= _LEAST_AGREEMENT * common.sum(axis=1)
-    )
-    for row in np.flatnonzero(unlikely & close):
+    close = (n_common >= _FEWEST_ITEMS) & (same.sum(axis=1) >= _LEAST_AGREEMENT * n_common)
+    return partner, np.where(close, ratio + n_common * np.log(1 - _FIDELITY), -np.inf)
+
+
+def _chains(partner: Ints, linked: Mask) -> list[Ints]:
+    """The groups that links to earlier rows form, largest first."""
+    first = np.arange(len(partner))
+    for row in np.flatnonzero(linked):
         first[row] = first[partner[row]]
-    return first
+    sizes = np.bincount(first)
+    return [np.flatnonzero(first == row) for row in np.argsort(-sizes, kind="stable")[: (sizes > 1).sum()]]
 
 
 def copies_of(answers: Ints, ability: Ability, typical: Ints) -> Copies:
@@ -84,7 +96,7 @@ def _fit_copies(answers: Ints, ability: Ability, typical: Ints) -> Copies:
         log_odds = ratio + given[close] * np.log(1 - fidelity) + np.log(shares / (1 - shares))
         gains = np.logaddexp(0, log_odds).sum(axis=1) + len(answers) * np.log1p(-shares[:, 0])
         if gains.max() > best.gain:
-            best = Copies(float(gains.max()), close[log_odds[gains.argmax()] > 0])
+            best = Copies(float(gains.max()), close[log_odds[gains.argmax()] > 0], fidelity)
     return best
 
 

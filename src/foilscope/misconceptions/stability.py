@@ -7,11 +7,12 @@ import numpy as np
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.misconceptions.association import residuals
 from foilscope.misconceptions.discover import Discovery
+from foilscope.misconceptions.evidence import log_likelihood_ratios, search_evidence
 from foilscope.misconceptions.factors import Factors
 from foilscope.misconceptions.judge import KNOWN_THRESHOLD, Finding
-from foilscope.misconceptions.kinds import Kind, singled_out
+from foilscope.misconceptions.kinds import FEWEST_ITEMS, Kind, singled_out
+from foilscope.misconceptions.refine import refine, starting_loadings
 from foilscope.misconceptions.sample import Sample
-from foilscope.misconceptions.search import log_likelihood_ratios, refine, search_evidence, starting_loadings
 from foilscope.misconceptions.slots import blocks
 from foilscope.progress import Progress
 
@@ -44,40 +45,45 @@ def resample(
     A half's correlations vary about the whole's as the whole's do about the truth.
     """
     of_set, of_member = np.zeros(len(findings)), np.zeros((*found.weights.shape, len(findings)))
-    if not findings:
-        return Stability(of_set, of_member)
     start = beside_neighbours(found, findings)
     items = np.flatnonzero(start.any(axis=(1, 2)))
+    if len(items) < 2:
+        return Stability(of_set, of_member)
     data, weights = found.data.of_items(items), found.weights[items]
+    sets, listed = (
+        np.dstack([finding.members[items] for finding in findings]),
+        np.array([f.kind == Kind.KNOWN for f in findings]),
+    )
     parts = _products_by_part(found.sample, items, rng) * data.scale
     for draw in range(RESAMPLES):
         progress("Resampling", draw, RESAMPLES)
         signs = rng.permutation(np.tile(np.array([1, -1], dtype=np.float32), _PARTS // 2))
         varied = replace(data, cross=data.cross + np.tensordot(signs, parts, 1))
-        factors = refine(varied, start[items], weights, prune=False)
-        sets = [singled_out(data, loadings) for loadings in np.moveaxis(factors.loadings, 2, 0)]
-        for k, finding in enumerate(findings):
-            members, stands = _counterpart(finding.members[items], finding.kind, sets, factors, weights)
-            of_set[k] += stands
-            of_member[items, :, k] += members
+        factors = refine(varied, start[items], weights, prune=False, sweeps=3)
+        if len(factors):
+            members, stands = _counterparts(
+                sets, listed, singled_out(data, factors.loadings), factors, weights
+            )
+            of_set += stands
+            of_member[items] += members
     progress("Resampling", RESAMPLES, RESAMPLES)
     return Stability(of_set / RESAMPLES, of_member / RESAMPLES)
 
 
-def _counterpart(
-    own: Mask, kind: Kind, sets: list[Mask], factors: Factors, weights: Floats
-) -> tuple[Mask, bool]:
-    """The likest set of a resample, and whether it is like enough and has evidence enough."""
-    # A user's list is not faulted for options that it leaves out.
-    overlaps = [(own & other).sum() / (own if kind == Kind.KNOWN else own | other).sum() for other in sets]
-    if max(overlaps, default=0) < 0.3:
-        return np.zeros_like(own), False
-    k = int(np.argmax(overlaps))
-    if kind == Kind.KNOWN:
-        evidence = log_likelihood_ratios(factors)[k] - own.sum() / 2 - KNOWN_THRESHOLD
-    else:
-        evidence = search_evidence(factors, weights)[k]
-    return sets[k], overlaps[k] >= 0.6 and evidence > 0
+def _counterparts(
+    sets: Mask, listed: Mask, others: Mask, factors: Factors, weights: Floats
+) -> tuple[Mask, Mask]:
+    """For each set, the likest of a resample's, and whether that keeps enough of it with enough evidence.
+
+    A resample adds noise to noise and so picks up stray options. They are not held against a finding.
+    """
+    shared, sizes = np.einsum("ick,icm->km", sets, others, dtype=int), sets.sum(axis=(0, 1))
+    overlap = shared / (sizes[:, None] + others.sum(axis=(0, 1)) - shared)
+    likest, matched = overlap.argmax(axis=1), overlap.max(axis=1) >= 0.25
+    keeps = shared[np.arange(len(sizes)), likest] >= np.maximum(0.6 * sizes, np.minimum(sizes, FEWEST_ITEMS))
+    as_listed = log_likelihood_ratios(factors)[likest] - sizes / 2 - KNOWN_THRESHOLD
+    evidence = np.where(listed, as_listed, search_evidence(factors, weights)[likest])
+    return others[:, :, likest] & matched, matched & keeps & (evidence > 0)
 
 
 def _products_by_part(sample: Sample, items: Ints, rng: np.random.Generator) -> Floats:

@@ -26,6 +26,7 @@ class Design:
     holders           if above 0, this share of people hold each misconception outright and the rest do not
     ability_link      correlation of each misconception with general ability
     guessing          chance that an answer is picked at random
+    careless          share of people who pick every answer at random
     skew              skewness of general ability
     n_topics          abilities that each move all distractors of four to seven items
     n_linked          runs of three items in which an answer often follows from the first
@@ -47,6 +48,7 @@ class Design:
     holders: float = 0.0
     ability_link: float = 0.0
     guessing: float = 0.0
+    careless: float = 0.0
     skew: float = 0.0
     n_topics: int = 0
     n_linked: int = 0
@@ -203,6 +205,9 @@ def _sit(design: Design, test: _Test, ability: Floats, holdings: Floats, rng: np
             codes[:, later] = np.where(rng.random(n_persons) < 0.5, codes[:, first], codes[:, later])
     for item, letters in enumerate(test.letters):
         codes[:, item] = letters[codes[:, item]]
+    if design.careless:
+        careless = rng.random(n_persons) < design.careless
+        codes[careless] = rng.integers(design.n_options, size=(careless.sum(), design.n_items))
     _copy_sheets(codes, design, rng)
     if design.seen < 1:
         codes[rng.random(codes.shape) > design.seen] = Missing.NOT_SHOWN

@@ -1,0 +1,246 @@
+"""How often planted misconceptions are found, and how often one is reported where there is none.
+
+python benchmarks/misconceptions.py planted              the standard design, beside the baselines
+python benchmarks/misconceptions.py designs              departures from it
+python benchmarks/misconceptions.py null --data FOLDER   nothing planted
+python benchmarks/misconceptions.py change               coverage of the comparison's intervals
+python benchmarks/misconceptions.py power                whether "could have been detected" holds
+python benchmarks/misconceptions.py real --data FOLDER   real tests, with two seeds
+python benchmarks/misconceptions.py cost                 time and memory as the data grow
+"""
+
+import argparse
+import time
+import tracemalloc
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from misconceptions_baselines import dense_rotation, network
+
+import foilscope as fs
+from foilscope.simulate import match_planted, planted, planted_course
+
+DESIGNS = {
+    "weak: slopes 0.6 to 1.0": {"strength": (0.6, 1.0)},
+    "strong: slopes 2 to 3": {"strength": (2, 3)},
+    "uneven: slopes 0.6 to 2.4": {"strength": (0.6, 2.4)},
+    "four of 6 to 12 options": {"sizes": (6, 12), "n_misconceptions": 4},
+    "correlated 0.5": {"correlation": 0.5},
+    "30% of options shared": {"overlap": 0.3},
+    "two options of one item": {"doubled": 1},
+    "held outright by 25%": {"holders": 0.25},
+    "correlated -0.5 with ability": {"ability_link": -0.5},
+    "15% guessing, skew 1": {"guessing": 0.15, "skew": 1},
+    "rare options": {"popularity": -2},
+    "three options an item": {"n_options": 3, "n_misconceptions": 5},
+    "12 items": {"n_items": 12, "n_options": 4, "n_misconceptions": 3},
+    "60 items, half seen": {"n_items": 60, "seen": 0.5},
+    "topics, letters, copies too": {"n_topics": 2, "letter_liking": 0.3, "copied": 0.1},
+}
+NULLS = {
+    "plain": {},
+    "25% guessing": {"guessing": 0.25},
+    "skew 1.5": {"skew": 1.5},
+    "10% careless": {"careless": 0.1},
+    "20% close copies": {"copied": 0.2},
+    "15% loose copies": {"copied": 0.15, "fidelity": 0.7, "n_sources": 2},
+    "four topics": {"n_topics": 4},
+    "four linked runs": {"n_linked": 4},
+    "letter liking": {"letter_liking": 0.5},
+}
+REAL = ("sphere_fci", "sphere_fmce", "refraction", "sat12", "swesat13b", "swesat22b_quant")
+
+
+def option_sets(found: object) -> list[set]:
+    groups = found.options.groupby("misconception", sort=False)
+    return [set(zip(rows["item"], rows["option"], strict=True)) for _, rows in groups]
+
+
+METHODS: dict[str, Callable[[fs.Responses], list[set]]] = {
+    "sparse": lambda responses: option_sets(fs.find_misconceptions(responses)),
+    "rotation": lambda responses: option_sets(fs.find_misconceptions(responses, "rotation")),
+    "dense": dense_rotation,
+    "network": network,
+}
+
+
+def recovery(args: argparse.Namespace, n_persons: int, design: dict) -> str:
+    totals, n_planted, only_rotation = {method: np.zeros(3, dtype=int) for method in args.methods}, 0, 0
+    for seed in args.seeds:
+        truth = planted(n_persons, seed=seed, **design)
+        reports = {method: METHODS[method](truth.responses) for method in args.methods}
+        n_planted += len(truth.sets)
+        for method, sets in reports.items():
+            totals[method] += (*match_planted(truth.sets, sets), len(sets))
+        if {"sparse", "rotation"} <= set(reports):
+            by_rotation = [own for own in truth.sets if match_planted([own], reports["rotation"])[0]]
+            only_rotation += len(by_rotation) - match_planted(by_rotation, reports["sparse"])[0]
+    cells = [f"{name} {n / n_planted:.0%} ({false}/{told})" for name, (n, false, told) in totals.items()]
+    return " | ".join(cells) + f" | by rotation alone {only_rotation}" * ("rotation" in args.methods)
+
+
+def standard(args: argparse.Namespace) -> None:
+    print("found (false / reported)")
+    for n_persons in args.people or (150, 300, 600, 1000, 2000, 10_000):
+        print(n_persons, "|", recovery(args, n_persons, {}), flush=True)
+
+
+def designs(args: argparse.Namespace) -> None:
+    for name in chosen(args, DESIGNS):
+        for n_persons in args.people or (300, 1000, 5000):
+            print(name, "|", n_persons, "|", recovery(args, n_persons, DESIGNS[name]), flush=True)
+
+
+def null(args: argparse.Namespace) -> None:
+    print("data sets with any report")
+    for name in chosen(args, [*NULLS, "answers repeated", *["swesat13b curves"] * bool(args.data)]):
+        for n_persons in args.people or (100, 300, 1000, 10_000):
+            counts = dict.fromkeys(args.methods, 0)
+            for seed in args.seeds:
+                responses = without_misconceptions(name, n_persons, seed, args.data)
+                for method in counts:
+                    counts[method] += bool(METHODS[method](responses))
+            cells = (f"{method} {count}/{len(args.seeds)}" for method, count in counts.items())
+            print(name, "|", n_persons, "|", " | ".join(cells), flush=True)
+
+
+def without_misconceptions(name: str, n_persons: int, seed: int, data: Path) -> fs.Responses:
+    rng = np.random.default_rng([seed, n_persons])
+    if name in NULLS:
+        return planted(n_persons, seed=seed + 7 * n_persons, n_misconceptions=0, **NULLS[name]).responses
+    if name == "answers repeated":  # two sittings, and the second keeps 60% of the first's answers
+        both = planted_course(n_persons // 2, seed=seed + 7 * n_persons, n_misconceptions=0).responses
+        first, second = np.split(both.codes, 2)
+        return replace(both, codes=np.r_[first, np.where(rng.random(first.shape) < 0.6, first, second)])
+    model = spline_curves(data)
+    chances = np.exp(model.log_probabilities(rng.standard_normal(n_persons)))
+    columns = [
+        (chances[model.layout.rows(i)].cumsum(axis=0)[:-1] < rng.random(n_persons)).sum(axis=0)
+        for i in range(len(model.items))
+    ]
+    return fs.Responses.from_codes(np.column_stack(columns), model.items)
+
+
+@cache
+def spline_curves(data: Path) -> object:
+    return fs.fit_curves(read(data, "swesat13b"), blanks="ignore").model
+
+
+def change(args: argparse.Namespace) -> None:
+    """The truth for whichever options were found is their change among 100,000 people on the same test."""
+    settings = {
+        "300 people, 15% absent": (300, {"absent": 0.15}, None),
+        "12 courses that differ, clustered": (600, {"n_courses": 12, "course_sd": 0.5}, "course"),
+        "12 courses that differ, not clustered": (600, {"n_courses": 12, "course_sd": 0.5}, None),
+    }
+    for name in chosen(args, settings):
+        n_persons, design, cluster = settings[name]
+        covered = []
+        for seed in args.seeds:
+            course = planted_course(n_persons, seed=seed, n_misconceptions=3, **design)
+            found = fs.find_misconceptions(course.responses)
+            changes = fs.compare_misconceptions(found, occasion="occasion", cluster=cluster).changes
+            everyone = planted_course(
+                50_000, seed=seed, n_misconceptions=3, **{**design, "n_courses": 50_000}
+            )
+            for label, options in zip(found.names, option_sets(found), strict=True):
+                if match_planted(course.sets[:1], [options])[0]:
+                    row = changes[changes["misconception"] == label].iloc[0]
+                    before, after = true_shares(everyone.responses, options)
+                    truth = {"change": after - before, "gain": 1 - after / before}
+                    covered.append([row[f"{key}_low"] <= x <= row[f"{key}_high"] for key, x in truth.items()])
+        print(
+            name, "| change, gain covered:", np.mean(covered, axis=0).round(3), "of", len(covered), flush=True
+        )
+
+
+def true_shares(responses: fs.Responses, options: set) -> pd.Series:
+    names = responses.item_names
+    counts = sum(responses.codes[:, names.index(i)] == responses.item(i).options.index(o) for i, o in options)
+    shares = pd.Series(counts / len({item for item, _ in options}))
+    return shares.groupby(responses.people["occasion"]).mean()[["pre", "post"]]
+
+
+def power(args: argparse.Namespace) -> None:
+    """Plant one misconception of four options, at the slope that a data set without any calls detectable."""
+    for n_persons in args.people or (150, 300, 1000):
+        found, slopes = 0, []
+        for seed in args.seeds:
+            empty = fs.find_misconceptions(planted(n_persons, seed=seed, n_misconceptions=0).responses)
+            slopes.append(slope := np.nan_to_num(empty.detectable["least_slope"][1], nan=3))
+            truth = planted(n_persons, seed=seed, n_misconceptions=1, sizes=(4, 4), strength=(slope, slope))
+            found += match_planted(truth.sets, METHODS["sparse"](truth.responses))[0]
+        print(n_persons, f"| slope {np.median(slopes):.2f} | found {found}/{len(args.seeds)}", flush=True)
+
+
+def real(args: argparse.Namespace) -> None:
+    for name in chosen(args, REAL):
+        for method in {"sparse", "rotation"}.intersection(args.methods):
+            first, second = (fs.find_misconceptions(read(args.data, name), method, seed) for seed in (0, 1))
+            print(f"\n{name}: seeds agree {option_sets(first) == option_sets(second)}")
+            print(first, "\nstability with the other seed:", second.summary["stability"].tolist())
+            print(
+                first.lookalikes.drop(columns="detail").to_string(
+                    max_colwidth=70, float_format="{:.2f}".format
+                )
+            )
+
+
+def cost(args: argparse.Namespace) -> None:
+    sizes = {
+        "1,000 x 30": (1000, {}),
+        "150 x 30": (150, {}),
+        "10,000 x 30": (10_000, {}),
+        "100,000 x 45": (100_000, {"n_items": 45}),
+        "1,000,000 x 45": (1_000_000, {"n_items": 45}),
+        "10,000 x 1,000, 15% seen": (10_000, {"n_items": 1000, "seen": 0.15, "sizes": (8, 12)}),
+    }
+    fs.find_misconceptions(planted(100).responses)
+    unit = None
+    for name in chosen(args, sizes):
+        truth = planted(sizes[name][0], **sizes[name][1])
+        start = time.perf_counter()
+        found = fs.find_misconceptions(truth.responses)
+        found.tables()
+        seconds = time.perf_counter() - start
+        unit = unit or seconds
+        tracemalloc.start()
+        fs.find_misconceptions(truth.responses).tables()
+        peak = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+        matched = match_planted(truth.sets, option_sets(found))
+        print(f"{name} | {seconds:.2f} s | {seconds / unit:.1f} x | {peak:.0f} MB | found, false {matched}")
+
+
+def read(data: Path, name: str) -> fs.Responses:
+    return fs.read(data / name / "responses.csv", key=data / name / "key.csv")
+
+
+def chosen(args: argparse.Namespace, names: object) -> list[str]:
+    return [name for name in names if not args.only or any(part in name for part in args.only)]
+
+
+def main() -> None:
+    studies = {
+        "planted": standard,
+        **{study.__name__: study for study in (designs, null, change, power, real, cost)},
+    }
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("--data", type=Path, help="the folder of real data sets")
+    parser.add_argument("--people", type=int, nargs="+")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--only", nargs="+", help="run the cases whose names contain one of these")
+    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--repeats", type=int, default=20)
+    args = parser.parse_args()
+    args.seeds = range(args.first_seed, args.first_seed + args.repeats)
+    studies[args.study](args)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Small, tight sets of associated options, from which factors grow."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import gammaln
+
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.misconceptions.association import Association, per_indicator
+from foilscope.misconceptions.factors import MIN_SLOPE
+
+_MOST_MEMBERS = 5
+_LEAST_EVIDENCE = -4.0
+
+
+def best_cores(data: Association, cross: Floats, weights: Floats, tried: set[bytes]) -> list[Mask]:
+    """The best sets that share no member, among those grown from each indicator's strongest partner."""
+    cores, used = [], np.zeros(weights.shape, dtype=bool)
+    for members in _grow(data, cross, weights):
+        if not (members & used).any() and members.tobytes() not in tried:
+            cores.append(members)
+            used |= members
+    return cores
+
+
+def _grow(data: Association, cross: Floats, weights: Floats) -> Iterator[Mask]:
+    """Grow sets of one common slope, a member at a time; return the promising ones, best first."""
+    n_items, n_slots = weights.shape
+    unit = (data.unit * (weights > 0)).ravel().astype(np.float32)
+    price = np.log(weights.ravel() + 1e-300).astype(np.float32)
+    # Per pair, the log-likelihood of a squared slope v is v * pull - v ** 2 * hold / 2.
+    pull = cross * unit * unit[:, None]
+    hold = per_indicator(data.pairs.astype(np.float32), n_slots) * unit**2 * unit[:, None] ** 2
+    whole = np.arange(len(unit)) % n_slots == 0
+    starts = np.flatnonzero(unit > 0)
+    rows = np.arange(len(starts))
+    barred = (whole != whole[starts, None]) | (unit == 0)
+    with_pull, with_hold = np.zeros((2, len(starts), len(unit)), dtype=np.float32)
+    own_pull, own_hold = np.zeros((2, len(starts), 1), dtype=np.float32)
+    path, paid, values = [starts], price[starts, None], []
+    for size in range(2, _MOST_MEMBERS + 1):
+        barred.reshape(len(starts), n_items, n_slots)[rows, path[-1] // n_slots] = True
+        with_pull += pull[path[-1]]
+        with_hold += hold[path[-1]]
+        total_pull, total_hold = own_pull + with_pull, own_hold + with_hold
+        squared = ((total_pull + 1) / (total_hold + 2)).clip(0, 3)
+        value = squared * total_pull - squared**2 * total_hold / 2 + paid + price
+        # A member must be as close to the core as its members are to each other, or factors would fuse.
+        loose = with_pull * own_hold < 0.6 * own_pull * with_hold
+        value[barred | loose | (squared < (1.3 * MIN_SLOPE) ** 2)] = -np.inf
+        best = value.argmax(axis=1)
+        values.append(value[rows, best] + gammaln(size + 1) + np.log(0.3) - size / 2)
+        barred[np.isinf(values[-1])] = True
+        own_pull, own_hold = total_pull[rows, best, None], total_hold[rows, best, None]
+        paid = paid + price[best, None]
+        path.append(best)
+    return _promising(np.array(path), np.array(values), weights.shape)
+
+
+def _promising(path: Ints, values: Floats, shape: tuple[int, ...]) -> Iterator[Mask]:
+    """Cut each path of indicators, a column of `path`, where its evidence peaked."""
+    sizes, evidence = values.argmax(axis=0) + 2, values.max(axis=0)
+    for start in np.argsort(-evidence, kind="stable")[: (evidence > _LEAST_EVIDENCE).sum()]:
+        members = np.zeros(shape, dtype=bool)
+        members.flat[path[: sizes[start], start]] = True
+        yield members

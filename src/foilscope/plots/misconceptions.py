@@ -1,0 +1,180 @@
+"""Figures of the misconceptions found, and of how they differ between groups and occasions."""
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from foilscope.errors import InputError
+from foilscope.misconceptions import Comparison, Misconceptions
+from foilscope.misconceptions.cells import EVERYONE
+from foilscope.misconceptions.contrasts import BANDS
+from foilscope.misconceptions.model import share_right
+from foilscope.notes import listing
+from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, SERIES_COLOURS, figure, plain
+
+_LEGEND_ON_TOP = {"orientation": "h", "x": 0, "y": 1.0, "yanchor": "bottom"}
+_SYMBOLS = ("circle-open", "circle", "diamond", "square", "triangle-up", "x")
+_COLOURS = (MUTED, POSITIVE, *SERIES_COLOURS)
+_SHARE = "Share of its items answered with its options"
+
+
+def option_slopes(found: Misconceptions, name: str) -> go.Figure:
+    """One misconception's options, with each slope's 95% interval. Hollow marks are less stable."""
+    rows = _rows(found.options, name)
+    labels = [
+        plain(_shortened(f"{item}: {option}" + (f" – {text}" if text else "")), 44)
+        for item, option, text in zip(rows["item"], rows["option"], rows["text"], strict=True)
+    ]
+    fig = _rows_figure(labels, "Slope: log odds per SD of the misconception")
+    steady = rows["stability"] >= 0.85
+    fig.add_scatter(
+        **_intervals(rows, "slope"),
+        y=list(range(len(rows))),
+        marker={"color": NEGATIVE, "size": 11, "symbol": np.where(steady, "circle", "circle-open").tolist()},
+        customdata=rows[["stability", "chosen"]].round(3).to_numpy().tolist(),
+        hovertemplate="Slope %{x:.2f}<br>In %{customdata[0]:.0%} of resamples"
+        "<br>Chosen by %{customdata[1]:.0%}<extra></extra>",
+    )
+    return fig.update_xaxes(rangemode="tozero", zeroline=True)
+
+
+def prevalence(found: Misconceptions) -> go.Figure:
+    """How many people show each misconception, beside how many ability alone would lead to its options."""
+    rows = found.summary
+    if rows.empty:
+        raise InputError("There is no misconception to draw.")
+    labels = [plain(_shortened(name), 32) for name in rows["misconception"]]
+    fig = _rows_figure(labels, "People who chose its options on half or more of its items")
+    shared = {"y": list(range(len(rows))), "hovertemplate": "%{x:.1%}"}
+    fig.add_scatter(
+        **_intervals(rows, "prevalence"), **shared, name="Observed", marker={"color": NEGATIVE, "size": 11}
+    )
+    fig.add_scatter(
+        x=rows["prevalence_by_chance"].round(4).tolist(),
+        **shared,
+        mode="markers",
+        name="From ability alone",
+        marker={"color": INK, "size": 9, "symbol": "diamond-open"},
+    )
+    return fig.update_xaxes(rangemode="tozero", tickformat=".0%").update_layout(legend=_LEGEND_ON_TOP)
+
+
+def share_by_score(found: Misconceptions, name: str) -> go.Figure:
+    """How many people chose how much of a misconception at each total score, and what is expected there."""
+    _rows(found.summary, name)
+    people = pd.DataFrame(
+        {
+            "score": (np.minimum(share_right(found.responses) * 10, 9).astype(int) + 0.5) / 10,
+            "share": (found.shares[name].to_numpy() * 20).round() / 20,
+            "expected": found.expected_shares[name].to_numpy(),
+        }
+    ).dropna()
+    counts = people.value_counts(["score", "share"]).reset_index()
+    expected = people.groupby("score")["expected"].mean().round(3)
+    fig = figure(height=380, x_title="Total score, in tenths of the test", y_title=plain(_SHARE, 26))
+    fig.add_scatter(
+        x=counts["score"].tolist(),
+        y=counts["share"].tolist(),
+        mode="markers",
+        name="People, by area",
+        marker={
+            "color": POSITIVE,
+            "size": (3 + 30 * np.sqrt(counts["count"] / counts["count"].max())).round(1),
+        },
+        customdata=counts["count"].tolist(),
+        hovertemplate="%{customdata:,} people<extra></extra>",
+    )
+    fig.add_scatter(
+        x=expected.index.tolist(),
+        y=expected.tolist(),
+        mode="lines",
+        name="Expected at that score",
+        line={"color": INK},
+        hovertemplate="%{y:.0%}<extra></extra>",
+    )
+    fig.update_xaxes(tickformat=".0%", range=[0, 1]).update_yaxes(tickformat=".0%", range=[-0.09, 1.09])
+    return fig.update_layout(legend=_LEGEND_ON_TOP)
+
+
+def comparison(compared: Comparison, name: str) -> go.Figure:
+    """One misconception's mean share in each group, on each occasion, with 95% intervals."""
+    rows = _rows(compared.levels, name)
+    groups, occasions = list(rows["group"].unique()), list(rows["occasion"].unique())
+    fig = _rows_figure([_group_label(group) for group in groups], _SHARE, 14 * len(occasions) + 20)
+    for at, occasion in enumerate(occasions):
+        own = rows[rows["occasion"] == occasion]
+        style = at if len(occasions) > 1 else 1
+        fig.add_scatter(
+            **_intervals(own, "share"),
+            y=(np.arange(len(own)) + 0.6 * (at + 0.5) / len(occasions) - 0.3).round(2).tolist(),
+            name=plain(occasion),
+            marker=_marker(style),
+            customdata=own["n"].tolist(),
+            hovertemplate="%{x:.1%}, %{customdata:,} people<extra></extra>",
+        )
+    return fig.update_xaxes(rangemode="tozero", tickformat=".0%").update_layout(legend=_LEGEND_ON_TOP)
+
+
+def gain_by_band(compared: Comparison, name: str, group: str = EVERYONE) -> go.Figure:
+    """The share of a misconception that is gone on a later occasion, by third of the first score."""
+    if compared.changes.empty:
+        raise InputError("Gains need a misconception and two occasions.")
+    rows = _rows(compared.changes, name)
+    rows = rows[rows["group"] == group]
+    if rows.empty:
+        raise InputError(f"There is no group {group}. The groups are {listing(compared.groups)}.")
+    wording = {"all": "All students", "matched": "With both sittings"}
+    wording |= {band: f"{band.capitalize()} at first" for band in BANDS}
+    kinds, later = list(rows["students"].unique()), list(rows["to"].unique())
+    fig = _rows_figure([wording[kind] for kind in kinds], "Gain: 1 − after / before", 14 * len(later) + 20)
+    for at, occasion in enumerate(later):
+        own = rows[rows["to"] == occasion]
+        fig.add_scatter(
+            **_intervals(own, "gain"),
+            y=[round(kinds.index(kind) + 0.6 * (at + 0.5) / len(later) - 0.3, 2) for kind in own["students"]],
+            name=plain(occasion),
+            marker=_marker(at + 1),
+            hovertemplate="%{x:.0%}<extra></extra>",
+        )
+    fig.add_vline(0, line={"color": MUTED, "width": 1})
+    return fig.update_xaxes(rangemode="tozero", tickformat=".0%").update_layout(legend=_LEGEND_ON_TOP)
+
+
+def _rows(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    rows = table[table["misconception"] == name]
+    if rows.empty:
+        there = listing(table["misconception"].unique()) or "none"
+        raise InputError(f"There is no misconception {name}. There are: {there}.")
+    return rows
+
+
+def _rows_figure(labels: list[str], x_title: str, row_height: int = 34) -> go.Figure:
+    lines = max(label.count("<br>") + 1 for label in labels)
+    fig = figure(height=100 + len(labels) * max(row_height, 17 * lines + 8), x_title=x_title)
+    ticks = {"tickvals": list(range(len(labels))), "ticktext": labels, "ticklabelstandoff": 6}
+    return fig.update_yaxes(**ticks, range=[len(labels) - 0.5, -0.5], showgrid=False)
+
+
+def _intervals(rows: pd.DataFrame, column: str) -> dict:
+    value = rows[column]
+    above, below = (rows[f"{column}_high"] - value).round(4), (value - rows[f"{column}_low"]).round(4)
+    bars = {
+        "array": above.tolist(),
+        "arrayminus": below.tolist(),
+        "color": MUTED,
+        "width": 0,
+        "thickness": 1.5,
+    }
+    return {"x": value.round(4).tolist(), "error_x": bars, "mode": "markers"}
+
+
+def _marker(style: int) -> dict:
+    return {"color": _COLOURS[style % len(_COLOURS)], "symbol": _SYMBOLS[style % len(_SYMBOLS)], "size": 10}
+
+
+def _group_label(group: str) -> str:
+    return "Everyone" if group == EVERYONE else plain(_shortened(group), 32)
+
+
+def _shortened(text: str, most: int = 84) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

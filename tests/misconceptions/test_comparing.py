@@ -1,0 +1,160 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import foilscope as fs
+from foilscope.misconceptions.estimates import fit_adjustment, mean
+from foilscope.misconceptions.occasions import order_occasions
+from foilscope.responses import Responses
+from foilscope.simulate import planted
+
+
+def with_people(found, **columns):
+    return replace(found, responses=replace(found.responses, people=found.responses.people.assign(**columns)))
+
+
+def test_the_planted_change_shows_and_learning_alone_is_adjusted_away(course_found):
+    changes = fs.compare_misconceptions(course_found, occasion="occasion").changes
+    rows = changes[changes["students"] == "all"].set_index("misconception")
+    assert (rows["from"].tolist(), rows["to"].tolist()) == (["pre"] * 2, ["post"] * 2)
+    assert (rows["change"] < 0).all()
+    assert rows["adjusted_high"]["changed"] < 0 < rows["adjusted_high"]["steady"]
+    assert rows["gain"].to_numpy() == pytest.approx(1 - rows["after"] / rows["before"])
+    assert (rows["gain_low"] < rows["gain"]).all()
+
+
+def test_one_sitting_is_kept_and_the_matched_give_a_paired_t_interval(course_found):
+    changes = fs.compare_misconceptions(course_found, occasion="occasion").changes
+    rows = changes[changes["misconception"] == "changed"].set_index("students")
+    sittings = course_found.responses.people["occasion"].to_numpy()
+    wide = course_found.shares.assign(occasion=sittings).pivot(columns="occasion", values="changed")
+    paired = wide.dropna()
+    assert rows.loc["all", ["n_before", "n_after"]].tolist() == wide.count()[["pre", "post"]].tolist()
+    assert rows["n_before"].filter(like="third").sum() == rows.loc["matched", "n_before"] == len(paired)
+    interval = stats.ttest_rel(paired["post"], paired["pre"]).confidence_interval()
+    assert rows.loc["matched", ["change_low", "change_high"]].tolist() == pytest.approx(list(interval))
+
+
+def test_two_groups_give_welchs_interval(course_found):
+    first = course_found.responses.people["course"].isin(["1", "2", "3"]).to_numpy()
+    halves = with_people(course_found, half=np.where(first, "a", "b"))
+    differences = fs.compare_misconceptions(halves, group="half", occasion="occasion").differences
+    pre, shares = (halves.responses.people["occasion"] == "pre").to_numpy(), halves.shares["changed"]
+    interval = stats.ttest_ind(
+        shares[pre & ~first], shares[pre & first], equal_var=False
+    ).confidence_interval()
+    assert differences.loc[0, ["group", "versus", "occasion"]].tolist() == ["b", "a", "pre"]
+    assert differences.loc[0, ["difference_low", "difference_high"]].tolist() == pytest.approx(list(interval))
+    assert differences["difference"][2] == pytest.approx(
+        differences["difference"][1] - differences["difference"][0]
+    )
+
+
+def test_cluster_intervals_cover_where_plain_ones_do_not():
+    rng = np.random.default_rng(0)
+    cluster = rng.choice(10, size=400, p=np.arange(1, 11) / 55)
+    values = rng.standard_normal((400, 2000)) + 0.5 * rng.standard_normal((10, 2000))[cluster]
+    coverage = [
+        (np.prod(mean(values, by).interval()[1:], axis=0) < 0).mean() for by in (cluster, np.arange(400))
+    ]
+    assert 0.94 < coverage[0] < 0.98
+    assert coverage[1] < 0.6
+
+
+def test_adjusted_differences_cover_when_the_groups_scores_differ():
+    rng, group, person = np.random.default_rng(0), np.arange(400) % 2, np.arange(400)
+    score = 0.15 * rng.standard_normal(400) + 0.25 * group
+    values = score[:, None] ** 2 + 0.2 * rng.standard_normal((400, 1000))
+    fit = fit_adjustment(values, score, group, person)
+    one, two = (mean(fit.applied(values)[group == g], person[group == g]) for g in (0, 1))
+    _, low, high = (one - two).interval(fit.variance(fit.lever(group == 0) - fit.lever(group == 1)))
+    assert (low * high < 0).mean() == pytest.approx(0.95, abs=0.02)
+
+
+def test_a_cluster_column_reaches_the_intervals(course_found):
+    compared = fs.compare_misconceptions(course_found, group="course", occasion="occasion", cluster="course")
+    levels = compared.levels
+    assert levels["share_low"].notna().tolist() == (levels["group"] == "(all)").tolist()
+    assert [note.kind for note in compared.notes] == ["one_cluster"]
+    assert set(compared.differences["versus"]) == {"(the rest)"}
+
+
+def test_recurrence_tells_where_a_misconception_is_at_work():
+    held = planted(600, n_misconceptions=1, sizes=(5, 5))
+    rng, items = np.random.default_rng(0), held.responses.items
+    # Shuffling each item's answers among people of one total score keeps ability and removes the rest.
+    free = (
+        pd.DataFrame(held.responses.codes).groupby(held.responses.sum_scores // 3).transform(rng.permutation)
+    )
+    both = Responses.from_codes(np.r_[held.responses.codes, free, held.responses.codes[:3, ::-1]], items)
+    people = pd.DataFrame({"college": np.repeat(["held", "free", "tiny"], [600, 600, 3])})
+    compared = fs.compare_misconceptions(
+        fs.find_misconceptions(replace(both, people=people)), group="college"
+    )
+    verdicts = compared.recurrence.set_index("group")["verdict"].to_dict()
+    assert verdicts == {"held": "recurs", "free": "absent", "tiny": "cannot tell"}
+    assert compared.levels.set_index("group")["share"].isna()["tiny"]
+
+
+def test_sittings_without_common_ids_and_rows_without_a_group(course_found):
+    responses = course_found.responses
+    anonymous = replace(responses, persons=pd.RangeIndex(responses.n_persons).astype(str))
+    found = with_people(
+        replace(course_found, responses=anonymous), course=responses.people["course"].replace("1", "")
+    )
+    compared = fs.compare_misconceptions(found, group="course", occasion="occasion")
+    assert [note.kind for note in compared.notes] == ["empty_cells", "unmatched"]
+    assert compared.groups == list("2345678")
+
+
+def test_with_nothing_found_the_tables_are_empty():
+    responses = fs.simulate.planted_course(80, n_misconceptions=0).responses
+    compared = fs.compare_misconceptions(fs.find_misconceptions(responses), occasion="occasion")
+    assert [len(table) for table in compared.tables().values()] == [0, 0, 0, 0]
+    assert "no misconception to compare" in repr(compared)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["pre", "post"],
+        ["Pre-test", "Midterm", "Posttest", "follow-up"],
+        ["before", "after"],
+        ["T2", "T10"],
+        ["9", "10"],
+        ["Fall 2024", "Spring 2025", "Fall 2025"],
+        ["2025-09-01", "2026-01-15"],
+    ],
+    ids=str,
+)
+def test_occasions_are_put_in_order_of_time(labels):
+    assert order_occasions(labels[::-1]) == labels
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["red", "blue"], ["pre", "before"], ["pre 2", "post 1"], ["3 May", "1 June"], ["1/9/25", "2/1/25"]],
+    ids=str,
+)
+def test_an_order_that_is_not_plain_must_be_given(labels):
+    with pytest.raises(fs.InputError, match="not plain"):
+        order_occasions(labels)
+    assert order_occasions(labels, ", ".join(labels[::-1])) == labels[::-1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({}, "needs a group column"),
+        ({"group": "college"}, "none of the file's person columns"),
+        ({"group": "course", "occasion": "course"}, "cannot be both"),
+        ({"occasion": "occasion", "order": ["pre"]}, "each occasion once"),
+        ({"group": "same"}, "has 1 different"),
+    ],
+)
+def test_refusals(course_found, arguments, cause):
+    with pytest.raises(fs.InputError, match=cause):
+        fs.compare_misconceptions(with_people(course_found, same="x"), **arguments)

@@ -1,0 +1,211 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import foilscope as fs
+from foilscope import demo
+from foilscope.errors import NotApplicable
+from foilscope.misconceptions import sample
+from foilscope.responses import Item, Missing, Responses
+from foilscope.simulate import match_planted, planted, planted_course
+
+
+def test_planted_sets_are_found_with_their_slopes(truth, found, option_sets):
+    assert match_planted(truth.sets, list(option_sets(found).values())) == (4, 0)
+    assert found.summary["misconception"].tolist() == ["M1", "M2", "M3", "M4"]
+    assert found.summary["evidence"].is_monotonic_decreasing
+    assert found.summary["slope"].between(0.9, 1.6).all()
+    assert (found.options["slope_low"] > 0).all()
+    assert found.lookalikes.empty
+
+
+def test_a_few_hundred_people_are_enough_for_most(option_sets):
+    totals = np.zeros(2)
+    for seed in range(4):
+        truth = planted(300, seed=seed)
+        totals += match_planted(
+            truth.sets, list(option_sets(fs.find_misconceptions(truth.responses)).values())
+        )
+    assert totals[0] >= 16
+    assert totals[1] <= 1
+
+
+@pytest.mark.parametrize(
+    "design",
+    [{"overlap": 0.3}, {"correlation": 0.5}, {"doubled": 1}, {"seen": 0.6}, {"n_topics": 3}],
+    ids=str,
+)
+def test_harder_designs_are_resolved_with_enough_people(design, option_sets):
+    truth = planted(3000, seed=1, **design)
+    sets = option_sets(fs.find_misconceptions(truth.responses))
+    assert match_planted(truth.sets, list(sets.values())) == (8, 0)
+
+
+def test_the_demos_misconceptions_are_found(option_sets):
+    sets = option_sets(fs.find_misconceptions(demo.demo_responses()))
+    assert match_planted(list(demo.planted().values()), list(sets.values())) == (5, 0)
+
+
+def test_rotation_finds_nothing_that_sparse_misses(option_sets):
+    responses = planted(2500, seed=2, n_misconceptions=4, sizes=(4, 6)).responses
+    rotation, sparse = (
+        list(option_sets(fs.find_misconceptions(responses, method)).values())
+        for method in ("rotation", "sparse")
+    )
+    assert len(rotation) == 4
+    assert match_planted(rotation, sparse) == (4, 0)
+
+
+@pytest.mark.parametrize("n_persons", [100, 1500])
+@pytest.mark.parametrize("design", [{}, {"guessing": 0.25, "skew": 1.5}, {"careless": 0.1}], ids=str)
+def test_nothing_is_reported_where_nothing_is_planted(design, n_persons):
+    found = fs.find_misconceptions(planted(n_persons, seed=5, n_misconceptions=0, **design).responses)
+    assert found.options.empty
+    assert found.scores.shape == (n_persons, 0)
+    assert [note.kind for note in found.notes] == ["nothing_found"]
+
+
+@pytest.mark.parametrize(
+    ("design", "kind"),
+    [
+        ({"n_topics": 3}, "topic"),
+        ({"n_linked": 3}, "linked items"),
+        ({"letter_liking": 0.5}, "letter preference"),
+        ({"copied": 0.2}, "similar sheets"),
+        ({"copied": 0.15, "fidelity": 0.7, "n_sources": 2}, "similar sheets"),
+    ],
+    ids=str,
+)
+def test_lookalikes_are_reported_apart(design, kind):
+    found = fs.find_misconceptions(planted(1200, seed=2, n_misconceptions=0, **design).responses)
+    assert found.options.empty
+    assert found.lookalikes["kind"].mode()[0] == kind
+
+
+def test_repeated_sheets_add_no_evidence_and_are_listed_only_in_a_person_table(truth, found):
+    weakest = np.argsort(truth.responses.sum_scores)[:40]
+    rows = np.r_[np.arange(900), weakest, weakest]
+    persons = pd.Index([f"Student {row}" for row in range(len(rows))], name="person")
+    copied = fs.find_misconceptions(replace(truth.responses.take(rows), persons=persons))
+    groups = copied.sheet_groups.to_numpy()
+    assert (groups[900:940] == groups[weakest]).all()
+    assert np.count_nonzero(groups) == 120
+    assert (copied.summary["evidence"] <= found.summary["evidence"] + 1).all()
+    naming = {name for name, table in copied.tables().items() if "Student" in table.to_csv()}
+    assert naming == {"misconception_scores", "similar_sheets"}
+
+
+def test_a_second_sitting_that_repeats_the_first_is_no_new_evidence(truth, found):
+    twice = fs.find_misconceptions(truth.responses.take(np.tile(np.arange(900), 2)))
+    assert not twice.sheet_groups.any()
+    assert twice.summary["evidence"].to_numpy() == pytest.approx(found.summary["evidence"], rel=0.05)
+
+
+def test_an_independent_second_sitting_is(option_sets):
+    both = planted_course(400, seed=0, n_misconceptions=1, sizes=(5, 5), change=0, learning=0).responses
+    one, two = (fs.find_misconceptions(r).summary["evidence"][0] for r in (both.take(slice(400)), both))
+    assert two > 1.6 * one
+
+
+def test_row_order_changes_nothing(truth, found):
+    order = np.random.default_rng(0).permutation(900)
+    shuffled = fs.find_misconceptions(truth.responses.take(order))
+    pd.testing.assert_frame_equal(shuffled.summary, found.summary)
+    pd.testing.assert_frame_equal(shuffled.scores, found.scores.iloc[order])
+
+
+def test_the_order_of_options_changes_no_conclusion(truth, found, option_sets):
+    items = [replace(item, options=item.options[::-1]) for item in truth.responses.items]
+    turned = fs.find_misconceptions(truth.responses.conform(items))
+    assert option_sets(turned) == option_sets(found)
+    assert turned.summary["evidence"].to_numpy() == pytest.approx(found.summary["evidence"], abs=0.1)
+
+
+def test_the_seed_moves_only_the_stability(truth, found):
+    other = fs.find_misconceptions(truth.responses, seed=1)
+    pd.testing.assert_frame_equal(
+        other.options.drop(columns="stability"), found.options.drop(columns="stability")
+    )
+
+
+def test_stability_falls_with_the_evidence(truth, found):
+    fewer = fs.find_misconceptions(truth.responses.take(slice(220))).summary
+    assert found.summary["stability"].min() > 0.9
+    assert fewer["stability"].iloc[-1] < 0.85
+
+
+def test_more_people_could_detect_less():
+    few, many = (
+        fs.find_misconceptions(planted(n, n_misconceptions=0).responses).detectable for n in (200, 2000)
+    )
+    assert (many["least_slope"] < few["least_slope"]).all()
+    assert many["people_needed"].to_numpy() == pytest.approx(few["people_needed"], rel=0.3)
+
+
+def test_a_large_file_is_searched_in_a_sample_and_scored_in_full(truth, option_sets, monkeypatch):
+    monkeypatch.setattr(sample, "MOST_PEOPLE", 600)
+    found = fs.find_misconceptions(truth.responses)
+    assert match_planted(truth.sets, list(option_sets(found).values())) == (4, 0)
+    assert found.scores.notna().all(axis=None)
+    assert [note.kind for note in found.notes] == ["sampled"]
+
+
+def test_awkward_items_and_people_are_coped_with(truth, option_sets):
+    rng, responses = np.random.default_rng(0), truth.responses
+    many = tuple(f"o{c}" for c in range(25))
+    extra = {
+        Item("all right", ("A", "B"), ("A",)): np.zeros(900),
+        Item("all wrong", ("A", "B"), ("A",)): np.ones(900),
+        Item("unseen", ("A", "B"), ("A",)): np.full(900, Missing.NOT_SHOWN),
+        Item("no key", ("A", "B")): rng.integers(2, size=900),
+        Item("two keys", ("A", "B", "C", "D"), ("A", "C")): rng.integers(3, size=900),
+        Item("many", many, ("o3",)): rng.integers(25, size=900),
+    }
+    codes = np.column_stack([responses.codes, *extra.values()])
+    codes[0] = Missing.BLANK
+    found = fs.find_misconceptions(Responses.from_codes(codes, [*responses.items, *extra]))
+    assert match_planted(truth.sets, list(option_sets(found).values())) == (4, 0)
+    assert found.scores.iloc[0].isna().all()
+    assert found.scores.iloc[1:].notna().all(axis=None)
+
+
+@pytest.mark.parametrize("method", ["sparse", "rotation"])
+@pytest.mark.parametrize(
+    ("n_persons", "n_items", "n_options"), [(30, 3, 4), (3, 20, 5), (200, 2, 3), (300, 20, 2)]
+)
+def test_tiny_tests_report_nothing(method, n_persons, n_items, n_options):
+    responses = planted(n_persons, n_items=n_items, n_options=n_options, n_misconceptions=0).responses
+    found = fs.find_misconceptions(responses, method)
+    assert found.options.empty
+    assert "No misconception was found" in repr(found)
+
+
+def test_refusals(truth):
+    responses = truth.responses
+    with pytest.raises(NotApplicable, match="needs a key"):
+        fs.find_misconceptions(replace(responses, items=tuple(replace(i, key=()) for i in responses.items)))
+    with pytest.raises(NotApplicable, match="two people"):
+        fs.find_misconceptions(responses.take(slice(1)))
+    with pytest.raises(NotApplicable, match="limit is 1,400 items"):
+        fs.find_misconceptions(planted(60, n_items=1500).responses)
+    with pytest.raises(fs.InputError, match="no method"):
+        fs.find_misconceptions(responses, "dense")
+
+
+def read(shared, name):
+    return fs.read(shared / "data" / name / "responses.csv", key=shared / "data" / name / "key.csv")
+
+
+def test_the_topics_of_a_large_real_test_are_no_misconceptions(shared):
+    found = fs.find_misconceptions(read(shared, "swesat13b"))
+    topics = found.lookalikes["items"][found.lookalikes["kind"] == "topic"]
+    assert found.options.empty
+    assert topics.str.contains("Item35, Item36, Item37, Item38").any()
+
+
+def test_copied_sheets_in_a_real_class_make_no_findings(shared):
+    found = fs.find_misconceptions(read(shared, "sphere_fci"))
+    assert found.options.empty
+    assert np.count_nonzero(found.sheet_groups) > 100
