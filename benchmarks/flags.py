@@ -157,14 +157,13 @@ def study_cost(data: Path, draws: int, rng: Rng) -> pd.DataFrame:
         curves.scores  # noqa: B018 (computed on first use)
         fitted = time.perf_counter()
         tracemalloc.start()
-        diagnosis = fs.diagnose(responses, curves, group=groups)
+        fs.diagnose(responses, curves, group=groups)
         seconds, peak = time.perf_counter() - fitted, tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         rows[size] = {
             "seconds": seconds,
             "times the curves' fit": seconds / (fitted - start),
             "peak MB": peak / 1e6,
-            "flags but dead distractors": (diagnosis.flags["flag"] != "dead_distractor").sum(),
         }
     return pd.DataFrame(rows).T
 
