@@ -296,8 +296,8 @@ def qualtrics():
 
 
 def zipgrade():
-    header = "QuizName,QuizClass,FirstName,LastName,StudentID,CustomID,Earned Points,Possible Points,PercentCorrect"
-    header += ",QuizCreated,DataExported,Key Version"
+    header = "QuizName,QuizClass,FirstName,LastName,StudentID,CustomID,Earned Points,Possible Points"
+    header += ",PercentCorrect,QuizCreated,DataExported,Key Version"
     return [
         header.split(",") + flat([f"Stu{n}", f"PriKey{n}", f"Points{n}", f"Mark{n}"] for n in range(1, 7))
     ] + [

@@ -147,3 +147,12 @@ def test_what_a_model_does_not_know_is_left_for_it_to_refuse(rows, message):
     items = [Item("Q1", ("A", "B"))]
     with pytest.raises(fs.InputError, match=message):
         read(rows, expect=items).conform(items)
+
+
+@pytest.mark.parametrize("write", [quiz.wide, quiz.strings, quiz.zipgrade])
+def test_new_people_are_read_without_an_item_that_the_model_dropped(write):
+    items = read(quiz.wide(), KEYS, drop="Q2").items
+    with pytest.raises(fs.InputError, match="does not know"):
+        read(write(), expect=items).conform(items)
+    r = read(write(), expect=items, drop="Q2").conform(items)
+    assert r.to_frame().fillna("").to_numpy().tolist() == [[row[0], *row[2:]] for row in ANSWERS]

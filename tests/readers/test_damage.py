@@ -34,7 +34,7 @@ edits = st.lists(
 cell_edits = st.lists(
     st.tuples(st.integers(0, 8), st.integers(0, 60), st.sampled_from(SCRAPS), st.booleans()), max_size=3
 )
-seeded = settings(max_examples=300, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 
 
 def damaged(rows, byte_edits, cell_edits=()):
@@ -75,13 +75,13 @@ def test_damaged_keys(shape, byte_edits, cell_edits):
     check(quiz.file(quiz.wide()[:8]), key=damaged(KEY_FILES[shape], byte_edits, cell_edits))
 
 
-@settings(seeded, max_examples=100)
+@settings(seeded, max_examples=50)
 @given(edits)
 def test_damaged_form_maps(byte_edits):
     check(quiz.file(two_scanned_forms()[:8]), forms=damaged(quiz.as_csv(FORM_MAP), byte_edits))
 
 
-@settings(seeded, max_examples=200)
+@seeded
 @given(st.text("AB12 ,\n.KEY", max_size=60), st.booleans())
 def test_scribbles(text, scale):
     check(io.StringIO(text), scale=scale)

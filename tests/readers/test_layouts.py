@@ -130,6 +130,10 @@ def test_points_give_several_keys_and_outvote_one_regrade():
     assert "majority" in notes(r, "key")
 
 
+def test_points_that_do_not_follow_from_the_answer_give_no_key():
+    assert "77" not in with_canvas_question("Pick", "9.0", lambda n: [["this", "that"][n % 2], n % 9]).key
+
+
 def test_no_key_is_invented_when_nobody_earned_points():
     r = with_canvas_question("Pick", "1.0", lambda n: [["this", "that"][n % 2], 0])
     assert "77" in r.item_names

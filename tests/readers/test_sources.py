@@ -199,6 +199,7 @@ def test_value_labels_and_declared_missing_codes(key, options, tmp_path):
     assert (r.items[0].options, r.items[0].key, r.items[0].stem) == (options, options[:1], "Which way?")
     assert r.codes[:, 0].tolist() == [0, 1, Missing.NOT_REACHED, Missing.INVALID, Missing.BLANK, 0]
     assert r.people["sex"].tolist() == ["f", "m"] * 3
+    assert fs.read(path, expect=r.items).conform(r.items).codes.tolist() == r.codes.tolist()
     assert fs.read(path, scale=True).items[1].weights == (1, 2, 3)
 
 

@@ -39,20 +39,12 @@ def _account(responses: "Responses") -> list[str]:
         f"Layout:  {responses.layout}",
         f"People:  {responses.n_persons:,}",
         f"Items:   {responses.n_items:,} ({scoring})",
-        f"Cells:   {_cells(responses)}",
+        f"Cells:   {responses.describe_cells()}",
         "",
         *_items(responses),
         "",
         *notes,
     ]
-
-
-def _cells(responses: "Responses") -> str:
-    from foilscope.readers.missing import WORDING
-
-    counts = {word: int((responses.codes == kind).sum()) for kind, word in WORDING.items()}
-    counts = {"answered": responses.codes.size - sum(counts.values()), **counts}
-    return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
 
 
 def _items(responses: "Responses") -> list[str]:

@@ -83,7 +83,7 @@ def read_from_options(path: str | Path, options: dict[str, Any], **more: Any) ->
     Afterwards options["group"], ["occasion"] and ["cluster"] are exact names of columns in `people`, or None.
     """
     from foilscope.readers import read
-    from foilscope.readers.persons import find_name
+    from foilscope.readers.text import find_name
 
     given = {name: options[name] for name in _OPTIONS if options.get(name) is not None}
     for name in ("only", "rekey", "accept"):

@@ -23,7 +23,7 @@ def data_notes(responses: Responses, rows: Ints | None = None) -> tuple[Note, ..
     notes = [*_unchosen(responses), *_keys(responses), *_weak_links(responses)]
     silent = ~(responses.codes >= 0).any(axis=1)
     if silent.any():
-        message = f"{named('row', rows[silent]).capitalize()}: no answers at all. Such a person stays in the tables."
+        message = f"{named('row', rows[silent]).capitalize()}: no answers at all; kept."
         notes.append(Note("no_answers", message))
     return tuple(notes)
 
@@ -92,7 +92,7 @@ def _keys(responses: Responses) -> list[Note]:
 
 def _linked_sets(answered: Mask) -> list[Ints]:
     """Sets of items, joined wherever one row has answers to two of them."""
-    free_items, free_rows = answered.any(axis=0), np.ones(len(answered), dtype=bool)
+    free_items, free_rows = np.asarray(answered.any(axis=0)), np.ones(len(answered), dtype=bool)
     found = []
     while free_items.any():
         before, front = free_items.copy(), np.flatnonzero(free_items)[:1]
@@ -112,8 +112,8 @@ def refuse_unlinked(responses: Responses) -> None:
     if len(sets) > 1:
         parts = [f"({listing((responses.items[place].name for place in places), 4)})" for places in sets]
         raise InputError(
-            f"Nobody answered items from more than one of these sets, so no common scale exists: {listing(parts, 4)}. "
-            "Analyse each alone, with --only or --items."
+            "Nobody answered items from more than one of these sets, so no common scale exists: "
+            f"{listing(parts, 4)}. Analyse each alone, with --only or --items."
         )
 
 

@@ -27,8 +27,8 @@ def as_item(question: Question) -> Item:
     labels = list(dict.fromkeys([*question.labels, *question.key]))
     if len(labels) > MAX_OPTIONS:
         raise InputError(
-            f"Item {question.name} has {len(labels):,} different answers; the limit is {MAX_OPTIONS} options. "
-            "If it is no multiple-choice item, leave it out with --drop."
+            f"Item {question.name} has {len(labels):,} different answers; the limit is {MAX_OPTIONS} "
+            "options. If it is no multiple-choice item, leave it out with --drop."
         )
     options = (*question.options, *sorted(labels[len(question.options) :], key=natural))
     texts = tuple(question.texts.get(label, "") for label in options)

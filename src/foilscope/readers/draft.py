@@ -69,6 +69,7 @@ class Draft:
               numbers them, and "none" where we do
     joiner    what joins several answers, in an export whose cells a program wrote
     attempts  the order in which an export lists a person's attempts: "oldest first", "newest first" or ""
+    serials   the people counted from 1, so that numbers still point into the file once rows are left out
     """
 
     questions: list[Question]
@@ -77,6 +78,7 @@ class Draft:
     naming: str = "own"
     joiner: str = ""
     attempts: str = ""
+    serials: Ints = field(default_factory=lambda: np.zeros(0, dtype=int))
 
     def __post_init__(self) -> None:
         check_size(len(self.people), len(self.questions))
@@ -111,6 +113,7 @@ class Draft:
             self,
             questions=[question.take(~rows) for question in self.questions],
             people=self.people.leave_out(rows, reason),
+            serials=self.serials[~rows] if len(self.serials) else self.serials,
             excluded={why: mask[~rows] for why, mask in self.excluded.items()},
         )
 
@@ -143,7 +146,7 @@ def pivot(
         rows, points = persons[entries], None
         if earned is not None:
             points = np.full(n_persons, np.nan, dtype=np.float32)
-            points[rows] = earned[entries]
+            points[rows] = earned[entries].clip(-1e30, 1e30)
         chosen = _spread(answers.take(entries), rows, n_persons, NOT_SHOWN)
         keys = None if right is None else _spread(right.take(entries), rows, n_persons, "")
         questions.append(Question(name, chosen, right=keys, earned=points))

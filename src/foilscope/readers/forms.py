@@ -99,7 +99,8 @@ def refuse_pooling(draft: Draft, allowed: bool) -> Draft:
         return draft
     names = f"Column {versions.name} names the versions {listing(sorted(versions.sample, key=natural))}"
     keys = [len({*map(fold, q.right.sample)}) for q in draft.questions if q.right is not None]
-    advice = f'Give a form map with --forms, or read one version with --only "{versions.name}={versions.sample[0]}"'
+    one = f'"{versions.name}={versions.sample[0]}"'
+    advice = f"Give a form map with --forms, or read one version with --only {one}"
     if max(keys, default=0) > 1:
         raise InputError(f"{names}, and their keys differ. {advice}.")
     # One key row for all says nothing of the other versions.
@@ -138,9 +139,8 @@ def apply_map(draft: Draft, forms: FormMap) -> Draft:
     for code, version in enumerate(versions.values):
         rows = np.flatnonzero(versions.codes == code)
         if (form := matcher.find(version)) is None:
-            raise InputError(
-                f"The form map lacks the form {version or '(empty)'} of {named('row', draft.people.rows[rows])}."
-            )
+            where = named("row", draft.people.rows[rows])
+            raise InputError(f"The form map lacks the form {version or '(empty)'} of {where}.")
         for question in _on_form(draft, rows, form, forms[form]):
             parts[question.name].append((rows, question))
     questions = [_joined(pieces, len(draft)) for pieces in parts.values() if pieces]

@@ -20,8 +20,8 @@ from foilscope.readers.text import fold, number, squash, tidy
 _HEADINGS = {
     "item": "item itemid itemname itemnumber itemno questionnumber questionno questionid q name variable "
     "question number no id position frage pregunta",
-    "key": "key keys answerkey correctanswer correctanswers rightanswer correctoption correctresponse correct "
-    "iscorrect iskey right solution answer answers losung gabarito",
+    "key": "key keys answerkey correctanswer correctanswers rightanswer correctoption correctresponse "
+    "correct iscorrect iskey right solution answer answers losung gabarito",
     "option": "option choice letter label",
     "text": "optiontext choicetext answertext text",
     "stem": "stem questiontext itemtext prompt question text",
@@ -203,7 +203,7 @@ def _from_names_and_rows(names: list[str], rows: list[list[str]]) -> list[Entry]
     form = roles.index(Role.VERSION) if Role.VERSION in roles else None
     if len(rows) > 1 and form is None:
         raise InputError(
-            "The key's shape is unknown. Give it the columns item and key, or one row of keys under the item names."
+            "The key's shape is unknown. Give it the columns item and key, or a row of keys under the names."
         )
     return [
         Entry(name, as_labels(cell), form="" if form is None else row[form])

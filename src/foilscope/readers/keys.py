@@ -141,7 +141,7 @@ def _continues(label: str, own: set[str], everywhere: set[str]) -> bool:
 
 
 def _is_slip(label: str, option: str) -> bool:
-    """One letter off, cut short, or the same but for spaces and punctuation. Other digits make another option."""
+    """One letter off, or the same but for spaces and full stops. Other digits make another option."""
     label, option = fold(label), fold(option)
     if re.findall(r"\d+|[-+]", label) != re.findall(r"\d+|[-+]", option) or min(len(label), len(option)) < 3:
         return False
@@ -154,7 +154,7 @@ def _is_slip(label: str, option: str) -> bool:
 
 
 def _shifted(questions: list[Question], everywhere: set[str], n_persons: int) -> list[str]:
-    """A key that counts from 0 for answers that count from 1, or is of another test, often matches nothing."""
+    """A key that counts from 0 where answers count from 1, or is another test's, often matches nothing."""
     unchosen = [(q, label) for q in questions if q.tally for label in q.key if label not in q.labels]
     foreign = Counter(fold(label) for _, label in unchosen if fold(label) not in everywhere)
     most = len(unchosen) >= max(3, len(questions) / 2)

@@ -19,13 +19,6 @@ _KINDS = {
     Missing.NOT_SHOWN: "notshown notadministered notpresented notseen",
 }
 _BY_NAME = {name: kind for kind, names in _KINDS.items() for name in names.split()}
-WORDING = {
-    Missing.BLANK: "blank",
-    Missing.MULTIPLE: "several marks",
-    Missing.INVALID: "invalid",
-    Missing.NOT_REACHED: "not reached",
-    Missing.NOT_SHOWN: "not shown",
-}
 _SIGNS = dict.fromkeys([".", "-", "--", "_", "nan"], Missing.BLANK) | {
     "*": Missing.MULTIPLE,
     "?": Missing.INVALID,
@@ -52,9 +45,8 @@ def parse_codes(codes: Mapping[object, object] | Iterable[object]) -> dict[str, 
     for code, given in pairs:
         kind = given if isinstance(given, Missing) else kind_named(str(given))
         if kind is None:
-            raise InputError(
-                f"{given} is no kind of missing answer. The kinds are {listing(WORDING.values())}."
-            )
+            kinds = listing(each.wording for each in Missing)
+            raise InputError(f"{given} is no kind of missing answer. The kinds are {kinds}.")
         parsed["" if fold(code) == "empty" else tidy(code)] = kind
     return parsed
 
@@ -74,7 +66,7 @@ def mark_missing(draft: Draft, codes: Mapping[str, Missing], key_labels: Iterabl
     """The user's codes first, then the signs that files commonly use. A key is never taken for a sign."""
     matcher = Matcher(codes)
     questions = [_with_codes(question, matcher, codes) for question in draft.questions]
-    if given := [f"{code or 'empty cells'} as {WORDING[kind]}" for code, kind in codes.items()]:
+    if given := [f"{code or 'empty cells'} as {kind.wording}" for code, kind in codes.items()]:
         draft = draft.noting("missing_codes", f"As asked, read {listing(given, 20)}.")
     # The cells of an export are option texts, whatever they look like.
     if draft.joiner:
@@ -85,7 +77,7 @@ def mark_missing(draft: Draft, codes: Mapping[str, Missing], key_labels: Iterabl
         signs = {} if question.unusable else _signs(question, habits)
         marked.append(question.recode({label: MARK[kind] for label, kind in signs.items()}))
         for label, kind in signs.items():
-            found[f"Read {label} as {WORDING[kind]} on {{items}}."].append(question.name)
+            found[f"Read {label} as {kind.wording} on {{items}}."].append(question.name)
         for label in {"NA", "N/A"} & set(marked[-1].tally) - {*question.options, *question.key}:
             found[f"{label} is an option on {{items}}. If it means blank, give --missing {label}."].append(
                 question.name

@@ -17,9 +17,7 @@ def find_items(draft: Draft, names: Sequence[str], subject: str = "The key") -> 
         return draft, []
     if not any(names):
         return draft, _by_position(draft, len(names))
-    places = _by_name(draft, names)
-    if None in places and draft.naming == "none" and len(set(names)) == len(names) == len(draft.questions):
-        places = list(range(len(names)))
+    places = match_items(draft, names)
     if unknown := [name for name, place in zip(names, places, strict=True) if place is None]:
         known = listing(question.name for question in draft.questions)
         raise InputError(
@@ -29,6 +27,13 @@ def find_items(draft: Draft, names: Sequence[str], subject: str = "The key") -> 
     return _renamed(draft, dict(zip(found, names, strict=True))) if draft.naming == "none" else draft, found
 
 
+def match_items(draft: Draft, names: Sequence[str]) -> list[int | None]:
+    """None for a name that matches nothing. Items that the file left unnamed may match by order."""
+    places = _by_name(draft, names)
+    in_order = draft.naming == "none" and len(set(names)) == len(names) == len(draft.questions)
+    return list(range(len(names))) if None in places and in_order else places
+
+
 def _by_position(draft: Draft, length: int) -> list[int]:
     every = list(range(len(draft.questions)))
     usable = [place for place in every if not draft.questions[place].unusable]
@@ -36,9 +41,10 @@ def _by_position(draft: Draft, length: int) -> list[int]:
         raise InputError("Students saw the questions in different orders, so the key must name its items.")
     if length in (len(every), len(usable)):
         return every if length == len(every) else usable
+    names = listing((question.name for question in draft.questions), 12)
     raise InputError(
-        f"The key has {length:,} entries, but the file has {counted(len(every), 'item')}: "
-        f"{listing((question.name for question in draft.questions), 12)}. Choose the items with --items or --ignore."
+        f"The key has {length:,} entries, but the file has {counted(len(every), 'item')}: {names}. "
+        "Choose the items with --items or --ignore."
     )
 
 

@@ -1,16 +1,14 @@
-"""Options that a key or a model declares, and answers that lie outside them."""
+"""Options that a key declares, and answers that lie outside them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 
 from foilscope.errors import InputError
 from foilscope.notes import listing
 from foilscope.readers.draft import MARK, Draft, Question
 from foilscope.readers.keyfile import Entry
-from foilscope.readers.naming import find_items
 from foilscope.readers.text import Matcher, natural
-from foilscope.responses import MAX_OPTIONS, Item, Missing
+from foilscope.responses import MAX_OPTIONS, Missing
 
 
 def declare(question: Question, entry: Entry, draft: Draft) -> Question:
@@ -59,7 +57,7 @@ def _with_options(question: Question, texts: dict[str, str], closed: bool) -> Qu
 
 
 def close(draft: Draft) -> Draft:
-    """An answer outside a complete list of options is invalid. Many such answers mean that the list is wrong."""
+    """An answer outside a complete list of options is invalid. Many of them mean that the list is wrong."""
     questions, found = [], defaultdict(list)
     for question in draft.questions:
         tally = question.tally
@@ -68,8 +66,8 @@ def close(draft: Draft) -> Draft:
         )
         if sum(tally[label] for label in outside) > max(3, sum(tally.values()) / 4):
             raise InputError(
-                f"Item {question.name} should have the options {listing(question.options)}, but many answered "
-                f"{listing(outside)}. Mend its options, or name missing codes with --missing."
+                f"Item {question.name} should have the options {listing(question.options)}, but many "
+                f"answered {listing(outside)}. Mend its options, or name missing codes with --missing."
             )
         for label in outside:
             found[label].append(question.name)
@@ -80,30 +78,3 @@ def close(draft: Draft) -> Draft:
     return draft.having(questions).noting_items(
         "missing_codes", {message: [n for ns in found.values() for n in ns]}
     )
-
-
-def name_as_expected(draft: Draft, expected: Sequence[Item]) -> Draft:
-    """Give the questions that a model knows its names and options. Others stay as they are."""
-    if draft.naming == "none" and len(draft.questions) == len(expected):
-        draft, _ = find_items(draft, [item.name for item in expected], "The model")
-    known = {item.name: item for item in expected}
-    matcher = Matcher(known)
-    questions = []
-    for question in draft.questions:
-        item = known.get(matcher.find(question.name) or matcher.find(question.stem) or "")
-        if item is not None:
-            question = replace(question, name=item.name, options=item.options, closed=False, unusable="")
-        questions.append(replace(question, right=None, earned=None))
-    return draft.having(questions)
-
-
-def spell_as_expected(question: Question, item: Item) -> Question:
-    """A code may come with the text that the model has as its label, or the other way round."""
-    by_text = dict(zip(item.texts, item.options, strict=False))
-    labels, texts = Matcher(item.options, case_can_matter=True), Matcher(filter(None, by_text))
-
-    def known(label: str) -> str:
-        found = labels.find(label) or labels.find(question.texts.get(label, ""))
-        return found or by_text.get(texts.find(label) or "", label)
-
-    return replace(question.recode({label: known(label) for label in question.tally}), key=item.key)

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from foilscope.notes import listing
 from foilscope.readers import (
     checks,
     coding,
+    expected,
     forms,
     keys,
     missing,
@@ -25,7 +25,6 @@ from foilscope.readers.points import own_key
 from foilscope.readers.rare_codes import note_rare_codes
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Table
-from foilscope.readers.text import select
 from foilscope.readers.unseen import mark_not_shown
 from foilscope.responses import Item, Responses
 
@@ -51,18 +50,18 @@ def settle(draft: Draft, table: Table, layout: str, settings: Settings, given: C
     draft = _answers(screening.screen(draft, settings, table.names), layout, settings, given)
     draft = _keyed(draft, settings, given)
     draft = sittings.one_attempt(draft, settings)
-    draft = screening.usable_only(draft, {item.name for item in settings.expect})
+    draft = screening.usable_only(draft, settings)
     draft, items = _items(draft, settings, given)
-    draft, labels, people = persons.label_people(draft, settings)
+    draft, labels = persons.label_people(draft, settings)
+    draft, people = persons.keep_columns(draft, settings)
     codes = coding.as_codes(draft.questions, items, len(draft))
     responses = Responses(codes, tuple(items), labels, people, any(item.weights for item in items), layout)
+    found = checks.data_notes(responses, draft.people.rows)
     if settings.expect:
-        found = [
-            note for note in checks.data_notes(responses, draft.people.rows) if note.kind == "no_answers"
-        ]
+        # A model has its scale and its key, and a few new people leave most options unchosen.
+        found = tuple(note for note in found if note.kind == "no_answers")
     else:
         checks.refuse_unlinked(responses)
-        found = list(checks.data_notes(responses, draft.people.rows))
     return replace(responses, notes=(*draft.people.notes, *found))
 
 
@@ -82,15 +81,13 @@ def _answers(draft: Draft, layout: str, settings: Settings, given: Companions) -
         draft = _declared(forms.apply_map(draft, given.form_map), settings, given)
     if layout == "wide" and "" not in settings.missing:
         draft = mark_not_shown(draft)
-    draft = screening.usable_only(
-        screening.drop_items(draft, given.drop), {item.name for item in settings.expect}
-    )
+    draft = screening.usable_only(screening.drop_items(draft, given.drop), settings)
     return spelling.merge_spellings(draft, labels)
 
 
 def _declared(draft: Draft, settings: Settings, given: Companions) -> Draft:
     if settings.expect:
-        return options.name_as_expected(draft, settings.expect)
+        return expected.name_as_expected(draft, settings.expect)
     if given.n_options:
         draft = draft.having(
             options.with_count(question, given.n_options, draft) for question in draft.questions
@@ -101,10 +98,7 @@ def _declared(draft: Draft, settings: Settings, given: Companions) -> Draft:
 
 def _keyed(draft: Draft, settings: Settings, given: Companions) -> Draft:
     if settings.expect:
-        known = {item.name: item for item in settings.expect}
-        return draft.having(
-            options.spell_as_expected(q, known[q.name]) if q.name in known else q for q in draft.questions
-        )
+        return expected.spell_as_expected(draft, settings.expect)
     draft = options.close(draft)
     if settings.scale:
         return draft
@@ -117,20 +111,5 @@ def _keyed(draft: Draft, settings: Settings, given: Companions) -> Draft:
 def _items(draft: Draft, settings: Settings, given: Companions) -> tuple[Draft, list[Item]]:
     items = [coding.as_item(question) for question in draft.questions]
     if settings.expect:
-        known = {item.name: item for item in settings.expect}
-        return draft, [
-            k if (k := known.get(item.name)) and k.options == item.options else item for item in items
-        ]
-    if not settings.scale:
-        return draft, items
-    names = [item.name for item in items]
-    turned = select(names, given.reverse)
-    items = scales.as_ratings(
-        items, scales.weigh(draft, given.weights), map(names.index, turned), given.weights
-    )
-    widest = max(items, key=lambda item: (not item.reversed, len(item.options)))
-    points = listing(
-        (f"{label} = {weight:g}" for label, weight in zip(widest.options, widest.weights, strict=True)), 12
-    )
-    draft = draft.noting("scale", f"Read as a rating scale. On item {widest.name} the points are {points}.")
-    return draft.noting_items("scale", {"The points are turned round on {items}.": turned}), items
+        return draft, expected.as_expected(items, settings.expect)
+    return scales.rate(draft, items, given.weights, given.reverse) if settings.scale else (draft, items)

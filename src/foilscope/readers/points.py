@@ -11,57 +11,51 @@ from foilscope.readers.draft import KIND, Draft, Question
 from foilscope.readers.marks import letters_in
 from foilscope.readers.text import fold, natural
 
+_STATED = "The file states the key of {items}."
+_INFERRED = "The key of {items} is inferred from the points earned."
+_EXTENDED = "Options beyond the stated key earned full points on {items}, and count as right too."
+_UNKNOWN = "The points earned show no key for {items}. Give one with --rekey."
+_UNEVEN = "The same answer earned different points on {items}; the majority decides."
+
 
 def own_key(draft: Draft) -> Draft:
     questions, found = [], defaultdict(list)
     for question in draft.questions:
         stated, (credited, uneven) = _stated(question), _credited(question)
-        key = [*stated, *credited]
-        if stated and {*map(fold, credited)} - {
-            fold(part) for label in stated for part in [label, *letters_in(label)]
-        }:
-            found[
-                "Options beyond the stated key earned full points on {items}, and count as right too."
-            ].append(question.name)
-        elif stated:
-            found["The file states the key of {items}."].append(question.name)
-        elif credited:
-            found["The key of {items} is inferred from the points earned."].append(question.name)
-        elif question.earned is not None and question.tally:
-            found["Nobody earned points on {items}, so the key is unknown. Give it with --rekey."].append(
-                question.name
-            )
+        if stated:
+            spelt = {fold(part) for part in [*stated, *letters_in(stated[0]), *stated[0].split("|")]}
+            found[_STATED if {*map(fold, credited)} <= spelt else _EXTENDED].append(question.name)
+        elif question.earned is not None:
+            found[_INFERRED if credited else _UNKNOWN].append(question.name)
         if uneven:
-            found["The same answer earned different points on {items}; the majority decides."].append(
-                question.name
-            )
-        questions.append(replace(question, key=tuple(key)) if key else question)
+            found[_UNEVEN].append(question.name)
+        questions.append(replace(question, key=(*stated, *credited) or question.key))
     return draft.having(questions).noting_items("key", found)
 
 
 def _stated(question: Question) -> list[str]:
-    rights = (
-        {fold(label): label for label in sorted(question.right.sample, reverse=True)}
-        if question.right
-        else {}
-    )
+    given = [] if question.right is None else sorted(question.right.sample, reverse=True)
+    rights = sorted({fold(label): label for label in given}.values())
     if len(rights) > 1:
         raise InputError(
-            f"The key of item {question.name} differs between rows: {listing(sorted(rights.values()))}. "
-            "Versions need a column that names them (--form) and a form map (--forms) that brings their keys together."
+            f"The key of item {question.name} differs between rows: {listing(rights)}. Versions need a "
+            "column that names them (--form) and a form map (--forms) that brings their keys together."
         )
-    return list(rights.values())
+    return rights
 
 
 def _credited(question: Question) -> tuple[list[str], bool]:
-    """The options for which most people got the most points, and whether any option's points vary."""
+    """The options that usually earned the most points, and whether a few people got other points for one."""
     if question.earned is None:
         return [], False
-    usual, uneven = {}, False
+    usual, exceptions = {}, 0
     for code, label in enumerate(question.answers.values):
         points = question.earned[(question.answers.codes == code) & ~np.isnan(question.earned)]
         if label not in KIND and len(points):
             usual[label] = np.quantile(points, 0.5, method="lower")
-            uneven |= bool(points.min() < points.max())
+            exceptions += int((points != usual[label]).sum())
+    if exceptions > max(2, sum(question.tally.values()) / 4):
+        # The points do not follow from the answer: they may be totals, or the question may vary.
+        return [], False
     best = max(usual.values(), default=0)
-    return sorted((label for label, points in usual.items() if points == best > 0), key=natural), uneven
+    return sorted((label for label in usual if usual[label] == best > 0), key=natural), exceptions > 0

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -12,7 +12,7 @@ from foilscope.errors import InputError
 from foilscope.notes import listing
 from foilscope.readers.draft import Draft, Question
 from foilscope.readers.sources.frames import cell_text
-from foilscope.readers.text import Matcher, fold, natural, number, tidy
+from foilscope.readers.text import Matcher, fold, natural, number, select, tidy
 from foilscope.responses import Item
 
 Weights = dict[str, float]
@@ -58,7 +58,22 @@ def parse_weights(weights: Mapping[Any, Any] | Sequence[Any] | str) -> Weights:
     return {label: points for label, points in parsed.items() if points is not None}
 
 
-def weigh(draft: Draft, given: Weights | None) -> list[Weights]:
+def rate(
+    draft: Draft, items: list[Item], given: Weights | None, reverse: Sequence[str]
+) -> tuple[Draft, list[Item]]:
+    turned, weights = select([item.name for item in items], reverse), _weigh(draft, given)
+    ends = _usual_ends([given] if given else weights)
+    items = [
+        _rated(item, found, ends if item.name in turned else None)
+        for item, found in zip(items, weights, strict=True)
+    ]
+    shown = max(items, key=lambda item: (not item.reversed, len(item.options)))
+    points = listing((f"{label} = {shown.weights[place]:g}" for place, label in enumerate(shown.options)), 12)
+    draft = draft.noting("scale", f"Read as a rating scale. On item {shown.name} the points are {points}.")
+    return draft.noting_items("scale", {"The points are turned round on {items}.": turned}), items
+
+
+def _weigh(draft: Draft, given: Weights | None) -> list[Weights]:
     everywhere = {fold(label) for question in draft.questions for label in question.labels}
     if given is not None:
         return [_given(question, given) for question in draft.questions]
@@ -133,29 +148,17 @@ def _refuse_stray_codes(questions: list[Question], weights: list[Weights]) -> No
         )
 
 
-def as_ratings(
-    items: list[Item], weights: list[Weights], reverse: Iterable[int], given: Weights | None
-) -> list[Item]:
-    """Options in rising order of their own weights. A reversed item's points are mirrored in the scale's range."""
-    ranges = [(min(found.values()), max(found.values())) for found in ([given] if given else weights)]
-    usual_low, usual_high = max(Counter(ranges).items(), key=lambda pair: (pair[1], pair[0][1] - pair[0][0]))[
-        0
-    ]
-    turned, rated = set(reverse), []
-    for place, (item, found) in enumerate(zip(items, weights, strict=True)):
-        options = sorted(item.options, key=found.__getitem__)
-        points = [found[label] for label in options]
-        if place in turned:
-            points = [min(usual_low, points[0]) + max(usual_high, points[-1]) - value for value in points]
-        texts = tuple(map(item.text, options)) if item.texts else ()
-        rated.append(
-            replace(
-                item,
-                options=tuple(options),
-                key=(),
-                texts=texts,
-                weights=tuple(points),
-                reversed=place in turned,
-            )
-        )
-    return rated
+def _usual_ends(weights: list[Weights]) -> tuple[float, float]:
+    """The ends of the scale that most items share, since one item's ends may have gone unchosen."""
+    ranges = Counter((min(found.values()), max(found.values())) for found in weights)
+    return max(ranges, key=lambda ends: (ranges[ends], ends[1] - ends[0]))
+
+
+def _rated(item: Item, weights: Weights, ends: tuple[float, float] | None) -> Item:
+    """With its options in rising order, and its points mirrored between `ends`, if any are given."""
+    options = tuple(sorted(item.options, key=weights.__getitem__))
+    points = tuple(weights[label] for label in options)
+    if ends:
+        points = tuple(min(ends[0], points[0]) + max(ends[1], points[-1]) - value for value in points)
+    texts = tuple(map(item.text, options)) if item.texts else ()
+    return replace(item, options=options, key=(), texts=texts, weights=points, reversed=bool(ends))

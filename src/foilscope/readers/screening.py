@@ -1,7 +1,7 @@
 """Which questions are multiple-choice items, and which the user wants."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from foilscope.errors import InputError
@@ -15,28 +15,27 @@ from foilscope.readers.text import named, select
 _ASKED = "as asked"
 
 
-def screen(draft: Draft, settings: Settings, table_names: list[str]) -> Draft:
-    """Mark the questions that are no items. The wide layouts have already applied the choice of columns."""
+def screen(draft: Draft, settings: Settings, columns: list[str]) -> Draft:
+    """Mark the questions that are no items. `columns` are the file's, by whose names the user may also go."""
     names = [question.name for question in draft.questions]
-    # A pattern must match something: a question, or a column of the file.
-    select([*names, *table_names, *draft.people.names], [*settings.items, *settings.ignore])
+    # Every pattern must match something.
+    select([*names, *columns, *draft.people.names], [*settings.items, *settings.ignore])
     chosen, ignored = (
-        set(select(names, patterns, strict=False)) for patterns in (settings.items, settings.ignore)
+        {name for known in (names, columns) for name in select(known, patterns, strict=False)}
+        for patterns in (settings.items, settings.ignore)
     )
-    known = {item.name for item in settings.expect}
+    expected = {item.name for item in settings.expect}
+    # The wide layout has looked at its columns already.
+    settled = draft.naming == "own" and not draft.joiner
 
     def reason(question: Question) -> str:
-        if question.name in ignored or (
-            settings.items and not {question.name, question.answers.name} & (chosen | by_column)
-        ):
+        called = {question.name, question.answers.name}
+        if called & ignored or (settings.items and not called & chosen):
             return _ASKED
-        if question.name in chosen or question.name in known:
+        if called & chosen or question.name in expected:
             return ""
-        return question.unusable or (
-            "" if draft.naming == "own" and not draft.joiner else _not_an_item(question)
-        )
+        return question.unusable or ("" if settled else _not_an_item(question))
 
-    by_column = set(select(table_names, settings.items, strict=False))
     return draft.having(replace(question, unusable=reason(question)) for question in draft.questions)
 
 
@@ -47,24 +46,25 @@ def _not_an_item(question: Question) -> str:
     return "the answers are free text" if not question.options and is_free_text(question.answers) else ""
 
 
-def drop_items(draft: Draft, names: Sequence[str]) -> Draft:
-    known = [question.name for question in draft.questions]
-    places = set()
-    for name in names:
-        found = select(known, [name], strict=False)
-        places |= {known.index(each) for each in found} or set(find_items(draft, [name], "--drop")[1])
+def drop_items(draft: Draft, patterns: Sequence[str]) -> Draft:
+    names, places = [question.name for question in draft.questions], set()
+    for pattern in patterns:
+        if found := select(names, [pattern], strict=False):
+            places |= set(map(names.index, found))
+        elif not select(draft.people.names, [pattern], strict=False):
+            places |= set(find_items(draft, [pattern], "--drop")[1])
     return draft.having(
         replace(q, unusable=_ASKED) if place in places else q for place, q in enumerate(draft.questions)
     )
 
 
-def usable_only(draft: Draft, expected: Collection[str] = ()) -> Draft:
+def usable_only(draft: Draft, settings: Settings) -> Draft:
+    """An item of a model stays even if nobody answered it, since blank differs from not shown."""
+    expected = {item.name for item in settings.expect}
     kept, left_out = [], defaultdict(list)
     for question in draft.questions:
-        if reason := question.unusable or (
-            "" if question.tally or question.name in expected else "nobody answered"
-        ):
-            left_out[reason].append(question.name)
+        if question.unusable or not (question.tally or question.name in expected):
+            left_out[question.unusable or "nobody answered"].append(question.name)
         else:
             kept.append(question)
     if not kept:

@@ -53,7 +53,7 @@ def merge_spellings(draft: Draft, key_labels: Iterable[str]) -> Draft:
 
 
 def _groups(question: Question) -> list[list[str]]:
-    """Spellings of the same option. Those that the file declares apart, or credits differently, stay apart."""
+    """Spellings of the same option. Those that the file lists or credits differently stay apart."""
     candidates = defaultdict(list)
     for label in sorted(question.labels):
         candidates[fold(label)].append(label)
@@ -96,7 +96,7 @@ def _to_one_spelling(question: Question, groups: list[list[str]], preferred: set
     mixed = len({label.isupper() for group in letters for label in group}) > 1
     if len({group[0].upper() for group in letters}) < len(letters) or question.options:
         mixed = False
-    changes = {}
+    changes: dict[str, str] = {}
     for group in groups:
         best = max(
             group, key=lambda label: (label in question.options, label in preferred, tally.get(label, 0))

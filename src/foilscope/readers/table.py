@@ -29,7 +29,8 @@ class Role(Enum):
     TOTAL = "scores or totals"
     TEXT = "free text"
     RECORD = "the system's own records"
-    OTHER = "values unlike those of the items"
+    IGNORED = "as asked"
+    OTHER = "unlike the items, which --items can name"
 
 
 @dataclass(frozen=True, eq=False)

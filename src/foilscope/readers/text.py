@@ -121,6 +121,12 @@ class Matcher:
         return None
 
 
+def find_name(names: Sequence[str], asked: str) -> str | None:
+    """A column's name may also be typed without its spaces or underscores."""
+    alike = [name for name in names if squash(name) == squash(asked)]
+    return Matcher(names).find(asked) or (alike[0] if len(alike) == 1 else None)
+
+
 def select(names: Sequence[str], patterns: Iterable[str], *, strict: bool = True) -> list[str]:
     """The names that the user means by names, lists (Q1,Q2), ranges (Q1:Q30) or wildcards (Q*)."""
     matcher, chosen = Matcher(names), []

@@ -1,4 +1,4 @@
-"""Blackboard's results by user: six columns for each position, holding each student's own order of questions."""
+"""Blackboard's results by user: six columns for each position in a student's own order of questions."""
 
 from dataclasses import replace
 

@@ -33,6 +33,7 @@ def read(table: Table, settings: Settings) -> Draft:
         questions += _questions(*table.columns[start : start + 4])
     names = made_distinct(question.name for question in questions)
     questions = [replace(question, name=name) for question, name in zip(questions, names, strict=True)]
+    # Only single-choice items are read, so the joiner is one that no tidied cell holds.
     return Draft(questions, table.without(used), joiner="\n", attempts="oldest first")
 
 

@@ -57,7 +57,7 @@ def _family(name: str) -> str:
 
 
 def _labels(column: Column) -> dict[str, int]:
-    """How often each label occurs. The usual letters count as one, since a small class may not use them all."""
+    """How often each label occurs. A to E count as one, since a small class may not use them all."""
     counts: Counter[str] = Counter()
     for value, count in zip(column.values[:300], column.counts.tolist(), strict=False):
         if tidy(value) not in KIND:

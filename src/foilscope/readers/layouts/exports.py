@@ -9,7 +9,7 @@ _WRAPPED = re.compile(r"<(p|span|div)(?:\s[^<>]*)?>(.+)</\1>", re.IGNORECASE)
 
 
 def unwrapped(cell: str) -> str:
-    """Without the paragraph that an editor puts around a text. Inner tags stay: they may tell options apart."""
+    """Without the paragraph that an editor puts around a text. Inner tags may tell options apart."""
     text = tidy(cell)
     inner = text
     while (found := _WRAPPED.fullmatch(inner)) and f"</{found[1]}>" not in found[2]:

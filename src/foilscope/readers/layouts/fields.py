@@ -149,7 +149,7 @@ def _runs(places: Ints) -> list[Ints]:
 
 
 def _answer_runs(points: Ints, kinds: list[str], used: Ints, length: int | None) -> list[Ints]:
-    """Unbroken stretches of positions that hold letters, or failing those digits, and are no part of an id."""
+    """Stretches of positions that hold letters, or failing those digits, and are no part of an id."""
     n_letters = sum(kinds[place] == "letter" for place in used)
     kind = "letter" if n_letters >= max(3, (length or 0) - 1) else "digit"
     runs = _runs(np.array([place for place in used if kinds[place] in (kind, "mark")], dtype=int))

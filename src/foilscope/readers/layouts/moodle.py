@@ -93,11 +93,11 @@ def _identities(asked: Column, answers: Column, right: Column) -> dict[str, Iden
     Stems and options may hold colons too. The true split leaves every answer given among the options, and
     is shared by the texts of students who saw other orders.
     """
-    given = defaultdict(set)
+    given: dict[str, set[str]] = defaultdict(set)
     for column in (answers, right):
         for text, answer in set(zip(asked.cells(), column.cells(), strict=True)):
             given[text] |= _as_set(answer) - {""}
-    splits = {text: _splits(text, given[text]) or [(text, ())] for text in sorted(asked.values) if text}
+    splits = {text: _splits(text, given[text]) for text in sorted(asked.values) if text}
     spelling = {_levelled(split): split for found in reversed(splits.values()) for split in found}
     splits = {text: [spelling[_levelled(split)] for split in found] for text, found in splits.items()}
     shared = Counter(split for found in splits.values() for split in found)
@@ -116,7 +116,7 @@ def _splits(text: str, given: set[str]) -> list[Identity]:
         (stem, tuple(sorted(map(str.strip, options))))
         for stem, options in found
         if len(options) > 1 and given <= {*map(fold, options)}
-    ]
+    ] or [(text, ())]
 
 
 def _described(question: Question, identity: Identity) -> Question:

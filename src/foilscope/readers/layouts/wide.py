@@ -104,7 +104,7 @@ def _with_key_rows(draft: Draft) -> Draft:
 
 
 def _key_row_for_each(draft: Draft, is_key: Mask) -> Mask:
-    rows = np.flatnonzero(is_key)
+    rows = np.flatnonzero(is_key).tolist()
     versions = next((column for column in draft.people.columns if column.role is Role.VERSION), None)
     if len({tuple(fold(q.answers[row]) for q in draft.questions) for row in rows}) == 1:
         return np.full(len(draft), rows[0])

@@ -113,5 +113,5 @@ def _cells(text: io.TextIOWrapper, separator: str, sample: str) -> Grid:
         return gather(reader)
     except csv.Error as error:
         raise InputError(
-            f"A quotation mark on or before line {reader.line_num} is not closed, or stands inside a quoted cell."
+            f"A quotation mark on or before line {reader.line_num} is not closed, or is inside a cell."
         ) from error

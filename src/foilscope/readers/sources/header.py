@@ -147,8 +147,8 @@ def _check_widths(table: Table, widths: Ints) -> None:
     ends_empty = any((~column.filled[found == place + 1]).any() for place, column in enumerate(table.columns))
     if short.sum() == 1 or (short.any() and ends_empty):
         raise InputError(
-            f"Row {table.rows[short][0]} has {found[short][0]} cells where {needed} are needed, so its answers "
-            "cannot be placed. Give each missing answer an empty cell, or remove the row."
+            f"Row {table.rows[short][0]} has {found[short][0]} cells where {needed} are needed, so its "
+            "answers cannot be placed. Give each missing answer an empty cell, or remove the row."
         )
 
 

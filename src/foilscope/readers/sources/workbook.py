@@ -30,7 +30,7 @@ def _opened(data: bytes) -> Iterator[CalamineWorkbook]:
     # A panic in the Rust library derives from BaseException.
     except BaseException as error:
         raise InputError(
-            "This is no workbook that can be opened: it is damaged, has a password, or is an archive to unpack first."
+            "This cannot be opened as a workbook: it is damaged, has a password, or is an archive to unpack."
         ) from error
 
 
