@@ -18,6 +18,7 @@ _HOMES = {
     "analyze": "analysis",
     "write_report": "report",
     "load": "storage",
+    "Thresholds": "diagnostics",
     "diagnose": "diagnostics",
     "item_dependence": "diagnostics.dependence",
 }

@@ -153,7 +153,7 @@ class Responses(Summarised):
 
     def describe_cells(self) -> str:
         """How many cells hold an answer, and how many each kind of none."""
-        counts = {kind.wording: np.count_nonzero(self.codes == kind.value) for kind in Missing}
+        counts = {kind.wording: int(np.count_nonzero(self.codes == kind.value)) for kind in Missing}
         counts = {"answered": self.codes.size - sum(counts.values()), **counts}
         return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
 

@@ -5,7 +5,9 @@ from typing import Any
 import click
 
 from foilscope import __version__
+from foilscope.cli.analyze import analyze, demo
 from foilscope.cli.inspect import inspect
+from foilscope.cli.score import score
 from foilscope.errors import InputError
 
 
@@ -19,6 +21,11 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             raise _Refusal(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{place}{error.strerror or error}.") from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -27,4 +34,5 @@ def main() -> None:
     """Find out what the wrong answers on a multiple-choice test reveal."""
 
 
-main.add_command(inspect)
+for command in (analyze, demo, inspect, score):
+    main.add_command(command)

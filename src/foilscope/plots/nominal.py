@@ -7,6 +7,7 @@ from foilscope.arrays import Ints
 from foilscope.errors import InputError
 from foilscope.nominal import Nominal
 from foilscope.notes import listing
+from foilscope.plots.curve_axes import short
 from foilscope.plots.style import GRID, MUTED, NEGATIVE, POSITIVE, figure, plain
 from foilscope.responses import Item
 
@@ -74,7 +75,7 @@ def dot_grid(nominal: Nominal, dimension: str | int = 0) -> go.Figure:
 def dimension_strength(nominal: Nominal) -> go.Figure:
     """The root mean square slope of each dimension."""
     strength = nominal.strength
-    fig = figure(height=260, x_title="Dimension", y_title="Root mean square slope")
+    fig = figure(height=280, x_title="Dimension", y_title="Typical slope (RMS)")
     fig.add_bar(
         x=list(strength.index),
         y=strength["slope_rms"].round(3).tolist(),
@@ -91,9 +92,9 @@ def dimension_strength(nominal: Nominal) -> go.Figure:
 def _hover_texts(items: tuple[Item, ...]) -> list[str]:
     brief = sum(len(item.options) for item in items) > _MOST_OPTIONS_WITH_TEXT
     return [
-        plain(f"{_cut(item.name, 24)}: {_cut(label, 24)}")
+        plain(f"{short(item.name, 24)}: {short(label, 24)}")
         if brief
-        else plain(f"{_cut(item.name, 60)}: {_cut(f'{label} {item.text(label)}', 160)}", 50)
+        else plain(f"{short(item.name, 60)}: {short(f'{label} {item.text(label)}', 160)}", 50)
         for item in items
         for label in item.options
     ]
@@ -106,8 +107,8 @@ def _banded(items: tuple[Item, ...], n_options: Ints, n_bands: int, width: int) 
         item.options == longest[: len(item.options)] for item in items
     )
     options = [plain(label) for label in longest] if lettered else [f"#{n + 1}" for n in range(len(longest))]
-    names = [_cut(item.name, 12) for item in items]
-    label_pixels, grid_pixels = 18 + 6 * max(map(len, names)), _ROW_PIXELS * len(longest)
+    names = [short(item.name, 12) for item in items]
+    label_pixels, grid_pixels = 14 + 7 * max(map(len, names)), _ROW_PIXELS * len(longest)
     inner = n_bands * (grid_pixels + label_pixels) - label_pixels
 
     fig = figure(height=inner + label_pixels + 34)
@@ -115,6 +116,7 @@ def _banded(items: tuple[Item, ...], n_options: Ints, n_bands: int, width: int) 
         "gridcolor": GRID,
         "zeroline": False,
         "fixedrange": True,
+        "automargin": False,
         "tickfont": {"size": 11, "color": MUTED},
     }
     axes = {}
@@ -137,7 +139,3 @@ def _banded(items: tuple[Item, ...], n_options: Ints, n_bands: int, width: int) 
         }
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemsizing": "constant"}
     return fig.update_layout(axes, margin={"l": 34, "t": 34, "b": label_pixels}, legend=legend)
-
-
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"

@@ -1,0 +1,35 @@
+"""Figures as the page embeds them."""
+
+import json
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import plotly.graph_objects as go
+from markupsafe import Markup
+from plotly.io.json import to_json_plotly
+
+
+class Button(NamedTuple):
+    label: str
+    source: int
+    relayout: str = ""
+
+
+class Views(NamedTuple):
+    sources: list[Markup]
+    buttons: list[Button]
+    height: int
+
+
+def views_of(figures: go.Figure | Mapping[str, go.Figure]) -> Views:
+    """One figure or several by label. Plotly's own buttons take no keyboard, so the page's replace them."""
+    labelled = figures if isinstance(figures, Mapping) else {"": figures}
+    plain = [figure.to_plotly_json() for figure in labelled.values()]
+    buttons = []
+    for source, (label, figure) in enumerate(zip(labelled, plain, strict=True)):
+        own = [button for menu in figure["layout"].pop("updatemenus", ()) for button in menu["buttons"]]
+        switches = [Button(button["label"], source, json.dumps(button["args"][0])) for button in own]
+        buttons += switches or [Button(label, source)]
+    # With no "<" left, nothing in users' text can end the script element that holds it.
+    sources = [Markup(to_json_plotly(figure, engine="json").replace("<", "\\u003c")) for figure in plain]
+    return Views(sources, buttons, plain[0]["layout"]["height"])

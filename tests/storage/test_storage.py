@@ -1,0 +1,121 @@
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import foilscope as fs
+from foilscope.demo import demo_responses
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="module")
+def analysis():
+    return fs.analyze(demo_responses(600, seed=1))
+
+
+@pytest.fixture(scope="module")
+def saved(analysis, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model.zip"
+    analysis.model.save(path)
+    return path
+
+
+def assert_same(scores, expected):
+    pd.testing.assert_frame_equal(scores.reset_index(drop=True), expected.reset_index(drop=True), atol=1e-5)
+
+
+def test_version_1_scores_as_it_did_when_it_was_written():
+    """These files, made from simulated answers, are never to be regenerated."""
+    scores = fs.load(HERE / "version-1.zip").score(HERE / "version-1-answers.csv")
+    expected = pd.read_csv(HERE / "version-1-scores.csv", index_col="person")
+    assert "M1_score" in expected
+    pd.testing.assert_frame_equal(scores[expected.columns], expected, check_dtype=False, atol=1e-4)
+
+
+def test_a_loaded_model_gives_the_analysis_scores(analysis, saved):
+    model, rng = fs.load(saved), np.random.default_rng(0)
+    assert {"index_se", "M1_score", "M1_se"} <= set(analysis.scores)
+    pd.testing.assert_frame_equal(model.score(analysis.responses), analysis.scores)
+    rows, frame = rng.permutation(600), analysis.responses.to_frame()
+    for part in (rows, rows[:30], rows[:1]):
+        assert_same(model.score(frame.iloc[part, rng.permutation(24)]), analysis.scores.iloc[part])
+
+
+@pytest.mark.parametrize("method", ["cycle", "nominal"])
+def test_every_estimator_is_stored(method, tmp_path):
+    analysis = fs.analyze(demo_responses(200, seed=2), curves=method)
+    analysis.model.save(tmp_path / "m.zip")
+    assert_same(fs.load(tmp_path / "m.zip").score(analysis.responses), analysis.scores)
+
+
+def test_absent_items_widen_the_error(analysis, saved):
+    scores = fs.load(saved).score(analysis.responses.to_frame().iloc[:, :8])
+    assert scores["answered"].max() == 8
+    assert scores["theta_se"].mean() > 1.2 * analysis.scores["theta_se"].mean()
+
+
+def test_unknown_items_and_options_are_named(analysis, saved):
+    frame, model = analysis.responses.to_frame(), fs.load(saved)
+    with pytest.raises(fs.InputError, match="Q99"):
+        model.score(frame.rename(columns={"Q3": "Q99"}))
+    with pytest.raises(fs.InputError, match=r"Q2 .* Z"):
+        model.score(frame.assign(Q2=frame["Q2"].replace("A", "Z")))
+
+
+def test_the_file_holds_plain_arrays_and_no_rows_of_people(saved):
+    with zipfile.ZipFile(saved) as archive:
+        assert json.loads(archive.read("manifest.json"))["format_version"] == 1
+        arrays = [np.load(io.BytesIO(archive.read(name))) for name in archive.namelist()[1:]]
+    assert arrays
+    assert not any(600 in array.shape for array in arrays)
+
+
+def rewritten(saved, target, name, change):
+    with zipfile.ZipFile(saved) as old, zipfile.ZipFile(target, "w") as new:
+        for member in old.namelist():
+            new.writestr(member, change(old.read(member)) if member == name else old.read(member))
+    return target
+
+
+def test_a_newer_format_asks_for_an_upgrade(saved, tmp_path):
+    newer = rewritten(
+        saved, tmp_path / "m.zip", "manifest.json", lambda b: b.replace(b'version": 1', b'version": 2')
+    )
+    with pytest.raises(fs.InputError, match=r"version 2, is newer .* Upgrade"):
+        fs.load(newer)
+
+
+@pytest.mark.parametrize("array", [np.array([{"pickled": 1}]), np.ones(3), np.array("text")])
+def test_a_foreign_array_is_refused(saved, tmp_path, array):
+    np.save(buffer := io.BytesIO(), array)
+    with pytest.raises(fs.InputError, match=r"m\.zip"):
+        fs.load(rewritten(saved, tmp_path / "m.zip", "curves/weights.npy", lambda _: buffer.getvalue()))
+
+
+def test_damage_gives_a_message_or_changes_nothing(analysis, saved, tmp_path):
+    content, rng, some, refused = (
+        saved.read_bytes(),
+        np.random.default_rng(0),
+        analysis.responses.take(slice(5)),
+        0,
+    )
+    for trial in range(150):
+        place = rng.integers(len(content)) if trial % 3 else len(content) - rng.integers(1, 1200)
+        damaged = content[:place] + (rng.bytes(1) + content[place + 1 :] if trial % 10 else b"")
+        (tmp_path / "m.zip").write_bytes(damaged)
+        try:
+            assert_same(fs.load(tmp_path / "m.zip").score(some), analysis.scores.iloc[:5])
+        except fs.InputError:
+            refused += 1
+    assert refused > 100
+
+
+def test_a_huge_archive_is_refused_unread(saved, monkeypatch):
+    monkeypatch.setattr("foilscope.storage.MAX_UNPACKED_BYTES", 1000)
+    with pytest.raises(fs.InputError, match="unpacks to more than"):
+        fs.load(saved)

@@ -1,0 +1,109 @@
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from foilscope.cli import main
+from foilscope.demo import demo_responses
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def table(folder, name):
+    return pd.read_csv(folder / "tables" / f"{name}.csv", dtype=str, keep_default_na=False)
+
+
+@pytest.fixture
+def quiz(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    responses = demo_responses(150, seed=4)
+    frame = responses.to_frame().rename_axis("id")
+    key = {item: option for item, (option,) in responses.key.items()}
+    frame["Q1"] = key["Q1"]
+    frame["Q2"] = frame["Q2"].replace(key["Q2"], "A" if key["Q2"] != "A" else "B")
+    frame.iloc[9] = None
+    frame.to_csv("quiz.csv")
+    pd.Series(key, name="key").rename_axis("item").to_csv("key.csv")
+    return tmp_path
+
+
+def test_the_demo_finds_what_it_planted(tmp_path):
+    result = run("demo", "-o", tmp_path)
+    assert result.exit_code == 0
+    assert "Q14 (key may be wrong)" in result.stdout
+    assert "Nominal model" in result.stderr
+    assert len(table(tmp_path, "misconceptions")) == 5
+    assert "simulated" in (tmp_path / "report.html").read_text("utf-8").partition("</header>")[0]
+
+
+def test_awkward_data_get_named_notes_and_the_model_scores_them_again(quiz):
+    result = run("analyze", "quiz.csv", "--key", "key.csv", "-o", "out", "--threshold", "dead_share=0.1")
+    notes = table(quiz / "out", "notes").groupby("kind")["message"].first()
+    assert result.exit_code == 0
+    assert "Q1" in notes["all_correct"]
+    assert "Q2" in notes["unchosen_option"]
+    assert notes["no_answers"] in result.stderr
+    assert json.loads((quiz / "out/summary.json").read_text())["settings"]["thresholds"]["dead_share"] == 0.1
+    for _ in range(2):
+        assert run("score", "out/model.zip", "quiz.csv", "-o", "new.csv").exit_code == 0
+    assert (quiz / "new.csv").read_bytes() == (quiz / "out/tables/scores.csv").read_bytes()
+    assert "left alone" in run("score", "out/model.zip", "quiz.csv", "-o", "key.csv").stderr
+
+
+def test_a_fit_that_has_not_converged_says_so_everywhere(quiz):
+    result = run("analyze", "quiz.csv", "--key", "key.csv", "-o", "out", "--max-steps", 2)
+    assert "Warning: The nominal model had not converged" in result.stderr
+    assert "Warning.</strong> The nominal model had not converged" in (quiz / "out/report.html").read_text(
+        "utf-8"
+    )
+    assert json.loads((quiz / "out/summary.json").read_text())["converged"] is False
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["analyze", "absent.csv"], "absent.csv"),
+        (["analyze", "quiz.csv", "--key", "key.csv", "--group", "college"], "college"),
+        (["analyze", "quiz.csv", "--rotation", "varimax", "--oblique"], "no oblique form"),
+        (["analyze", "quiz.csv", "--threshold", "speed=1"], "no threshold speed"),
+        (["analyze", "quiz.csv", "--threshold", "dead_share=few"], "few"),
+        (["analyze", "quiz.csv", "-o", "key.csv/out"], "key.csv is a file"),
+        (["score", "key.csv", "quiz.csv"], "key.csv is damaged"),
+    ],
+)
+def test_unusable_input_gets_one_message_and_status_2(quiz, arguments, cause):
+    result = run(*arguments)
+    assert result.exit_code == 2
+    assert result.stderr.count("Error:") == 1
+    assert cause in result.stderr
+    assert sorted(path.name for path in quiz.iterdir()) == ["key.csv", "quiz.csv"]
+
+
+def test_help_imports_no_numerics():
+    code = "import sys, foilscope.cli; print({'numpy', 'pandas'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("name", "flag"),
+    [
+        ("refraction", None),
+        ("sat12", ["Item.32", "wrong_key", "3"]),
+        ("sphere_fci", None),
+        ("sphere_fmce", None),
+        ("swesat13b", ["Item39", "two_answers", "4"]),
+        ("swesat22b_quant", None),
+    ],
+)
+def test_real_data_are_analysed(shared, tmp_path, name, flag):
+    folder = shared / "data" / name
+    assert (
+        run("analyze", folder / "responses.csv", "--key", folder / "key.csv", "-o", tmp_path).exit_code == 0
+    )
+    assert json.loads((tmp_path / "summary.json").read_text("utf-8"))["converged"]
+    assert flag is None or flag in table(tmp_path, "flags").iloc[:, :3].to_numpy().tolist()
