@@ -30,18 +30,19 @@ def settled_block(rng, layout):
     codes = rng.integers(-1, N_OPTIONS, (40, 5)).astype(np.int8)
     weights = layout.centre(rng.standard_normal((layout.n_rows, 3)))
     terms = persons.ItemTerms.of(layout, weights, np.zeros((layout.n_pairs, 3, 3)), np.eye(3))
-    block = persons.Block.at(codes, np.zeros((40, 2)))
+    block = persons.Block.at(codes, layout, np.zeros((40, 2)))
     for _ in range(40):
-        sums = persons.sweep(block, layout, terms)
-    return block, weights, sums
+        block, sums = persons.sweep(block, layout, terms)
+    return block, codes, weights, sums
 
 
-def test_persons_match_quadrature():
-    layout = Layout.of(N_OPTIONS)
-    block, weights, sums = settled_block(np.random.default_rng(1), layout)
+@pytest.mark.parametrize("answer_share", [1.0, 0.1], ids=["dense", "sparse"])
+def test_persons_match_quadrature(answer_share):
+    layout = Layout.of(N_OPTIONS, answer_share)
+    block, codes, weights, sums = settled_block(np.random.default_rng(1), layout)
     grid = np.stack(np.meshgrid(*[np.linspace(-5, 5, 81)] * 2), axis=-1).reshape(-1, 2)
     joint = np.tile(np.log(softmax(-(grid**2).sum(axis=1) / 2)), (40, 1))
-    for own, column in zip(layout.by_item(weights), block.codes.T, strict=True):
+    for own, column in zip(layout.by_item(weights), codes.T, strict=True):
         tendencies = own[:, :2] @ grid.T + own[:, 2:]
         joint += np.where(column[:, None] >= 0, (tendencies - logsumexp(tendencies, axis=0))[column], 0)
     posterior = softmax(joint, axis=1)
@@ -54,7 +55,7 @@ def test_persons_match_quadrature():
 
 def test_items_match_a_dense_solve():
     layout = Layout.of(N_OPTIONS)
-    _, _, sums = settled_block(np.random.default_rng(2), layout)
+    *_, sums = settled_block(np.random.default_rng(2), layout)
     prior = np.array([1.0, 0.5, 2.0])
     normals = items.solve(layout, sums, prior)
     group = layout.groups[-1]

@@ -95,6 +95,26 @@ def test_rows_and_labels_change_nothing(truth, fit):
     assert np.allclose(other.abilities.loc[rotated.abilities.index], rotated.abilities, atol=0.01)
 
 
+def test_booklets_give_the_same_fit_by_sparse_and_by_dense_cells(monkeypatch):
+    truth = simulate.nominal(2500, n_dims=2, n_items=100, seed=7)
+    shown = np.arange(100) % 10 < 1 + 2 * (np.random.default_rng(0).random((2500, 100)) < 0.5)
+    shown = np.array([np.roll(row, 5 * n // 250) for n, row in enumerate(shown)]) | (np.arange(100) < 4)
+    responses = replace(truth.responses, codes=np.where(shown, truth.responses.codes, -5).astype(np.int8))
+    sparse = fs.fit_nominal(responses, max_dims=5)
+    monkeypatch.setattr("foilscope.nominal.layout._SPARSE_SHARE", 1e-9)
+    dense = fs.fit_nominal(responses, max_dims=5)
+    assert simulate.recovery(truth, sparse).r_squared.gt(0.85).tolist() == [True, True]
+    assert np.allclose(sparse.slopes, dense.slopes, atol=0.01)
+    assert np.allclose(sparse.abilities, dense.abilities, atol=0.01)
+
+
+def test_a_start_from_some_of_the_people_ends_at_the_same_fit(monkeypatch):
+    responses = simulate.nominal(5000, n_dims=5, seed=12).responses
+    full = fs.fit_nominal(responses)
+    monkeypatch.setattr("foilscope.nominal.start._MOST_CELLS", 1)
+    assert np.allclose(fs.fit_nominal(responses).slopes, full.slopes, atol=0.02)
+
+
 def test_awkward_items_and_people(truth):
     base = truth.responses.take(slice(400))
     codes = np.column_stack([base.codes, np.zeros((400, 2)), np.full(400, Missing.NOT_SHOWN)]).astype(np.int8)

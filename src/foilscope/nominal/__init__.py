@@ -1,21 +1,24 @@
 """MNCM-Bayes: the multidimensional nominal categories model of Segado et al. (2025)."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from foilscope.arrays import Ints, Mask
 from foilscope.errors import ConvergenceWarning, InputError
 from foilscope.nominal import newton
+from foilscope.nominal.crowd import assemble
 from foilscope.nominal.identification import identify, prune
 from foilscope.nominal.layout import Layout
 from foilscope.nominal.posterior import Estimate, Posterior
 from foilscope.nominal.result import Nominal
-from foilscope.nominal.start import starting_values
+from foilscope.nominal.start import Start, starting_values
 from foilscope.nominal.symmetric import triangle
 from foilscope.notes import Note, listing
-from foilscope.parallel import block_threads
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
 
@@ -34,19 +37,27 @@ def fit_nominal(
     seed: int = 0,
     *,
     max_steps: int | None = None,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Nominal:
     """Fit a slope vector and an intercept to every option; the fit chooses the number of dimensions.
 
     `max_dims` caps them. Left out, 12 are allowed, and twice as many whenever all stay alive.
     `engine="svi"` is the paper's recipe. `max_steps` cuts either engine short.
+    `scheduler` is the address of a Dask cluster over which to spread the people.
     """
     if engine not in ENGINES:
         raise InputError(f"There is no engine {engine}. Choose from {listing(ENGINES)}.")
     if (max_dims is not None and max_dims < 1) or (max_steps is not None and max_steps < 1):
         raise InputError("max_dims and max_steps must be at least 1.")
-    layout = Layout.of(responses.n_options)
+    if scheduler and engine == "svi":
+        raise InputError("Only the newton engine spreads over a cluster.")
+    run: Callable[..., Estimate]
+    run = partial(_by_sweeps, scheduler=scheduler) if engine == "newton" else partial(_recipe(), seed=seed)
     answered = responses.answered
+    layout = Layout.of(
+        responses.n_options, np.array([n.sum() for n in responses.counts]) / max(answered.sum(), 1)
+    )
     if answered.sum() < 2 or not layout.n_rows:
         raise InputError(
             "The nominal model needs answers from two people or more, and an item with two options."
@@ -55,7 +66,8 @@ def fit_nominal(
 
     possible = min(layout.n_free, len(codes) - 1)
     for allowed in _allowances(layout, max_dims, possible):
-        estimate = _estimate(codes, layout, allowed, engine, seed, max_steps, progress)
+        start = starting_values(codes, layout, allowed, np.random.default_rng(seed))
+        estimate = run(codes, layout, start, max_steps=max_steps, progress=progress)
         posterior = prune(identify(estimate.posterior))
         if posterior.n_dims < allowed or not estimate.converged:
             break
@@ -73,26 +85,19 @@ def _allowances(layout: Layout, max_dims: int | None, possible: int) -> list[int
     return sorted({min(dims, most) for dims in wanted})
 
 
-def _estimate(
-    codes: Ints,
-    layout: Layout,
-    n_dims: int,
-    engine: str,
-    seed: int,
-    max_steps: int | None,
-    progress: Progress,
-) -> Estimate:
-    start = starting_values(codes, layout, n_dims, np.random.default_rng(seed))
-    if engine == "newton":
-        with block_threads() as each:
-            return newton.fit(codes, layout, start, max_steps=max_steps, each=each, progress=progress)
+def _by_sweeps(codes: Ints, layout: Layout, start: Start, *, scheduler: str | None, **rest: Any) -> Estimate:
+    with assemble(codes, layout, start.abilities, scheduler) as crowd:
+        return newton.fit(crowd, start.weights, **rest)
+
+
+def _recipe() -> Callable[..., Estimate]:
     try:
         from foilscope.nominal import svi
     except ModuleNotFoundError as error:
         raise InputError(
             'The svi engine needs NumPyro. In the foilscope folder run: pip install ".[svi]"'
         ) from error
-    return svi.fit(codes, layout, start, max_steps=max_steps, seed=seed, progress=progress)
+    return svi.fit
 
 
 def _notes(responses: Responses, estimate: Estimate, *, crowded: bool) -> tuple[Note, ...]:

@@ -1,7 +1,7 @@
 """Where each option and each pair of options sits in the engines' arrays.
 
-Items with the same number of options form a group. A group's rows run option by option, then item by
-item, so that they reshape to (options, items, ...) without a copy. Pairs run likewise.
+Items with the same number of options, and a like number of answers, form a group. Its rows run option by
+option, then item by item, so that they reshape to (options, items, ...) without a copy. Pairs run likewise.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,10 @@ import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
 
+_MOST_ITEMS_IN_A_GROUP = 48
+# Under this share of people, skipping those who did not answer pays for the gathering that it takes.
+_SPARSE_SHARE = 0.4
+
 
 @dataclass(frozen=True, eq=False)
 class Group:
@@ -19,6 +23,7 @@ class Group:
     items: Ints
     rows: slice
     pair_rows: slice
+    sparse: bool
 
     def options_of(self, array: Floats) -> Floats:
         return array[self.rows].reshape(self.n_options, len(self.items), *array.shape[1:])
@@ -49,15 +54,15 @@ class Layout:
     n_options: Ints
 
     @classmethod
-    def of(cls, n_options: Ints) -> "Layout":
+    def of(cls, n_options: Ints, answer_shares: Floats | float = 1.0) -> "Layout":
         """Items with a single option tell nothing and get no rows."""
         starts = np.cumsum(n_options) - n_options
         groups, natural, row, pair = [], [np.zeros(0, dtype=int)], 0, 0
-        for size in map(int, np.unique(n_options[n_options > 1])):
-            items = np.flatnonzero(n_options == size)
+        halvings = np.ceil(np.log2(_SPARSE_SHARE / np.maximum(answer_shares, 1e-3))).clip(0)
+        for items, size, sparse in _alike(n_options, np.broadcast_to(halvings, n_options.shape)):
             rows = slice(row, row := row + size * len(items))
             pair_rows = slice(pair, pair := pair + size * (size - 1) // 2 * len(items))
-            groups.append(Group(size, items, rows, pair_rows))
+            groups.append(Group(size, items, rows, pair_rows, sparse))
             natural.append((np.arange(size)[:, None] + starts[items]).ravel())
         return cls(tuple(groups), np.concatenate(natural), pair, n_options)
 
@@ -99,3 +104,10 @@ class Layout:
             first, second = group.pairs
             group.pairs_of(differences)[:] = group.options_of(array)[first] - group.options_of(array)[second]
         return differences
+
+
+def _alike(n_options: Ints, halvings: Floats) -> Iterator[tuple[Ints, int, bool]]:
+    for size, halved in sorted({(n, h) for n, h in zip(n_options, halvings, strict=True) if n > 1}):
+        items = np.flatnonzero((n_options == size) & (halvings == halved))
+        for part in np.array_split(items, -(-len(items) // _MOST_ITEMS_IN_A_GROUP)):
+            yield part, int(size), bool(halved)

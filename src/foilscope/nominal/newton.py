@@ -1,17 +1,12 @@
 """The fast engine: Newton-like variational sweeps, with rules for dropping dimensions and for stopping."""
 
-import operator
-from collections.abc import Callable
-from functools import partial, reduce
-
 import numpy as np
 import pandas as pd
 
-from foilscope.arrays import Ints, Mask
+from foilscope.arrays import Floats, Mask
 from foilscope.nominal import items, persons
-from foilscope.nominal.layout import Layout
+from foilscope.nominal.crowd import Crowd
 from foilscope.nominal.posterior import Estimate, Posterior, sandwich
-from foilscope.nominal.start import Start
 from foilscope.nominal.sweeps import Outcome, State, advance
 from foilscope.progress import Progress
 
@@ -21,31 +16,29 @@ TOLERANCE = 0.05
 _WARM_UP = 5
 
 
-def fit(
-    codes: Ints, layout: Layout, start: Start, *, max_steps: int | None, each: Callable, progress: Progress
-) -> Estimate:
-    """Sweep until the items settle and every dimension left earns its place. `each` maps over blocks."""
-    blocks = persons.split(codes, layout, start.abilities)
-    state = State.at(layout, start.weights)
+def fit(crowd: Crowd, weights: Floats, *, max_steps: int | None, progress: Progress) -> Estimate:
+    """Sweep from these weights until the items settle and every dimension left earns its place."""
+    layout, n_persons = crowd.layout, sum(map(len, crowd.rows))
+    state = State.at(layout, weights)
     history: list[tuple[int, float, float]] = []
     since_drop: list[Outcome] = []
     divergence, converged = np.nan, False
     while not converged and len(history) < (max_steps or MAX_SWEEPS):
         before = state
         terms = persons.ItemTerms.of(layout, state.weights, state.pair_covariances, state.carry)
-        sums = reduce(operator.add, each(partial(persons.sweep, layout=layout, terms=terms), blocks))
-        state, outcome = advance(layout, state, sums, len(codes))
+        sums = crowd.sweep(terms)
+        state, outcome = advance(layout, state, sums, n_persons)
         history.append((before.n_dims, sums.fit - divergence, outcome.change))
         since_drop.append(outcome)
         progress("Nominal model", len(history), None)
 
         divergence, converged = outcome.divergence, _distance_left(since_drop) < TOLERANCE
-        dropped = _dropped(since_drop, len(codes), layout.n_free)
+        dropped = _dropped(since_drop, n_persons, layout.n_free)
         if dropped.any() and len(history) >= _WARM_UP:
             state, divergence, converged, since_drop = state.keeping(~dropped), np.nan, False, []
 
     index = pd.RangeIndex(1, len(history) + 1, name="step")
-    posterior = _gather(layout, blocks, sums, before, state)
+    posterior = _gather(crowd, sums, before, state)
     return Estimate(posterior, converged, pd.DataFrame(history, index, ["dims", "bound", "change"]))
 
 
@@ -74,16 +67,15 @@ def _dropped(outcomes: list[Outcome], n_persons: int, n_free: int) -> Mask:
     return dropped
 
 
-def _gather(
-    layout: Layout, blocks: list[persons.Block], sums: persons.Sums, before: State, state: State
-) -> Posterior:
+def _gather(crowd: Crowd, sums: persons.Sums, before: State, state: State) -> Posterior:
     """The last sweep's normals. Blocks and sums are still in the basis of `before`."""
+    layout, (means, packed_covariances) = crowd.layout, crowd.disband()
     onward = np.linalg.pinv(state.carry)
     covariances = items.item_covariances(layout, sums, before.prior_variances)
     return Posterior(
         layout.by_item(state.weights),
         [sandwich(onward.T, covariance, (1, 3)) for covariance in covariances],
-        np.concatenate([(state.carry[:-1] @ block.means).T for block in blocks]),
-        np.hstack([block.covariances() for block in blocks]),
+        means.T @ state.carry[:-1].T,
+        packed_covariances,
         state.carry[:-1, :-1].T,
     )

@@ -10,6 +10,8 @@ from foilscope.nominal.layout import Layout
 
 _CLIP = 0.01
 _BLOCK_CELLS = 1_000_000
+# A larger matrix would add little to a start, so some of the people stand for all.
+_MOST_CELLS = 15_000_000
 _MOST_ROWS_FOR_EXACT_SVD = 1500
 
 Blocks = Callable[[], Iterator[Floats]]
@@ -25,6 +27,10 @@ class Start:
 
 def starting_values(codes: Ints, layout: Layout, n_dims: int, rng: np.random.Generator) -> Start:
     """The SVD start, or a random one where the answers have too low a rank to give it."""
+    most = max(_MOST_CELLS // layout.n_rows, 2000)
+    if len(codes) > most:
+        weights = starting_values(codes[_spread_rows(codes, most)], layout, n_dims, rng).weights
+        return Start(weights, np.zeros((len(codes), n_dims), dtype=np.float32))
     return svd_start(codes, layout, n_dims, rng) or Start(
         0.1 * layout.centre(rng.standard_normal((layout.n_rows, n_dims + 1))),
         rng.standard_normal((len(codes), n_dims)),
@@ -34,7 +40,7 @@ def starting_values(codes: Ints, layout: Layout, n_dims: int, rng: np.random.Gen
 def svd_start(codes: Ints, layout: Layout, n_dims: int, rng: np.random.Generator) -> Start | None:
     """Denoise the one-hot answers by one SVD, take logs, and factor those by a second."""
     n_persons, step = len(codes), max(64, _BLOCK_CELLS // layout.n_rows)
-    observed = float(np.mean([(codes[:, group.items] >= 0).mean() for group in layout.groups]))
+    observed = max(float((codes[:, layout.n_options > 1] >= 0).mean()), 1e-6)
 
     def one_hot() -> Iterator[Floats]:
         for start in range(0, n_persons, step):
@@ -59,6 +65,15 @@ def svd_start(codes: Ints, layout: Layout, n_dims: int, rng: np.random.Generator
         return None
     abilities = np.concatenate([block.T @ vectors for block in deviations()]) / spread
     return Start(np.hstack([vectors * spread, intercepts]), abilities)
+
+
+def _spread_rows(codes: Ints, count: int) -> Ints:
+    """Rows evenly spaced by how common their answers are, whatever the order of rows and options."""
+    commonness = np.zeros(len(codes))
+    for column in codes.T:
+        answers = column.clip(-1).astype(np.intp) + 1
+        commonness += np.sqrt(np.bincount(answers))[answers]
+    return np.argsort(commonness, kind="stable")[np.linspace(0, len(codes) - 1, count).astype(int)]
 
 
 def _leading_singular(
