@@ -83,6 +83,12 @@ def test_order_of_rows_and_options_changes_nothing(method, quiz):
     assert second.scope == pytest.approx(first.scope, rel=5e-3)
 
 
+def test_random_answers_are_called_weak(quiz, fitted):
+    noise = replace(quiz, codes=np.random.default_rng(0).integers(0, 4, quiz.codes.shape, dtype=np.int8))
+    assert "weak_trait" in kinds(fs.fit_curves(noise, fitted.method))
+    assert "weak_trait" not in kinds(fitted)
+
+
 def test_a_wrong_key_leaves_the_curves_alone(quiz):
     miskeyed = replace(quiz, items=(replace(quiz.items[0], key=("C",)), *quiz.items[1:]))
     first, second = (fs.fit_curves(r).probabilities([10, 50, 90]).to_numpy() for r in (quiz, miskeyed))

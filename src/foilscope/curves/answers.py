@@ -1,6 +1,8 @@
 """The answers as sparse blocks of people, and the marginal likelihood computed from them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -25,17 +27,22 @@ class Block:
         return total - self.cells @ values if self.cells.nnz else total
 
     def over_persons(self, values: Floats) -> Floats:
-        """Sum (persons, points) over those counted on each item."""
-        part = self.cells.T @ values
-        return np.ones(len(values), values.dtype) @ values - part if self.by_gaps else part
+        """Sum (persons, points) over those counted on each item; the result may be one row for all."""
+        if not self.by_gaps:
+            return self.cells.T @ values
+        total = np.ones((1, len(values)), values.dtype) @ values
+        return total - self.cells.T @ values if self.cells.nnz else total
 
 
 @dataclass(frozen=True)
 class Answers:
+    """`map` runs work on the blocks in order, perhaps on several threads."""
+
     layout: Layout
     blocks: list[Block]
     counts: Floats
     n_persons: int
+    map: Callable
 
     def split(self, values: Floats) -> list[Floats]:
         """Cut values, one for each person, into the blocks' shares."""
@@ -54,10 +61,10 @@ class Answers:
         return total
 
 
-def encode(codes: Ints, layout: Layout) -> Answers:
+def encode(codes: Ints, layout: Layout, mapper: Callable = map) -> Answers:
     blocks = [_block(codes[rows], layout) for rows in person_blocks(codes)]
     counts = np.sum([np.bincount(block.chosen.indices, minlength=layout.n_rows) for block in blocks], axis=0)
-    return Answers(layout, blocks, counts.astype(float), len(codes))
+    return Answers(layout, blocks, counts.astype(float), len(codes), mapper)
 
 
 def _block(codes: Ints, layout: Layout) -> Block:
@@ -111,14 +118,12 @@ def expect(answers: Answers, grid: Quadrature, doubt: Floats, coefficients: Floa
         np.log(grid.weights, dtype="f4"),
     )
     observed, totals, means = np.zeros_like(coefficients), np.zeros_like(log_sums), []
-    for block in answers.blocks:
-        # Nodes first: reductions over them then run along whole rows of people.
-        joint = design[1:].T @ (block.chosen @ shapes).T
-        joint += (log_weights - block.over_items(varying)).T
-        log_likelihood += _normalise(joint)
-        means.append(joint.T @ design.T)
-        observed[:, 1:] += block.chosen.T @ means[-1][:, 1:]
-        totals += block.over_persons(joint.T)
+    work = partial(_expect_block, shapes, design, varying, log_weights)
+    for evidence, block_means, block_observed, block_totals in answers.map(work, answers.blocks):
+        log_likelihood += evidence
+        means.append(block_means)
+        observed[:, 1:] += block_observed
+        totals += block_totals
     observed[:, 0] = answers.counts
     totals = np.maximum(totals, 0)
     probabilities = np.exp(logits - log_sums[layout.item_of])
@@ -127,6 +132,17 @@ def expect(answers: Answers, grid: Quadrature, doubt: Floats, coefficients: Floa
     shares = (answers.counts + 1e-9) / layout.item_sums(answers.counts + 1e-9)[layout.item_of]
     gradient -= shares[:, None] * layout.item_sums(gradient)[layout.item_of]
     return Expectation(coefficients, log_likelihood, gradient, probabilities, totals, np.concatenate(means))
+
+
+def _expect_block(
+    shapes: Floats, design: Floats, log_sums: Floats, log_weights: Floats, block: Block
+) -> tuple[float, Floats, Floats, Floats]:
+    # Nodes first: reductions over them then run along whole rows of people.
+    joint = design[1:].T @ (block.chosen @ shapes).T
+    joint += (log_weights - block.over_items(log_sums)).T
+    evidence = _normalise(joint)
+    means = joint.T @ design.T
+    return evidence, means, block.chosen.T @ means[:, 1:], block.over_persons(joint.T)
 
 
 def _normalise(joint: Floats) -> float:

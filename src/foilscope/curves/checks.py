@@ -5,17 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import stdtr
 
-from foilscope.arrays import Mask
+from foilscope.arrays import Floats, Mask
 from foilscope.curves.answers import Answers
 from foilscope.curves.estimate import Estimate
 from foilscope.curves.model import CurveModel
-from foilscope.curves.start import centred_points, has_points
+from foilscope.curves.start import centred, centred_points, has_points, merit
 from foilscope.notes import Note, listing
 
 FEW_PEOPLE = 100
 FEW_FOR_CYCLE = 1_000
 SHORT_FOR_CYCLE = 20
-# The chance of naming any item of a scale in which none runs backwards.
+LEAST_AGREEMENT = 0.5
+# The significance level for a whole scale, shared out among its items.
 REVERSED_LEVEL = 0.01
 
 
@@ -30,7 +31,14 @@ def fit_notes(estimate: Estimate, answers: Answers, fitted: Mask) -> Iterator[No
             "No key or weights tell these people apart. The index follows the main pattern in the answers, "
             "with its high end where people choose the more popular options. It may be upside down.",
         )
-    yield from _reversal_notes(model, answers)
+    reversals = list(_reversal_notes(model, answers))
+    yield from reversals
+    if has_points(answers) and not reversals and not follows_points(model, answers):
+        yield Note(
+            "weak_trait",
+            "The items' scores hardly go together, or the index does not follow their sum. Curves, scope and "
+            "scores may reflect chance, or something other than what the test is scored for.",
+        )
     if not fitted.all():
         rows = listing(np.flatnonzero(~fitted) + 1)
         yield Note("no_answers", f"These rows chose no option, so they are not fitted or scored: {rows}.")
@@ -45,6 +53,21 @@ def fit_notes(estimate: Estimate, answers: Answers, fitted: Mask) -> Iterator[No
             "guessing. The curves were made stiffer to keep it from disturbing the order of people.",
         )
     yield from _size_notes(model, answers)
+
+
+def follows_points(model: CurveModel, answers: Answers) -> bool:
+    """Whether the sum score varies more than unrelated items would make it, and the curves point its way."""
+    sums = merit(answers)
+    unrelated = answers.counts @ centred_points(answers) ** 2
+    slopes = model.log_probabilities(model.nodes) @ _trend_weights(model)
+    linear = answers.person_sums(centred(answers, slopes))
+    together = sums @ sums > unrelated * (1 + 2 * np.sqrt(2 / answers.n_persons))
+    return bool(together and linear @ sums > LEAST_AGREEMENT * np.linalg.norm(linear) * np.linalg.norm(sums))
+
+
+def _trend_weights(model: CurveModel) -> Floats:
+    """Weights on the nodes that give a function's covariance with the position."""
+    return model.weights * (model.nodes - model.weights @ model.nodes)
 
 
 def _size_notes(model: CurveModel, answers: Answers) -> Iterator[Note]:
@@ -86,9 +109,7 @@ def _reversal_notes(model: CurveModel, answers: Answers) -> Iterator[Note]:
 def runs_backwards(model: CurveModel, answers: Answers) -> Mask:
     """Items whose points fall with the index, and beyond chance with the other items' upright points."""
     layout, points = answers.layout, centred_points(answers)
-    trends = np.exp(model.log_probabilities(model.nodes)) @ (
-        model.weights * (model.nodes - model.weights @ model.nodes)
-    )
+    trends = np.exp(model.log_probabilities(model.nodes)) @ _trend_weights(model)
     signs = np.sign(layout.item_sums(points * trends))
     upright = points * signs[layout.item_of]
     total = answers.person_sums(upright)

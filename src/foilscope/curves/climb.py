@@ -10,7 +10,7 @@ from foilscope.curves.answers import Answers, Expectation, Quadrature, expect
 from foilscope.curves.ascent import Ascent
 from foilscope.curves.curvature import ItemBlocks, blurred_moments, doubt, information, outer_products
 from foilscope.curves.prior import Prior, learn, plain_prior
-from foilscope.curves.start import first_lines, leading_options
+from foilscope.curves.start import first_lines, option_kinds
 from foilscope.progress import Progress
 
 STEPS_PER_ROUND = 4
@@ -18,15 +18,13 @@ LEARNING_ROUNDS = 10
 # Gains in nats: of the evidence, below which the prior is kept, and of a step, below which the fit has ended.
 EVIDENCE_TOLERANCE = 0.2
 TOLERANCE = 0.005
-# The prior that predicts best shrinks slopes, and arc length with them. With twice its variance, the length
-# that noise adds makes up, to first order, for the length that smoothing takes.
-LOOSENING = 2.0
 FIRST_SLOPE_SD = 1.0
 NOMINAL_SLOPE_SD = 2.5
-# Curves of a single trait stay under the first limit; given a second trait they run far past it.
-# Once that is known, they are held to the second, by a penalty that grows with the people as the pull does.
-FOLD_LIMITS = (2.0, 0.5)
-STIFFENING_PER_PERSON = 0.005
+# Curves of a single trait stay under the wide limit; given a second trait they run far past it. From then on
+# they are held to the narrow one, by a penalty that grows with the people as the second trait's pull does.
+# A small sample cannot show a true sideways stretch, so its limit is narrow from the start.
+NARROW_FOLD, WIDE_FOLD, PEOPLE_FOR_WIDE = 0.5, 2.0, 4_000
+STIFFENING_PER_PERSON, LEAST_STIFFENING = 0.005, 5.0
 FOLD_RANGE = 2.2
 
 
@@ -73,7 +71,7 @@ class Climb:
         self._answers, self._grid, self._lines = answers, grid, first_lines(answers)
         self._n_bends = len(grid.design) - 2
         slope_sd = FIRST_SLOPE_SD if self._n_bends else NOMINAL_SLOPE_SD
-        self._first = plain_prior(leading_options(answers, self._lines), self._n_bends, slope_sd, smoothing)
+        self._first = plain_prior(option_kinds(answers, self._lines), self._n_bends, slope_sd, smoothing)
         self._prior = self._belief = self._first
         self._adaptive = self._learning = bool(self._n_bends) and smoothing is None
         self._doubt = np.zeros((len(answers.layout.items), len(grid.nodes)))
@@ -103,8 +101,9 @@ class Climb:
     def _begin_round(self) -> ItemBlocks:
         """Bring prior and doubt up to date, and return the inverse curvature for the round's steps."""
         if self._adaptive and self._gains and self._has_folded():
-            self._stiffening = max(3 * self._stiffening, STIFFENING_PER_PERSON * self._answers.n_persons)
-            self._prior, self._learning = self._belief.loosened(LOOSENING).stiffened(self._stiffening), False
+            least = max(LEAST_STIFFENING, STIFFENING_PER_PERSON * self._answers.n_persons)
+            self._stiffening = max(3 * self._stiffening, least)
+            self._prior, self._learning = self._belief.loosened().stiffened(self._stiffening), False
             self._start()
         updating = bool(self._gains) and not self._settled
         if updating and self._learning:
@@ -119,9 +118,12 @@ class Climb:
         return inverse
 
     def _has_folded(self) -> bool:
-        if self._stiffening > 10 * self._answers.n_persons:  # As good as straight: nothing more to try.
+        if self._stiffening > 10 * max(
+            self._answers.n_persons, 100
+        ):  # As good as straight: nothing more to try.
             return False
-        limit = FOLD_LIMITS[self._stiffening > 0]
+        wide = np.clip(WIDE_FOLD * self._answers.n_persons / PEOPLE_FOR_WIDE, NARROW_FOLD, WIDE_FOLD)
+        limit = NARROW_FOLD if self._stiffening else wide
         return fold(self._answers, self._grid, self._ascent.point.probabilities, self._lines[:, 1]) > limit
 
     def _learn(self) -> None:
@@ -131,4 +133,4 @@ class Climb:
         self._belief, gain = learn(self._belief, self._first, point.coefficients, covariances)
         learnt = rounds > 1 and gain < EVIDENCE_TOLERANCE and self._gains[-1] < 1
         self._learning = not learnt and rounds < LEARNING_ROUNDS
-        self._prior = self._belief if self._learning else self._belief.loosened(LOOSENING)
+        self._prior = self._belief if self._learning else self._belief.loosened()

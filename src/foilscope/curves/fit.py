@@ -11,6 +11,7 @@ from foilscope.curves.layout import Layout, is_spoilt
 from foilscope.curves.marginal import fit_nominal_lines, fit_splines, nominal_ranks
 from foilscope.curves.result import Curves
 from foilscope.errors import ConvergenceWarning, InputError
+from foilscope.parallel import block_threads
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
 
@@ -48,15 +49,17 @@ def fit_curves(
         )
     codes = responses.codes if fitted.all() else responses.codes[fitted]
     layout = Layout(responses.items, blank_option=blanks == "option" and bool(is_spoilt(codes).any()))
-    answers, cycles = encode(codes, layout), cycles or CYCLES[method]
-    if method == "cycle":
-        index = jittered_ranks(answers, seed) if start == "ranks" else nominal_ranks(answers)
-        estimate = fit_cycle(answers, index, cycles, progress)
-    elif method == "nominal":
-        estimate = fit_nominal_lines(answers, cycles, progress)
-    else:
-        real = encode(codes, Layout(responses.items, blank_option=False)) if layout.blank_option else answers
-        estimate = fit_splines(real, answers, smoothing, cycles, progress)
+    with block_threads() as mapper:
+        answers, cycles = encode(codes, layout, mapper), cycles or CYCLES[method]
+        if method == "cycle":
+            index = jittered_ranks(answers, seed) if start == "ranks" else nominal_ranks(answers)
+            estimate = fit_cycle(answers, index, cycles, progress)
+        elif method == "nominal":
+            estimate = fit_nominal_lines(answers, cycles, progress)
+        else:
+            plain = Layout(responses.items, blank_option=False)
+            real = encode(codes, plain, mapper) if layout.blank_option else answers
+            estimate = fit_splines(real, answers, smoothing, cycles, progress)
     notes = tuple(fit_notes(estimate, answers, fitted))
     if not estimate.converged:
         warnings.warn(notes[0].message, ConvergenceWarning, stacklevel=2)

@@ -1,8 +1,8 @@
 """The normal prior on each option's coefficients, and how the data choose it.
 
-Options come in two kinds, each item's leading option and the rest, and each kind has its own covariance over
-slope and bends. That learns how much curves bend and also which bends they share, such as the floor that
-guessing puts under right answers, or the stretch that a skewed ability gives to all curves at once.
+Options come in three kinds: an item's leading one, its trailing one, and the rest. Each kind has its own
+covariance over slope and bends. That learns how much curves bend and also which bends they share, such as the
+floor that guessing puts under right answers, or the stretch that a skewed ability gives to all curves.
 """
 
 from dataclasses import dataclass
@@ -11,10 +11,15 @@ import numpy as np
 
 from foilscope.arrays import Floats, Ints
 
+N_KINDS = 3
 INTERCEPT_SD = 5.0
 # Before the data speak, bends are taken to be gentle, as firmly as three well-measured curves would show.
 FIRST_SMOOTHING = 30.0
 FIRMNESS = 3.0
+# The prior that predicts best shortens the curves. With twice its variance, the length that noise adds makes
+# up for that, to first order. The slopes' factor is what simulated classes needed.
+BEND_LOOSENING = 2.0
+SLOPE_LOOSENING = 1.3
 
 
 @dataclass(frozen=True)
@@ -30,11 +35,13 @@ class Prior:
     def penalty(self, coefficients: Floats) -> float:
         return float(np.vdot(coefficients, self @ coefficients)) / 2
 
-    def loosened(self, factor: float) -> "Prior":
-        """With the variance of the bends, given the slope, multiplied by `factor`."""
+    def loosened(self) -> "Prior":
+        """With more variance for the slope, and for the bends given the slope."""
         precisions = self.precisions.copy()
-        precisions[:, 1:, 1:] /= factor
-        precisions[:, 1, 1] += (1 - 1 / factor) / np.linalg.inv(self.precisions)[:, 1, 1]
+        precisions[:, 1:, 1:] /= BEND_LOOSENING
+        precisions[:, 1, 1] += (1 / SLOPE_LOOSENING - 1 / BEND_LOOSENING) / np.linalg.inv(self.precisions)[
+            :, 1, 1
+        ]
         return Prior(self.kinds, precisions)
 
     def stiffened(self, smoothing: float) -> "Prior":
@@ -45,9 +52,9 @@ class Prior:
 
 
 def plain_prior(kinds: Ints, n_bends: int, slope_sd: float, smoothing: float | None) -> Prior:
-    """The usual roughness penalty, alike for both kinds."""
+    """The usual roughness penalty, alike for all kinds."""
     precision = np.diag([INTERCEPT_SD**-2, slope_sd**-2, *[smoothing or FIRST_SMOOTHING] * n_bends])
-    return Prior(kinds, np.stack([precision, precision]))
+    return Prior(kinds, np.stack([precision] * N_KINDS))
 
 
 def learn(prior: Prior, first: Prior, coefficients: Floats, covariances: Floats) -> tuple[Prior, float]:

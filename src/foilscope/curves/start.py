@@ -20,7 +20,8 @@ def _shares(answers: Answers) -> Floats:
     return answers.counts / np.maximum(layout.item_sums(answers.counts), 1)[layout.item_of]
 
 
-def _centred(answers: Answers, values: Floats) -> Floats:
+def centred(answers: Answers, values: Floats) -> Floats:
+    """Values of options, less their mean over the people who answered the item."""
     layout = answers.layout
     return values - layout.item_sums(values * _shares(answers))[layout.item_of]
 
@@ -41,7 +42,7 @@ def has_points(answers: Answers) -> bool:
 def merit(answers: Answers) -> Floats:
     """Each person's points above the items' means. With no key, popular options stand in for right ones."""
     scored = has_points(answers)
-    return answers.person_sums(centred_points(answers) if scored else _centred(answers, _shares(answers)))
+    return answers.person_sums(centred_points(answers) if scored else centred(answers, _shares(answers)))
 
 
 def first_scores(answers: Answers) -> Floats:
@@ -56,7 +57,7 @@ def first_scores(answers: Answers) -> Floats:
         if scored:
             loadings = points * layout.item_sums(points * sums)[layout.item_of]
         else:
-            loadings = _centred(answers, sums - _shares(answers) * layout.item_sums(sums)[layout.item_of])
+            loadings = centred(answers, sums - _shares(answers) * layout.item_sums(sums)[layout.item_of])
         scores = answers.person_sums(loadings / max(np.abs(loadings).max(), 1e-12))
     return ndtri(percent_ranks(scores.round(4)))
 
@@ -64,13 +65,17 @@ def first_scores(answers: Answers) -> Floats:
 def first_lines(answers: Answers) -> Floats:
     """Intercepts and slopes (rows, 2) from the mean first score of those who chose each option."""
     layout = answers.layout
-    slopes = _centred(answers, answers.option_sums(first_scores(answers)) / (answers.counts + 3))
+    slopes = centred(answers, answers.option_sums(first_scores(answers)) / (answers.counts + 3))
     lines = np.stack([np.log(answers.counts + 0.1) - slopes**2 / 2, slopes], axis=1)
     return lines - (layout.item_sums(lines) / layout.sizes[:, None])[layout.item_of]
 
 
-def leading_options(answers: Answers, lines: Floats) -> Ints:
-    """One for the option of each item that gains most people as scores rise, zero for the rest."""
+def option_kinds(answers: Answers, lines: Floats) -> Ints:
+    """In each item: 1 for the option that gains most people as scores rise, 2 for the one losing most."""
     layout = answers.layout
-    gains = (answers.counts * _centred(answers, lines[:, 1])).round(3)
-    return ((gains > 0) & (gains == np.maximum.reduceat(gains, layout.starts)[layout.item_of])).astype(int)
+    gains = (answers.counts * centred(answers, lines[:, 1])).round(3)
+    leads, trails = (
+        (signed > 0) & (signed == np.maximum.reduceat(signed, layout.starts)[layout.item_of])
+        for signed in (gains, -gains)
+    )
+    return leads + 2 * trails
