@@ -1,13 +1,26 @@
-"""Threads over blocks of people. NumPy releases the interpreter lock, so they share the cores."""
+"""Work spread over cores and machines: threads within one fit, and processes or a cluster for many fits."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from operator import call
+from typing import TYPE_CHECKING, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import ThreadpoolController, threadpool_limits
+
+from foilscope import __version__
+from foilscope.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 # Beyond this many, threads mostly wait for the interpreter lock.
 _MOST_THREADS = 8
+_PATIENCE_SECONDS = 5
 
 
 @contextmanager
@@ -18,3 +31,102 @@ def block_threads() -> Iterator[Callable]:
     n_threads = min(allowed, _MOST_THREADS)
     with blas.limit(limits=1), ThreadPoolExecutor(n_threads) as pool:
         yield lambda work, blocks: (pool.map if min(n_threads, len(blocks)) > 1 else map)(work, blocks)
+
+
+def independent_fits(
+    work: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Iterator[tuple[int, Result]]:
+    """Yield (place in `tasks`, `work(task)`) as each completes, every one computed on a single thread.
+
+    The work goes to `jobs` local processes, by default one a core, or to the Dask cluster at `scheduler`.
+    A task must carry its own seed: then its result does not depend on where or when it ran.
+    """
+    if jobs is not None and (jobs < 1 or scheduler is not None):
+        raise InputError("`jobs` must be at least 1, and does not apply with a scheduler.")
+    if scheduler is not None:
+        return _on_cluster(work, tasks, scheduler)
+    from joblib import cpu_count
+
+    jobs = min(jobs or cpu_count(), len(tasks))
+    return _in_processes(work, tasks, jobs) if jobs > 1 else _in_turn(work, tasks)
+
+
+@contextmanager
+def cluster_client(address: str) -> Iterator["Client"]:
+    """Yield a client of the Dask scheduler at `address`, once it has a worker with this version installed."""
+    with _connect(address) as client:
+        _check_cluster(client, address)
+        try:
+            yield client
+        except CancelledError as error:
+            raise ConnectionError(f"The connection to the scheduler at {address} was lost") from error
+
+
+def _in_turn(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[tuple[int, Result]]:
+    for place, task in enumerate(tasks):
+        with threadpool_limits(1):
+            result = work(task)
+        yield place, result
+
+
+def _in_processes(
+    work: Callable[[Task], Result], tasks: Sequence[Task], jobs: int
+) -> Iterator[tuple[int, Result]]:
+    from joblib import Parallel, delayed, parallel_config
+
+    with parallel_config("loky", inner_max_num_threads=1):
+        pool = Parallel(jobs, return_as="generator_unordered", batch_size=1)
+    yield from pool(delayed(_on_worker)(work, place, task) for place, task in enumerate(tasks))
+
+
+def _on_cluster(
+    work: Callable[[Task], Result], tasks: Sequence[Task], address: str
+) -> Iterator[tuple[int, Result]]:
+    with cluster_client(address) as client:
+        from distributed import as_completed
+
+        # The work may hold much data, so it is sent once. Unlike scattered data, a task outlives its worker.
+        shared = client.submit(partial, _on_worker, work, pure=False)
+        futures = (client.submit(call, shared, place, task, pure=False) for place, task in enumerate(tasks))
+        for future in as_completed(futures, loop=client.loop):
+            yield future.result()
+
+
+def _on_worker(work: Callable[[Task], Result], place: int, task: Task) -> tuple[int, Result]:
+    # The limit is left in force: it is the whole process's, and other tasks may be running there.
+    threadpool_limits(1)
+    return place, work(task)
+
+
+def _connect(address: str) -> "Client":
+    try:
+        from distributed import Client
+    except ModuleNotFoundError as error:
+        raise InputError(
+            'A scheduler needs Dask. In the foilscope folder run: pip install ".[cluster]"'
+        ) from error
+    host, _, port = address.rpartition("://")[2].rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 2**16):
+        raise InputError(f"{address!r} is no scheduler's address. It should read tcp://HOST:PORT.")
+    try:
+        return Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
+
+
+def _check_cluster(client: "Client", address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+    except TimeoutError as error:
+        raise InputError(
+            f"The scheduler at {address} has no workers. Start one with: dask worker {address}"
+        ) from error
+    versions = client.get_versions(packages=["foilscope"])
+    for place, found in {address: versions["scheduler"], **versions["workers"]}.items():
+        if (version := found["packages"]["foilscope"]) != __version__:
+            has = f"version {version}" if version else "none"
+            raise InputError(f"The whole cluster needs foilscope {__version__}, and {place} has {has}.")
