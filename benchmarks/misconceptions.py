@@ -22,6 +22,7 @@ import pandas as pd
 from misconceptions_baselines import dense_rotation, network
 
 import foilscope as fs
+from foilscope.misconceptions import stability
 from foilscope.simulate import match_planted, planted, planted_course
 
 DESIGNS = {
@@ -239,6 +240,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=20)
     args = parser.parse_args()
     args.seeds = range(args.first_seed, args.first_seed + args.repeats)
+    if args.study not in ("real", "cost"):
+        stability.RESAMPLES = 1  # resampling takes most of the time, and decides nothing
     studies[args.study](args)
 
 

@@ -83,7 +83,7 @@ def test_a_cluster_column_reaches_the_intervals(course_found):
 
 
 def test_recurrence_tells_where_a_misconception_is_at_work():
-    held = planted(600, n_misconceptions=1, sizes=(5, 5))
+    held = planted(600, n_misconceptions=1, sizes=(5, 5), strength=(1.8, 2.2))
     rng, items = np.random.default_rng(0), held.responses.items
     # Shuffling each item's answers among people of one total score keeps ability and removes the rest.
     free = (

@@ -84,6 +84,15 @@ def test_lookalikes_are_reported_apart(design, kind):
     assert found.lookalikes["kind"].mode()[0] == kind
 
 
+def test_random_answers_when_time_runs_out_are_no_misconception():
+    rng, responses = np.random.default_rng(0), planted(4000, n_misconceptions=0).responses
+    stop = np.where(rng.random((4000, 1)) < 0.25, rng.integers(18, 30, (4000, 1)), 30)
+    codes = np.where(np.arange(30) >= stop, rng.integers(5, size=(4000, 30)), responses.codes)
+    found = fs.find_misconceptions(Responses.from_codes(codes, responses.items))
+    assert found.options.empty
+    assert "Q28, Q29, Q30" in "".join(found.lookalikes["items"])
+
+
 def test_repeated_sheets_add_no_evidence_and_are_listed_only_in_a_person_table(truth, found):
     weakest = np.argsort(truth.responses.sum_scores)[:40]
     rows = np.r_[np.arange(900), weakest, weakest]

@@ -84,7 +84,8 @@ def associate(answers: Ints, ability: Ability) -> Association:
     n_items, n_slots, _ = ability.log_curves.shape
     products, variance, third = np.zeros((3, n_items * n_slots, n_items * n_slots), dtype=np.float32)
     pairs, at_level = np.zeros((n_items, n_items)), np.zeros((n_items, len(GRID)))
-    for rows in blocks(len(answers), n_items * n_slots):
+    # Adding to the large sums costs the same for a short block as for a long one.
+    for rows in blocks(len(answers), min(n_items * n_slots, 1000)):
         part = residuals(answers[rows], ability.log_curves, ability.posterior[rows])
         products += part.products()
         spread = part.chance * (1 - part.chance)

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import gammaln
 
 from foilscope.arrays import Floats, Ints, Mask
-from foilscope.misconceptions.association import Association, per_indicator
+from foilscope.misconceptions.association import Association
 from foilscope.misconceptions.factors import MIN_SLOPE
 
-_MOST_MEMBERS = 5
+_MOST_MEMBERS, _MOST_STARTS = 5, 600
 _LEAST_EVIDENCE = -4.0
 
 
@@ -28,11 +28,8 @@ def _grow(data: Association, cross: Floats, weights: Floats) -> Iterator[Mask]:
     n_items, n_slots = weights.shape
     unit = (data.unit * (weights > 0)).ravel().astype(np.float32)
     price = np.log(weights.ravel() + 1e-300).astype(np.float32)
-    # Per pair, the log-likelihood of a squared slope v is v * pull - v ** 2 * hold / 2.
-    pull = cross * unit * unit[:, None]
-    hold = per_indicator(data.pairs.astype(np.float32), n_slots) * unit**2 * unit[:, None] ** 2
     whole = np.arange(len(unit)) % n_slots == 0
-    starts = np.flatnonzero(unit > 0)
+    starts = _best_connected(data, cross, unit > 0)
     rows = np.arange(len(starts))
     barred = (whole != whole[starts, None]) | (unit == 0)
     with_pull, with_hold = np.zeros((2, len(starts), len(unit)), dtype=np.float32)
@@ -40,8 +37,10 @@ def _grow(data: Association, cross: Floats, weights: Floats) -> Iterator[Mask]:
     path, paid, values = [starts], price[starts, None], []
     for size in range(2, _MOST_MEMBERS + 1):
         barred.reshape(len(starts), n_items, n_slots)[rows, path[-1] // n_slots] = True
-        with_pull += pull[path[-1]]
-        with_hold += hold[path[-1]]
+        # Per pair, the log-likelihood of a squared slope v is v * pull - v ** 2 * hold / 2.
+        units = unit[path[-1], None] * unit
+        with_pull += cross[path[-1]] * units
+        with_hold += data.pairs[path[-1] // n_slots].repeat(n_slots, axis=1) * units**2
         total_pull, total_hold = own_pull + with_pull, own_hold + with_hold
         squared = ((total_pull + 1) / (total_hold + 2)).clip(0, 3)
         value = squared * total_pull - squared**2 * total_hold / 2 + paid + price
@@ -55,6 +54,15 @@ def _grow(data: Association, cross: Floats, weights: Floats) -> Iterator[Mask]:
         paid = paid + price[best, None]
         path.append(best)
     return _promising(np.array(path), np.array(values), weights.shape)
+
+
+def _best_connected(data: Association, cross: Floats, usable: Mask) -> Ints:
+    """The indicators with the strongest single association; on a long test only these start a set."""
+    n_items, n_slots = data.unit.shape
+    by_item = cross.reshape(-1, n_slots, n_items, n_slots).max(axis=3)
+    strongest = (by_item / np.sqrt(data.pairs + 1)[:, None]).max(axis=2).ravel()
+    ranked = np.argsort(-strongest, kind="stable")
+    return np.sort(ranked[usable[ranked]][:_MOST_STARTS])
 
 
 def _promising(path: Ints, values: Floats, shape: tuple[int, ...]) -> Iterator[Mask]:

@@ -12,6 +12,7 @@ import numpy as np
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.misconceptions.association import Association
 from foilscope.misconceptions.factors import Factors, item_regressions
+from foilscope.misconceptions.rivals import towards_random
 
 FEWEST_ITEMS = 3
 
@@ -89,6 +90,11 @@ def _is_topic(profile: _Profile, members: Mask, loadings: Floats) -> bool:
     raised = np.where(own, members.sum(axis=1), choices) / np.maximum(choices, 1)
     weight = (loadings**2).sum(axis=1) * (choices > 1)
     if weight @ raised >= 0.6 * weight.sum():
+        return True
+    # Random answers to part of a test, as when time runs out, raise its rare distractors most.
+    if profile.gain(towards_random(profile.data) * loadings.any(axis=1, keepdims=True)) > profile.gain(
+        members
+    ):
         return True
     whole = np.zeros(members.shape)
     whole[:, 0] = own

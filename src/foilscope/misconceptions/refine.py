@@ -19,7 +19,7 @@ _LEAST_EVIDENCE, _LEAST_SLOPE = -3.5, 0.42
 
 def starting_loadings(data: Association, sets: list[Mask]) -> Floats:
     members = np.stack(sets, axis=2) if sets else np.zeros((*data.unit.shape, 0))
-    return 0.8 * members * data.unit[:, :, None]
+    return 0.8 * members * (data.unit[:, :, None] + 1e-6)
 
 
 def refine(

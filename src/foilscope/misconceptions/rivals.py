@@ -38,10 +38,15 @@ def allowing_for_habits(data: Association, letters: Ints) -> Association:
     return replace(data, general=np.dstack([data.general, _carelessness(data), *liked]))
 
 
-def _carelessness(data: Association) -> Floats:
-    """Loadings that move every option towards an equal chance, less what general ability does of that."""
+def towards_random(data: Association) -> Floats:
+    """Slopes that move every option towards an equal chance."""
     chances = np.c_[1 - data.shares[:, 0], data.shares[:, 1:]] + 0.01
-    pattern = np.log(chances[:, :1] / chances) * data.unit
+    return np.log(chances[:, :1] / chances)
+
+
+def _carelessness(data: Association) -> Floats:
+    """The loadings of answering at random, less what general ability does of that."""
+    pattern = towards_random(data) * data.unit
     ability = data.general[:, :, 0]
     weighted = np.einsum("icd,id->ic", data.within, ability)
     return pattern - ability * (weighted * pattern).sum() / ((weighted * ability).sum() + 1e-9)

@@ -45,10 +45,10 @@ def resample(
     A half's correlations vary about the whole's as the whole's do about the truth.
     """
     of_set, of_member = np.zeros(len(findings)), np.zeros((*found.weights.shape, len(findings)))
+    if not findings:
+        return Stability(of_set, of_member)
     start = beside_neighbours(found, findings)
     items = np.flatnonzero(start.any(axis=(1, 2)))
-    if len(items) < 2:
-        return Stability(of_set, of_member)
     data, weights = found.data.of_items(items), found.weights[items]
     sets, listed = (
         np.dstack([finding.members[items] for finding in findings]),
