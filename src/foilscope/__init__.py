@@ -17,6 +17,7 @@ _HOMES = {
     "compare_misconceptions": "misconceptions",
     "analyze": "analysis",
     "write_report": "report",
+    "run_study": "studies",
     "load": "storage",
     "Thresholds": "diagnostics",
     "diagnose": "diagnostics",

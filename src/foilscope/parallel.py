@@ -5,7 +5,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from operator import call
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
@@ -125,7 +125,7 @@ def _check_cluster(client: "Client", address: str) -> None:
         raise InputError(
             f"The scheduler at {address} has no workers. Start one with: dask worker {address}"
         ) from error
-    versions = client.get_versions(packages=["foilscope"])
+    versions: Any = client.get_versions(packages=["foilscope"])
     for place, found in {address: versions["scheduler"], **versions["workers"]}.items():
         if (version := found["packages"]["foilscope"]) != __version__:
             has = f"version {version}" if version else "none"

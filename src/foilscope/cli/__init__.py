@@ -8,6 +8,8 @@ from foilscope import __version__
 from foilscope.cli.analyze import analyze, demo
 from foilscope.cli.inspect import inspect
 from foilscope.cli.score import score
+from foilscope.cli.simulate import simulate
+from foilscope.cli.study import study
 from foilscope.errors import InputError
 
 
@@ -34,5 +36,5 @@ def main() -> None:
     """Find out what the wrong answers on a multiple-choice test reveal."""
 
 
-for command in (analyze, demo, inspect, score):
+for command in (analyze, demo, inspect, score, simulate, study):
     main.add_command(command)

@@ -21,6 +21,7 @@ from foilscope.plots.curves import item_curves, item_panels, item_slopes
 from foilscope.plots.diagnostics import group_difference, item_map, score_distribution
 from foilscope.plots.misconceptions import comparison, gain_by_band, option_slopes, prevalence, share_by_score
 from foilscope.plots.nominal import dimension_strength, dot_grid
+from foilscope.plots.study import study_dimensions, study_recovery
 
 __all__ = [
     "comparison",
@@ -48,5 +49,7 @@ __all__ = [
     "score_distribution",
     "score_scale",
     "share_by_score",
+    "study_dimensions",
+    "study_recovery",
     "sum_scores",
 ]

@@ -1,0 +1,55 @@
+"""The two simulation studies of Segado et al. (2025)."""
+
+import os
+from collections.abc import Iterable
+from functools import partial
+
+from foilscope.parallel import independent_fits
+from foilscope.progress import Progress, silent
+from foilscope.studies.design import DESIGNS, REPLICATIONS, SIZES, Plan
+from foilscope.studies.journal import Journal
+from foilscope.studies.replicate import replicate
+from foilscope.studies.result import Study
+
+__all__ = ["Study", "run_study"]
+
+
+def run_study(
+    folder: str | os.PathLike | None = None,
+    *,
+    designs: Iterable[str] = tuple(DESIGNS),
+    sizes: Iterable[int] = SIZES,
+    replications: int = REPLICATIONS,
+    engine: str = "newton",
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Study:
+    """Simulate tests of 30 five-option items, fit them, and measure how well their slopes are recovered.
+
+    folder     keeps each fit as it ends, so that the same call resumes, or goes on to more replications
+    designs    "gamma-0.8" and "gamma-0.512" have nine dimensions, each that much weaker than the last.
+               "one-dimension" is also fitted by marginal likelihood.
+    jobs       local processes: by default one a core, or just one for "svi", which takes all cores itself
+    scheduler  the address of a Dask cluster, to use instead
+    """
+    names = [designs] if isinstance(designs, str) else sorted(set(designs))
+    plan = Plan(tuple(names), tuple(sorted(set(map(int, sizes)))), int(replications), engine, int(seed))
+    journal = None if folder is None else Journal(folder)
+    outcomes = journal.resume(plan) if journal else {}
+    fits = plan.fits
+    if pending := [fit for fit in fits if fit not in outcomes]:
+        if engine == "svi" and jobs is None and scheduler is None:
+            jobs = 1
+        stage, before = f"Running {len(pending):,} of {len(fits):,} fits", len(fits) - len(pending)
+        results = independent_fits(
+            partial(replicate, seed=plan.seed), pending, jobs=jobs, scheduler=scheduler
+        )
+        progress(stage, before, len(fits))
+        for done, (place, outcome) in enumerate(results, before + 1):
+            outcomes[pending[place]] = outcome
+            if journal:
+                journal.record(pending[place], outcome)
+            progress(stage, done, len(fits))
+    return Study(plan, outcomes)
