@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pytest
 from readers import quiz
 from readers.quiz import ANSWERS, KEY, KEYS, letters, notes, read
@@ -113,6 +114,7 @@ def with_canvas_question(stem, worth, cell):
     [
         ("1.0", lambda n: [f"I think {n} things", "1.0"], "free text"),
         ("1.0", lambda n: [["a\\, b,c", "1.0"], ["c", "0.5"], ["c,d", "0.0"]][n % 3], "several answers"),
+        ("1.0", lambda n: [["a,b", "1.0"], ["a,c", "0.5"]][n % 2], "several answers"),
         ("0.0", lambda n: [["yes", "no"][n % 2], "0.0"], "no points"),
         ("1.0", lambda n: ["", "0.0"], "nobody answered"),
     ],
@@ -138,6 +140,12 @@ def test_no_key_is_invented_when_nobody_earned_points():
     r = with_canvas_question("Pick", "1.0", lambda n: [["this", "that"][n % 2], 0])
     assert "77" in r.item_names
     assert "77" not in r.key
+
+
+@pytest.mark.parametrize("options", [["(1,2)", "(1,3)", "(2,3)"], ["1", "1,5", "2,5"], ["I", "II", "I, II"]])
+def test_commas_inside_options_are_no_several_answers(options):
+    r = with_canvas_question("Pick", "1.0", lambda n: [options[n % 3], int(n % 3 == 2)])
+    assert (set(r.item("77").options), r.key["77"]) == (set(options), (options[2],))
 
 
 def test_an_export_keeps_significant_figures_apart():
@@ -317,9 +325,25 @@ def test_digits_that_run_together_need_positions():
     text = lines("{id}{a}", digits=True)
     with pytest.raises(fs.InputError, match="--positions"):
         read(text)
+    assert list(read(text, "141221").persons) == quiz.IDS
     r = read(text, "141221", positions="id=1-5,answers=6-11")
     assert list(r.persons) == quiz.IDS
     assert r.sum_scores.tolist() == list(map(quiz.total, ANSWERS))
+
+
+def test_key_line_above_ids_of_several_lengths():
+    r = read("141221\n" + lines("{n} {a}", blank="9", digits=True))
+    assert r.sum_scores.tolist() == list(map(quiz.total, ANSWERS))
+
+
+def test_key_line_above_strings_without_ids():
+    rng = np.random.default_rng(0)
+    key = rng.choice(list("ABCD"), 30)
+    answers = np.where(rng.random((60, 30)) < 0.5, key, rng.choice(list("ABCD"), (60, 30)))
+    text = "\n".join(map("".join, [key, *answers]))
+    assert read(text).sum_scores.tolist() == (answers == key).sum(axis=1).tolist()
+    assert (read(text, "none").n_persons, read(text[31:]).n_persons) == (61, 60)
+    assert letters(read([list(KEY), *ANSWERS], "first-row")) == (ANSWERS, KEY)
 
 
 def test_iteman_codes_and_flags():

@@ -54,7 +54,8 @@ def _items(responses: "Responses") -> list[str]:
         chosen = ", ".join(
             f"{_short(label)} ({count:,})" for label, count in zip(item.options, counts, strict=True)
         )
-        rows.append((_short(item.name), _short(scoring), chosen))
+        name = item.name if item.stem in ("", item.name) else f"{item.name}: {item.stem}"
+        rows.append((_short(name), _short(scoring), chosen))
     names, keys = (max(len(row[place]) for row in rows) for place in (0, 1))
     rest = responses.n_items - _MOST_ITEMS
     return [f"{name:{names}}  {key:{keys}}  {chosen}" for name, key, chosen in rows] + [

@@ -33,7 +33,7 @@ _FLAG = {"is_flag": True}
 
 # Each is a keyword of `foilscope.read`.
 _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
-    "key": ({"metavar": "FILE"}, "The right answers: a file, or a string such as BADC."),
+    "key": ({"metavar": "FILE"}, "The right answers: a file, a string such as BADC, or first-row."),
     "layout": (
         {"type": click.Choice(LAYOUTS), "metavar": "NAME"},
         f"Override the layout: {', '.join(LAYOUTS)}.",

@@ -23,6 +23,7 @@ from foilscope.responses import Item, Responses
 
 __all__ = ["data_notes", "read"]
 
+_KEY_WORDS = {"first-row": True, "none": False}
 Names = str | Iterable[Any]
 
 
@@ -59,7 +60,8 @@ def read(
 ) -> Responses:
     """Read answers from a file, a data frame or an array. The result's `notes` say what was understood.
 
-    key        a file, a data frame, a dict of item -> label(s), a list, or a string such as "BADC"
+    key        a file, a data frame, a dict of item -> label(s), a list, or a string such as "BADC";
+               "first-row" or "none" says whether the answers' first row is the key
     layout     overrides the layout recognised from the columns; `sheet` and `encoding` do likewise
     id, group, occasion, cluster, form
                columns that describe people; `people` is a file or frame of further such columns
@@ -78,7 +80,8 @@ def read(
     """
     scale = scale or weights is not None
     _check_options(attempts, scale, bool(_names(reverse)), key is not None or bool(rekey or accept))
-    entries = [] if scale or expect else _key(source, key)
+    in_file = _KEY_WORDS.get(key) if isinstance(key, str) else None
+    entries = [] if scale or expect or in_file is not None else _key(source, key)
     with _naming(forms, "The form map"):
         form_map = None if forms is None else load_map(forms)
     with _naming(people, "The table of people"):
@@ -103,6 +106,7 @@ def read(
         pool_forms=pool_forms,
         scale=scale,
         expect=expect,
+        first_row_is_key=False if entries or scale else in_file,
         keyed=[] if form_map else [entry.item for entry in entries if entry.item],
         key_length=None if form_map or any(entry.form for entry in entries) else len(entries) or None,
     )
@@ -113,11 +117,10 @@ def read(
 
 
 def _names(names: Any) -> list[str]:
-    return (
-        [str(name) for name in names]
-        if isinstance(names, Iterable) and not isinstance(names, str)
-        else [str(names)] * (names is not None)
-    )
+    if names is None:
+        return []
+    is_several = isinstance(names, Iterable) and not isinstance(names, str)
+    return [str(name) for name in (names if is_several else [names])]
 
 
 def _check_options(attempts: str | None, scale: bool, reverses: bool, has_key: bool) -> None:

@@ -1,6 +1,7 @@
 """Cells that hold several answers."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -48,11 +49,11 @@ def _combinations(question: Question, joiner: str) -> list[str]:
         return [label for label in labels if letters_in(label)]
     parts = {label: _parts(label, joiner, bool(singles)) for label in labels}
     known = {fold(label) for label in question.labels}
-    if joiner and not question.options:
-        # In an export, an option may have been ticked only together with others.
-        seen_alone = any(known & pieces for pieces in parts.values() if len(pieces) > 1)
-        if seen_alone and not any(re.fullmatch(r"[-\d.,]+", label) for label in labels):
-            return [label for label, pieces in parts.items() if len(pieces) > 1]
+    # In an export, an option may have been ticked only together with others. Numbers have their own commas.
+    if joiner and not question.options and not any(re.search(r"\d,\d|[([]", label) for label in labels):
+        uses = Counter(piece for pieces in {*map(frozenset, parts.values())} for piece in pieces)
+        if max(uses.values(), default=0) > 1:
+            known = set(uses)
     return [label for label, pieces in parts.items() if len(pieces) > 1 and pieces <= known]
 
 

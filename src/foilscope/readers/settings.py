@@ -26,6 +26,8 @@ class Settings:
     # What the key tells the layouts: the items that it names, and how many it has.
     keyed: Sequence[str] = ()
     key_length: int | None = None
+    # Whether the first row is the key; None leaves that to the evidence.
+    first_row_is_key: bool | None = None
 
     @property
     def person_columns(self) -> list[str]:

@@ -14,6 +14,7 @@ Spans = dict[str, list[slice]]
 
 _HOW = "Give the character positions, as in --positions id=1-9,answers=11-55."
 _SPACE = ord(" ")
+_ID_THEN_REST = re.compile(r"(\S*\d|key) (.*)", re.IGNORECASE)
 _MARKS = " .*_-?"
 _LETTERS = "ABCDEFGHIJTabcdefghijt"
 
@@ -74,6 +75,8 @@ def without_preface(table: Table, length: int | None, positions: str | None) -> 
 
 def _is_like(line: str, body: Column) -> bool:
     """Whether a line could be a person's: of the same characters, and filled where everyone's is."""
+    if _aligned(body) is not body:
+        return _ID_THEN_REST.fullmatch(line) is not None
     points = code_points(body.values)
     always = (points[:, 0] != _SPACE).all() and chr(points[0, 0]) not in "ABCDEabcde"
     gaps = np.flatnonzero((points == _SPACE).all(axis=0))
@@ -123,7 +126,7 @@ def guess(lines: Column, length: int | None) -> list[Column]:
 
 def _aligned(lines: Column) -> Column:
     """Ids of different lengths, each followed by one space, are padded to one length."""
-    parts = [re.fullmatch(r"(\S*\d|key) (.*)", line, re.IGNORECASE) for line in lines.values[:5000]]
+    parts = [_ID_THEN_REST.fullmatch(line) for line in lines.values[:5000]]
     if not all(parts) or len({len(part[1]) for part in parts if part}) == 1:
         return lines
     lengths = [len(part[2]) for part in parts if part]
@@ -173,8 +176,18 @@ def _answer_places(points: Ints, kinds: list[str], used: Ints, length: int | Non
             return places
     if len(runs) > 1:
         return joined if len(joined) == len(runs) > 2 else None
-    unclear = len(joined) < 3 or (kinds[start] == "digit" and _starts_with_id(points[:, joined]))
-    return None if unclear else joined
+    # A space early in nearly every line ends an id; it is no blank.
+    if len(joined) < 3 or (len(points) > 5 and (points[:, joined[:10]] == _SPACE).any(axis=1).mean() > 0.9):
+        return None
+    if kinds[start] == "letter" or not _starts_with_id(points[:, joined]):
+        return joined
+    if not length or length > len(joined):
+        return None
+    ids, answers = joined[:-length], joined[-length:]
+    settled = len(np.unique(points[:, ids], axis=0)) == len(points) and not _starts_with_id(
+        points[:, answers]
+    )
+    return answers if settled else None
 
 
 def _is_id(points: Ints, run: Ints, used: Ints) -> bool:

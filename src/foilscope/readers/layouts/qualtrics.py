@@ -40,6 +40,8 @@ def read(table: Table, settings: Settings) -> Draft:
     ids = [""] * len(table.columns) if row is None else table.row(row)
     titles = table.row(0) if row != 0 and recognises(table) else [""] * len(ids)
     body = table.take(slice(int(recognises(table)) if row is None else row + 1, None))
+    # Where questions have ids of the usual kind, the other columns are embedded data.
+    ids = ids if any("qid" in fold(each) for each in ids) else [""] * len(ids)
     columns = [
         replace(column, name=name, title=title, role=_role(column, fold(import_id)))
         for column, name, title, import_id in zip(

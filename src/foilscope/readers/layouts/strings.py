@@ -7,6 +7,7 @@ import numpy as np
 
 from foilscope.errors import InputError
 from foilscope.readers.draft import MARK, Draft, check_size
+from foilscope.readers.key_rows import first_row_looks_like_key, with_key_rows
 from foilscope.readers.layouts import fields, wide
 from foilscope.readers.roles import role_by_name
 from foilscope.readers.settings import Settings
@@ -47,7 +48,7 @@ def read(table: Table, settings: Settings) -> Draft | None:
         return _from_lines(table.leave_out(~table.columns[0].where(bool), "empty"), settings)
     table = table.leave_out(table.empty_rows(), "empty")
     column = _string_column(table)
-    return None if column is None else _as_wide(table, column)
+    return None if column is None else _with_first_row(_as_wide(table, column), settings)
 
 
 def _from_lines(table: Table, settings: Settings) -> Draft:
@@ -60,11 +61,29 @@ def _from_lines(table: Table, settings: Settings) -> Draft:
     columns = fields.cut(lines, spans) if spans else fields.guess(lines, len(key) or length)
     draft = _as_wide(replace(table, columns=columns), columns[-1])
     if not key:
-        return draft
+        return _with_first_row(draft, settings)
     if len(key) != len(draft.questions):
         raise InputError(f"The key line has {len(key)} entries, but the answers have {len(draft.questions)}.")
     return draft.having(
         replace(q, right=_constant(label, len(draft))) for q, label in zip(draft.questions, key, strict=True)
+    )
+
+
+def _with_first_row(draft: Draft, settings: Settings) -> Draft:
+    """Without ids nothing marks a key line, so it is told by how close it is to the commonest answers."""
+    if draft.questions[0].right is not None or settings.first_row_is_key is False:
+        return draft
+    if settings.first_row_is_key:
+        return with_key_rows(draft, first_row=True)
+    if draft.people.columns or settings.expect:
+        return draft
+    if not first_row_looks_like_key(draft):
+        return draft.noting(
+            "key", "The first line is read as a person. If it is the key, give --key first-row."
+        )
+    message = "The first line is taken for the key: hardly any other is as close to the commonest answers."
+    return with_key_rows(draft, first_row=True).noting(
+        "key", f"{message} If it is a person, give --key none."
     )
 
 

@@ -1,6 +1,5 @@
 """A row per person and a column per item."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 
@@ -10,13 +9,12 @@ from foilscope.arrays import Mask
 from foilscope.errors import InputError
 from foilscope.notes import listing
 from foilscope.readers.draft import Draft, Question
+from foilscope.readers.key_rows import KEY_ID, with_key_rows
 from foilscope.readers.layouts.columns import assign_roles
 from foilscope.readers.roles import role_by_name
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Role, Table
-from foilscope.readers.text import fold, named, tidy
-
-_KEY_ID = re.compile(r"[\W_]*((answer[ _-]?)?keys?|correct[ _-]?answers?)([ _-]\w)?[\W_]*", re.IGNORECASE)
+from foilscope.readers.text import tidy
 
 
 def recognises(table: Table) -> bool:
@@ -28,17 +26,17 @@ def read(table: Table, settings: Settings) -> Draft:
     table = _without_question_row(table) if has_header else table
     table = assign_roles(_with_stray_columns_marked(table, has_header), settings)
     table = table if has_header else _numbered(table)
-    draft = from_columns(table.leave_out(_spacer_rows(table), "empty"))
+    draft = from_columns(table.leave_out(_spacer_rows(table), "empty"), bool(settings.first_row_is_key))
     return draft if has_header else replace(draft, naming="none")
 
 
-def from_columns(table: Table) -> Draft:
+def from_columns(table: Table, first_row_is_key: bool = False) -> Draft:
     """The columns without a role are the items."""
     items = [column for column in table.columns if column.role is None]
     if repeated := [name for name, count in Counter(column.name for column in items).items() if count > 1]:
         raise InputError(f"Two columns have the same name: {listing(repeated)}. Give each item its own.")
     questions = [Question(c.name, c, stem=c.title, options=c.order, texts=c.labels) for c in items]
-    return _with_key_rows(Draft(questions, table.without(items)))
+    return with_key_rows(Draft(questions, table.without(items)), first_row_is_key)
 
 
 def _with_stray_columns_marked(table: Table, has_header: bool) -> Table:
@@ -67,7 +65,7 @@ def _numbered(table: Table) -> Table:
 
 def _without_question_row(table: Table) -> Table:
     """A second header row holds the questions' texts, or units: words that nobody gave as an answer."""
-    if len(table) < 4 or any(map(_KEY_ID.fullmatch, table.row(0))):
+    if len(table) < 4 or any(map(KEY_ID.fullmatch, table.row(0))):
         return table
     columns = [column for column in table.columns if tidy(column[0]) and role_by_name(column.name) is None]
     alone = [
@@ -89,30 +87,3 @@ def _spacer_rows(table: Table) -> Mask:
         return empty
     trailing = np.logical_and.accumulate(empty[::-1])[::-1]
     return trailing & (trailing.sum() > 1)
-
-
-def _with_key_rows(draft: Draft) -> Draft:
-    is_key = np.zeros(len(draft), dtype=bool)
-    for column in draft.people.columns:
-        if column.role in (Role.ID, Role.PRIVATE, Role.ACCOUNT, Role.TEXT, Role.OTHER):
-            is_key |= column.where(_KEY_ID.fullmatch)
-    if not is_key.any():
-        return draft
-    source = _key_row_for_each(draft, is_key)
-    questions = [replace(q, right=q.answers.take(source).map(tidy)) for q in draft.questions]
-    return draft.having(questions).leave_out(is_key, "the key, not a person")
-
-
-def _key_row_for_each(draft: Draft, is_key: Mask) -> Mask:
-    rows = np.flatnonzero(is_key).tolist()
-    versions = next((column for column in draft.people.columns if column.role is Role.VERSION), None)
-    if len({tuple(fold(q.answers[row]) for q in draft.questions) for row in rows}) == 1:
-        return np.full(len(draft), rows[0])
-    if versions is not None:
-        row_of = {fold(versions[row]): row for row in rows}
-        if len(row_of) == len(rows) and all(fold(value) in row_of for value in versions.values):
-            return np.array([row_of[fold(value)] for value in versions.values])[versions.codes]
-    raise InputError(
-        f"There are different keys on {named('row', draft.people.rows[rows])}. "
-        "Several versions need a column named form, with one key row for each, and a form map (--forms)."
-    )

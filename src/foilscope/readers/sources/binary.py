@@ -27,12 +27,11 @@ def read_parquet(data: bytes) -> Table:
     try:
         file = parquet.ParquetFile(io.BytesIO(data))
         check_shape(file.metadata.num_rows, file.metadata.num_columns)
-        frame = file.read().to_pandas()
+        return from_pandas(file.read().to_pandas())
     except InputError:
         raise
     except Exception as error:
         raise InputError("The Parquet file is damaged.") from error
-    return from_pandas(frame)
 
 
 def read_labelled(data: bytes, suffix: str) -> Table:
