@@ -8,7 +8,7 @@ from foilscope.curves.answers import encode
 from foilscope.curves.checks import fit_notes
 from foilscope.curves.cycle import fit_cycle, jittered_ranks
 from foilscope.curves.layout import Layout, is_spoilt
-from foilscope.curves.marginal import fit_nominal_lines, fit_splines, nominal_ranks
+from foilscope.curves.marginal import fit_marginal, nominal_ranks
 from foilscope.curves.result import Curves
 from foilscope.errors import ConvergenceWarning, InputError
 from foilscope.parallel import block_threads
@@ -51,15 +51,13 @@ def fit_curves(
     layout = Layout(responses.items, blank_option=blanks == "option" and bool(is_spoilt(codes).any()))
     with block_threads() as mapper:
         answers, cycles = encode(codes, layout, mapper), cycles or CYCLES[method]
+        plain = Layout(responses.items, blank_option=False)
+        real = encode(codes, plain, mapper) if layout.blank_option else answers
         if method == "cycle":
-            index = jittered_ranks(answers, seed) if start == "ranks" else nominal_ranks(answers)
+            index = jittered_ranks(answers, seed) if start == "ranks" else nominal_ranks(real)
             estimate = fit_cycle(answers, index, cycles, progress)
-        elif method == "nominal":
-            estimate = fit_nominal_lines(answers, cycles, progress)
         else:
-            plain = Layout(responses.items, blank_option=False)
-            real = encode(codes, plain, mapper) if layout.blank_option else answers
-            estimate = fit_splines(real, answers, smoothing, cycles, progress)
+            estimate = fit_marginal(method, real, answers, smoothing, cycles, progress)
     notes = tuple(fit_notes(estimate, answers, fitted))
     if not estimate.converged:
         warnings.warn(notes[0].message, ConvergenceWarning, stacklevel=2)

@@ -17,7 +17,7 @@ from foilscope.curves.curvature import blurred_moments, information
 from foilscope.curves.estimate import Estimate
 from foilscope.curves.model import CurveModel
 from foilscope.curves.prior import Prior
-from foilscope.curves.scoring import normalise, trust
+from foilscope.curves.scoring import trust
 from foilscope.curves.start import merit, percent_ranks
 from foilscope.progress import Progress, silent
 
@@ -26,32 +26,26 @@ SPLINES = Basis(np.array([-3.0, -2.2, -1.5, -0.9, -0.3, 0.3, 0.9, 1.5, 2.2, 3.0]
 SCORING_NODES = np.linspace(-5, 5, 201)
 
 
-def fit_nominal_lines(answers: Answers, max_cycles: int, progress: Progress) -> Estimate:
-    transform, grid = _quadrature(answers, LINES)
-    summit = Climb(answers, grid, None).run(max_cycles, progress)
-    return _estimate("nominal", answers, grid, LINES, _upright(transform, summit, answers), summit)
-
-
-def fit_splines(
-    real: Answers, full: Answers, smoothing: float | None, max_cycles: int, progress: Progress
+def fit_marginal(
+    method: str, real: Answers, full: Answers, smoothing: float | None, max_cycles: int, progress: Progress
 ) -> Estimate:
     """`real` leaves blanks out, and `full` is the same unless they count."""
-    transform, grid = _quadrature(real, SPLINES)
+    basis = LINES if method == "nominal" else SPLINES
+    transform, grid = _quadrature(real, basis)
     summit = Climb(real, grid, smoothing).run(max_cycles, progress)
-    transform = _upright(transform, summit, real)
+    # The knots are symmetric, so reversing the splines turns the scale over exactly.
+    transform = transform[:, :: _direction(summit, real)]
     if full is real:
-        return _estimate("marginal", real, grid, SPLINES, transform, summit)
-    before = _history(_model("marginal", real, SPLINES, transform, summit), transform, summit, real)
-    estimate = _estimate("marginal", full, grid, SPLINES, transform, add_blanks(summit, real, full, grid))
+        return _estimate(method, real, grid, basis, transform, summit)
+    before = _history(_model(method, real, basis, transform, summit), transform, summit, real)
+    estimate = _estimate(method, full, grid, basis, transform, add_blanks(summit, real, full, grid))
     return replace(estimate, history=before + estimate.history)
 
 
-def nominal_ranks(answers: Answers) -> Floats:
+def nominal_ranks(real: Answers) -> Floats:
     """Percent ranks of the nominal model's scores."""
-    model = fit_nominal_lines(answers, 100, silent).model
-    table = model.log_probabilities(model.nodes)
-    posteriors = (normalise(block.chosen @ table + np.log(model.weights))[0] for block in answers.blocks)
-    return 100 * percent_ranks(np.concatenate([posterior @ model.nodes for posterior in posteriors]))
+    summit = Climb(real, _quadrature(real, LINES)[1], None).run(100, silent)
+    return 100 * percent_ranks(summit.point.means[:, 1] * _direction(summit, real))
 
 
 def _normal_weights(nodes: Floats) -> Floats:
@@ -67,9 +61,8 @@ def _quadrature(answers: Answers, basis: Basis) -> tuple[Floats, Quadrature]:
     return transform, Quadrature(nodes, _normal_weights(nodes), transform @ basis.values(nodes))
 
 
-def _upright(transform: Floats, summit: Summit, answers: Answers) -> Floats:
-    """The knots are symmetric, so reversing the splines turns the scale over exactly."""
-    return transform if summit.point.means[:, 1] @ merit(answers) >= 0 else transform[:, ::-1]
+def _direction(summit: Summit, answers: Answers) -> int:
+    return 1 if summit.point.means[:, 1] @ merit(answers) >= 0 else -1
 
 
 def _model(method: str, answers: Answers, basis: Basis, transform: Floats, summit: Summit) -> CurveModel:

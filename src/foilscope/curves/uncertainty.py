@@ -18,7 +18,7 @@ SCOPE_POINTS = 31
 # Where an option is rare its surprisal follows the prior, whose errors all items share and the delta method
 # misses. These standard deviations, as shares of the length between the outer markers and beyond them, are
 # the size of that error over the simulated shapes of benchmarks/curves_accuracy.py.
-SHARED_ERRORS = np.array([0.03, 0.2])
+TEST_ERRORS, RATING_ERRORS = (0.03, 0.2), (0.07, 0.2)
 
 
 def _reach(level: float) -> float:
@@ -85,7 +85,8 @@ def scope_interval(estimate: Estimate, start: float, stop: float, level: float) 
     gradient = width * pull @ (estimate.transform @ model.basis.derivative(position)).T
     variance = np.vdot(gradient, estimate.covariance @ gradient) + length**2 / (2 * estimate.anchoring)
     inner = np.diff(model.information_at(np.clip(model.quantiles(np.array([0.05, 0.95])), start, stop)))[0]
-    variance += (SHARED_ERRORS @ [inner, length - inner]) ** 2
+    shared = RATING_ERRORS if layout.is_rating.any() else TEST_ERRORS
+    variance += np.dot(shared, [inner, length - inner]) ** 2
     margin = _reach(level) * np.sqrt(max(variance, 0))
     return float(max(shortest - margin, 0)), float(longest + margin)
 

@@ -16,7 +16,7 @@ from foilscope.arrays import Floats
 from foilscope.curves import Curves
 from foilscope.curves.model import Over, check_over
 from foilscope.errors import InputError
-from foilscope.plots.style import MUTED, figure
+from foilscope.plots.style import MUTED, figure, short  # noqa: F401
 
 Trace = dict[str, Any]
 Panel = tuple[list[Trace], dict[str, Any]]
@@ -26,10 +26,6 @@ TITLES = {"index": "Score index", "information": "Information score (M-bits)"}
 
 def significant(values: ArrayLike, digits: int = 3) -> list[float]:
     return [float(f"{value:.{digits}g}") for value in np.asarray(values, dtype=float).tolist()]
-
-
-def short(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 class Abscissa:

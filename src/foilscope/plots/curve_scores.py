@@ -19,10 +19,9 @@ from foilscope.plots.curve_axes import (
     assemble,
     marker_axis,
     panels,
-    short,
     significant,
 )
-from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, plain
+from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, plain, short
 from foilscope.responses import Responses
 
 LINE = {"color": POSITIVE, "width": 2.5}

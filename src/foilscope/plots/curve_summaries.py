@@ -10,8 +10,8 @@ from foilscope.curves import Curves
 from foilscope.curves.model import Over
 from foilscope.diagnostics.dependence import Dependence
 from foilscope.errors import InputError
-from foilscope.plots.curve_axes import Abscissa, Trace, assemble, short, significant
-from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, SERIES_COLOURS, SERIES_DASHES, plain
+from foilscope.plots.curve_axes import Abscissa, Trace, assemble, significant
+from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, SERIES_COLOURS, SERIES_DASHES, plain, short
 
 Measure = Literal["power", "entropy", "fisher_information"]
 MEASURE_TITLES = {"power": "Power", "entropy": "Entropy (M-bits)", "fisher_information": "Fisher information"}

@@ -16,6 +16,11 @@ SERIES_COLOURS = ("#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9
 SERIES_DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 
 
+def short(text: str, most: int) -> str:
+    """At most `most` characters, ending in an ellipsis if any were cut."""
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def plain(text: object, width: int = 0) -> str:
     """Text that Plotly shows as typed: no markup, TeX or template fields. `width` wraps it."""
     lines = textwrap.wrap(str(text), width) if width else [str(text)]
