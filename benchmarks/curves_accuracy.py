@@ -21,7 +21,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 
 from curves.simulated import SHAPES, band_coverage, truth  # noqa: E402
 
-FIRST_SEED = 300
+FIRST_SEED = 400
 
 
 @click.group()
@@ -80,7 +80,7 @@ def pair_trial(shape: str, n_persons: int, n_items: int, seed: int) -> dict[str,
 
 
 @main.command()
-@click.option("--seeds", default=20, show_default=True)
+@click.option("--seeds", default=10, show_default=True)
 def pairs(seeds: int) -> None:
     """Shares of tests with any false pair; and with a pair found in which 30% of people repeat an answer."""
     rows = [

@@ -1,6 +1,6 @@
 """The three fits against R mirt's nominal fit in the same run, and their growth with the data.
 
-python benchmarks/curves_speed.py mirt --rscript PATH    about 40 seconds; needs ../shared and R with mirt
+python benchmarks/curves_speed.py mirt --rscript PATH    about a minute; needs ../shared and R with mirt
 python benchmarks/curves_speed.py scale --people 1000000 --items 45
 python benchmarks/curves_speed.py scale --people 20000 --items 1000 --shown 0.15
 """

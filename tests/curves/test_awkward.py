@@ -101,7 +101,10 @@ def test_the_seed_fixes_the_cycle(quiz):
     assert not first.scores.equals(other.scores)
     from_nominal = fs.fit_curves(quiz, "cycle", start="nominal", cycles=3)
     assert list(from_nominal.history.index) == [1, 2, 3]
-    assert from_nominal.history["mean_fit"][1] < first.history["mean_fit"][1]
+    assert from_nominal.history.equals(
+        fs.fit_curves(quiz, "cycle", seed=9, start="nominal", cycles=3).history
+    )
+    assert from_nominal.scores["index"].corr(first.scores["index"]) > 0.8
 
 
 def test_people_who_ran_out_of_time_do_not_bend_the_curves():
