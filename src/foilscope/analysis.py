@@ -45,6 +45,7 @@ class Settings:
     order: Sequence[str] | None = None
     thresholds: Thresholds = field(default_factory=Thresholds)
     shareable: bool = False
+    scheduler: str | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,6 +132,7 @@ def analyze(responses: Responses, *, progress: Progress = silent, **keywords: An
             settings.engine,
             settings.seed,
             max_steps=settings.max_steps,
+            scheduler=settings.scheduler,
             progress=progress,
         )
         progress("Rotating", 0, None)

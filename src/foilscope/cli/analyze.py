@@ -57,6 +57,7 @@ _seed = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, hel
 )
 @click.option("--max-dims", type=click.IntRange(1), metavar="N", help="Cap the nominal model's dimensions.")
 @click.option("--max-steps", type=click.IntRange(1), metavar="N", help="Cut the nominal model's fit short.")
+@click.option("--scheduler", metavar="ADDRESS", help="Spread the heaviest fits over this Dask cluster.")
 @_seed
 def analyze(responses: Path, output: Path, **options: Any) -> None:
     """Turn a file of answers into a report, tables and a saved model."""

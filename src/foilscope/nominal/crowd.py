@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from foilscope import parallel
 from foilscope.arrays import Floats, Ints
 from foilscope.nominal import persons
 from foilscope.nominal.layout import Layout
 from foilscope.nominal.persons import Block, ItemTerms, Sums
+from foilscope.parallel import block_threads, cluster_client
 
 _BLOCK_CELLS = 160_000
 _FEWEST_IN_A_BLOCK = 700
@@ -71,11 +71,11 @@ Crowd = LocalCrowd | ClusterCrowd
 
 @contextmanager
 def assemble(codes: Ints, layout: Layout, abilities: Floats, scheduler: str | None) -> Iterator[Crowd]:
-    with parallel.block_threads() as each:
+    with block_threads() as each:
         if scheduler is None:
             yield LocalCrowd(codes, layout, abilities, each)
         else:
-            with parallel.cluster_client(scheduler) as client:
+            with cluster_client(scheduler) as client:
                 yield ClusterCrowd(codes, layout, abilities, client)
 
 

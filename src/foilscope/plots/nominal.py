@@ -7,8 +7,8 @@ from foilscope.arrays import Ints
 from foilscope.errors import InputError
 from foilscope.nominal import Nominal
 from foilscope.notes import listing
-from foilscope.plots.curve_axes import short
-from foilscope.plots.style import GRID, MUTED, NEGATIVE, POSITIVE, figure, plain
+from foilscope.plots.curve_axes import assemble
+from foilscope.plots.style import GRID, MUTED, NEGATIVE, POSITIVE, figure, plain, short
 from foilscope.responses import Item
 
 _ITEMS_A_BAND = 50
@@ -53,8 +53,8 @@ def dot_grid(nominal: Nominal, dimension: str | int = 0) -> go.Figure:
                     "name": name,
                     "legendgroup": name,
                     "showlegend": name not in named,
-                    "xaxis": f"x{b + 1}",
-                    "yaxis": f"y{b + 1}",
+                    "xaxis": f"x{_suffix(b)}",
+                    "yaxis": f"y{_suffix(b)}",
                     "x": column[at].tolist(),
                     "y": row[at].tolist(),
                     "text": hover[at].tolist(),
@@ -69,7 +69,7 @@ def dot_grid(nominal: Nominal, dimension: str | int = 0) -> go.Figure:
                 }
             )
             named.add(name)
-    return _banded(items, n_options, n_bands, width).add_traces(traces)
+    return assemble(traces, *_bands(items, n_options, n_bands, width))
 
 
 def dimension_strength(nominal: Nominal) -> go.Figure:
@@ -100,8 +100,8 @@ def _hover_texts(items: tuple[Item, ...]) -> list[str]:
     ]
 
 
-def _banded(items: tuple[Item, ...], n_options: Ints, n_bands: int, width: int) -> go.Figure:
-    """Empty axes for the items, wrapped into bands of equal width."""
+def _bands(items: tuple[Item, ...], n_options: Ints, n_bands: int, width: int) -> tuple[dict, int]:
+    """The layout and height of axes for the items, wrapped into bands of equal width."""
     longest = items[int(n_options.argmax())].options
     lettered = max(map(len, longest)) <= 3 and all(
         item.options == longest[: len(item.options)] for item in items
@@ -111,7 +111,6 @@ def _banded(items: tuple[Item, ...], n_options: Ints, n_bands: int, width: int) 
     label_pixels, grid_pixels = 14 + 7 * max(map(len, names)), _ROW_PIXELS * len(longest)
     inner = n_bands * (grid_pixels + label_pixels) - label_pixels
 
-    fig = figure(height=inner + label_pixels + 34)
     axis = {
         "gridcolor": GRID,
         "zeroline": False,
@@ -123,19 +122,24 @@ def _banded(items: tuple[Item, ...], n_options: Ints, n_bands: int, width: int) 
     for b in range(n_bands):
         top = 1 - b * (grid_pixels + label_pixels) / inner
         shown = [plain(name) for name in names[b * width : (b + 1) * width]]
-        axes[f"xaxis{b + 1}"] = axis | {
-            "anchor": f"y{b + 1}",
+        axes[f"xaxis{_suffix(b)}"] = axis | {
+            "anchor": f"y{_suffix(b)}",
             "range": [-0.6, width - 0.4],
             "tickvals": list(range(len(shown))),
             "ticktext": shown,
             "tickangle": -90,
         }
-        axes[f"yaxis{b + 1}"] = axis | {
-            "anchor": f"x{b + 1}",
+        axes[f"yaxis{_suffix(b)}"] = axis | {
+            "anchor": f"x{_suffix(b)}",
             "domain": [max(top - grid_pixels / inner, 0), top],
             "range": [len(longest) - 0.5, -0.5],
             "tickvals": list(range(len(longest))),
             "ticktext": options,
         }
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemsizing": "constant"}
-    return fig.update_layout(axes, margin={"l": 34, "t": 34, "b": label_pixels}, legend=legend)
+    margin = {"l": 34, "t": 34, "b": label_pixels}
+    return axes | {"margin": margin, "legend": legend}, inner + label_pixels + 34
+
+
+def _suffix(band: int) -> str:
+    return str(band + 1) if band else ""

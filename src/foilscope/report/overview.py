@@ -23,7 +23,7 @@ URGENT_FLAGS = ("wrong_key", "two_answers", "no_discrimination")
 # Notes that undermine results, and are shown above them.
 WARNING_KINDS = (
     *("not_converged", "undeclared_reversed", "wrongly_reversed"),
-    *("rare_codes", "weak_link", "scored_already"),
+    *("rare_codes", "weak_link", "scored_already", "weak_trait"),
 )
 # Notes on what this sample cannot show.
 LIMIT_KINDS = (
@@ -68,6 +68,7 @@ def summary(analysis: Analysis) -> dict[str, Any]:
     responses, curves = analysis.responses, analysis.curves
     figures = {**analysis.diagnosis.figures, "scope": curves.scope, "central_scope": curves.central_scope}
     settings = {field.name: getattr(analysis.settings, field.name) for field in fields(Settings)}
+    del settings["scheduler"]
     plain = {"known": settings["known"] is not None, "names": dict(settings["names"])}
     return {
         "version": __version__,

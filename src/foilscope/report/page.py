@@ -12,7 +12,7 @@ from plotly.offline import get_plotlyjs
 from foilscope import __version__, plots
 from foilscope.analysis import Analysis
 from foilscope.notes import listing
-from foilscope.plots.curve_axes import short
+from foilscope.plots.style import short
 from foilscope.report import overview
 from foilscope.report.views import views_of
 
