@@ -19,7 +19,9 @@ def _need(module: str, extra: str, kind: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise InputError(f'To read {kind} files, run: pip install "foilscope[{extra}]"') from error
+        raise InputError(
+            f'To read {kind} files, run this in the foilscope folder: pip install ".[{extra}]"'
+        ) from error
 
 
 def read_parquet(data: bytes) -> Table:
