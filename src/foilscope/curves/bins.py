@@ -30,7 +30,7 @@ def bin_answers(model: CurveModel, codes: Ints, index: Floats) -> Bins:
     scored = ~np.isnan(index)
     n_bins = bin_count(int(scored.sum()))
     if model.method == "cycle":
-        bins, positions = equal_bins(np.nan_to_num(index)[scored], n_bins)
+        bins, positions = equal_bins(index[scored], n_bins)
         own = np.zeros(len(index), dtype=int)
         own[scored] = bins
     else:

@@ -16,7 +16,7 @@ from foilscope.arrays import Floats
 from foilscope.curves import Curves
 from foilscope.curves.model import Over, check_over
 from foilscope.errors import InputError
-from foilscope.plots.style import MUTED, figure, short  # noqa: F401
+from foilscope.plots.style import MUTED, figure
 
 Trace = dict[str, Any]
 Panel = tuple[list[Trace], dict[str, Any]]
