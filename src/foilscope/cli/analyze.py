@@ -87,7 +87,10 @@ def _run(responses: "Responses", output: Path, title: str, settings: dict[str, A
     with progress_bars() as progress, warnings.catch_warnings():
         # The same words are printed below, without a file name and line number.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        done = analysis.analyze(responses, progress=progress, **settings)
+        try:
+            done = analysis.analyze(responses, progress=progress, **settings)
+        except InputError as error:
+            raise InputError(f"{title}: {error}") from error
         progress("Writing the results", 0, None)
         page = report.write_report(done, output, title=title)
     for note in (*done.responses.notes, *done.notes):

@@ -116,6 +116,7 @@ def _bands(items: tuple[Item, ...], n_options: Ints, n_bands: int, width: int) -
         "zeroline": False,
         "fixedrange": True,
         "automargin": False,
+        "showline": False,
         "tickfont": {"size": 11, "color": MUTED},
     }
     axes = {}

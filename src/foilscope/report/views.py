@@ -8,6 +8,8 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 from plotly.io.json import to_json_plotly
 
+_TOP_MARGIN = 30
+
 
 class Button(NamedTuple):
     label: str
@@ -29,6 +31,8 @@ def views_of(figures: go.Figure | Mapping[str, go.Figure]) -> Views:
     for source, (label, figure) in enumerate(zip(labelled, plain, strict=True)):
         own = [button for menu in figure["layout"].pop("updatemenus", ()) for button in menu["buttons"]]
         switches = [Button(button["label"], source, json.dumps(button["args"][0])) for button in own]
+        if own:
+            figure["layout"]["margin"]["t"] = _TOP_MARGIN
         buttons += switches or [Button(label, source)]
     # With no "<" left, nothing in users' text can end the script element that holds it.
     sources = [Markup(to_json_plotly(figure, engine="json").replace("<", "\\u003c")) for figure in plain]

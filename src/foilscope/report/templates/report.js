@@ -2,6 +2,8 @@
 
 const CONFIG = { displayModeBar: false, responsive: true, scrollZoom: false, typesetMath: false };
 const PRINT_WIDTH = 640;
+// Under this width a legend beside the plot would leave it no room.
+const NARROW = 420;
 
 // A figure's views are JSON, which stays unparsed until one is drawn.
 function draw(figure, width) {
@@ -9,6 +11,10 @@ function draw(figure, width) {
   const { data, layout } = JSON.parse(figure.querySelectorAll("script")[show].textContent);
   const plot = figure.querySelector(".plot");
   figure.dataset.drawn = "yes";
+  if ((width ?? plot.clientWidth) < NARROW && layout.legend && layout.legend.orientation !== "h") {
+    Object.assign(layout.legend, { orientation: "h", x: 0, yref: "container", y: 0, yanchor: "bottom" });
+    layout.height += 70;
+  }
   plot.style.height = `${layout.height}px`;
   const drawn = Plotly.newPlot(plot, data, width ? { ...layout, width } : layout, { ...CONFIG, responsive: !width });
   return relayout ? Plotly.relayout(plot, JSON.parse(relayout)) : drawn;
