@@ -36,7 +36,7 @@ def study_recovery(study: Study, measure: str = "r_squared") -> go.Figure:
         line.update(marker_symbol=_SYMBOLS[(dimension - 1) % len(_SYMBOLS)], xaxis=axes[design])
         _add(chart, line.update(legendrank=99 if method == MARGINAL else dimension))
     for guide in guides:
-        across = {"xref": "paper", "x0": 0, "x1": 1, "y0": guide, "y1": guide, "layer": "below"}
+        across = {"xref": "paper", "x0": 0, "x1": 1, "y0": guide, "y1": guide}
         chart.add_shape(type="line", line={"color": MUTED, "width": 1, "dash": "dot"}, **across)
     return chart
 

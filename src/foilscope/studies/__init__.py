@@ -8,7 +8,7 @@ from foilscope.parallel import independent_fits
 from foilscope.progress import Progress, silent
 from foilscope.studies.design import DESIGNS, REPLICATIONS, SIZES, Plan
 from foilscope.studies.journal import Journal
-from foilscope.studies.replicate import replicate
+from foilscope.studies.replication import replicate
 from foilscope.studies.result import Study
 
 __all__ = ["Study", "run_study"]

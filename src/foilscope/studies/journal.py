@@ -12,7 +12,7 @@ from typing import Any
 from foilscope import __version__
 from foilscope.errors import InputError
 from foilscope.studies.design import Fit, Plan
-from foilscope.studies.replicate import Outcome
+from foilscope.studies.replication import Outcome
 
 NAME = "journal.jsonl"
 _OPENING = b'{"journal": "foilscope study of simulated data"}'
@@ -30,20 +30,20 @@ class Journal:
                 raise InputError(f"{place} is a file, so a study cannot go there. {_ADVICE}")
 
     def resume(self, plan: Plan) -> dict[Fit, Outcome]:
-        """The fits already done. A study may gain replications; its other settings must stay."""
+        """The fits already done. Once there is one, a study may gain replications, and nothing else."""
         wanted = json.loads(json.dumps({**asdict(plan), "version": __version__}))
-        held = (self._entries("settings") or [None])[-1]
-        if held is None:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            self._path.write_bytes(_OPENING)
-        else:
-            self._check_settings(held, wanted)
-        if held != wanted:
-            self._append("settings", wanted)
         done = {}
         for entry in self._entries("fit"):
             with suppress(TypeError, KeyError):
                 done[Fit(**entry["of"])] = Outcome(**entry["outcome"])
+        held = (self._entries("settings") or [{}])[-1]
+        if done:
+            self._check_settings(held, wanted)
+        else:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._path.write_bytes(_OPENING)
+        if not done or held != wanted:
+            self._append("settings", wanted)
         return done
 
     def record(self, fit: Fit, outcome: Outcome) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from foilscope.notes import Note
 from foilscope.studies.design import Fit, Plan
-from foilscope.studies.replicate import Outcome
+from foilscope.studies.replication import Outcome
 from foilscope.summary import Summarised
 
 # The paper's norms for r squared: single slopes can be read above the first, sets of slopes above the second.
