@@ -60,6 +60,24 @@ def test_runs_of_blanks_and_unshared_items_are_no_dependence():
     assert found.pairs.loc[0, ["mutual_information", "p_value"]].isna().all()
 
 
+def test_copied_sheets_are_blamed_on_the_whole_test():
+    responses, _ = truth("lines", 25, n_items=12).draw(600, 25)
+    assert fs.item_dependence(responses).notes == ()
+    responses.codes[:400] = responses.codes[np.arange(400) % 8]
+    assert [note.kind for note in fs.item_dependence(responses).notes] == ["widespread_dependence"]
+
+
+def test_sparse_answers_give_the_same_tables():
+    responses, _ = truth("lines", 26, n_items=60).draw(3_000, 26)
+    responses.codes[np.random.default_rng(0).random(responses.codes.shape) > 0.12] = Missing.NOT_SHOWN
+    both = responses.codes[(responses.codes[:, :2] >= 0).all(axis=1)]
+    pair = fs.item_dependence(responses).pairs.loc[0]
+    assert pair["people"] == len(both)
+    assert pair["joint_entropy"] == pytest.approx(
+        entropy(pd.crosstab(both[:, 0], both[:, 1]).to_numpy().ravel())
+    )
+
+
 def test_holm():
     assert holm(np.array([0.04, 0.01, 0.03, 0.5])) == pytest.approx([0.09, 0.04, 0.09, 0.5])
 

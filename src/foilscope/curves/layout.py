@@ -81,6 +81,11 @@ class Layout:
         return np.arange(self.n_rows) >= (self.starts + n_options)[self.item_of]
 
     @cached_property
+    def without_blanks(self) -> Mask:
+        """The rows that the same items have when blanks do not count."""
+        return ~self.is_blank | (self.sizes == 1)[self.item_of]
+
+    @cached_property
     def is_rating(self) -> Mask:
         return np.array([bool(item.weights) for item in self.items])[self.item_of]
 

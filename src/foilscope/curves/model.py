@@ -65,7 +65,7 @@ class CurveModel:
 
     def without_blanks(self) -> "CurveModel":
         """The curves of the real options, given that one of them was chosen."""
-        kept = ~self.layout.is_blank | (self.layout.sizes == 1)[self.layout.item_of]
+        kept = self.layout.without_blanks
         layout, chosen = Layout(self.items, blank_option=False), self.chosen & ~self.layout.is_blank
         return replace(self, layout=layout, coefficients=self.coefficients[kept], chosen=chosen[kept])
 

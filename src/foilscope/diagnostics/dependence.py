@@ -24,8 +24,12 @@ TWIN_EFFECT = 0.5
 TWIN_OVERLAP = 0.3
 TWIN_NATS = 30.0
 FEWEST_PEOPLE = 20
-NEGLIGIBLE = 1e-5
-MARGIN_SWEEPS = 8
+NEGLIGIBLE = 1e-4
+WIDESPREAD = 1 / 3
+MARGIN_SWEEPS = 4
+PRODUCT_PEOPLE = 4_096
+# With fewer ones than this in U, a sparse product is the faster.
+SPARSE_SHARE = 0.04
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,17 +89,31 @@ def item_dependence(
     if (size := int(responses.n_options.sum())) > MAX_ROWS:
         raise InputError(f"Item pairs are limited to {MAX_ROWS:,} options in all; these items have {size:,}.")
     curves = fit_curves(source) if isinstance(source, Responses) else source
-    entropy, measures = _entropies(curves.model.layout, _in_band(curves, band))
+    layout = curves.model.layout
+    counts = _cross_counts(layout, _in_band(curves, band))
+    entropy, measures = _entropies(layout, counts)
+    # With everyone in the band, the same tables serve for the test.
+    reused = counts[layout.without_blanks][:, layout.without_blanks] if tuple(band) == (0, 100) else None
     # Straight lines leave bends to pose as dependence, and the cycle's curves have absorbed some of it.
     model = (curves if curves.method == "marginal" else fit_curves(responses, blanks="ignore")).model
     model = model.without_blanks()
-    measures |= _judge(_deviances(model, responses.codes, band), level)
+    measures |= _judge(_deviances(model, responses.codes, band, reused), level)
     if (twins := _twins(measures)).any():
         measures |= _judge(_deviances_despite(twins, model, responses, band), level)
     names = pd.Index(responses.item_names, name="item")
     first, second = np.triu_indices(len(names), 1)
     pairs = pd.DataFrame({"item_1": names[first], "item_2": names[second], **measures})
-    return Dependence(pd.Series(entropy, names, name="entropy"), pairs, band)
+    return Dependence(pd.Series(entropy, names, name="entropy"), pairs, band, tuple(_notes(pairs)))
+
+
+def _notes(pairs: pd.DataFrame) -> Iterator[Note]:
+    named, tested = pairs["dependent"].sum(), pairs["p_value"].count()
+    if named > max(WIDESPREAD * tested, 10):
+        yield Note(
+            "widespread_dependence",
+            f"{named:,} of {tested:,} item pairs depend on each other given the score. So many point to the "
+            "whole test, such as a second trait or copied answer sheets, more than to single pairs.",
+        )
 
 
 def _in_band(curves: Curves, band: tuple[float, float]) -> Ints:
@@ -109,11 +127,18 @@ def _in_band(curves: Curves, band: tuple[float, float]) -> Ints:
 def _cross_counts(layout: Layout, codes: Ints, weights: Floats | None = None) -> Floats:
     """U'U, which holds every pair's two-way table."""
     counts = np.zeros((layout.n_rows, layout.n_rows), dtype=np.float32 if len(codes) < 2**24 else float)
-    for start in range(0, len(codes), 2_048):
-        chosen = layout.one_hot(codes[start : start + 2_048], np.float32).toarray()
+    for start in range(0, len(codes), PRODUCT_PEOPLE):
+        part = slice(start, start + PRODUCT_PEOPLE)
+        chosen = layout.one_hot(codes[part], np.float32)
         if weights is not None:
-            chosen *= np.sqrt(weights[start : start + 2_048, None], dtype=np.float32)
-        counts += chosen.T @ chosen
+            chosen.data *= np.sqrt(weights[part], dtype=np.float32).repeat(np.diff(chosen.indptr))
+        if chosen.nnz > SPARSE_SHARE * chosen.shape[0] * layout.n_rows:
+            dense = chosen.toarray()
+            counts += dense.T @ dense
+            continue
+        by_option = chosen.T.tocsr()
+        for first in range(0, layout.n_rows, 256):
+            counts[first : first + 256] += (by_option[first : first + 256] @ chosen).toarray()
     return counts
 
 
@@ -124,7 +149,7 @@ class _Strip:
     item: int
     counts: Floats
     starts: Ints
-    owners: Ints
+    sizes: Ints
 
     def margins(self, table: Floats) -> Floats:
         """The first item's margin in each table: (options, later items)."""
@@ -137,7 +162,7 @@ class _Strip:
 def _strips(layout: Layout, counts: Floats) -> Iterator[_Strip]:
     for item, after in enumerate(layout.starts[1:]):
         table = counts[layout.rows(item), after:].astype(float)
-        yield _Strip(item, table, layout.starts[item + 1 :] - after, layout.item_of[after:] - item - 1)
+        yield _Strip(item, table, layout.starts[item + 1 :] - after, layout.sizes[item + 1 :])
 
 
 def _entropy(people: Floats, terms: Floats) -> Floats:
@@ -146,8 +171,8 @@ def _entropy(people: Floats, terms: Floats) -> Floats:
     return np.maximum(np.log(people) - terms / people, 0)
 
 
-def _entropies(layout: Layout, codes: Ints) -> tuple[Floats, dict[str, Floats]]:
-    counts, columns = _cross_counts(layout, codes), [np.empty((3, 0))]
+def _entropies(layout: Layout, counts: Floats) -> tuple[Floats, dict[str, Floats]]:
+    columns = [np.empty((3, 0))]
     for strip in _strips(layout, counts):
         people = strip.totals(strip.counts)
         first, second = strip.margins(strip.counts), strip.counts.sum(axis=0, keepdims=True)
@@ -184,19 +209,22 @@ def _exposure(model: CurveModel, codes: Ints, inside: Floats) -> tuple[Floats, F
     return exposure, np.concatenate(weights)
 
 
-def _deviances(model: CurveModel, codes: Ints, band: tuple[float, float]) -> Floats:
+def _deviances(
+    model: CurveModel, codes: Ints, band: tuple[float, float], counts: Floats | None = None
+) -> Floats:
     """For each pair: people, degrees of freedom, and G² against independence given the score."""
     model = replace(model, nodes=model.nodes[::4], weights=model.weights[::4] / model.weights[::4].sum())
-    layout, probabilities = model.layout, np.exp(model.log_probabilities(model.nodes))
+    layout, probabilities = model.layout, np.exp(model.log_probabilities(model.nodes)).astype(np.float32)
     exposure, weights = _exposure(model, codes, shares_of_nodes(model.weights, np.array(band) / 100)[:, 0])
     columns = [np.empty((3, 0))]
-    for strip in _strips(layout, _cross_counts(layout, codes, weights)):
+    for strip in _strips(layout, _cross_counts(layout, codes, weights) if counts is None else counts):
         own, after = layout.rows(strip.item), layout.starts[strip.item + 1]
-        people = exposure[:, strip.item, layout.item_of[after:]]
-        expected = probabilities[own] @ (people * probabilities[after:].T) + 1e-30
+        people = exposure[:, strip.item, strip.item + 1 :].T.repeat(strip.sizes, axis=0)
+        people *= probabilities[after:]
+        expected = (probabilities[own] @ people.T).astype(float) + 1e-30
         first, second = strip.margins(strip.counts), strip.counts.sum(axis=0, keepdims=True)
         for _ in range(MARGIN_SWEEPS):  # Only the association is on trial, so the margins are made to agree.
-            expected *= (first / strip.margins(expected))[:, strip.owners]
+            expected *= (first / strip.margins(expected)).repeat(strip.sizes, axis=1)
             expected *= second / (expected.sum(axis=0) + 1e-30)
             expected += 1e-30
         freedom = ((first > 0).sum(axis=0) - 1) * (strip.totals((second > 0).astype(int)) - 1)
