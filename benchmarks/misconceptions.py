@@ -132,31 +132,34 @@ def spline_curves(data: Path) -> object:
 
 
 def change(args: argparse.Namespace) -> None:
-    """The truth for whichever options were found is their change among 100,000 people on the same test."""
+    """The truth for whichever options were found is their change among 50,000 people on the same test."""
     settings = {
-        "300 people, 15% absent": (300, {"absent": 0.15}, None),
-        "12 courses that differ, clustered": (600, {"n_courses": 12, "course_sd": 0.5}, "course"),
-        "12 courses that differ, not clustered": (600, {"n_courses": 12, "course_sd": 0.5}, None),
+        "300 people, 15% absent": (300, {"absent": 0.15}, [None]),
+        "600 people in 12 courses that differ": (600, {"n_courses": 12, "course_sd": 0.5}, ["course", None]),
     }
     for name in chosen(args, settings):
-        n_persons, design, cluster = settings[name]
-        covered = []
+        n_persons, design, clusters = settings[name]
+        covered = {cluster: [] for cluster in clusters}
         for seed in args.seeds:
             course = planted_course(n_persons, seed=seed, n_misconceptions=3, **design)
             found = fs.find_misconceptions(course.responses)
-            changes = fs.compare_misconceptions(found, occasion="occasion", cluster=cluster).changes
+            sets = option_sets(found)
+            matching = [k for k, options in enumerate(sets) if match_planted(course.sets[:1], [options])[0]]
+            if not matching:
+                continue
             everyone = planted_course(
                 50_000, seed=seed, n_misconceptions=3, **{**design, "n_courses": 50_000}
             )
-            for label, options in zip(found.names, option_sets(found), strict=True):
-                if match_planted(course.sets[:1], [options])[0]:
-                    row = changes[changes["misconception"] == label].iloc[0]
-                    before, after = true_shares(everyone.responses, options)
-                    truth = {"change": after - before, "gain": 1 - after / before}
-                    covered.append([row[f"{key}_low"] <= x <= row[f"{key}_high"] for key, x in truth.items()])
-        print(
-            name, "| change, gain covered:", np.mean(covered, axis=0).round(3), "of", len(covered), flush=True
-        )
+            before, after = true_shares(everyone.responses, sets[matching[0]])
+            truth = {"change": after - before, "gain": 1 - after / before}
+            for cluster, hits in covered.items():
+                changes = fs.compare_misconceptions(found, occasion="occasion", cluster=cluster).changes
+                row = changes[changes["misconception"] == found.names[matching[0]]].iloc[0]
+                hits.append([row[f"{key}_low"] <= x <= row[f"{key}_high"] for key, x in truth.items()])
+        for cluster, hits in covered.items():
+            print(
+                f"{name} | cluster {cluster} | change, gain covered: {np.mean(hits, axis=0)} of {len(hits)}"
+            )
 
 
 def true_shares(responses: fs.Responses, options: set) -> pd.Series:

@@ -145,6 +145,11 @@ def test_stability_falls_with_the_evidence(truth, found):
     assert fewer["stability"].iloc[-1] < 0.85
 
 
+def test_a_lone_strong_misconception_of_three_options_is_stable():
+    responses = planted(1000, n_misconceptions=1, sizes=(3, 3), strength=(1.5, 1.5)).responses
+    assert fs.find_misconceptions(responses).summary["stability"][0] > 0.9
+
+
 def test_more_people_could_detect_less():
     few, many = (
         fs.find_misconceptions(planted(n, n_misconceptions=0).responses).detectable for n in (200, 2000)

@@ -13,6 +13,7 @@ from foilscope.misconceptions.ability import GRID, Ability
 from foilscope.misconceptions.slots import blocks
 
 _TINY = 1e-9
+_MOST_SITTINGS = 12
 
 
 @dataclass(frozen=True)
@@ -116,10 +117,10 @@ def design_effect(answers: Ints, ability: Ability, person: Ints) -> float:
         return 1.0
     order = np.argsort(person, kind="stable")
     apart = _overlap(answers, ability, order, order)
-    together, lag = apart, 1
-    while (same := person[order[lag:]] == person[order[:-lag]]).any():
+    together = apart
+    for lag in range(1, min(np.bincount(person).max(), _MOST_SITTINGS)):
+        same = person[order[lag:]] == person[order[:-lag]]
         together += 2 * _overlap(answers, ability, order[lag:][same], order[:-lag][same])
-        lag += 1
     return max(1.0, float(together / (apart + _TINY)))
 
 

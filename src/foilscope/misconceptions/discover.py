@@ -33,8 +33,8 @@ class Discovery:
 def discover(sample: Sample, slots: Slots, propose: Proposer) -> Discovery:
     sample = without_copies(sample, near_identical(sample.answers, sample.ability, sample.person))
     if sample.had_copies:
-        rate = sample.copy_rate
-        sample = without_copies(sample, near_identical(sample.answers, sample.ability, sample.person, rate))
+        looser = near_identical(sample.answers, sample.ability, sample.person, sample.copy_rate)
+        sample = without_copies(sample, looser)
     result = _one_pass(sample, slots, propose)
     for _ in range(_PASSES - 1):
         copies = [f.copies for f in result.findings if f.copies is not None and f.evidence > 0]

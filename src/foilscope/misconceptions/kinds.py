@@ -92,9 +92,8 @@ def _is_topic(profile: _Profile, members: Mask, loadings: Floats) -> bool:
     if weight @ raised >= 0.6 * weight.sum():
         return True
     # Random answers to part of a test, as when time runs out, raise its rare distractors most.
-    if profile.gain(towards_random(profile.data) * loadings.any(axis=1, keepdims=True)) > profile.gain(
-        members
-    ):
+    at_random = towards_random(profile.data) * loadings.any(axis=1, keepdims=True)
+    if profile.gain(at_random) > profile.gain(members):
         return True
     whole = np.zeros(members.shape)
     whole[:, 0] = own

@@ -75,20 +75,15 @@ class Labeller:
         rows = []
         for k, (name, finding) in enumerate(zip(names, findings, strict=True)):
             fit = finding.confirmed
-            for i, slot, slope, se in zip(
-                *np.nonzero(finding.members), fit.slopes, fit.slope_errors, strict=True
-            ):
-                item, counts, c = (
-                    self.responses.items[i],
-                    self.responses.counts[i],
-                    self.slots.option[i, slot],
-                )
-                estimate = (
-                    np.array([slope, se, slope - Z_95 * se, slope + Z_95 * se]) if counts[c] else [np.nan] * 4
-                )
-                shares = stability.of_member[i, slot, k], counts[c] / max(counts.sum(), 1)
+            reach = Z_95 * fit.slope_errors
+            estimates = np.c_[fit.slopes, fit.slope_errors, fit.slopes - reach, fit.slopes + reach]
+            for (i, slot), estimate in zip(np.argwhere(finding.members), estimates, strict=True):
+                item, counts = self.responses.items[i], self.responses.counts[i]
+                label, chosen = item.options[self.slots.option[i, slot]], counts[self.slots.option[i, slot]]
+                # The slope of an option that nobody chose would be only the prior's.
+                figures = *(estimate if chosen else [np.nan] * 4), stability.of_member[i, slot, k]
                 rows.append(
-                    (name, item.name, item.options[c], *estimate, *shares, item.text(item.options[c]))
+                    (name, item.name, label, *figures, chosen / max(counts.sum(), 1), item.text(label))
                 )
         return _frame(rows, _OPTION_COLUMNS)
 
@@ -98,12 +93,8 @@ class Labeller:
         kinds = classify(data, together, self.slots.letters, self.found.block)
         for name, finding, stable, kind in zip(names, findings, stability.of_set, kinds, strict=False):
             sizes = finding.members.sum(), finding.members.any(axis=1).sum()
-            figures = (
-                finding.slope,
-                finding.evidence,
-                stable,
-                *prevalence(self.found.sample, finding.confirmed.members),
-            )
+            shown_by = prevalence(self.found.sample, finding.confirmed.members)
+            figures = finding.slope, finding.evidence, stable, *shown_by
             listed = finding.kind == Kind.KNOWN and finding.supported
             resembles = kind.value if listed and kind != Kind.MISCONCEPTION else ""
             suggested = self._options(self._unlisted(finding.members)) if listed else ""

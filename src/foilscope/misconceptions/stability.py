@@ -17,7 +17,7 @@ from foilscope.misconceptions.slots import blocks
 from foilscope.progress import Progress
 
 RESAMPLES = 50
-_PARTS = 32
+_PARTS, _OTHER_ITEMS = 32, 30
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,12 @@ def resample(
     if not findings:
         return Stability(of_set, of_member)
     start = beside_neighbours(found, findings)
-    items = np.flatnonzero(start.any(axis=(1, 2)))
+    items = _items_to_resample(start, found.data.counts)
     data, weights = found.data.of_items(items), found.weights[items]
-    sets, listed = (
-        np.dstack([finding.members[items] for finding in findings]),
-        np.array([f.kind == Kind.KNOWN for f in findings]),
-    )
-    parts = _products_by_part(found.sample, items, rng) * data.scale
+    sets = np.dstack([finding.members[items] for finding in findings])
+    listed = np.array([finding.kind == Kind.KNOWN for finding in findings])
+    parts = _products_by_part(found.sample, items, rng)
+    parts *= data.scale
     for draw in range(RESAMPLES):
         progress("Resampling", draw, RESAMPLES)
         signs = rng.permutation(np.tile(np.array([1, -1], dtype=np.float32), _PARTS // 2))
@@ -68,6 +67,14 @@ def resample(
             of_member[items] += members
     progress("Resampling", RESAMPLES, RESAMPLES)
     return Stability(of_set / RESAMPLES, of_member / RESAMPLES)
+
+
+def _items_to_resample(loadings: Floats, counts: Floats) -> Ints:
+    """Those with a loading, and enough others to tell the factors from general ability."""
+    loaded = loadings.sum(axis=(1, 2)) > 0
+    others = [item for item in np.argsort(-counts, kind="stable") if not loaded[item]]
+    loaded[others[:_OTHER_ITEMS]] = True
+    return np.flatnonzero(loaded)
 
 
 def _counterparts(
@@ -93,11 +100,12 @@ def _products_by_part(sample: Sample, items: Ints, rng: np.random.Generator) -> 
     for part in range(_PARTS):
         rows = np.flatnonzero(part_of == part)
         for block in blocks(len(rows), width):
-            answers, posterior = (
-                sample.answers[np.ix_(rows[block], items)],
-                sample.ability.posterior[rows[block]],
-            )
+            answers = sample.answers[np.ix_(rows[block], items)]
+            posterior = sample.ability.posterior[rows[block]]
             products[part] += residuals(answers, sample.ability.log_curves[items], posterior).products()
     # Parts differ a little in size, and that must not pass for a difference in correlation.
     sizes = np.bincount(part_of, minlength=_PARTS).astype(np.float32)
-    return products - sizes[:, None, None] * (products.sum(axis=0) / sizes.sum())
+    per_row = products.sum(axis=0) / sizes.sum()
+    for own, size in zip(products, sizes, strict=True):
+        own -= size * per_row
+    return products
