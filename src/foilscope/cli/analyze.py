@@ -91,8 +91,7 @@ def _run(responses: "Responses", output: Path, title: str, settings: dict[str, A
             done = analysis.analyze(responses, progress=progress, **settings)
         except InputError as error:
             raise InputError(f"{title}: {error}") from error
-        progress("Writing the results", 0, None)
-        page = report.write_report(done, output, title=title)
+        page = report.write_report(done, output, title=title, progress=progress)
     for note in (*done.responses.notes, *done.notes):
         if note.kind in report.WARNING_KINDS:
             click.echo(f"Warning: {note.message}", err=True)

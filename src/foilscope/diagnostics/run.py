@@ -55,6 +55,7 @@ def diagnose(
     if responses.n_options.sum() <= MAX_ROWS:
         dependence = item_dependence(curves)
         flags += dependence_flags(dependence.pairs, thresholds)
+        notes += dependence.notes
     else:
         notes.append(Note("pairs_unchecked", f"Item pairs are not checked beyond {MAX_ROWS:,} options."))
     progress(_STAGE, 2, 3)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from foilscope.errors import InputError
+from foilscope.progress import Progress, silent
 
 SUMMARY = "summary.json"
 _STAGE = ".foilscope-partial"
@@ -38,7 +39,9 @@ def check(folder: Path, names: list[str]) -> list[str]:
     return own
 
 
-def publish(folder: Path, files: Mapping[str, Writer], summary: dict[str, Any]) -> None:
+def publish(
+    folder: Path, files: Mapping[str, Writer], summary: dict[str, Any], progress: Progress = silent
+) -> None:
     """Write everything aside, then swap it in. The summary lists the files with their checksums."""
     earlier = check(folder, list(files))
     stage = folder / _STAGE
@@ -46,7 +49,8 @@ def publish(folder: Path, files: Mapping[str, Writer], summary: dict[str, Any]) 
     try:
         for place in (stage / "new", stage / "old"):
             (place / "tables").mkdir(parents=True)
-        for name, write in files.items():
+        for done, (name, write) in enumerate(files.items()):
+            progress("Writing the results", done, len(files))
             write(stage / "new" / name)
         record = {
             "program": "foilscope",

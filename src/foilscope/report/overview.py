@@ -28,7 +28,7 @@ WARNING_KINDS = (
 # Notes on what this sample cannot show.
 LIMIT_KINDS = (
     *("keys_unchecked", "few_people_for_flags", "few_people", "unequal_forms"),
-    *("cycle_overfits", "no_score"),
+    *("cycle_overfits", "no_score", "widespread_dependence"),
 )
 
 
