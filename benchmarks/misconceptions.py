@@ -22,7 +22,6 @@ import pandas as pd
 from misconceptions_baselines import dense_rotation, network
 
 import foilscope as fs
-from foilscope.misconceptions import stability
 from foilscope.simulate import match_planted, planted, planted_course
 
 DESIGNS = {
@@ -186,7 +185,7 @@ def real(args: argparse.Namespace) -> None:
         for method in {"sparse", "rotation"}.intersection(args.methods):
             first, second = (fs.find_misconceptions(read(args.data, name), method, seed) for seed in (0, 1))
             print(f"\n{name}: seeds agree {option_sets(first) == option_sets(second)}")
-            print(first, "\nstability with the other seed:", second.summary["stability"].tolist())
+            print(first)
             print(
                 first.lookalikes.drop(columns="detail").to_string(
                     max_colwidth=70, float_format="{:.2f}".format
@@ -243,8 +242,6 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=20)
     args = parser.parse_args()
     args.seeds = range(args.first_seed, args.first_seed + args.repeats)
-    if args.study not in ("real", "cost"):
-        stability.RESAMPLES = 1  # resampling takes most of the time, and decides nothing
     studies[args.study](args)
 
 

@@ -7,7 +7,7 @@ import pytest
 import foilscope as fs
 from foilscope import demo
 from foilscope.errors import NotApplicable
-from foilscope.misconceptions import sample
+from foilscope.misconceptions import find, sample
 from foilscope.responses import Item, Missing, Responses
 from foilscope.simulate import match_planted, planted, planted_course
 
@@ -132,11 +132,25 @@ def test_the_order_of_options_changes_no_conclusion(truth, found, option_sets):
     assert turned.summary["evidence"].to_numpy() == pytest.approx(found.summary["evidence"], abs=0.1)
 
 
-def test_the_seed_moves_only_the_stability(truth, found):
-    other = fs.find_misconceptions(truth.responses, seed=1)
-    pd.testing.assert_frame_equal(
-        other.options.drop(columns="stability"), found.options.drop(columns="stability")
-    )
+def test_the_seed_changes_nothing(truth, found):
+    pd.testing.assert_frame_equal(fs.find_misconceptions(truth.responses, seed=1).options, found.options)
+
+
+def test_what_fails_in_most_resamples_is_reported_apart(truth, monkeypatch):
+    monkeypatch.setattr(find, "LEAST_STABILITY", 1.01)
+    found = fs.find_misconceptions(truth.responses, known={"ours": truth.sets[0]})
+    assert found.names == ["ours"]
+    assert found.lookalikes["kind"].tolist() == ["unstable"] * 3
+
+
+def test_a_code_for_blanks_read_as_an_option_is_no_misconception():
+    rng, responses = np.random.default_rng(0), planted(2000, n_misconceptions=0).responses
+    blank = rng.random((2000, 30)) < 0.01
+    blank[:, [11, 20, 29]] |= (rng.random((2000, 1)) < 0.1) & (rng.random((2000, 3)) < 0.5)
+    items = [replace(item, options=(*item.options, "8")) for item in responses.items]
+    found = fs.find_misconceptions(Responses.from_codes(np.where(blank, 5, responses.codes), items))
+    assert found.options.empty
+    assert set(found.lookalikes["kind"]) == {"letter preference"}
 
 
 def test_stability_falls_with_the_evidence(truth, found):

@@ -1,6 +1,7 @@
 """The steps from responses to a list of misconceptions."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from foilscope.misconceptions.sample import (
 )
 from foilscope.misconceptions.search import MAX_FACTORS, search
 from foilscope.misconceptions.slots import Slots, assign_slots, to_slots
-from foilscope.misconceptions.stability import resample
+from foilscope.misconceptions.stability import LEAST_STABILITY, Stability, resample
 from foilscope.notes import Note, listing
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
@@ -46,15 +47,17 @@ def find_misconceptions(
     *,
     known: Any = None,
     names: Mapping[str, str] | None = None,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Misconceptions:
     """Find sets of distractors that the same people choose, beyond what general ability explains.
 
     method  "sparse" searches the residual correlations; "rotation" takes its candidates the paper's way
-    seed    affects the stability figures, the rotation's starts, and which 20,000 people stand for more
+    seed    affects only the rotation's starts, and which 20,000 people stand for more
     known   misconceptions to test and score as given: a file or frame with columns name, item and option,
             or a dict of name -> (item, option) pairs
     names   replaces labels, as in {"M1": "Impetus"}
+    scheduler  the address of a Dask scheduler, to run the resamples there
     """
     if method not in METHODS:
         raise InputError(f"There is no method {method}. Choose from {listing(METHODS)}.")
@@ -74,8 +77,8 @@ def find_misconceptions(
     progress("Searching for misconceptions", 0, None)
     found = discover(_sample(responses, slots, rng), slots, propose)
     reported, lookalikes = _sorted_out(found, seeds)
+    reported, stability, unstable = _stable(reported, resample(found, reported, scheduler, progress))
     labels = choose_names(list(listed), len(reported) - len(listed), names or {})
-    stability = resample(found, reported, rng, progress)
     labeller, groups = Labeller(responses, slots, found), sheet_groups(found.sample, responses.n_persons)
     summary = labeller.summary(labels, reported, stability)
     limits = detectable(found.data, found.weights, len(found.sample.rows))
@@ -84,7 +87,7 @@ def find_misconceptions(
         method,
         summary,
         labeller.options(labels, reported, stability),
-        labeller.lookalikes(lookalikes, groups),
+        labeller.lookalikes(lookalikes + unstable, groups),
         limits,
         _model(responses, slots, found.sample, labels, reported),
         (*_sample_notes(responses, found), *_finding_notes(summary, limits)),
@@ -114,6 +117,15 @@ def _sorted_out(found: Discovery, seeds: list[Mask]) -> tuple[list[Finding], lis
         known + [finding for finding in passed if finding.kind == Kind.MISCONCEPTION],
         [finding for finding in passed if finding.kind != Kind.MISCONCEPTION],
     )
+
+
+def _stable(findings: list[Finding], stability: Stability) -> tuple[list[Finding], Stability, list[Finding]]:
+    """Those that are known or come back in half of the resamples, with their stability; and the rest."""
+    kept = [
+        k for k, f in enumerate(findings) if f.kind == Kind.KNOWN or stability.of_set[k] >= LEAST_STABILITY
+    ]
+    rest = [replace(finding, kind=Kind.UNSTABLE) for k, finding in enumerate(findings) if k not in kept]
+    return [findings[k] for k in kept], stability.of(kept), rest
 
 
 def _model(

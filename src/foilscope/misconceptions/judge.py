@@ -23,6 +23,7 @@ _LOOKALIKE_EVIDENCE, _LIKING_SD = 3.0, 0.25
 _PAIR_CORRELATION = 0.1
 # How far the evidence from correlations alone may fall short of the full likelihood's.
 _ROUGHNESS = 3.0
+_HOPELESS = -8.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def judge(
     sample: Sample, data: Association, factors: Factors, weights: Floats, letters: Ints, block: Ints
 ) -> list[Finding]:
     """Every factor worth a look. Would-be misconceptions are put to the full likelihood."""
-    findings = []
+    findings, liked = [], _liked_letters(data, factors, letters)
     evidence, slopes = search_evidence(factors, weights), mean_slopes(data, factors.loadings)
     for k, kind in enumerate(classify(data, factors, letters, block)):
         loadings = factors.loadings[:, :, k]
@@ -65,7 +66,11 @@ def judge(
         weak_pair = np.sort(loadings.max(axis=1))[-2:].prod() < _PAIR_CORRELATION
         if weak_pair and kind in (Kind.PAIR, Kind.LINKED):
             continue
-        if kind in (Kind.MISCONCEPTION, Kind.BROAD) and members.any():
+        if kind == Kind.MISCONCEPTION and any((members <= liking.members).all() for liking in liked):
+            rough = replace(rough, kind=Kind.LETTER, members=members)
+        elif kind == Kind.MISCONCEPTION and rough.evidence < _HOPELESS:
+            continue
+        elif kind == Kind.MISCONCEPTION or (kind == Kind.BROAD and _could_be_a_sheet(members, rough.slope)):
             rough = _confirmed(sample, rough, members, weights, block)
         elif kind == Kind.TOPIC:
             # What is claimed is the items, so which of their distractors move is not charged for.
@@ -74,7 +79,7 @@ def judge(
             refund = log_prior(whole, weights) - log_prior(rough.members, weights)
             rough = replace(rough, members=whole, evidence=rough.evidence + refund / 2)
         findings.append(rough)
-    return findings + _liked_letters(data, factors, letters)
+    return findings + liked
 
 
 def judge_known(sample: Sample, members: Mask) -> Finding:
@@ -91,6 +96,11 @@ def passing(findings: list[Finding], n_known: int = 0) -> list[Finding]:
             passed.append(finding)
             count += is_misconception
     return passed
+
+
+def _could_be_a_sheet(members: Mask, slope: float) -> bool:
+    """Copies raise one option an item, and steeply. Other broad patterns are spared a costly fit."""
+    return bool(0 < members.sum() <= min(60, 1.3 * members.any(axis=1).sum()) and slope >= LEAST_SLOPE)
 
 
 def _confirmed(sample: Sample, rough: Finding, members: Mask, weights: Floats, block: Ints) -> Finding:
@@ -125,6 +135,6 @@ def _liked_letters(data: Association, factors: Factors, letters: Ints) -> list[F
     findings = []
     for letter, pattern in letter_patterns(data, letters).items():
         variance, z = liking(data, cross, pattern)
-        if variance > _LIKING_SD**2:
-            findings.append(Finding(Kind.LETTER, letters == letter, z**2 / 2 - 4, float(np.sqrt(variance))))
+        if variance > _LIKING_SD**2 and (evidence := z**2 / 2 - 4) >= _LOOKALIKE_EVIDENCE:
+            findings.append(Finding(Kind.LETTER, letters == letter, evidence, float(np.sqrt(variance))))
     return findings

@@ -27,6 +27,7 @@ class Kind(StrEnum):
     SHEETS = "similar sheets"
     BROAD = "broad pattern"
     SMALL = "small effect"
+    UNSTABLE = "unstable"
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def _kind(profile: _Profile, loadings: Floats, letters: Ints, block: Ints) -> Ki
         return Kind.PAIR
     if _is_letter(profile, members, letters):
         return Kind.LETTER
-    if len(items) > max(12, 0.5 * np.count_nonzero(profile.data.counts)):
+    if len(items) > np.clip(0.5 * np.count_nonzero(profile.data.counts), 12, 40):
         return Kind.BROAD
     if members.any(axis=1).sum() < FEWEST_ITEMS or _is_topic(profile, members, loadings):
         return Kind.TOPIC
@@ -112,6 +113,8 @@ def _is_letter(profile: _Profile, members: Mask, letters: Ints) -> bool:
     # A liking can be confined to items of one format, as for "cannot be determined".
     if uses.max() >= max(7, 0.75 * members.sum()):
         return True
+    if uses.max() >= 0.75 * members.sum() and _is_never_right(letters, int(uses.argmax())):
+        return True
     rest = ((letters == uses.argmax()) & ~members).astype(float)
     rest[:, 0] *= -1
     (own, others), information = profile.pooled(members, rest)
@@ -119,3 +122,9 @@ def _is_letter(profile: _Profile, members: Mask, letters: Ints) -> bool:
     return bool(
         error < own and others > max(2 * error, 0.2 * own) and np.count_nonzero(rest) >= members.sum()
     )
+
+
+def _is_never_right(letters: Ints, letter: int) -> bool:
+    """Like a code for a blank, or "not sure": often on offer, while other labels take turns as the key."""
+    keys = letters[(letters[:, 1:] == letter).any(axis=1) | (letters[:, 0] == letter), 0]
+    return len(keys) >= 5 and letter not in keys and len(set(keys)) > 1

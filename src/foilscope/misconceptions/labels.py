@@ -48,6 +48,7 @@ _DETAILS = {
     Kind.LETTER: "Some people favour this label across items.",
     Kind.SHEETS: "These options go together because many sheets resemble one sheet.",
     Kind.BROAD: "This runs through much of the test, as a style of answering or a second ability would.",
+    Kind.UNSTABLE: "These options seem to go together, but fail to in most resamples of the people.",
     Kind.SMALL: "These options go together beyond chance, but too weakly to be read as a misconception.",
 }
 

@@ -1,11 +1,12 @@
 """Whether a finding comes back when people are resampled and the factors fitted again."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
-from foilscope.misconceptions.association import residuals
+from foilscope.misconceptions.association import Association, residuals
 from foilscope.misconceptions.discover import Discovery
 from foilscope.misconceptions.evidence import log_likelihood_ratios, search_evidence
 from foilscope.misconceptions.factors import Factors
@@ -14,9 +15,11 @@ from foilscope.misconceptions.kinds import FEWEST_ITEMS, Kind, singled_out
 from foilscope.misconceptions.refine import refine, starting_loadings
 from foilscope.misconceptions.sample import Sample
 from foilscope.misconceptions.slots import blocks
+from foilscope.parallel import independent_fits
 from foilscope.progress import Progress
 
 RESAMPLES = 50
+LEAST_STABILITY = 0.5
 _PARTS, _OTHER_ITEMS = 32, 30
 
 
@@ -26,6 +29,9 @@ class Stability:
 
     of_set: Floats
     of_member: Floats
+
+    def of(self, kept: list[int]) -> "Stability":
+        return Stability(self.of_set[kept], self.of_member[:, :, kept])
 
 
 def beside_neighbours(found: Discovery, findings: list[Finding]) -> Floats:
@@ -38,12 +44,14 @@ def beside_neighbours(found: Discovery, findings: list[Finding]) -> Floats:
 
 
 def resample(
-    found: Discovery, findings: list[Finding], rng: np.random.Generator, progress: Progress
+    found: Discovery, findings: list[Finding], scheduler: str | None, progress: Progress
 ) -> Stability:
     """People are dealt into parts, and each resample is a random half of the parts.
 
-    A half's correlations vary about the whole's as the whole's do about the truth.
+    A half's correlations vary about the whole's as the whole's do about the truth. The halves are the
+    same whatever the user's seed, since stability decides what is listed.
     """
+    rng = np.random.default_rng(0)
     of_set, of_member = np.zeros(len(findings)), np.zeros((*found.weights.shape, len(findings)))
     if not findings:
         return Stability(of_set, of_member)
@@ -54,19 +62,27 @@ def resample(
     listed = np.array([finding.kind == Kind.KNOWN for finding in findings])
     parts = _products_by_part(found.sample, items, rng)
     parts *= data.scale
-    for draw in range(RESAMPLES):
-        progress("Resampling", draw, RESAMPLES)
-        signs = rng.permutation(np.tile(np.array([1, -1], dtype=np.float32), _PARTS // 2))
-        varied = replace(data, cross=data.cross + np.tensordot(signs, parts, 1))
-        factors = refine(varied, start[items], weights, prune=False, sweeps=3)
+    halves = [
+        rng.permutation(np.tile(np.array([1, -1], dtype=np.float32), _PARTS // 2)) for _ in range(RESAMPLES)
+    ]
+    work = partial(_refit, data, parts, start[items], weights)
+    # A refit takes milliseconds, less than starting a process would.
+    refits = (
+        independent_fits(work, halves, scheduler=scheduler) if scheduler else enumerate(map(work, halves))
+    )
+    for done, (_, factors) in enumerate(refits, 1):
         if len(factors):
-            members, stands = _counterparts(
-                sets, listed, singled_out(data, factors.loadings), factors, weights
-            )
+            others = singled_out(data, factors.loadings)
+            members, stands = _counterparts(sets, listed, others, factors, weights)
             of_set += stands
             of_member[items] += members
-    progress("Resampling", RESAMPLES, RESAMPLES)
+        progress("Resampling", done, RESAMPLES)
     return Stability(of_set / RESAMPLES, of_member / RESAMPLES)
+
+
+def _refit(data: Association, parts: Floats, start: Floats, weights: Floats, signs: Floats) -> Factors:
+    varied = replace(data, cross=data.cross + np.tensordot(signs, parts, 1))
+    return refine(varied, start, weights, prune=False, sweeps=3)
 
 
 def _items_to_resample(loadings: Floats, counts: Floats) -> Ints:

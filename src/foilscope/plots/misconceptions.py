@@ -25,7 +25,7 @@ def option_slopes(found: Misconceptions, name: str) -> go.Figure:
         plain(_shortened(f"{item}: {option}" + (f" – {text}" if text else "")), 44)
         for item, option, text in zip(rows["item"], rows["option"], rows["text"], strict=True)
     ]
-    fig = _rows_figure(labels, "Slope: log odds per SD of the misconception")
+    fig = _rows_figure(labels, "Slope (log odds per SD)")
     steady = rows["stability"] >= 0.85
     fig.add_scatter(
         **_intervals(rows, "slope"),
@@ -44,7 +44,7 @@ def prevalence(found: Misconceptions) -> go.Figure:
     if rows.empty:
         raise InputError("There is no misconception to draw.")
     labels = [plain(_shortened(name), 32) for name in rows["misconception"]]
-    fig = _rows_figure(labels, "People who chose its options on half or more of its items")
+    fig = _rows_figure(labels, "Chose it on half its items or more")
     shared = {"y": list(range(len(rows))), "hovertemplate": "%{x:.1%}"}
     fig.add_scatter(
         **_intervals(rows, "prevalence"), **shared, name="Observed", marker={"color": NEGATIVE, "size": 11}
