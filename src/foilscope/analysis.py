@@ -164,6 +164,7 @@ def _find(
             settings.seed,
             known=known,
             names=settings.names,
+            scheduler=settings.scheduler,
             progress=progress,
         )
     except NotApplicable as reason:
