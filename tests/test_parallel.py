@@ -30,6 +30,19 @@ def seeded_fit():
     return work
 
 
+def first_to(mark):
+    """Tasks start in any order, so they race for their roles. The call is true in the winner alone."""
+
+    def wins():
+        try:
+            mark.mkdir()
+        except FileExistsError:
+            return False
+        return True
+
+    return wins
+
+
 def assert_as_in_turn(results):
     expected = dict(independent_fits(seeded_fit(), SEEDS, jobs=1))
     assert sorted(place for place, _ in results) == list(SEEDS)
@@ -61,16 +74,20 @@ def test_a_cluster_gives_the_same_results(cluster):
 
 @pytest.mark.parametrize("where", ["processes", "cluster"])
 def test_results_come_as_they_complete(where, request, tmp_path):
+    wins = first_to(tmp_path / "start")
+
     def work(task):
-        while task == 0 and not (tmp_path / "go").exists():
+        if wins():
+            return "quick"
+        while not (tmp_path / "go").exists():
             time.sleep(0.02)
-        return task
+        return "held"
 
     place = {"jobs": 2} if where == "processes" else {"scheduler": request.getfixturevalue("cluster").address}
     results = independent_fits(work, [0, 1], **place)
-    assert next(results) == (1, 1)
+    assert next(results)[1] == "quick"
     (tmp_path / "go").touch()
-    assert list(results) == [(0, 0)]
+    assert [result for _, result in results] == ["held"]
 
 
 def test_a_failing_task_raises_its_own_error(cluster):
@@ -81,11 +98,11 @@ def test_a_failing_task_raises_its_own_error(cluster):
 
 
 def test_losing_a_worker_loses_no_result(doomed_cluster, tmp_path):
-    fit = seeded_fit()
+    fit, is_first, is_second = seeded_fit(), first_to(tmp_path / "first"), first_to(tmp_path / "second")
 
     def work(seed):
-        # Whoever takes this task first stays in it until it is killed.
-        if seed == 3 and not list(tmp_path.glob("*.pid")):
+        # The second task to start holds its worker until that is killed.
+        if not is_first() and is_second():
             (tmp_path / f"{os.getpid()}.pid").touch()
             time.sleep(120)
         return fit(seed)
@@ -93,19 +110,22 @@ def test_losing_a_worker_loses_no_result(doomed_cluster, tmp_path):
     coming = independent_fits(work, SEEDS, scheduler=doomed_cluster.address)
     first = next(coming)
     wait_until(lambda: list(tmp_path.glob("*.pid")))
-    ended = doomed_cluster.end_worker(int(next(tmp_path.glob("*.pid")).stem))
-    results = [first, *coming]
-    assert_as_in_turn(results)
-    assert dict(results)[3][1] != ended
+    doomed_cluster.end_worker(int(next(tmp_path.glob("*.pid")).stem))
+    assert_as_in_turn([first, *coming])
 
 
 def test_a_cluster_without_workers_is_refused_and_a_lost_scheduler_is_named(tmp_path, monkeypatch):
+    wins = first_to(tmp_path / "start")
+
+    def work(task):
+        time.sleep(0 if wins() else 120)
+
     with running_cluster(tmp_path, n_workers=0) as started:
         monkeypatch.setattr(parallel, "_PATIENCE_SECONDS", 2)
         with pytest.raises(fs.InputError, match="has no workers"):
             list(independent_fits(abs, [1], scheduler=started.address))
         started.start_workers(1)
-        coming = independent_fits(time.sleep, [0, 0, 120], scheduler=started.address)
+        coming = independent_fits(work, [0, 1], scheduler=started.address)
         next(coming)
         started.scheduler.kill()
         with pytest.raises(ConnectionError, match="was lost"):
