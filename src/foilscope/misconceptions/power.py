@@ -11,12 +11,12 @@ from foilscope.misconceptions.judge import LEAST_SLOPE, THRESHOLD
 SIZES = (3, 4, 6)
 TYPICAL_SLOPE = 1.25
 _SLOPES = np.arange(LEAST_SLOPE + 0.05, 3.01, 0.05).round(2)
-# The 80th percentile of the root of twice the log-likelihood ratio, above its centre.
+# How far the root of twice the log-likelihood ratio must lie, on average, above what a report needs.
 _MARGIN = 1.1
 
 
 def detectable(data: Association, weights: Floats, n_rows: int) -> pd.DataFrame:
-    """For a lone misconception on the most chosen distractors of typical items, and a chance of 4 in 5:
+    """For a lone misconception on the most chosen distractors of typical items, and a chance of about 2 in 3:
     the least slope that these answers could show (NaN past 3), and the people needed for a slope of 1.25.
     """
     usable = np.flatnonzero((weights[:, 1] > 0) & (data.counts > 0))
