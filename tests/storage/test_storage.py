@@ -32,7 +32,7 @@ def assert_same(scores, expected):
 def test_version_1_scores_as_it_did_when_it_was_written():
     """These files, made from simulated answers, are never to be regenerated."""
     scores = fs.load(HERE / "version-1.zip").score(HERE / "version-1-answers.csv")
-    expected = pd.read_csv(HERE / "version-1-scores.csv", index_col="person")
+    expected = pd.read_csv(HERE / "version-1-scores.csv", dtype={"person": str}).set_index("person")
     assert "M1_score" in expected
     pd.testing.assert_frame_equal(scores[expected.columns], expected, check_dtype=False, atol=1e-4)
 
