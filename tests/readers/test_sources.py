@@ -148,7 +148,7 @@ def test_truncated_formats(suffix, tmp_path):
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(fs.InputError, match=r"foilscope\[stats\]"):
+    with pytest.raises(fs.InputError, match=r"pip install \"\.\[stats\]"):
         fs.read(io.BytesIO(b"$FL2"))
 
 
