@@ -17,7 +17,7 @@ from foilscope.nominal.layout import Layout
 from foilscope.nominal.persons import Block, ItemTerms, Sums
 from foilscope.parallel import block_threads, cluster_client
 
-_BLOCK_CELLS = 160_000
+_BLOCK_CELLS = 250_000
 _FEWEST_IN_A_BLOCK = 700
 _MOST_SHARDS = 64
 
