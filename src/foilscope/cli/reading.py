@@ -89,7 +89,7 @@ def read_from_options(path: str | Path, options: dict[str, Any], **more: Any) ->
     for name in ("only", "rekey", "accept"):
         given[name] = _pairs(name, given.get(name, ()))
     responses = read(path, **given, **more)
-    if responses.layout == "lasso":
+    if responses.layout == "lasso" and responses.people["occasion"].nunique() > 1:
         options["occasion"] = options.get("occasion") or "occasion"
     for name in ("group", "occasion", "cluster"):
         options[name] = find_name(list(responses.people), options[name]) if options.get(name) else None

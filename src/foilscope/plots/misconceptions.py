@@ -15,7 +15,7 @@ from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, SERIES_COLOURS
 _LEGEND_ON_TOP = {"orientation": "h", "x": 0, "y": 1.0, "yanchor": "bottom"}
 _SYMBOLS = ("circle-open", "circle", "diamond", "square", "triangle-up", "x")
 _COLOURS = (MUTED, POSITIVE, *SERIES_COLOURS)
-_SHARE = "Share of its items answered with its options"
+_SHARE = "Share with its options"
 
 
 def option_slopes(found: Misconceptions, name: str) -> go.Figure:

@@ -11,8 +11,9 @@ function draw(figure, width) {
   const { data, layout } = JSON.parse(figure.querySelectorAll("script")[show].textContent);
   const plot = figure.querySelector(".plot");
   figure.dataset.drawn = "yes";
-  if ((width ?? plot.clientWidth) < NARROW && layout.legend && layout.legend.orientation !== "h") {
-    Object.assign(layout.legend, { orientation: "h", x: 0, yref: "container", y: 0, yanchor: "bottom" });
+  const keyed = data.some((trace) => trace.legendgroup !== undefined);
+  if ((width ?? plot.clientWidth) < NARROW && keyed && layout.legend?.orientation !== "h") {
+    layout.legend = { ...layout.legend, orientation: "h", x: 0, yref: "container", y: 0, yanchor: "bottom" };
     layout.height += 70;
   }
   plot.style.height = `${layout.height}px`;
