@@ -16,6 +16,7 @@ from foilscope.misconceptions.kinds import Kind
 from foilscope.misconceptions.known import read_known
 from foilscope.notes import Note, listing
 from foilscope.responses import Item, Responses
+from foilscope.simulate.paper import SIMULATED
 
 # Names such as Q7, Item.12 or FCI3b say nothing; any other may be the question itself.
 _CODE = re.compile(r"[A-Za-z_.]{0,10}[ -]?\d[\w.]{0,9}")
@@ -96,7 +97,7 @@ def _relabel(item: Item, codes: Ints) -> tuple[Item, Item]:
 def _notes(responses: Responses) -> tuple[Note, ...]:
     """The reader's notes quote labels, keys and headings, so only their kinds are told."""
     counts = Counter(note.kind for note in responses.notes)
-    notes = [Note("simulated", "These answers are simulated.")] if counts.pop("simulated", 0) else []
+    notes = [SIMULATED] if counts.pop("simulated", 0) else []
     if counts:
         kinds = ", ".join(kind.replace("_", " ") for kind in counts)
         notes.append(Note("withheld", f"The reader's notes are withheld. Their kinds were: {kinds}."))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from foilscope.cli.output import folder_option
 from foilscope.cli.reading import read_from_options, reading_options
 from foilscope.errors import ConvergenceWarning, InputError
 
@@ -16,13 +17,6 @@ if TYPE_CHECKING:
     from foilscope.responses import Responses
 
 _ROTATIONS = ["bigeomin", "biquartimin", "geomin", "quartimin", "varimax"]
-
-
-def _output(default: str) -> Callable:
-    kind = click.Path(file_okay=False, path_type=Path)
-    return click.option(
-        "-o", "--output", type=kind, default=default, show_default=True, help="The results' folder."
-    )
 
 
 def _choice(name: str, choices: list[str], text: str) -> Callable:
@@ -34,7 +28,7 @@ _seed = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, hel
 
 @click.command()
 @click.argument("responses", type=click.Path(dir_okay=False, path_type=Path))
-@_output("foilscope-results")
+@folder_option("foilscope-results")
 @reading_options
 @click.option("--order", metavar="LABELS", help="The occasions, earliest first, with commas.")
 @click.option("--known", metavar="FILE", help="Misconceptions to test and score: columns name,item,option.")
@@ -70,7 +64,7 @@ def analyze(responses: Path, output: Path, **options: Any) -> None:
 
 
 @click.command()
-@_output("foilscope-demo")
+@folder_option("foilscope-demo")
 @_seed
 def demo(output: Path, seed: int) -> None:
     """Analyse a mechanics quiz taken by simulated students."""

@@ -11,6 +11,7 @@ import click
 from click.core import ParameterSource
 
 from foilscope import __version__
+from foilscope.cli.output import folder_option
 from foilscope.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,14 +31,7 @@ def _count(name: str, default: int, least: int, most: int, text: str) -> Any:
 
 
 @click.command()
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="foilscope-simulated",
-    show_default=True,
-    help="The files' folder.",
-)
+@folder_option("foilscope-simulated", "The files' folder.")
 @click.option(
     "--design",
     type=click.Choice(list(_OWN_OPTIONS)),

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from foilscope.cli.output import folder_option
+
 if TYPE_CHECKING:
     from foilscope.studies import Study
 
@@ -12,14 +14,7 @@ _PAGE = "study.html"
 
 
 @click.command()
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="foilscope-study",
-    show_default=True,
-    help="The study's folder.",
-)
+@folder_option("foilscope-study", "The study's folder.")
 @click.option(
     "--design",
     "designs",

@@ -21,7 +21,7 @@ def data_notes(responses: Responses, rows: Ints | None = None) -> tuple[Note, ..
     """
     rows = np.arange(1, responses.n_persons + 1) if rows is None else rows
     notes = [*_unchosen(responses), *_keys(responses), *_weak_links(responses)]
-    silent = ~(responses.codes >= 0).any(axis=1)
+    silent = ~responses.answered
     if silent.any():
         message = f"{named('row', rows[silent]).capitalize()}: no answers at all; kept."
         notes.append(Note("no_answers", message))
