@@ -10,7 +10,9 @@ from foilscope.misconceptions.cells import EVERYONE
 from foilscope.misconceptions.contrasts import BANDS
 from foilscope.misconceptions.model import share_right
 from foilscope.notes import listing
-from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, SERIES_COLOURS, figure, plain
+from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, SERIES_COLOURS, figure, plain, short
+
+_LONGEST_LABEL = 84
 
 _LEGEND_ON_TOP = {"orientation": "h", "x": 0, "y": 1.0, "yanchor": "bottom"}
 _SYMBOLS = ("circle-open", "circle", "diamond", "square", "triangle-up", "x")
@@ -22,7 +24,7 @@ def option_slopes(found: Misconceptions, name: str) -> go.Figure:
     """One misconception's options, with each slope's 95% interval. Hollow marks are less stable."""
     rows = _rows(found.options, name)
     labels = [
-        plain(_shortened(f"{item}: {option}" + (f" – {text}" if text else "")), 44)
+        plain(short(f"{item}: {option}" + (f" – {text}" if text else ""), _LONGEST_LABEL), 44)
         for item, option, text in zip(rows["item"], rows["option"], rows["text"], strict=True)
     ]
     fig = _rows_figure(labels, "Slope (log odds per SD)")
@@ -43,7 +45,7 @@ def prevalence(found: Misconceptions) -> go.Figure:
     rows = found.summary
     if rows.empty:
         raise InputError("There is no misconception to draw.")
-    labels = [plain(_shortened(name), 32) for name in rows["misconception"]]
+    labels = [plain(short(name, _LONGEST_LABEL), 32) for name in rows["misconception"]]
     fig = _rows_figure(labels, "Chose it on half its items or more")
     shared = {"y": list(range(len(rows))), "hovertemplate": "%{x:.1%}"}
     fig.add_scatter(
@@ -173,8 +175,4 @@ def _marker(style: int) -> dict:
 
 
 def _group_label(group: str) -> str:
-    return "Everyone" if group == EVERYONE else plain(_shortened(group), 32)
-
-
-def _shortened(text: str, most: int = 84) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return "Everyone" if group == EVERYONE else plain(short(group, _LONGEST_LABEL), 32)
