@@ -36,6 +36,7 @@ class Item:
 
     `key` is empty for an unscored item. `texts` and `weights` are empty or run parallel to `options`.
     `weights` are a rating scale's points, already turned round if the item is `reversed`.
+    `pooled` labels the option that stands for all rare wrong answers to a typed item, if there is one.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Item:
     texts: tuple[str, ...] = ()
     weights: tuple[float, ...] = ()
     reversed: bool = False
+    pooled: str = ""
 
     def __post_init__(self) -> None:
         if len(self.options) > MAX_OPTIONS:
@@ -69,6 +71,20 @@ class Item:
         return self.texts[self.options.index(option)] if self.texts else ""
 
 
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """The points as the test was marked, for every graded question, essays included.
+
+    questions  their names; one that a model takes has the name of its item
+    worth      (questions,) the points that each can earn
+    earned     (persons, questions) the points given, NaN where the question was not shown
+    """
+
+    questions: tuple[str, ...]
+    worth: Floats
+    earned: Floats
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Responses(Summarised):
     """Who chose what. A row is one sitting, so a person may recur on another occasion.
@@ -77,6 +93,8 @@ class Responses(Summarised):
     persons  a text label per row: the id, or else the row's number counted from 1
     people   person columns such as group or occasion, as text, with a row for each row of `codes`
     notes    the reader's account of what it left out, merged or inferred
+    marks    the points as graded, where the export or the key gives any
+    case_weights  (persons,) positive sampling weights, where a column of them was chosen
     """
 
     codes: Ints
@@ -86,6 +104,8 @@ class Responses(Summarised):
     scale: bool = False
     layout: str = ""
     notes: tuple[Note, ...] = ()
+    marks: Marks | None = None
+    case_weights: Floats | None = None
 
     def __post_init__(self) -> None:
         if self.codes.shape != (len(self.persons), len(self.items)):
@@ -152,6 +172,11 @@ class Responses(Summarised):
         return total
 
     @cached_property
+    def points(self) -> Floats:
+        """The grade as the test was marked. Without marks, a right answer is worth one point."""
+        return np.nansum(self.marks.earned, axis=1, dtype=float) if self.marks else self.sum_scores
+
+    @cached_property
     def prorated_scores(self) -> Floats:
         """A scale's sum scores, with each unrated item as high in its range as the person's other ratings."""
         above, spans = np.zeros((2, self.n_persons))
@@ -181,7 +206,14 @@ class Responses(Summarised):
     def take(self, rows: Ints | Mask | slice) -> "Responses":
         """Some of the rows, in the order given, with all items and options."""
         people = self.people.iloc[rows].reset_index(drop=True) if len(self.people.columns) else self.people
-        return replace(self, codes=self.codes[rows], persons=self.persons[rows], people=people)
+        return replace(
+            self,
+            codes=self.codes[rows],
+            persons=self.persons[rows],
+            people=people,
+            marks=replace(self.marks, earned=self.marks.earned[rows]) if self.marks else None,
+            case_weights=None if self.case_weights is None else self.case_weights[rows],
+        )
 
     def conform(self, items: Sequence[Item]) -> "Responses":
         """Recode to a fitted model's items, matched by name. Items absent here count as not shown."""

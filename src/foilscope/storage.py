@@ -170,8 +170,11 @@ def _unpack(archive: zipfile.ZipFile) -> Model:
 
 
 def _item(fields: dict[str, Any]) -> Item:
-    sequences: dict[str, Any] = {name: tuple(fields[name]) for name in ("options", "key", "texts", "weights")}
-    return Item(fields["name"], stem=fields["stem"], reversed=fields["reversed"], **sequences)
+    """JSON has no tuples. A field that an earlier release did not write takes its default."""
+    values: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()
+    }
+    return Item(**values)
 
 
 def _arrays(archive: zipfile.ZipFile, part: str) -> dict[str, np.ndarray]:
