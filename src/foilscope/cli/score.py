@@ -6,13 +6,12 @@ from typing import Any
 
 import click
 
+from foilscope import files
 from foilscope.cli.options import FILE
 from foilscope.cli.reading import read_from_options, reading_options
 from foilscope.cli.terminal import print_notes
 from foilscope.errors import InputError, naming
 from foilscope.notes import counted
-
-_HEADER = b"person,answered,sum_score,index,"
 
 
 @click.command()
@@ -24,7 +23,6 @@ _HEADER = b"person,answered,sum_score,index,"
 @reading_options
 def score(model: Path, responses: Path, output: Path, **options: Any) -> None:
     """Score the people in RESPONSES on a model.zip, with the key that it holds."""
-    from foilscope.report.folder import write_whole
     from foilscope.report.tables import write_csv
     from foilscope.storage import load
 
@@ -32,7 +30,9 @@ def score(model: Path, responses: Path, output: Path, **options: Any) -> None:
         raise InputError(
             "Scoring uses the model's key. Give --rekey or --accept to analyze, and score on its model."
         )
-    _check_output(output)
+    # The table's checksum is kept beside it, so that the next run can tell whether it has been edited.
+    record = f".{output.name}.foilscope"
+    files.check(output.parent, record, [output.name])
     saved = load(model)
     if saved.form_map and not (options["forms"] or options["pool_forms"]):
         raise InputError(
@@ -43,14 +43,5 @@ def score(model: Path, responses: Path, output: Path, **options: Any) -> None:
     print_notes([*answers.notes, *saved.differences(answers)])
     with naming(responses):
         scores = saved.score(answers)
-    write_whole(output, partial(write_csv, scores.reset_index()))
+    files.publish(output.parent, {output.name: partial(write_csv, scores.reset_index())}, record)
     click.echo(f"Scores of {counted(len(scores), 'person', 'people')}: {output}")
-
-
-def _check_output(path: Path) -> None:
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            if file.read(len(_HEADER)) != _HEADER:
-                raise InputError(
-                    f"{path} is no table of scores, so it is left alone. Choose another name with -o."
-                )

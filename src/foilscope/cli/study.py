@@ -52,7 +52,9 @@ def study(output: Path, **options: Any) -> None:
     except (KeyboardInterrupt, ConnectionError):
         click.echo(f"The finished fits are kept in {output}. The same command resumes.", err=True)
         raise
-    for name, table in done.tables().items():
-        journal.write(f"{name}.csv", table.to_csv(index=False, float_format="%.6g", lineterminator="\r\n"))
-    journal.write(_PAGE, render("study.html", title="Simulation study", study=done))
+    tables = {
+        f"{name}.csv": table.to_csv(index=False, float_format="%.6g", lineterminator="\r\n")
+        for name, table in done.tables().items()
+    }
+    journal.write({**tables, _PAGE: render("study.html", title="Simulation study", study=done)})
     click.echo(f"{done}\nFigures: {output / _PAGE}")

@@ -1,10 +1,14 @@
 """The look that all figures share, and the escaping that keeps users' text as text."""
 
+import os
 import textwrap
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 import plotly.graph_objects as go
+
+from foilscope.responses import Item
 
 Trace = dict[str, Any]
 
@@ -22,6 +26,29 @@ SERIES_DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 def short(text: str, most: int) -> str:
     """At most `most` characters, ending in an ellipsis if any were cut."""
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def distinct(labels: Sequence[str], most: int) -> list[str]:
+    """Labels cut to `most` characters. Those that would come out alike lose their common start instead."""
+    cut = [short(label, most) for label in labels]
+    for text in {text for text in cut if cut.count(text) > 1}:
+        places = [place for place, other in enumerate(cut) if other == text]
+        alike = [labels[place] for place in places]
+        if len(set(alike)) > 1:
+            common = os.path.commonprefix(alike)  # noqa: RUF071
+            # Start at a whole word, unless that word is so long that it would hide the difference.
+            start = max(common.rfind(" ") + 1, len(common) - most // 2, 1)
+            for place, rest in zip(
+                places, distinct([label[start:] for label in alike], most - 1), strict=True
+            ):
+                cut[place] = f"…{rest}"
+    return cut
+
+
+def item_label(item: Item, most: int = 40) -> str:
+    """What a teacher calls an item: its number, where its name is a course system's id or a whole stem."""
+    number = getattr(item, "number", 0)
+    return f"Question {number}" if number else short(item.name, most)
 
 
 def plain(text: object, width: int = 0) -> str:

@@ -1,28 +1,36 @@
 """An analysis as a folder: one offline page, CSV tables, a summary and the saved model."""
 
 import os
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 
+from foilscope import files
 from foilscope.analysis import Analysis
 from foilscope.progress import Progress, silent
-from foilscope.report import folder
 from foilscope.report.page import methods_text, report_page
 from foilscope.report.record import record
 from foilscope.report.tables import write_csv
 
 __all__ = ["check_folder", "write_report"]
 
-PAGE, METHODS, MODEL = "report.html", "methods.txt", "model.zip"
+PAGE, METHODS, MODEL, SUMMARY = "report.html", "methods.txt", "model.zip", "summary.json"
+RUN = "run.toml"
+# What shows a person or the key, and so must not lie beside a shareable page.
+_PRIVATE = [
+    MODEL,
+    RUN,
+    *(f"tables/{name}.csv" for name in ("scores", "abilities", "people", "similar_sheets")),
+]
+_TABLES_OF_EVERY_RUN = [
+    f"tables/{name}.csv" for name in ("items", "options", "flags", "test", "curves", "notes")
+]
 _PLAIN_TITLE = "Item analysis"
 
 
-def check_folder(directory: str | os.PathLike) -> None:
-    """Refuse now, rather than after the fits, a folder where files are in the way."""
-    for name in folder.check(Path(directory), [PAGE, METHODS, MODEL]):
-        if os.name == "nt":
-            # Windows cannot replace a table that a spreadsheet has open, nor open it for writing.
-            Path(directory, name).open("r+b").close()
+def check_folder(directory: str | os.PathLike, untouched: Collection[str] = ()) -> None:
+    """Refuse now, rather than after the fits, a folder that cannot be written or has files in the way."""
+    files.check(Path(directory), SUMMARY, [PAGE, METHODS, *_PRIVATE, *_TABLES_OF_EVERY_RUN], untouched)
 
 
 def write_report(
@@ -31,16 +39,31 @@ def write_report(
     *,
     title: str = _PLAIN_TITLE,
     progress: Progress = silent,
+    more: Mapping[str, files.Content] | None = None,
+    untouched: Collection[str] = (),
 ) -> Path:
-    """Write all results to `directory`, replacing those of an earlier run, and return the page's path."""
+    """Write all results to `directory`, replacing those of an earlier run, and return the page's path.
+
+    title      the page's heading; a shareable page has a plain one
+    more       further files by name, which appear together with the results
+    untouched  names of files that stay as they are
+    """
     progress("Drawing the report", 0, None)
     shareable = analysis.settings.shareable
-    files: dict[str, folder.Writer] = {
-        PAGE: partial(folder.write_text, report_page(analysis, _PLAIN_TITLE if shareable else title)),
-        METHODS: partial(folder.write_text, methods_text(analysis)),
+    contents: dict[str, files.Content] = {
+        PAGE: report_page(analysis, _PLAIN_TITLE if shareable else title),
+        METHODS: methods_text(analysis),
     }
     if not shareable:
-        files[MODEL] = analysis.model.save
-    files |= {f"tables/{name}.csv": partial(write_csv, table) for name, table in analysis.tables().items()}
-    folder.publish(Path(directory), files, record(analysis), progress)
+        contents[MODEL] = analysis.model.save
+    contents |= {f"tables/{name}.csv": partial(write_csv, table) for name, table in analysis.tables().items()}
+    files.publish(
+        Path(directory),
+        contents | dict(more or {}),
+        SUMMARY,
+        record(analysis),
+        untouched=untouched,
+        forbidden=_PRIVATE if shareable else (),
+        progress=progress,
+    )
     return Path(directory) / PAGE

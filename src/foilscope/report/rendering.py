@@ -11,7 +11,7 @@ from plotly.offline import get_plotlyjs
 
 from foilscope import plots
 from foilscope.notes import counted, listing
-from foilscope.plots.style import short
+from foilscope.plots.style import item_label, short
 from foilscope.report import headlines
 from foilscope.report.views import views_of
 
@@ -24,6 +24,7 @@ def render(template: str, **data: Any) -> str:
         lstrip_blocks=True,
     )
     environment.globals |= {"plots": plots, "headlines": headlines, "asset": _asset, "views_of": views_of}
+    environment.globals["item_label"] = item_label
     environment.filters |= {
         "fixed": lambda value, digits=2: _number(value, f"z,.{digits}f"),
         "percent": lambda value: _number(value, "z.0%"),

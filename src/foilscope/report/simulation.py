@@ -1,19 +1,15 @@
 """Simulated answers as a folder of files, with the truth behind them."""
 
-import filecmp
 import json
-import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
-from foilscope import __version__, demo, simulate
-from foilscope.errors import InputError
-from foilscope.report.folder import ANOTHER_FOLDER, PARTIAL, check_place, write_text
+from foilscope import __version__, demo, files, simulate
 from foilscope.report.tables import write_csv
 from foilscope.responses import Responses
 
@@ -22,22 +18,16 @@ Tables = dict[str, pd.DataFrame]
 
 def write_simulation(folder: Path, design: str, settings: dict[str, Any]) -> None:
     """No file is ever replaced by a different one: an analysis may rest on an earlier simulation."""
-    check_place(folder)
+    files.check_writable(folder)
     designs: dict[str, Callable[..., Tables]] = {"paper": _paper, "planted": _planted, "quiz": _quiz}
     tables = designs[design](**settings)
     record = {"simulated": True, "program": "foilscope", "version": __version__, "design": design}
     record |= dict(sorted(settings.items()))
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=f"{PARTIAL}-") as aside:
+    with files.swapping(folder) as swap:
         for name, table in tables.items():
-            write_csv(table, Path(aside, f"{name}.csv"))
-        write_text(json.dumps(record, indent=2) + "\n", Path(aside, "simulation.json"))
-        moves = [(new, folder / new.name) for new in sorted(Path(aside).iterdir())]
-        for new, target in moves:
-            if os.path.lexists(target) and not (target.is_file() and filecmp.cmp(new, target, shallow=False)):
-                raise InputError(f"{target} is already there and is left alone. {ANOTHER_FOLDER}")
-        for new, target in moves:
-            new.replace(target)
+            swap.add(f"{name}.csv", partial(write_csv, table))
+        swap.add("simulation.json", json.dumps(record, indent=2) + "\n")
+        swap.commit()
 
 
 def _paper(people: int, items: int, options: int, dims: int, gamma: float, seed: int) -> Tables:

@@ -37,11 +37,20 @@ def run_study(
     """
     names = [designs] if isinstance(designs, str) else sorted(set(designs))
     plan = Plan(tuple(names), tuple(sorted(set(map(int, sizes)))), int(replications), engine, int(seed))
-    journal = None if folder is None else Journal(folder)
+    if folder is None:
+        return _run(plan, None, jobs, scheduler, progress)
+    journal = Journal(folder)
+    with journal.held():
+        return _run(plan, journal, jobs, scheduler, progress)
+
+
+def _run(
+    plan: Plan, journal: Journal | None, jobs: int | None, scheduler: str | None, progress: Progress
+) -> Study:
     outcomes = journal.resume(plan) if journal else {}
     fits = plan.fits
     if pending := [fit for fit in fits if fit not in outcomes]:
-        if engine == "svi" and jobs is None and scheduler is None:
+        if plan.engine == "svi" and jobs is None and scheduler is None:
             jobs = 1
         stage, before = f"Running {len(pending):,} of {len(fits):,} fits", len(fits) - len(pending)
         results = independent_fits(

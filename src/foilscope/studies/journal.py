@@ -1,15 +1,14 @@
 """A study's folder. Its journal only ever grows by a line, so a kill costs no more than that line."""
 
-import hashlib
 import json
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from foilscope import __version__
+from foilscope import __version__, files
 from foilscope.errors import InputError
 from foilscope.studies.design import Fit, Plan
 from foilscope.studies.replication import Outcome
@@ -25,9 +24,20 @@ class Journal:
     def __init__(self, folder: str | os.PathLike) -> None:
         self.folder = Path(folder)
         self._path = self.folder / NAME
-        for place in (self.folder, *self.folder.parents):
-            if place.exists() and not place.is_dir():
-                raise InputError(f"{place} is a file, so a study cannot go there. {_ADVICE}")
+        files.check_writable(self.folder)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """One study at a time may use a folder."""
+        self._entries("settings")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        files.append(self._path, "")
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(files.locked(self._path, wait=False))
+            except BlockingIOError:
+                raise InputError(f"A study is running in {self.folder}. Wait for it to end.") from None
+            yield
 
     def resume(self, plan: Plan) -> dict[Fit, Outcome]:
         """The fits already done. Once there is one, a study may gain replications, and nothing else."""
@@ -40,8 +50,8 @@ class Journal:
         if done:
             self._check_settings(held, wanted)
         else:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            self._path.write_bytes(_OPENING)
+            os.truncate(self._path, 0)
+            files.append(self._path, _OPENING.decode())
         if not done or held["replications"] != plan.replications:
             self._append("settings", {**wanted, "version": __version__})
         return done
@@ -58,19 +68,20 @@ class Journal:
         """Refuse if any of these files is there, other than as this study wrote it."""
         written = self._entries("wrote")
         for path in (self.folder / name for name in names):
-            if os.path.lexists(path) and not (path.is_file() and _digest(path.read_bytes()) in written):
+            if path.exists() and files.checksum(path) not in written:
                 raise InputError(
                     f"{path} is not as this study wrote it, so it is left alone. Move it, or choose another "
                     "folder with -o."
                 )
 
-    def write(self, name: str, text: str) -> None:
-        """The checksum goes first, so that the file is known as the study's whenever a kill comes."""
-        self.check([name])
-        content, partial = text.encode(), self.folder / f".foilscope-partial-{name}"
-        self._append("wrote", _digest(content))
-        partial.write_bytes(content)
-        partial.replace(self.folder / name)
+    def write(self, contents: Mapping[str, files.Content]) -> None:
+        """The checksums go first, so that the files are known as the study's whenever a kill comes."""
+        with files.swapping(self.folder) as swap:
+            for name, content in contents.items():
+                swap.add(name, content)
+                self._append("wrote", swap.checksums[name])
+            self.check(contents)
+            swap.commit(list(contents))
 
     def _check_settings(self, held: dict[str, Any], wanted: dict[str, Any]) -> None:
         differing = [
@@ -96,9 +107,4 @@ class Journal:
 
     def _append(self, kind: str, entry: object) -> None:
         # The line break comes first, to part this line from one that was cut short.
-        with self._path.open("ab") as file:
-            file.write(f"\n{json.dumps({kind: entry})}".encode())
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+        files.append(self._path, f"\n{json.dumps({kind: entry})}")
