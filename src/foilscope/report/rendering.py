@@ -11,7 +11,7 @@ from plotly.offline import get_plotlyjs
 
 from foilscope import plots
 from foilscope.notes import counted, listing
-from foilscope.plots.style import item_label, short
+from foilscope.plots.style import item_label, plain, short
 from foilscope.report import headlines
 from foilscope.report.views import views_of
 
@@ -34,6 +34,7 @@ def render(template: str, **data: Any) -> str:
         "with_code": _with_code,
         "listing": listing,
         "short": short,
+        "for_plotly": plain,
         "where": lambda frame, column, value: frame[frame[column] == value],
     }
     environment.tests["known"] = math.isfinite
