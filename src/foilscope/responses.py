@@ -222,14 +222,15 @@ class Responses(Summarised):
             raise InputError(f"The model does not know these items: {listing(unknown)}.")
         codes = np.full((self.n_persons, len(items)), Missing.NOT_SHOWN, dtype=np.int8)
         for item, column, counts in zip(self.items, self.codes.T, self.counts, strict=True):
-            known = items[position[item.name]].options
+            known, pooled = items[position[item.name]].options, items[position[item.name]].pooled
             chosen = [label for label, count in zip(item.options, counts, strict=True) if count]
-            if unknown := [label for label in chosen if label not in known]:
+            if unknown := [label for label in chosen if label not in known and not pooled]:
                 raise InputError(
                     f"Item {item.name} has answers that the model does not know: {listing(unknown)}. "
                     f"Its options in the model are {listing(known)}."
                 )
-            recode = [known.index(label) if label in known else Missing.INVALID for label in item.options]
+            otherwise = known.index(pooled) if pooled else Missing.INVALID
+            recode = [known.index(label) if label in known else otherwise for label in item.options]
             codes[:, position[item.name]] = np.array([*recode, *sorted(Missing)], dtype=np.int8)[column]
         return replace(self, codes=codes, items=tuple(items), scale=any(item.weights for item in items))
 

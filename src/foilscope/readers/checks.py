@@ -49,6 +49,8 @@ def _unchosen(responses: Responses) -> list[Note]:
     known, supposed = defaultdict(list), defaultdict(list)
     for item, counts in zip(responses.items, responses.counts, strict=True):
         for label in np.array(item.options, dtype=object)[counts == 0]:
+            if label == item.pooled:
+                continue
             known[f"{label} (the key)" if label in item.key else f"option {label}"].append(item.name)
         lacking = usual - set(item.options)
         if len(item.options) > 2 and len(lacking) < len(usual) - 1:

@@ -41,6 +41,9 @@ class Question:
     aliases   what a key calls an option, where that is not how the answers spell it
     right     the right answer, where the file gives one on every row
     earned    the points on every row, NaN where unknown
+    credited  the part of the key that only the points earned, or a tolerance, show
+    typed     whether people wrote their answers; `pooled` then labels the option for the rare wrong ones
+    is_set    whether people ticked any number of options
     unusable  why this is no multiple-choice item, if it is not
     """
 
@@ -54,6 +57,10 @@ class Question:
     key: tuple[str, ...] = ()
     right: Column | None = None
     earned: Floats | None = None
+    credited: tuple[str, ...] = ()
+    typed: bool = False
+    pooled: str = ""
+    is_set: bool = False
     unusable: str = ""
 
     @cached_property

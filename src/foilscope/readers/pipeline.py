@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from foilscope.readers import checks
-from foilscope.readers.answers import marks, missing, not_shown, options, rare_codes, spelling
+from foilscope.readers.answers import marks, missing, not_shown, options, rare_codes, spelling, typed
 from foilscope.readers.draft import Draft
 from foilscope.readers.items import coding, expected, forms, screening
 from foilscope.readers.people import columns, sittings
@@ -20,6 +20,7 @@ def settle(draft: Draft, table: Table, layout: str, settings: Settings) -> Respo
     draft = _keyed(draft, settings)
     draft = sittings.one_attempt(draft, settings)
     draft = screening.usable_only(draft, settings)
+    draft = draft if settings.scale or settings.expect else typed.pool_rare(draft)
     draft, items = _items(draft, settings)
     draft, labels = columns.label_people(draft, settings)
     draft, people = columns.keep_columns(draft, settings, layout)
@@ -53,7 +54,7 @@ def _answers(draft: Draft, layout: str, settings: Settings) -> Draft:
     if layout == "wide" and "" not in settings.missing:
         draft = not_shown.mark_not_shown(draft)
     draft = screening.usable_only(screening.drop_items(draft, settings.drop), settings)
-    return spelling.merge_spellings(draft, labels)
+    return spelling.merge_spellings(draft if settings.scale else typed.mark_typed(draft), labels)
 
 
 def _declared(draft: Draft, settings: Settings) -> Draft:

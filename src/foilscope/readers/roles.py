@@ -141,9 +141,13 @@ def is_free_text(column: Column) -> bool:
         return False
     if once == answered:
         return distinct >= 7 or (distinct >= 3 and lengths.mean() > 80)
-    if lengths.max() <= 4 and distinct <= 300 and 5 * distinct < answered:
+    if distinct < 10 or (lengths.max() <= 4 and distinct <= 300 and 5 * distinct < answered):
         return False
-    return bool(distinct > 100 or (2 * once > distinct and distinct > min(26, max(9, answered / 3))))
+    # Short typed answers gather on the right one and on common errors, whatever the size of the class.
+    in_prose = 2 * once > distinct and lengths[counts == 1].mean() > 25
+    return bool(
+        in_prose or (counts.max() < max(3, answered / 10) and (2 * once > distinct or distinct > 100))
+    )
 
 
 def is_numeric(column: Column) -> bool:

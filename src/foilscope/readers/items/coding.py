@@ -31,9 +31,13 @@ def as_item(question: Question) -> Item:
             "options. If it is no multiple-choice item, leave it out with --drop."
         )
     options = (*question.options, *sorted(labels[len(question.options) :], key=natural))
+    if question.pooled:
+        options = (*(label for label in options if label != question.pooled), question.pooled)
     texts = tuple(question.texts.get(label, "") for label in options)
     key = tuple(label for label in options if label in question.key)
-    return Item(question.name, options, key, question.stem, texts if any(texts) else ())
+    return Item(
+        question.name, options, key, question.stem, texts if any(texts) else (), pooled=question.pooled
+    )
 
 
 def as_codes(questions: Sequence[Question], items: Sequence[Item], n_persons: int) -> Ints:

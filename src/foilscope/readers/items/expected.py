@@ -31,7 +31,7 @@ def _spelt(question: Question, item: Item) -> Question:
 
     def known(label: str) -> str:
         found = labels.find(label) or labels.find(question.texts.get(label, ""))
-        return found or by_text.get(texts.find(label) or "") or label
+        return found or by_text.get(texts.find(label) or "") or item.pooled or label
 
     return replace(question.recode({label: known(label) for label in question.tally}), key=item.key)
 

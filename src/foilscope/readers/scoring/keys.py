@@ -78,7 +78,7 @@ def _meant_by(text: str, question: Question) -> list[str]:
         return [label]
     if fold(text) in _NO_KEY and (fold(text) not in ("none", "na", "n/a") or _is_coded(question)):
         return []
-    if _is_coded(question):
+    if _is_coded(question) and not question.typed:
         is_fraction = re.fullmatch(r"\d/\d", text) and not all(
             _option(part, question) for part in text.split("/")
         )
@@ -114,7 +114,7 @@ def _in_style(label: str, question: Question) -> str:
 def _is_possible(label: str, question: Question, everywhere: set[str]) -> bool:
     """Whether a label that nobody chose could be an option all the same."""
     labels = question.labels
-    if label in labels or not labels:
+    if label in labels or not labels or (question.typed and number(label) is not None):
         return True
     if question.closed:
         return False

@@ -31,7 +31,13 @@ def own_key(draft: Draft) -> Draft:
             found[_INFERRED if credited else _UNKNOWN].append(question.name)
         if uneven:
             found[_UNEVEN].append(question.name)
-        questions.append(replace(question, key=(*stated, *credited) or question.key))
+        questions.append(
+            replace(
+                question,
+                key=(*stated, *credited) or question.key,
+                credited=tuple(c for c in credited if fold(c) not in map(fold, stated)),
+            )
+        )
     doubts = {message: found.pop(message, []) for message in (_EXTENDED, _UNKNOWN, _UNEVEN)}
     return draft.having(questions).noting_items("key", found).noting_items("key_doubt", doubts)
 
