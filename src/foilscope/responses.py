@@ -1,5 +1,6 @@
 """The one data type that every model takes."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -37,6 +38,8 @@ class Item:
     `key` is empty for an unscored item. `texts` and `weights` are empty or run parallel to `options`.
     `weights` are a rating scale's points, already turned round if the item is `reversed`.
     `pooled` labels the option that stands for all rare wrong answers to a typed item, if there is one.
+    `tolerance` is how far a typed number may be from the key. `credit` has each option's points, if the key
+    gives any. `number` is the question's place in the export, from 1, where its name does not tell.
     """
 
     name: str
@@ -47,6 +50,9 @@ class Item:
     weights: tuple[float, ...] = ()
     reversed: bool = False
     pooled: str = ""
+    tolerance: float = 0.0
+    credit: tuple[float, ...] = ()
+    number: int = 0
 
     def __post_init__(self) -> None:
         if len(self.options) > MAX_OPTIONS:
@@ -67,8 +73,44 @@ class Item:
         """What each option adds to the sum score."""
         return np.array(self.weights or self.is_key, dtype=float)
 
+    @property
+    def is_typed(self) -> bool:
+        """Whether any answer is possible. The 0 of a table of scores pools the wrong options too."""
+        return self.pooled not in ("", "0")
+
     def text(self, option: str) -> str:
         return self.texts[self.options.index(option)] if self.texts else ""
+
+
+def names_by_wording(questions: Sequence[tuple[str, str]], items: Sequence[Item]) -> list[str]:
+    """For each (name, stem), the name of the item with that stem, since systems renumber their questions.
+
+    A question that has an item's name but other words is renamed, so that it is not taken for that item.
+    Where no stem matches at all, the stems come from different sources, and the names stand.
+    """
+    free: dict[str, list[str]] = defaultdict(list)
+    for item in items:
+        free[" ".join(item.stem.casefold().split())].append(item.name)
+    unworded, own, found = free.pop("", []), {name for name, _ in questions}, []
+    for name, stem in questions:
+        alike = free.get(" ".join(stem.casefold().split()), [])
+        match = name if name in alike else next((c for c in alike if len(alike) == 1 or c not in own), None)
+        found.append(match and alike.pop(alike.index(match)))
+    worded = {item.name for item in items} - set(unworded) if any(found) else set()
+    return [
+        match or (f"{name} (reworded)" if name in worded and (stem or name in found) else name)
+        for (name, stem), match in zip(questions, found, strict=True)
+    ]
+
+
+def _recoding(item: Item, model: Item) -> list[int | None]:
+    """The place of each of an item's options among the model's, or None."""
+    places = {label: place for place, label in enumerate(model.options)}
+    if not model.is_typed:
+        return [places.get(label) for label in item.options]
+    # Right typed answers go by the commonest of them, which differs from one class to the next.
+    right = model.key[0] if model.key else model.pooled
+    return [places.get(label, places[right if label in item.key else model.pooled]) for label in item.options]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +137,7 @@ class Responses(Summarised):
     notes    the reader's account of what it left out, merged or inferred
     marks    the points as graded, where the export or the key gives any
     case_weights  (persons,) positive sampling weights, where a column of them was chosen
+    form_column   the column of `people` that names each row's version, if there is one
     """
 
     codes: Ints
@@ -106,6 +149,7 @@ class Responses(Summarised):
     notes: tuple[Note, ...] = ()
     marks: Marks | None = None
     case_weights: Floats | None = None
+    form_column: str = ""
 
     def __post_init__(self) -> None:
         if self.codes.shape != (len(self.persons), len(self.items)):
@@ -215,24 +259,61 @@ class Responses(Summarised):
             case_weights=None if self.case_weights is None else self.case_weights[rows],
         )
 
-    def conform(self, items: Sequence[Item]) -> "Responses":
-        """Recode to a fitted model's items, matched by name. Items absent here count as not shown."""
-        position = {item.name: column for column, item in enumerate(items)}
-        if unknown := [name for name in self.item_names if name not in position]:
-            raise InputError(f"The model does not know these items: {listing(unknown)}.")
+    def named_as(self, items: Sequence[Item]) -> "Responses":
+        """With the names of those of `items` that have the same wording. Nothing is left out."""
+        names = names_by_wording([(item.name, item.stem) for item in self.items], items)
+        if names == self.item_names:
+            return self
+        new = dict(zip(self.item_names, names, strict=True))
+        marks = self.marks and replace(
+            self.marks, questions=tuple(new.get(q, q) for q in self.marks.questions)
+        )
+        return replace(
+            self, items=tuple(replace(item, name=new[item.name]) for item in self.items), marks=marks
+        )
+
+    def conform(self, items: Sequence[Item], *, partial: bool = False) -> "Responses":
+        """Recode to a fitted model's items, matched by wording or else by name.
+
+        Items absent here count as not shown. A new answer joins the pooled option of a typed item; elsewhere
+        a few in words count as invalid. An item that the model lacks, or that has other options, is refused
+        or, with `partial`, left out and named in a note of the kind "unused_items".
+        """
+        own, position = self.named_as(items), {item.name: column for column, item in enumerate(items)}
         codes = np.full((self.n_persons, len(items)), Missing.NOT_SHOWN, dtype=np.int8)
-        for item, column, counts in zip(self.items, self.codes.T, self.counts, strict=True):
-            known, pooled = items[position[item.name]].options, items[position[item.name]].pooled
-            chosen = [label for label, count in zip(item.options, counts, strict=True) if count]
-            if unknown := [label for label in chosen if label not in known and not pooled]:
+        unknown, edited, invalid = [name for name in own.item_names if name not in position], [], []
+        if unknown and (not partial or len(unknown) == self.n_items):
+            raise InputError(f"The model does not know these items: {listing(unknown)}.")
+        for item, column, counts in zip(own.items, self.codes.T, self.counts, strict=True):
+            if item.name not in position:
+                continue
+            model = items[position[item.name]]
+            places = _recoding(item, model)
+            new = {
+                c: n for c, n, place in zip(item.options, counts, places, strict=True) if n and place is None
+            }
+            is_edited, is_coded = sum(new.values()) > counts.sum() / 4, any(len(label) == 1 for label in new)
+            if (is_coded and all(len(label) == 1 for label in model.options)) or (is_edited and not partial):
+                shown = [label for label, count in new.items() if len(label) == 1 or count > 2]
                 raise InputError(
-                    f"Item {item.name} has answers that the model does not know: {listing(unknown)}. "
-                    f"Its options in the model are {listing(known)}."
+                    f"Item {item.name} has answers that the model does not know: "
+                    f"{listing(shown) or 'rare texts'}. Its options there are {listing(model.options)}."
                 )
-            otherwise = known.index(pooled) if pooled else Missing.INVALID
-            recode = [known.index(label) if label in known else otherwise for label in item.options]
-            codes[:, position[item.name]] = np.array([*recode, *sorted(Missing)], dtype=np.int8)[column]
-        return replace(self, codes=codes, items=tuple(items), scale=any(item.weights for item in items))
+            if new:
+                (edited if is_edited else invalid).append(item.name)
+            if not is_edited:
+                recode = [Missing.INVALID if place is None else place for place in places]
+                codes[:, position[item.name]] = np.array([*recode, *sorted(Missing)], dtype=np.int8)[column]
+        remarks = {
+            "Not used, since the model does not know them": unknown,
+            "Not used, since their options are not the model's": edited,
+            "A few answers that the model does not know count as invalid on": invalid,
+        }
+        notes = [
+            Note("unused_items", f"{why}: {listing(names, 50)}.") for why, names in remarks.items() if names
+        ]
+        scale = any(item.weights for item in items)
+        return replace(own, codes=codes, items=tuple(items), scale=scale, notes=(*self.notes, *notes))
 
     def to_frame(self) -> pd.DataFrame:
         """Persons by items: option labels, missing where no single option was chosen."""

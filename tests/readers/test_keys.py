@@ -196,10 +196,18 @@ def test_a_form_map_brings_versions_together(rows, key):
     assert (letters(r), r.item_names) == ((ANSWERS, KEY), NAMES)
 
 
-@pytest.mark.parametrize(("rows", "key"), [(two_forms, lambda: KEY), *VERSIONS[1:]])
-def test_versions_are_never_pooled_by_position(rows, key):
+def test_versions_are_never_pooled_by_position():
     with pytest.raises(fs.InputError, match="form map"):
-        read(rows(), key())
+        read(two_forms(), KEY)
+
+
+@pytest.mark.parametrize(("rows", "key"), VERSIONS[1:])
+def test_versions_with_keys_of_their_own_are_graded_without_a_map(rows, key):
+    r = read(rows(), key())
+    assert r.sum_scores.tolist() == r.points.tolist() == list(map(quiz.total, ANSWERS))
+    assert (r.codes == Missing.NOT_SHOWN).sum(axis=1).tolist() == [6] * 40
+    assert "form map" in notes(r, "versions_apart")
+    assert read(rows()[:41], expect=r.items).conform(r.items).codes.tolist() == r.codes.tolist()
 
 
 def test_one_version_alone_or_pooled_on_request():

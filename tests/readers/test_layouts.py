@@ -113,8 +113,6 @@ def with_canvas_question(stem, worth, cell):
     ("worth", "cell", "reason"),
     [
         ("1.0", lambda n: [f"I think {n} things", "1.0"], "free text"),
-        ("1.0", lambda n: [["a\\, b,c", "1.0"], ["c", "0.5"], ["c,d", "0.0"]][n % 3], "several answers"),
-        ("1.0", lambda n: [["a,b", "1.0"], ["a,c", "0.5"]][n % 2], "several answers"),
         ("0.0", lambda n: [["yes", "no"][n % 2], "0.0"], "no points"),
         ("1.0", lambda n: ["", "0.0"], "nobody answered"),
     ],

@@ -9,16 +9,16 @@ import click
 from foilscope.cli.reading import read_from_options, reading_options
 
 if TYPE_CHECKING:
-    from foilscope.responses import Item, Responses
+    from foilscope.responses import Item, Marks, Responses
 
 _MOST_ITEMS = 200
 
 
 @click.command()
-@click.argument("responses", type=click.Path(dir_okay=False))
+@click.argument("responses", nargs=-1, required=True, type=click.Path(dir_okay=False))
 @reading_options
-def inspect(responses: str, **options: Any) -> None:
-    """Show what is understood of a file of answers, and what is left out."""
+def inspect(responses: tuple[str, ...], **options: Any) -> None:
+    """Show what is understood of files of answers, and what is left out."""
     click.echo("\n".join(_account(read_from_options(responses, options))))
 
 
@@ -36,12 +36,19 @@ def _account(responses: "Responses") -> list[str]:
         f"People:  {responses.n_persons:,}",
         f"Items:   {responses.n_items:,} ({scoring})",
         f"Cells:   {responses.describe_cells()}",
+        *([_points(responses.marks, responses.points.mean())] if responses.marks else []),
         "",
         *_items(responses, width),
         *([f"and {rest:,} more"] if (rest := responses.n_items - _MOST_ITEMS) > 0 else []),
         "",
         *notes,
     ]
+
+
+def _points(marks: "Marks", mean: float) -> str:
+    return (
+        f"Points:  mean {mean:.4g}, on {len(marks.questions):,} questions worth {marks.worth.sum():g} in all"
+    )
 
 
 def _items(responses: "Responses", width: int) -> list[str]:

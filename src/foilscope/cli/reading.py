@@ -1,7 +1,6 @@
 """The options by which every command reads a file of answers."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -43,10 +42,16 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     ),
     "sheet": ({"metavar": "NAME"}, "The workbook's sheet, by name or number."),
     "encoding": ({"metavar": "NAME"}, "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
+    "separator": ({"metavar": "CHARACTER"}, "What parts the cells of a text file, as in ; or tab."),
+    "columns": (
+        {"metavar": "PART=NAME", "multiple": True},
+        'Describe an unknown export, as in "answer=Resp *,key=Key *,points=Pts *".',
+    ),
     "id": (_COLUMN, "Label people by this column."),
     "group": (_COLUMN, "Compare the groups in this column."),
     "occasion": (_COLUMN, "The column that tells sittings apart, such as pre and post."),
     "cluster": (_COLUMN, "The column of classes or schools."),
+    "case_weights": (_COLUMN, "The column of sampling weights."),
     "people": (_FILE, "More columns on people, matched by id or row by row."),
     "items": (_NAMES, "Just these are items: Q1,Q2 or Q1:Q30 or Q*."),
     "ignore": (_NAMES, "These columns are no items."),
@@ -80,20 +85,28 @@ def reading_options(command: Command) -> Command:
     return command
 
 
-def read_from_options(path: str | Path, options: dict[str, Any], **more: Any) -> "Responses":
-    """Read as the options say, passing over those that belong to the command. `more` goes to `read`.
+def keywords_from_options(options: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of `read` that the options give, as plain lists, dicts, texts and numbers."""
+    given = {name: options[name] for name in _OPTIONS if options.get(name) not in (None, (), False)}
+    for option in {"only", "rekey", "accept"} & set(given):
+        given[option] = {}
+        for name, value in pairs(f"--{option}", options[option]):
+            given[option].setdefault(name, []).append(value)
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
+
+
+def read_from_options(
+    paths: str | Path | Sequence[str | Path], options: dict[str, Any], **more: Any
+) -> "Responses":
+    """Read one file or several, passing over the options that belong to the command. `more` goes to `read`.
 
     Afterwards options["group"], ["occasion"] and ["cluster"] are exact names of columns in `people`, or None.
     """
     from foilscope.readers import read
     from foilscope.readers.text import find_name
 
-    given = {name: options[name] for name in _OPTIONS if options.get(name) is not None}
-    for option in ("only", "rekey", "accept"):
-        given[option] = defaultdict(list)
-        for name, value in pairs(f"--{option}", options.get(option, ())):
-            given[option][name].append(value)
-    responses = read(path, **given, **more)
+    files = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+    responses = read(files if len(files) > 1 else files[0], **keywords_from_options(options), **more)
     if responses.layout == "lasso" and responses.people["occasion"].nunique() > 1:
         options["occasion"] = options.get("occasion") or "occasion"
     for name in ("group", "occasion", "cluster"):

@@ -8,22 +8,31 @@
 The other modules are the types and words that all of these share.
 """
 
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from foilscope.errors import InputError, naming
 from foilscope.readers import layouts
 from foilscope.readers.answers.missing import parse_codes
 from foilscope.readers.items.forms import load_map
+from foilscope.readers.people.roster import roster
 from foilscope.readers.people.sittings import ATTEMPTS
+from foilscope.readers.people.weights import expand_counts
 from foilscope.readers.pipeline import settle
+from foilscope.readers.pooling import pool
 from foilscope.readers.scoring.keyfile import as_labels, load_key
 from foilscope.readers.scoring.scales import parse_weights
 from foilscope.readers.settings import Entry, Settings
-from foilscope.readers.sources import describe, key_sheet, load_people, load_table
+from foilscope.readers.sources import describe, is_several, key_sheet, load_people, load_tables
+from foilscope.readers.table import Table
+from foilscope.readers.text import made_distinct
 from foilscope.responses import Item, Responses
 
-__all__ = ["read"]
+__all__ = ["read", "read_roster"]
 
 _KEY_WORDS = {"first-row": True, "none": False}
 Names = str | Iterable[Any]
@@ -36,10 +45,13 @@ def read(
     layout: str | None = None,
     sheet: str | int | None = None,
     encoding: str | None = None,
+    separator: str | None = None,
+    columns: Mapping[str, str] | Names = (),
     id: str | None = None,
     group: str | None = None,
     occasion: str | None = None,
     cluster: str | None = None,
+    case_weights: str | None = None,
     people: Any = None,
     items: Names = (),
     ignore: Names = (),
@@ -62,11 +74,15 @@ def read(
 ) -> Responses:
     """Read answers from a file, a data frame or an array. The result's `notes` say what was understood.
 
+    source     one of those, or a list of files or frames to pool, with a person column "file"
     key        a file, a data frame, a dict of item -> label(s), a list, or a string such as "BADC";
                "first-row" or "none" says whether the answers' first row is the key
-    layout     overrides the layout recognised from the columns; `sheet` and `encoding` do likewise
+    layout     overrides the layout that is recognised; `sheet`, `encoding` and `separator` do likewise
+    columns    describes an unknown export, as {"answer": "Resp *", "key": "Key *", "points": "Pts *"}
     id, group, occasion, cluster, form
                columns that describe people; `people` is a file or frame of further such columns
+    case_weights
+               the column of sampling weights
     items, ignore
                which columns are items, or are not: names, ranges ("Q1:Q30") or wildcards ("Q*")
     only       column -> value(s): read just these rows
@@ -80,61 +96,77 @@ def read(
                corrections: item -> its key, item -> a further right option, and items to leave out
     expect     a saved model's items, to read new people whose file may be of one row
     """
-    scale = scale or weights is not None
-    _check_options(attempts, scale, bool(_names(reverse)), key is not None or bool(rekey or accept))
+    return _read(**locals())[0]
+
+
+def read_roster(source: Any, key: Any = None, **options: Any) -> tuple[Responses, pd.DataFrame]:
+    """The responses as `read` gives them for the same arguments, and who each of their rows is.
+
+    The frame has those of the columns name, first_name, last_name, id, sis_id, username, email and section
+    that the file holds. It is for gradebook files and feedback sheets, and belongs in no shared output.
+    """
+    arguments = inspect.signature(read).bind(source, key, **options)
+    arguments.apply_defaults()
+    responses, people = _read(**arguments.arguments)
+    return responses, roster(people)
+
+
+def _read(
+    source: Any, sheet: str | int | None, encoding: str | None, separator: str | None, **options: Any
+) -> tuple[Responses, Table]:
+    sources = list(source) if is_several(source) else [source]
+    settings = _settings(sources[0], **options)
+    drafts, headings, found = {}, [], []
+    for place, each in enumerate(sources, 1):
+        with naming(describe(each, "The answers")):
+            tables = load_tables(
+                each, None if sheet is None else str(sheet), encoding, separator, bool(settings.positions)
+            )
+            for part, table in enumerate(tables, 1):
+                name = Path(describe(each, f"table {place}")).name + (
+                    f" part {part}" if len(tables) > 1 else ""
+                )
+                layout, draft = layouts.read(table, settings)
+                drafts[made_distinct([*drafts, name])[-1]] = expand_counts(draft, settings)
+                headings += table.names
+                found.append(layout)
+    with naming(", ".join(dict.fromkeys(describe(each, "The answers") for each in sources))):
+        draft = pool(drafts) if len(drafts) > 1 or is_several(source) else next(iter(drafts.values()))
+        return settle(draft, list(dict.fromkeys(headings)), ", ".join(dict.fromkeys(found)), settings)
+
+
+def _settings(source: Any, key: Any, forms: Any, people: Any, weights: Any, **given: Any) -> Settings:
+    """The options of `read`, each in one form, with the files that they name loaded."""
+    given |= {name: _names(given[name]) for name in ("items", "ignore", "reverse", "drop")}
+    given |= {name: given[name] or {} for name in ("rekey", "accept")}
+    scale = given["scale"] = given["scale"] or weights is not None
+    if given["attempts"] not in (None, *ATTEMPTS):
+        raise InputError(f"Attempts can be first, last or all, not {given['attempts']}.")
+    if given["reverse"] and not scale:
+        raise InputError("Only the items of a rating scale can be reversed. Give --scale.")
+    if scale and (key is not None or given["rekey"] or given["accept"]):
+        raise InputError("A rating scale has weights, not a key. Give one or the other.")
     in_file = _KEY_WORDS.get(key) if isinstance(key, str) else None
-    entries = [] if scale or expect or in_file is not None else _key(source, key)
-    with naming(describe(forms, "The form map")):
-        form_map = None if forms is None else load_map(forms)
-    with naming(describe(people, "The table of people")):
-        extra = None if people is None else load_people(people)
-    settings = Settings(
-        key=entries,
-        first_row_is_key=False if entries or scale else in_file,
-        id=id,
-        group=group,
-        occasion=occasion,
-        cluster=cluster,
-        form=form,
-        people=extra,
-        items=_names(items),
-        ignore=_names(ignore),
-        only={name: as_labels(values) for name, values in (only or {}).items()},
-        attempts=attempts,
-        missing=parse_codes(missing if isinstance(missing, Mapping) else _names(missing)),
-        n_options=n_options,
-        forms=form_map,
-        pool_forms=pool_forms,
-        positions=positions,
-        area=area,
-        scale=scale,
-        weights=None if weights is None else parse_weights(weights),
-        reverse=_names(reverse),
-        rekey=rekey or {},
-        accept=accept or {},
-        drop=_names(drop),
-        expect=expect,
+    given["key"] = [] if scale or given["expect"] or in_file is not None else _key(source, key)
+    given["first_row_is_key"] = False if given["key"] or scale else in_file
+    given["only"] = {name: as_labels(values) for name, values in (given["only"] or {}).items()}
+    given["missing"] = parse_codes(
+        given["missing"] if isinstance(given["missing"], Mapping) else _names(given["missing"])
     )
-    with naming(describe(source, "The answers")):
-        table = load_table(source, None if sheet is None else str(sheet), encoding, lines=bool(positions))
-        name = layouts.choose(table, layout)
-        return settle(layouts.read(name, table, settings), table, name, settings)
+    given["columns"] = layouts.parse_columns(given["columns"])
+    given["weights"] = None if weights is None else parse_weights(weights)
+    with naming(describe(forms, "The form map")):
+        given["forms"] = None if forms is None else load_map(forms)
+    with naming(describe(people, "The table of people")):
+        given["people"] = None if people is None else load_people(people)
+    return Settings(**given)
 
 
 def _names(names: Any) -> list[str]:
     if names is None:
         return []
-    is_several = isinstance(names, Iterable) and not isinstance(names, str)
-    return [str(name) for name in (names if is_several else [names])]
-
-
-def _check_options(attempts: str | None, scale: bool, reverses: bool, has_key: bool) -> None:
-    if attempts not in (None, *ATTEMPTS):
-        raise InputError(f"Attempts can be first, last or all, not {attempts}.")
-    if reverses and not scale:
-        raise InputError("Only the items of a rating scale can be reversed. Give --scale.")
-    if scale and has_key:
-        raise InputError("A rating scale has weights, not a key. Give one or the other.")
+    is_list = isinstance(names, Iterable) and not isinstance(names, str)
+    return [str(name) for name in (names if is_list else [names])]
 
 
 def _key(source: Any, key: Any) -> list[Entry]:

@@ -84,7 +84,7 @@ def _keys(responses: Responses) -> list[Note]:
             Note("unscored", f"There is no key for {named('item', unscored)}: analysed, but not scored.")
         )
     if not responses.scale and all(set(item.options) <= {"0", "1"} for item in responses.items):
-        message = "Every answer is 0 or 1. If these are scores, the wrong options that people chose are lost."
+        message = "Every answer is 0 or 1. These look like scores, which have lost the options chosen."
         notes.append(Note("scored_already", message))
     return notes
 

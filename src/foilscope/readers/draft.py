@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from foilscope.arrays import Floats, Ints, Mask
+from foilscope.arrays import Ints, Mask
 from foilscope.readers.limits import MAX_CELLS, MAX_ITEMS, MAX_PEOPLE, check_limit
-from foilscope.readers.table import Column, Role, Table
+from foilscope.readers.table import Column, Role, Table, stack
 from foilscope.readers.text import named, squash, tidy
 from foilscope.responses import Missing
 
@@ -17,6 +17,10 @@ from foilscope.responses import Missing
 MARK = {kind: f"\ufdd0{kind.name}" for kind in Missing} | {Missing.BLANK: ""}
 KIND = {mark: kind for kind, mark in MARK.items()}
 NOT_SHOWN = MARK[Missing.NOT_SHOWN]
+# A question's columns, each with what it holds for those who were not shown the question.
+_BY_ROW = {"answers": NOT_SHOWN, "right": "", "earned": "", "possible": ""}
+# Why a question is neither analysed nor graded.
+DROPPED = "as asked"
 Naming = Literal["own", "identities", "numbers", "none"]
 _KIND_NAMES = {
     Missing.BLANK: "blank omit omitted skipped unanswered noanswer noresponse notanswered missing",
@@ -37,14 +41,19 @@ def kind_named(label: str) -> Missing | None:
 class Question:
     """An item in the making.
 
-    options   those that the file or the key declares, in their order; if `closed`, there are no others
-    aliases   what a key calls an option, where that is not how the answers spell it
-    right     the right answer, where the file gives one on every row
-    earned    the points on every row, NaN where unknown
-    credited  the part of the key that only the points earned, or a tolerance, show
-    typed     whether people wrote their answers; `pooled` then labels the option for the rare wrong ones
-    is_set    whether people ticked any number of options
-    unusable  why this is no multiple-choice item, if it is not
+    options     those that the file or the key declares, in their order; if `closed`, there are no others
+    aliases     what a key calls an option, where that is not how the answers spell it
+    number      its place in the file, from 1
+    right, earned, possible
+                the right answer, the points and the most points on every row, where they are given
+    key         the right answers; `is_keyed` if the user gave them
+    marked_key  those by which the file was marked
+    credited    those that only the points earned, or a `tolerance` about a number, show
+    credit      the points that the key gives to wrong options, which otherwise lose the `penalty`
+    is_free     whether everyone gets full points
+    typed       whether people wrote their answers; `pooled` then labels the option for the rare wrong ones
+    is_set      whether people ticked any number of options
+    unusable    why no model can take this question, if none can
     """
 
     name: str
@@ -54,10 +63,18 @@ class Question:
     closed: bool = False
     texts: Mapping[str, str] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)
-    key: tuple[str, ...] = ()
+    number: int = 0
     right: Column | None = None
-    earned: Floats | None = None
+    earned: Column | None = None
+    possible: Column | None = None
+    key: tuple[str, ...] = ()
+    is_keyed: bool = False
+    marked_key: tuple[str, ...] = ()
     credited: tuple[str, ...] = ()
+    tolerance: float = 0.0
+    credit: Mapping[str, float] = field(default_factory=dict)
+    penalty: float = 0.0
+    is_free: bool = False
     typed: bool = False
     pooled: str = ""
     is_set: bool = False
@@ -77,9 +94,8 @@ class Question:
         return replace(self, answers=self.answers.recode(changes))
 
     def take(self, rows: Ints | Mask) -> "Question":
-        right = None if self.right is None else self.right.take(rows)
-        earned = None if self.earned is None else self.earned[rows]
-        return replace(self, answers=self.answers.take(rows), right=right, earned=earned)
+        columns = {part: getattr(self, part) for part in _BY_ROW}
+        return replace(self, **{part: c.take(rows) for part, c in columns.items() if c is not None})
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +108,8 @@ class Draft:
     shuffled  whether people met the items in different orders, so that a position means nothing
     joiner    what joins several answers, in an export whose cells a program wrote
     attempts  the order in which an export lists a person's attempts, if it lists several
+    aside     the questions that no model takes, whose points count all the same
+    full_grade  the most that the column of grades can hold, where the questions have no points of their own
     serials   the people counted from 1, so that numbers still point into the file once rows are left out
     """
 
@@ -102,6 +120,8 @@ class Draft:
     shuffled: bool = False
     joiner: str = ""
     attempts: Literal["oldest first", "newest first", ""] = ""
+    aside: Sequence[Question] = ()
+    full_grade: float = 0.0
     serials: Ints = field(default_factory=lambda: np.zeros(0, dtype=int))
 
     def __post_init__(self) -> None:
@@ -138,16 +158,23 @@ class Draft:
                 draft = draft.noting(kind, message.replace("{items}", items))
         return draft
 
+    def with_people(self, people: Table) -> "Draft":
+        return replace(self, people=people)
+
+    def take(self, rows: Ints | Mask) -> "Draft":
+        return replace(
+            self,
+            questions=[question.take(rows) for question in self.questions],
+            aside=[question.take(rows) for question in self.aside],
+            people=self.people.take(rows),
+            serials=self.serials[rows] if len(self.serials) else self.serials,
+            excluded={why: mask[rows] for why, mask in self.excluded.items()},
+        )
+
     def leave_out(self, rows: Mask, reason: str, kind: str = "rows_left_out") -> "Draft":
         if not rows.any():
             return self
-        return replace(
-            self,
-            questions=[question.take(~rows) for question in self.questions],
-            people=self.people.leave_out(rows, reason, kind),
-            serials=self.serials[~rows] if len(self.serials) else self.serials,
-            excluded={why: mask[~rows] for why, mask in self.excluded.items()},
-        )
+        return self.take(~rows).noting(kind, f"Left out {named('row', self.people.rows[rows])}: {reason}.")
 
 
 def check_size(n_persons: int, n_items: int) -> None:
@@ -156,36 +183,29 @@ def check_size(n_persons: int, n_items: int) -> None:
     check_limit(n_persons * n_items, MAX_CELLS, "pairs of a person and an item")
 
 
-def pivot(
-    n_persons: int,
-    persons: Ints,
-    items: Column,
-    answers: Column,
-    *,
-    right: Column | None = None,
-    earned: Floats | None = None,
-) -> list[Question]:
-    """Questions from a list of answers, in order of first appearance. A pair not listed was not shown.
+def assemble(pieces: Sequence[tuple[Ints, Question]], n_rows: int) -> Question:
+    """One question from pieces, each with the rows that it fills. On the other rows it was not shown."""
+    rows = np.concatenate([rows for rows, _ in pieces])
+    source = np.full(n_rows, len(rows), dtype=np.int32)
+    source[rows] = np.arange(len(rows))
+    questions, changes = [question for _, question in pieces], dict[str, Any]()
+    for part, elsewhere in _BY_ROW.items():
+        if any(getattr(question, part) is not None for question in questions):
+            columns = [getattr(q, part) or Column.constant("", len(q.answers)) for q in questions]
+            changes[part] = stack([*columns, Column.of("", [elsewhere])]).take(source)
+    options = tuple(dict.fromkeys(label for question in questions for label in question.options))
+    return replace(questions[0], options=options, is_set=any(q.is_set for q in questions), **changes)
 
-    Entries with no item are skipped. Of a pair that is listed twice, the later entry counts.
+
+def pivot(n_persons: int, persons: Ints, items: Column, entries: Question) -> list[Question]:
+    """Questions from a list of answers, in order of first appearance. Entries with no item are skipped.
+
+    `persons` and `items` say whose each entry is, and to which item.
     """
     check_size(n_persons, len(items.values) - ("" in items.values))
     by_item = np.split(np.argsort(items.codes, kind="stable"), np.cumsum(items.counts)[:-1])
-    questions = []
-    for name, entries in sorted(zip(items.values, by_item, strict=False), key=lambda pair: pair[1][0]):
-        if not name:
-            continue
-        rows, points = persons[entries], None
-        if earned is not None:
-            points = np.full(n_persons, np.nan, dtype=np.float32)
-            points[rows] = earned[entries].clip(-1e30, 1e30)
-        chosen = _spread(answers.take(entries), rows, n_persons, NOT_SHOWN)
-        keys = None if right is None else _spread(right.take(entries), rows, n_persons, "")
-        questions.append(Question(name, chosen, right=keys, earned=points))
-    return questions
-
-
-def _spread(column: Column, rows: Ints, n_rows: int, elsewhere: str) -> Column:
-    codes = np.full(n_rows, len(column.values), dtype=np.int32)
-    codes[rows] = column.codes
-    return Column.coded(column.name, codes, [*column.values, elsewhere])
+    return [
+        replace(assemble([(persons[at], entries.take(at))], n_persons), name=name)
+        for name, at in sorted(zip(items.values, by_item, strict=False), key=lambda pair: pair[1][0])
+        if name
+    ]

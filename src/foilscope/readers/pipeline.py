@@ -3,36 +3,47 @@
 from dataclasses import replace
 
 from foilscope.readers import checks
-from foilscope.readers.answers import marks, missing, not_shown, options, rare_codes, spelling, typed
+from foilscope.readers.answers import missing, not_shown, options, rare_codes, several, spelling, typed
 from foilscope.readers.draft import Draft
 from foilscope.readers.items import coding, expected, forms, screening
-from foilscope.readers.people import columns, sittings
-from foilscope.readers.scoring import keys, points, scales
+from foilscope.readers.people import columns, sittings, weights
+from foilscope.readers.scoring import keys, marks, own_key, scales
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Table
 from foilscope.responses import Item, Responses
 
 
-def settle(draft: Draft, table: Table, layout: str, settings: Settings) -> Responses:
+def settle(draft: Draft, headings: list[str], layout: str, settings: Settings) -> tuple[Responses, Table]:
+    """The responses, and all the file's columns on people with a row for each of theirs."""
     draft = columns.describe_people(draft, settings)
     draft = sittings.choose_rows(draft, settings)
-    draft = _answers(screening.screen(draft, settings, table.names), layout, settings)
-    draft = _keyed(draft, settings)
-    draft = sittings.one_attempt(draft, settings)
-    draft = screening.usable_only(draft, settings)
-    draft = draft if settings.scale or settings.expect else typed.pool_rare(draft)
+    draft = screening.screen(draft, settings, headings)
+    own_key.refuse_pasted(draft)
+    draft = _keyed(_answers(draft, layout, settings), settings)
+    draft = screening.usable_only(sittings.one_attempt(draft, settings), settings)
+    draft, graded = (draft, None) if settings.scale else marks.marks_of(draft)
     draft, items = _items(draft, settings)
     draft, labels = columns.label_people(draft, settings)
+    draft, case_weights = weights.case_weights(draft, settings)
     draft, people = columns.keep_columns(draft, settings, layout)
-    codes = coding.as_codes(draft.questions, items, len(draft))
-    responses = Responses(codes, tuple(items), labels, people, any(item.weights for item in items), layout)
+    responses = Responses(
+        codes=coding.as_codes(draft.questions, items, len(draft)),
+        items=tuple(items),
+        persons=labels,
+        people=people,
+        scale=any(item.weights for item in items),
+        layout=layout,
+        marks=graded,
+        case_weights=case_weights,
+        form_column=draft.versions.name if draft.versions and draft.versions.name in people else "",
+    )
     found = checks.data_notes(responses, draft.people.rows)
     if settings.expect:
         # A model has its scale and its key, and a few new people leave most options unchosen.
         found = tuple(note for note in found if note.kind == "no_answers")
-    else:
+    elif not any(note.kind == "versions_apart" for note in draft.people.notes):
         checks.refuse_unlinked(responses)
-    return replace(responses, notes=(*draft.people.notes, *found))
+    return replace(responses, notes=(*draft.people.notes, *found)), draft.people
 
 
 def _answers(draft: Draft, layout: str, settings: Settings) -> Draft:
@@ -40,11 +51,11 @@ def _answers(draft: Draft, layout: str, settings: Settings) -> Draft:
     by_form = [entry for entry in settings.key if entry.form]
     draft = forms.with_keys_by_form(draft, by_form) if by_form else draft
     if settings.forms is None:
-        draft = _declared(draft, settings)
+        draft = _declared(forms.keep_apart(draft, settings), settings)
     draft = spelling.tidy_answers(draft)
     labels = [label for entry in settings.key for label in entry.labels]
     stated = [label for q in draft.questions if q.right is not None for label in q.right.sample]
-    draft = marks.mark_several(missing.mark_missing(draft, settings.missing, [*labels, *stated]))
+    draft = several.mark_several(missing.mark_missing(draft, settings.missing, [*labels, *stated]))
     if not settings.scale and not draft.joiner:
         draft = rare_codes.blank_detached(draft, [*labels, *stated])
     if settings.forms is None:
@@ -61,9 +72,7 @@ def _declared(draft: Draft, settings: Settings) -> Draft:
     if settings.expect:
         return expected.name_as_expected(draft, settings.expect)
     if settings.n_options:
-        draft = draft.having(
-            options.with_count(question, settings.n_options, draft) for question in draft.questions
-        )
+        draft = draft.having(options.with_count(q, settings.n_options, draft) for q in draft.questions)
     entries = [entry for entry in settings.key if not entry.form]
     return keys.attach(draft, entries) if entries else draft
 
@@ -74,13 +83,14 @@ def _keyed(draft: Draft, settings: Settings) -> Draft:
     draft = options.close(draft)
     if settings.scale:
         return draft
-    draft = points.own_key(draft)
+    draft = keys.key_scores(own_key.own_key(draft))
     spelt = [question.key for question in draft.questions]
-    draft = rare_codes.note_rare(keys.amend(keys.resolve(draft), settings.rekey, settings.accept))
+    draft = rare_codes.note_rare(keys.amend(keys.resolve(draft), settings))
     return draft.having(map(coding.with_value_labels, draft.questions, spelt))
 
 
 def _items(draft: Draft, settings: Settings) -> tuple[Draft, list[Item]]:
+    draft = draft if settings.scale else typed.pool_rare(draft)
     items = [coding.as_item(question) for question in draft.questions]
     if settings.expect:
         return draft, expected.as_expected(items, settings.expect)

@@ -24,11 +24,11 @@ _WORDS = {
         site campus cohort gender sex male female age race ethnicity major condition treatment treat arm term
         semester year language country region district cluster team lab period session program programme
         level track quiz assessment klasse kurs gruppe geschlecht alter grupo curso sexo edad classe groupe
-        sexe cov""",
+        sexe cov education income""",
     Role.TIME: """timestamp date time datetime started submitted completed duration elapsed minutes seconds
         rt created exported datum zeit zeitstempel fecha""",
     Role.TEXT: "comment comments notes feedback remark remarks text essay explanation kommentar",
-    Role.RECORD: "status state finished progress consent weight unnamed",
+    Role.RECORD: "status state finished progress consent weight wgt wt totwgt unnamed",
     Role.ID: """id ids sid uid pid sisid studentid userid identifier uuid code number no nr num row index
         matrikelnummer matricula""",
 }
@@ -44,6 +44,7 @@ _FILLERS = vocabulary("""what which is are s your you the of in on at a please e
 _DECISIVE = vocabulary(
     "total score points percent id email ip name surname latitude longitude timestamp version booklet"
 )
+_COUNTS = vocabulary("freq frequency frequencies count counts n observed ncases npeople")
 _PER_ITEM = vocabulary("score points correct time rt text feedback comment seconds")
 
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
@@ -58,6 +59,8 @@ def role_by_name(name: str) -> Role | None:
     """A role only if every word is accounted for, so that an item named CityDriving stays an item."""
     parts = words(name)
     letters = [word for word in parts if not word.isdigit()]
+    if "".join(parts) in _COUNTS:
+        return Role.COUNT
     if not letters or _reads_as_item(parts):
         return None
     if all(word in _ROLES or word in _NAMES or word in _PERSONS or word in _FILLERS for word in letters):

@@ -12,7 +12,7 @@ from foilscope.responses import Item, Missing
 class Entry:
     """One item of a key. `item` is "" in a key that goes by position.
 
-    A label may still hold several, as in `A|B`.
+    A label may still hold several, as in `A|B`. `credit` has the points of options that are partly right.
     """
 
     item: str
@@ -22,6 +22,10 @@ class Entry:
     n_options: int | None = None
     dropped: bool = False
     form: str = ""
+    points: float | None = None
+    penalty: float = 0.0
+    credit: dict[str, float] = field(default_factory=dict)
+    tolerance: float | None = None
 
 
 @dataclass
@@ -49,6 +53,9 @@ class Settings:
     occasion: str | None
     cluster: str | None
     form: str | None
+    case_weights: str | None
+    columns: Mapping[str, str]
+    layout: str | None
     people: Table | None
     items: Sequence[str]
     ignore: Sequence[str]
@@ -71,7 +78,7 @@ class Settings:
     @property
     def person_columns(self) -> list[str]:
         """The columns that the user has given a part other than that of an item."""
-        chosen = [self.id, self.group, self.occasion, self.cluster, self.form, *self.only]
+        chosen = [self.id, self.group, self.occasion, self.cluster, self.form, self.case_weights, *self.only]
         return [name for name in chosen if name is not None]
 
     @property

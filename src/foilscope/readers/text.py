@@ -62,6 +62,19 @@ def number(text: str) -> float | None:
     return float(text.replace(",", ".")) if len(text) < 40 and _NUMBER.fullmatch(text) else None
 
 
+def letters_in(label: str) -> list[str]:
+    """The letters of `AB`, `A;B` or `(a, b)`, and none of anything else."""
+    if not re.fullmatch(r"\(?[a-j]([,;|/&+ ]*[a-j])+\)?", label, re.IGNORECASE):
+        return []
+    letters = re.findall(r"\w", label)
+    return letters if len({letter.lower() for letter in letters}) == len(letters) else []
+
+
+def ticks(label: str) -> frozenset[str]:
+    """The parts of an answer that may be several, in no order."""
+    return frozenset(map(fold, letters_in(label) or re.split(r"[,;|]", label))) - {""}
+
+
 def natural(text: str) -> tuple:
     """A sort key that puts numbers first, by value, and Q2 before Q10."""
     value = number(text)
@@ -96,8 +109,9 @@ def _has_unit_prefix(letters: str) -> bool:
 
 
 def _as_number(text: str) -> str:
-    value = None if "," in text else number(text)
-    return tidy(text) if value is None else repr(value)
+    """A workbook holds 25% as 0.25."""
+    value = None if "," in text else number(text.removesuffix("%"))
+    return tidy(text) if value is None else f"{value / (100 if text.endswith('%') else 1):.14g}"
 
 
 class Matcher:

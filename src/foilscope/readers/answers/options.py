@@ -6,6 +6,7 @@ from dataclasses import replace
 from foilscope.errors import InputError
 from foilscope.notes import listing
 from foilscope.readers.draft import MARK, Draft, Question
+from foilscope.readers.privacy import quoted, rare_texts
 from foilscope.readers.settings import Entry
 from foilscope.readers.text import Matcher, natural
 from foilscope.responses import MAX_OPTIONS, Missing
@@ -72,10 +73,12 @@ def close(draft: Draft) -> Draft:
         if sum(tally[label] for label in outside) > max(3, sum(tally.values()) / 4):
             raise InputError(
                 f"Item {question.name} should have the options {listing(question.options)}, but many "
-                f"answered {listing(outside)}. Mend its options, or name missing codes with --missing."
+                f"answered {quoted(question.answers, outside)}. "
+                "Mend its options, or name missing codes with --missing."
             )
+        rare = rare_texts(question.answers) if outside else set()
         for label in outside:
-            found[label].append(question.name)
+            found["text" if label in rare else label].append(question.name)
         questions.append(question.recode(dict.fromkeys(outside, MARK[Missing.INVALID])))
     message = (
         f"Read {listing(sorted(found, key=natural))} as invalid where it is no declared option: {{items}}."

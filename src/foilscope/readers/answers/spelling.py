@@ -8,7 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from foilscope.notes import listing
+from foilscope.readers.answers.typed import values
 from foilscope.readers.draft import Draft, Question
+from foilscope.readers.privacy import quoted, rare_texts
 from foilscope.readers.text import fold, level, natural, number, same_but_for_case, tidy
 
 # How data frames and spreadsheets write a whole number. 2.00 is left alone: it may test significant figures.
@@ -23,7 +25,12 @@ def _tidied(question: Question, verbatim: bool) -> Question:
     question = replace(question, answers=question.answers.map(tidy))
     numbers = {label: value for label in question.tally if (value := number(label)) is not None}
     codes = all(_WHOLE.fullmatch(level(label)) and value.is_integer() for label, value in numbers.items())
-    if verbatim or not codes or any(label in numbers and not label.isdecimal() for label in question.key):
+    if (
+        verbatim
+        or question.typed
+        or not codes
+        or any(label in numbers and not label.isdecimal() for label in question.key)
+    ):
         return question
     respelled = [label for label in numbers if not label.isdecimal() and label not in question.options]
     return question.recode(
@@ -37,13 +44,18 @@ def merge_spellings(draft: Draft, key_labels: Iterable[str]) -> Draft:
     for question in draft.questions:
         groups = [] if question.unusable else _groups(question)
         changes = _to_one_spelling(question, groups, preferred)
+        private = rare_texts(question.recode(changes).answers) if changes else set()
         for spelling, label in changes.items():
-            merged[f"{spelling} as {label}"].append(question.name)
+            merged["rare answers as one another" if label in private else f"{spelling} as {label}"].append(
+                question.name
+            )
         alike = defaultdict(list)
         for group in groups:
             alike[fold(group[0])].append(changes.get(group[0], group[0]))
         for labels in (labels for labels in alike.values() if len(labels) > 1):
-            message = f"Kept {listing(labels)} apart on {{items}}: their case may carry meaning."
+            message = (
+                f"Kept {quoted(question.answers, labels)} apart on {{items}}: their case may carry meaning."
+            )
             apart[message].append(question.name)
         questions.append(question.recode(changes))
     names = [name for changed in merged.values() for name in changed]
@@ -53,9 +65,9 @@ def merge_spellings(draft: Draft, key_labels: Iterable[str]) -> Draft:
 
 def _groups(question: Question) -> list[list[str]]:
     """Spellings of the same option. Those that the file lists or credits differently stay apart."""
-    candidates = defaultdict(list)
+    candidates, numbers = defaultdict(list), values(question) if question.typed else {}
     for label in sorted(question.labels):
-        candidates[fold(label)].append(label)
+        candidates[numbers.get(label, fold(label))].append(label)
     groups: list[list[str]] = []
     for labels in candidates.values():
         found: list[list[str]] = []
@@ -75,13 +87,14 @@ def _same(question: Question, first: str, second: str) -> bool:
     if level(first) == level(second):
         return True
     earnings = {_earns(question, first), _earns(question, second)}
-    return same_but_for_case(first, second) and earnings != {True, False}
+    # Spellings that differ in more than case are here because they are one number.
+    return (fold(first) != fold(second) or same_but_for_case(first, second)) and earnings != {True, False}
 
 
 def _earns(question: Question, label: str) -> bool | None:
     if question.earned is None:
         return None
-    points = question.earned[question.answers.where(label.__eq__)]
+    points = question.earned.take(question.answers.where(label.__eq__)).numbers()
     points = points[~np.isnan(points)]
     return bool((points > 0).mean() > 0.5) if len(points) else None
 

@@ -7,7 +7,7 @@ from statistics import median_high
 
 from foilscope.readers import privacy
 from foilscope.readers.draft import MARK, Draft, Question
-from foilscope.readers.text import fold, natural, number, words
+from foilscope.readers.text import fold, natural, number, ticks, words
 from foilscope.responses import MAX_OPTIONS, Missing
 
 POOLED, RIGHT = "(other answers)", "(right answer)"
@@ -21,7 +21,7 @@ def mark_typed(draft: Draft) -> Draft:
 
     Labels that most items share are a list of options, however few chose them on one item.
     """
-    open_ = [q for q in draft.questions if not (q.unusable or q.options or q.is_set)]
+    open_ = [q for q in draft.questions if not (q.options or q.is_set)]
     uses = Counter(label for question in open_ for label in {*map(fold, question.tally)})
     shared = {label for label, count in uses.items() if count >= max(3, len(open_) / 2)}
     tails = {question: _tail(question, shared) for question in open_}
@@ -58,6 +58,21 @@ def values(question: Question) -> dict[str, float]:
     return {label: value for label, value in found if value is not None}
 
 
+def with_tolerance(question: Question) -> Question:
+    """A typed number is right if its value is the key's, give or take the tolerance."""
+    numbers = values(question) if question.typed else {}
+    targets = [
+        numbers[label] for label in question.key if label in numbers and label not in question.credited
+    ]
+    near = [
+        label
+        for label, value in numbers.items()
+        if label not in question.key
+        and any(abs(value - t) <= question.tolerance + 1e-12 * abs(t) for t in targets)
+    ]
+    return replace(question, key=(*question.key, *near), credited=(*question.credited, *near))
+
+
 def pool_rare(draft: Draft) -> Draft:
     """No answer that is someone's own words stays an option. What was right stays right."""
     offered = [question.tally for question in draft.questions if not (question.typed or question.is_set)]
@@ -73,19 +88,24 @@ def pool_rare(draft: Draft) -> Draft:
         if hidden and coded:
             question = question.recode(dict.fromkeys(hidden, MARK[Missing.INVALID]))
             found["Text among the letters or digits of {items} is read as invalid."].append(question.name)
-        elif hidden or question.typed:
+        elif hidden or (question.typed and not question.options):
             question = replace(question.recode(dict.fromkeys(hidden, POOLED)), pooled=POOLED)
             message = f"Wrong answers that few people gave are pooled as {POOLED} on {{items}}."
-            found[message].append(question.name)
+            found[message] += [question.name] * bool(hidden)
         questions.append(question)
     return draft.having(questions).noting_items("pooled_answers", found)
 
 
 def _rare(question: Question) -> set[str]:
-    ranked = sorted(question.tally, key=lambda label: (-question.tally[label], natural(label)))
-    room = MAX_OPTIONS - 1 - len(question.key)
-    few = {label for label in ranked if question.tally[label] <= privacy.FEW or privacy.is_address(label)}
-    return few | set([label for label in ranked if label not in question.key][room:])
+    few = {
+        label for label, count in question.tally.items() if count <= privacy.FEW or privacy.is_address(label)
+    }
+    return few | _beyond_limit(question)
+
+
+def _beyond_limit(question: Question) -> set[str]:
+    wrong = sorted(set(question.tally) - set(question.key), key=lambda c: (-question.tally[c], natural(c)))
+    return set(wrong[MAX_OPTIONS - 1 - min(len(question.key), MAX_OPTIONS // 2) :])
 
 
 def _share_of_codes(question: Question) -> float:
@@ -98,8 +118,9 @@ def _strays(question: Question, coded: bool, usual: int, names: set[str]) -> set
     rare = privacy.rare_texts(question.answers) - set(question.options)
     others = set(question.labels) - rare
     if question.is_set:
-        ticked = {part for label in others for part in words(label)}
-        return {label for label in rare if not set(words(label)) <= ticked}
+        uses = Counter(part for label in question.answers.cells() for part in ticks(label))
+        own = {label for label in rare if any(uses[part] <= privacy.FEW for part in ticks(label))}
+        return own | _beyond_limit(question)
     large = sum(question.tally.values()) >= privacy.SMALL_CLASS
     if coded or (large and question.options):
         return rare

@@ -19,7 +19,8 @@ def with_value_labels(question: Question, key_as_given: Sequence[str]) -> Questi
     if not all(named) or len(set(named)) < len(named) or set(key_as_given) & (set(labels) - set(named)):
         return question
     options, key = (tuple(labels[code] for code in codes) for codes in (question.options, question.key))
-    return replace(question.recode(labels), options=options, key=key, texts={})
+    credit = {labels.get(code, code): points for code, points in question.credit.items()}
+    return replace(question.recode(labels), options=options, key=key, credit=credit, texts={})
 
 
 def as_item(question: Question) -> Item:
@@ -35,8 +36,30 @@ def as_item(question: Question) -> Item:
         options = (*(label for label in options if label != question.pooled), question.pooled)
     texts = tuple(question.texts.get(label, "") for label in options)
     key = tuple(label for label in options if label in question.key)
+    # A system's id, or a whole stem, does not tell a teacher which question is meant.
+    is_opaque = question.stem and (question.name.isdecimal() or question.name.startswith(question.stem))
     return Item(
-        question.name, options, key, question.stem, texts if any(texts) else (), pooled=question.pooled
+        question.name,
+        options,
+        key,
+        question.stem,
+        texts if any(texts) else (),
+        pooled=question.pooled,
+        number=question.number if is_opaque and question.name != str(question.number) else 0,
+        credit=_credit(question, options),
+        tolerance=question.tolerance,
+    )
+
+
+def _credit(question: Question, options: Sequence[str]) -> tuple[float, ...]:
+    """What a key with points gives for each option. An export brings its own points every time."""
+    if question.earned is not None or question.possible is None:
+        return ()
+    worth = float(np.nanmax(question.possible.numbers(), initial=0))
+    wrong = 0.0 - question.penalty
+    return tuple(
+        worth if label in question.key or question.is_free else question.credit.get(label, wrong)
+        for label in options
     )
 
 

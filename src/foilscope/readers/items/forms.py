@@ -8,15 +8,15 @@ import numpy as np
 
 from foilscope.arrays import Ints
 from foilscope.errors import InputError
-from foilscope.notes import listing
-from foilscope.readers.answers.marks import letters_in
 from foilscope.readers.answers.not_shown import groups_answering
-from foilscope.readers.draft import KIND, NOT_SHOWN, Draft, Question
+from foilscope.readers.answers.right import stated
+from foilscope.readers.draft import KIND, Draft, Question, assemble
 from foilscope.readers.items.naming import find_items
-from foilscope.readers.settings import Entry, FormMap, Placement
+from foilscope.readers.privacy import quoted, rare_texts
+from foilscope.readers.settings import Entry, FormMap, Placement, Settings
 from foilscope.readers.sources import load_table
-from foilscope.readers.table import Column, stack
-from foilscope.readers.text import Matcher, fold, named, natural, tidy
+from foilscope.readers.table import Column
+from foilscope.readers.text import Matcher, fold, letters_in, named, natural, tidy
 
 
 def load_map(source: Any) -> FormMap:
@@ -54,17 +54,45 @@ def with_keys_by_form(draft: Draft, entries: list[Entry]) -> Draft:
     if versions is None:
         raise InputError("The key is given by form, but no column names each person's form. Give --form.")
     matcher = Matcher({entry.form for entry in entries})
-    if unknown := [value or "(empty)" for value in versions.values if matcher.find(value) is None]:
-        raise InputError(f"The key has nothing for {named('form', unknown)}.")
+    if unknown := [value for value in versions.values if matcher.find(value) is None]:
+        raise InputError(f"The key has nothing for form {quoted(versions, unknown)}.")
     _, places = find_items(draft, [entry.item for entry in entries])
-    keys: dict[int, dict[str | None, str]] = defaultdict(dict)
+    keys: dict[int, dict[str | None, Entry]] = defaultdict(dict)
     for place, entry in zip(places, entries, strict=True):
-        keys[place][entry.form] = "|".join(entry.labels)
+        keys[place][entry.form] = entry
     forms = [matcher.find(value) for value in versions.values]
-    return draft.having(
-        replace(q, right=Column.coded("", versions.codes, [keys[place].get(form, "") for form in forms]))
-        for place, q in enumerate(draft.questions)
+    questions = []
+    for place, question in enumerate(draft.questions):
+        own = [keys[place].get(form, Entry("", [])) for form in forms]
+        right = Column.coded("", versions.codes, ["|".join(entry.labels) for entry in own])
+        possible = Column.coded("", versions.codes, ["" if e.points is None else str(e.points) for e in own])
+        question = replace(question, right=right, penalty=max(entry.penalty for entry in own))
+        questions.append(replace(question, possible=possible, earned=None) if possible.sample else question)
+    return draft.having(questions)
+
+
+def keep_apart(draft: Draft, settings: Settings) -> Draft:
+    """Versions with keys of their own can be graded without a map, if each keeps its own items."""
+    versions = draft.versions
+    if versions is None or settings.pool_forms or any(not entry.form for entry in settings.key):
+        return draft
+    known = {item.name for item in settings.expect}
+    is_expected = any(
+        f"{q.name} ({version})" in known for q in draft.questions[:9] for version in versions.sample
     )
+    keys_differ = versions.n_distinct > 1 and any(len(stated(question)) > 1 for question in draft.questions)
+    if not is_expected and (known or not keys_differ or draft.naming == "identities"):
+        return draft
+    versions, questions = versions.in_one_spelling(), []
+    for version in sorted(versions.values, key=natural):
+        rows = np.flatnonzero(versions.where(version.__eq__))
+        pieces = [assemble([(rows, question.take(rows))], len(draft)) for question in draft.questions]
+        questions += [replace(q, name=f"{q.name} ({version or 'no version'})") for q in pieces]
+    message = (
+        f"The versions in column {versions.name} are each graded by their own key. Their "
+        "items are analysed apart: to join them, and to compare versions, give a form map with --forms."
+    )
+    return replace(draft, questions=questions, naming="identities").noting("versions_apart", message)
 
 
 def refuse_pooling(draft: Draft, allowed: bool) -> Draft:
@@ -72,9 +100,9 @@ def refuse_pooling(draft: Draft, allowed: bool) -> Draft:
     versions = draft.versions
     if versions is None or len({*map(fold, versions.sample)}) < 2 or draft.naming == "identities":
         return draft
-    names = f"Column {versions.name} names the versions {listing(sorted(versions.sample, key=natural))}"
+    names = f"Column {versions.name} names the versions {quoted(versions, versions.sample)}"
     keys = [len({*map(fold, q.right.sample)}) for q in draft.questions if q.right is not None]
-    one = f'"{versions.name}={versions.sample[0]}"'
+    one = f'"{versions.name}={min(versions.sample, key=len)}"'
     advice = f"Give a form map with --forms, or read one version with --only {one}"
     if max(keys, default=0) > 1:
         raise InputError(f"{names}, and their keys differ. {advice}.")
@@ -109,10 +137,10 @@ def apply_map(draft: Draft, forms: FormMap) -> Draft:
         rows = np.flatnonzero(versions.codes == code)
         if (form := matcher.find(version)) is None:
             where = named("row", draft.people.rows[rows])
-            raise InputError(f"The form map lacks the form {version or '(empty)'} of {where}.")
+            raise InputError(f"The form map lacks the form {quoted(versions, [version])} of {where}.")
         for question in _on_form(draft, rows, form, forms[form]):
             parts[question.name].append((rows, question))
-    questions = [_joined(pieces, len(draft)) for pieces in parts.values() if pieces]
+    questions = [assemble(pieces, len(draft)) for pieces in parts.values() if pieces]
     message = f"The form map brings together {named('form', sorted(versions.values, key=natural))}."
     return replace(draft, questions=questions, naming="own", shuffled=False).noting("versions", message)
 
@@ -143,11 +171,13 @@ def _places(draft: Draft, positions: list[str]) -> list[int]:
 
 
 def _translated(question: Question, placement: Placement, form: str) -> Question:
-    matcher = Matcher(placement.options)
+    matcher, rare = Matcher(placement.options), rare_texts(question.answers)
 
     def option(letter: str) -> str:
-        if letter in KIND or not placement.options:
+        if letter in KIND or letter in rare or not placement.options:
             return letter
+        if question.is_set and letters_in(letter):
+            return "".join(sorted(map(option, letters_in(letter))))
         if (found := matcher.find(letter)) is None:
             raise InputError(
                 f"The form map has no letter {letter} for position {question.name} on form {form}. "
@@ -156,24 +186,13 @@ def _translated(question: Question, placement: Placement, form: str) -> Question
         return placement.options[found]
 
     def key(text: str) -> str:
-        letters = letters_in(text := tidy(text)) or text.split("|")
+        letters = (
+            tidy(text).split("|") if question.is_set else letters_in(tidy(text)) or tidy(text).split("|")
+        )
         return "" if fold(text) == "x" else "|".join(sorted(map(option, letters)))
 
     right = None if question.right is None else question.right.map(key)
-    options = tuple(sorted(placement.options.values(), key=natural))
+    options = () if question.is_set else tuple(sorted(placement.options.values(), key=natural))
     return replace(
         question, name=placement.item, answers=question.answers.map(option), right=right, options=options
     )
-
-
-def _joined(pieces: list[tuple[Ints, Question]], n_rows: int) -> Question:
-    rows, questions = np.concatenate([rows for rows, _ in pieces]), [question for _, question in pieces]
-    source = np.full(n_rows, len(rows))
-    source[rows] = np.arange(len(rows))
-    answers = stack([*(q.answers for q in questions), Column.of("", [NOT_SHOWN])]).take(source)
-    rights = [q.right for q in questions if q.right is not None]
-    right = stack([*rights, Column.of("", [""])]).take(source) if len(rights) == len(questions) else None
-    points = [q.earned for q in questions if q.earned is not None]
-    earned = np.concatenate([*points, [np.nan]])[source] if len(points) == len(questions) else None
-    options = tuple(dict.fromkeys(label for question in questions for label in question.options))
-    return replace(questions[0], answers=answers, right=right, earned=earned, options=options)

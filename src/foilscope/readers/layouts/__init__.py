@@ -1,5 +1,6 @@
 """One module per layout, each with `recognises(table)` and `read(table, settings)`."""
 
+from dataclasses import replace
 from types import ModuleType
 
 from foilscope.errors import InputError
@@ -51,7 +52,12 @@ def choose(table: Table, asked: str | None) -> str:
     raise InputError(f"There is no layout {asked}. The layouts are {listing(LAYOUTS, 20)}.")
 
 
-def read(name: str, table: Table, settings: Settings) -> Draft:
+def parse_columns(given):  # type: ignore[no-untyped-def]
+    return {}
+
+
+def read(table: Table, settings: Settings) -> tuple[str, Draft]:
+    name = choose(table, settings.layout)
     # Only in a table of nothing but answers can an empty row be a person.
     if name not in ("wide", "strings"):
         table = table.leave_out(table.rows_of(wide.is_void), "empty")
@@ -62,4 +68,4 @@ def read(name: str, table: Table, settings: Settings) -> Draft:
             f"Read in the {name} layout, there are no items. The columns are {names}. Name the items with "
             "--items, the characters of answer strings with --positions, or another layout with --layout."
         )
-    return draft
+    return name, draft.having(replace(q, number=n) for n, q in enumerate(draft.questions, 1))

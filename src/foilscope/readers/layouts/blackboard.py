@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from foilscope.arrays import Floats
-from foilscope.readers.draft import Draft, pivot
+from foilscope.readers.draft import Draft, Question, pivot
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Table, stack
 from foilscope.readers.text import fold, made_distinct, unwrapped
@@ -33,7 +33,9 @@ def read(table: Table, settings: Settings) -> Draft | None:
     ambiguous = set(stems.cells()[twice])
     questions = [
         replace(q, stem=q.name, unusable="different questions share this text" if q.name in ambiguous else "")
-        for q in pivot(len(table), persons, stems, answers, earned=earned)
+        for q in pivot(
+            len(table), persons, stems, Question("", answers, earned=Column.of("", earned.astype(str)))
+        )
     ]
     used = [column for columns in parts.values() for column in columns.values()]
     return Draft(questions, table.without(used), shuffled=shuffled, joiner=r",(?! )", attempts="oldest first")

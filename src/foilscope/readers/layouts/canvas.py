@@ -46,7 +46,7 @@ def _question(name: str, stem: str, answers: Column, points: Column) -> Question
     answers = answers.put(~answers.filled & ~points.filled, NOT_SHOWN)
     if not any(re.search(_JOINER, value) for value in answers.values):
         answers = answers.map(lambda cell: cell.replace("\\,", ","))
-    return Question(name, answers, stem=stem, earned=points.numbers())
+    return Question(name, answers, stem=stem, earned=points)
 
 
 def _without_surveys(questions: list[Question], points: list[Column]) -> list[Question]:

@@ -43,10 +43,10 @@ def _questions(ids: Column, kinds: Column, answers: Column, points: Column) -> l
     shown = ids.filled | answers.filled | points.filled
     if len(ids.sample) > 1:
         found = pivot(
-            len(ids), np.arange(len(ids)), ids.map(tidy), answers.map(unwrapped), earned=points.numbers()
+            len(ids), np.arange(len(ids)), ids.map(tidy), Question("", answers.map(unwrapped), earned=points)
         )
     else:
         cells = answers.map(unwrapped).put(~shown, NOT_SHOWN)
-        found = [Question(next(iter(ids.sample), stem), cells, earned=points.numbers())]
+        found = [Question(next(iter(ids.sample), stem), cells, earned=points)]
     unusable = f"its type is {other[0]}, not multiple choice" if other else ""
     return [replace(question, stem=stem, unusable=unusable) for question in found]

@@ -37,7 +37,7 @@ def read(table: Table, settings: Settings) -> Draft:
     graded = [(answers, score) for answers, score in pairs if (score.numbers(_possible) > 0).any()] or pairs
     names = made_distinct(answers.name for answers, _ in graded)
     questions = [
-        Question(name, answers, stem=answers.name, earned=score.numbers(_earned))
+        Question(name, answers, stem=answers.name, earned=score.map(lambda c: c.partition("/")[0]))
         for name, (answers, score) in zip(names, graded, strict=True)
     ]
     people = table.without([*details, *(answers for answers, _ in graded)])

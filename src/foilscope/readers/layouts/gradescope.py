@@ -19,7 +19,7 @@ def read(table: Table, settings: Settings) -> Draft:
             str(n),
             column.map(_cell),
             right=keys[n].map(_cell) if n in keys else None,
-            earned=points[n].numbers() if n in points else None,
+            earned=points.get(n),
         )
         for n, column in answers.items()
     ]

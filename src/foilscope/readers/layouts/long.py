@@ -8,11 +8,11 @@ import pandas as pd
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.errors import InputError
 from foilscope.notes import counted
-from foilscope.readers.draft import Draft, pivot
+from foilscope.readers.draft import Draft, Question, pivot
 from foilscope.readers.roles import role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table, combinations, first_rows
-from foilscope.readers.text import Matcher, fold, named, tidy, unwrapped, vocabulary
+from foilscope.readers.text import Matcher, fold, named, unwrapped, vocabulary
 
 _ITEM = vocabulary("""item itemid itemname itemnumber itemno itemcode questionname questionnumber questionno
     question questionid qid""")
@@ -81,9 +81,7 @@ def _pivoted(table: Table, sittings: Ints, settings: Settings) -> Draft:
         len(firsts),
         sittings[kept],
         items.take(kept),
-        answer.take(kept).map(unwrapped),
-        right=None if right is None else right.take(kept).map(tidy),
-        earned=None if score is None else _points(score)[kept],
+        Question("", answer.map(unwrapped), right=right, earned=score and _points(score)).take(kept),
     )
     appearance = dict(zip(items.values, first_rows(items.codes), strict=True))
     questions.sort(key=lambda question: appearance[question.name])
@@ -125,7 +123,7 @@ def _is_shuffled(sittings: Ints, items: Column) -> bool:
 
 def _points(score: Column) -> Floats:
     words = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-    return score.map(lambda cell: words.get(fold(cell), cell)).numbers()
+    return score.map(lambda cell: words.get(fold(cell), cell))
 
 
 def _person_columns(table: Table, sittings: Ints, firsts: Ints) -> Table:

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from foilscope.errors import InputError
-from foilscope.readers.answers.marks import SELECT_ALL
 from foilscope.readers.draft import NOT_SHOWN, Draft, Naming, Question, pivot
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Table, stack
@@ -85,7 +84,9 @@ def _by_text(responses: Slots, texts: Slots, rights: Slots) -> tuple[list[Questi
     ordered = sorted(set(identities.values()))
     names = dict(zip(ordered, made_distinct(stem for stem, _ in ordered), strict=True))
     items = asked.map(lambda text: names[identities[text]] if text else "")
-    questions = pivot(n_rows, np.tile(np.arange(n_rows), len(slots)), items, answers, right=right)
+    questions = pivot(
+        n_rows, np.tile(np.arange(n_rows), len(slots)), items, Question("", answers, right=right)
+    )
     by_name = {name: identity for identity, name in names.items()}
     return [_described(question, by_name[question.name]) for question in questions], "identities"
 
@@ -132,7 +133,7 @@ def _described(question: Question, identity: Identity) -> Question:
     given = [*question.tally, *rights]
     several = [answer for answer in given if "; " in answer and _is_several(answer, given, pieces)]
     if set(several) & set(rights) or (several and not rights):
-        return replace(question, stem=stem, unusable=SELECT_ALL, right=None)
+        return replace(question, stem=stem, is_set=True)
     if len({*map(fold, rights)}) > 1:
         return replace(question, stem=stem, unusable="the right answer differs between students", right=None)
     whole = {fold(answer): answer for answer in given if "; " in answer and answer not in several}

@@ -14,8 +14,7 @@ def read(table: Table, settings: Settings) -> Draft:
         table.numbered(f"{part}#") for part in ("stu", "prikey", "points", "mark")
     )
     questions = [
-        Question(str(n), column, right=keys.get(n), earned=points[n].numbers() if n in points else None)
-        for n, column in answers.items()
+        Question(str(n), column, right=keys.get(n), earned=points.get(n)) for n, column in answers.items()
     ]
     people = table.without(column for part in (answers, keys, points, marks) for column in part.values())
     return Draft(questions, people, naming="numbers")

@@ -16,7 +16,7 @@ from foilscope.readers.table import Column, Role, Table
 from foilscope.readers.text import find_name, fold, made_distinct, named, natural, select, squash, tidy
 
 _PRIVATE = (Role.ACCOUNT, Role.PRIVATE)
-_KEPT = (Role.GROUP, Role.OCCASION, Role.VERSION)
+_KEPT = (Role.GROUP, Role.OCCASION, Role.VERSION, Role.FILE)
 
 
 def column_named(table: Table, asked: str) -> Column:

@@ -10,9 +10,10 @@ from foilscope.errors import InputError
 from foilscope.notes import listing
 from foilscope.readers.draft import Draft
 from foilscope.readers.people.columns import column_named, id_column
+from foilscope.readers.privacy import quoted
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table, combinations
-from foilscope.readers.text import Matcher, named, natural
+from foilscope.readers.text import Matcher, named
 
 ATTEMPTS = ("first", "last", "all")
 # Dates that cannot be read in two ways: the year first, or the month in words.
@@ -20,18 +21,19 @@ _PLAIN_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?.*|.*[A-Za-z]{3}.*\d{4}.*")
 
 
 def choose_rows(draft: Draft, settings: Settings) -> Draft:
+    reasons = [reason for reason, rows in draft.excluded.items() if rows.any()] or ["empty"]
     for reason in list(draft.excluded):
         draft = draft.leave_out(draft.excluded[reason], reason)
-    for name, values in settings.only.items():
+    for name, values in settings.only.items() if len(draft) else ():
         column = column_named(draft.people, name)
         rows = column.where(Matcher(values).find)
         private = column.role in (Role.ID, Role.ACCOUNT, Role.PRIVATE)
         if not rows.any():
-            present = "" if private else f" It has {listing(sorted(column.sample, key=natural))}."
+            present = "" if private else f" It has {quoted(column, column.sample)}."
             raise InputError(f"No row has {listing(values)} in column {column.name}.{present}")
         draft = draft.leave_out(~rows, f"{column.name} is not {'as asked' if private else listing(values)}")
     if not len(draft):
-        raise InputError("No row holds a finished sitting of the test.")
+        raise InputError(f"Every row is left out as {' or '.join(reasons)}.")
     return draft
 
 
@@ -72,7 +74,7 @@ def _identity(people: Table, settings: Settings) -> Column | None:
 
 
 def _sittings(people: Table, identity: Column, settings: Settings) -> Ints:
-    occasions = people.with_role(Role.OCCASION)
+    occasions = people.with_role(Role.OCCASION, Role.FILE)
     occasions += [column_named(people, settings.occasion)] if settings.occasion else []
     codes = combinations([identity, *(column.map(str.strip) for column in occasions)], len(people))
     return np.where(identity.filled, codes, len(codes) + np.arange(len(codes)))

@@ -28,6 +28,9 @@ _HEADINGS = {
     "count": "noptions numoptions numberofoptions optioncount nchoices ncat alternatives options choices",
     "status": "status use include included scored drop dropped exclude",
     "form": "form version booklet",
+    "points": "points point pts maxpoints pointspossible possiblepoints worth weight marks score credit",
+    "penalty": "penalty negative negativemarks negativepoints pointswrong wrong deduction",
+    "tolerance": "tolerance tol margin",
 }
 _YES = {"1", "yes", "y", "true", "x", "*", "correct", "key", "right"}
 _NO = {"0", "no", "n", "false"}
@@ -73,7 +76,7 @@ def _trimmed(rows: list[list[str]]) -> list[list[str]]:
 def _from_rows(rows: list[list[str]]) -> list[Entry]:
     for place, row in enumerate(rows[:10]):
         columns = _headings(row)
-        if {"item", "key"} <= set(columns):
+        if "item" in columns and ("key" in columns or {"option", "points"} <= set(columns)):
             return _from_table(row, columns, rows[place + 1 :])
     if len(rows[0]) == 1:
         return _from_lines([row[0] for row in rows])
@@ -106,7 +109,7 @@ def _from_table(header: list[str], columns: dict[str, int], rows: list[list[str]
     more_keys = [
         place for place, name in enumerate(header) if re.fullmatch(r"(alt\w*key|key\d)", squash(name))
     ]
-    if not any(header[columns["key"] + 1 :]):
+    if "key" in columns and not any(header[columns["key"] + 1 :]):
         more_keys += range(columns["key"] + 1, len(header))
     entries: dict[tuple[str, str], Entry] = {}
     for row in rows:
@@ -115,12 +118,39 @@ def _from_table(header: list[str], columns: dict[str, int], rows: list[list[str]
             raise InputError(f"A row of the key names no item: {','.join(row)}")
         entry = entries.setdefault((cell["form"], cell["item"]), Entry(cell["item"], [], form=cell["form"]))
         entry.stem = entry.stem or cell["stem"]
+        if "±" in (margin := cell["key"].replace("+/-", "±")):
+            cell["key"], cell["tolerance"] = map(str.strip, margin.split("±", 1))
         entry.labels += _right_labels(cell) + as_labels([row[place] for place in more_keys])
         entry.options |= {label: row[place] for place, label in lettered.items() if row[place]}
         _add_options(entry, cell)
+        _add_points(entry, cell)
         if "status" in columns:
             _apply_status(entry, squash(header[columns["status"]]), fold(cell["status"]))
-    return list(entries.values())
+    return [_with_best_as_key(entry) for entry in entries.values()]
+
+
+def _add_points(entry: Entry, cell: dict[str, str]) -> None:
+    """A row's points are those of its option, if it has one. A tolerance may be a percentage of the key."""
+    given = {part: cell[part] for part in ("points", "penalty", "tolerance") if cell[part]}
+    values = {part: number(text.strip("±%")) for part, text in given.items()}
+    if faulty := [part for part, value in values.items() if value is None]:
+        raise InputError(f"The {faulty[0]} of item {entry.item}, {given[faulty[0]]}, must be a number.")
+    if (points := values.get("points")) is not None:
+        entry.points = max(points, entry.points or 0)
+        entry.credit |= dict.fromkeys(as_labels(cell["option"] or cell["key"]), points)
+    entry.penalty = abs(values.get("penalty") or entry.penalty)
+    if (tolerance := values.get("tolerance")) is not None:
+        entry.tolerance = abs(
+            tolerance * ((number(cell["key"]) or 0) / 100 if "%" in cell["tolerance"] else 1)
+        )
+
+
+def _with_best_as_key(entry: Entry) -> Entry:
+    """An answer that earns less than another is partly right, and no key."""
+    best = [label for label, points in entry.credit.items() if points == entry.points and entry.options]
+    entry.credit = {label: points for label, points in entry.credit.items() if points != entry.points}
+    entry.labels = [label for label in entry.labels if label not in entry.credit] or best * bool(entry.points)
+    return entry
 
 
 def _right_labels(cell: dict[str, str]) -> list[str]:

@@ -9,15 +9,19 @@ from typing import Any
 
 from foilscope.errors import InputError
 from foilscope.notes import listing
-from foilscope.readers.answers.marks import letters_in
 from foilscope.readers.answers.options import declare
-from foilscope.readers.draft import Draft, Question
+from foilscope.readers.answers.right import stated
+from foilscope.readers.answers.typed import with_tolerance
+from foilscope.readers.draft import DROPPED, Draft, Question
 from foilscope.readers.items.naming import find_items
+from foilscope.readers.privacy import quoted
 from foilscope.readers.scoring.keyfile import DROP_WORDS, UNSCORED_WORDS, as_labels
-from foilscope.readers.settings import Entry
-from foilscope.readers.text import Matcher, fold, natural, number
+from foilscope.readers.settings import Entry, Settings
+from foilscope.readers.table import Column, Role
+from foilscope.readers.text import Matcher, fold, letters_in, number, ticks
 
 _NO_KEY = {"-", "--", "?", ".", "*", "x", "na", "n/a", "none", *UNSCORED_WORDS}
+_FOR_ALL = {"all", "any", "everyone", "bonus", "credit", "full credit"}
 _SEPARATORS = re.compile(r"\s*(?:[|;,/&+]|\bor\b|\band\b)\s*|\s+", re.IGNORECASE)
 
 
@@ -35,14 +39,24 @@ def attach(draft: Draft, entries: Sequence[Entry]) -> Draft:
             {*map(fold, entry.labels)} & DROP_WORDS - {*map(fold, question.labels)}
         )
         # An entry with a key insists that its column is an item, whatever the answers look like.
-        unusable = "the key drops it" if dropped else "" if entry.labels else question.unusable
+        unusable = DROPPED if dropped else "" if entry.labels else question.unusable
+        is_free = bool({*map(fold, entry.labels)} & _FOR_ALL - {*map(fold, question.labels)})
+        if entry.points is not None or entry.penalty:
+            worth = Column.constant(str(1 if entry.points is None else entry.points), len(draft))
+            question = replace(
+                question, possible=worth, earned=None, penalty=entry.penalty, credit=entry.credit
+            )
+            draft = draft.with_people(draft.people.without(draft.people.with_role(Role.GRADE)))
         questions[place] = replace(
             question,
             stem=entry.stem or question.stem,
-            key=tuple(entry.labels),
+            key=() if is_free else tuple(entry.labels),
+            is_keyed=True,
+            is_free=is_free,
+            typed=entry.tolerance is not None,
+            tolerance=entry.tolerance or 0.0,
             unusable=unusable,
-            right=None,
-            earned=None,
+            right=question.right if len(stated(question)) == 1 else None,
         )
     return draft.having(questions)
 
@@ -56,7 +70,10 @@ def resolve(draft: Draft) -> Draft:
         faults += [
             _fault(question, label) for label in labels if not _is_possible(label, question, everywhere)
         ]
-        questions.append(replace(question, key=tuple(dict.fromkeys(labels))))
+        marked = tuple(found for text in question.marked_key for found in _meant_by(text, question))
+        credit = {_meant_by(text, question)[0]: points for text, points in question.credit.items()}
+        question = replace(question, key=tuple(dict.fromkeys(labels)), marked_key=marked, credit=credit)
+        questions.append(with_tolerance(question))
     faults = faults or _shifted(questions, everywhere, len(draft))
     if faults:
         raise InputError(
@@ -67,29 +84,28 @@ def resolve(draft: Draft) -> Draft:
 
 
 def _fault(question: Question, label: str) -> str:
-    return (
-        f"{label} for item {question.name} (its options are {listing(sorted(question.labels, key=natural))})"
-    )
+    return f"{label} for item {question.name} (its options are {quoted(question.answers, question.labels)})"
 
 
 def _meant_by(text: str, question: Question) -> list[str]:
     """A whole label first, so that an option with a comma or a slash in it is not taken for two."""
     if label := _option(text, question):
         return [label]
+    if question.is_set and "|" not in text:
+        return [next((label for label in question.labels if ticks(label) == ticks(text)), text)]
     if fold(text) in _NO_KEY and (fold(text) not in ("none", "na", "n/a") or _is_coded(question)):
         return []
-    if _is_coded(question) and not question.typed:
+    if _is_coded(question) and not (question.typed or question.is_set):
         is_fraction = re.fullmatch(r"\d/\d", text) and not all(
             _option(part, question) for part in text.split("/")
         )
         parts = [text] if is_fraction else letters_in(text) or list(filter(None, _SEPARATORS.split(text)))
         return [_option(part, question) or _in_style(part, question) for part in parts] or [text]
     for separator in (r"\|", ";", " or ", ","):
-        found = [_option(part, question) for part in re.split(separator, text)]
-        if all(found) or (separator == r"\|" and any(found)):
-            return [
-                label or part.strip() for label, part in zip(found, re.split(separator, text), strict=True)
-            ]
+        parts = [part.strip() for part in re.split(separator, text)]
+        found = [_option(part, question) for part in parts]
+        if len(parts) > 1 and (all(found) or (separator == r"\|" and (any(found) or question.is_set))):
+            return [label for part in parts for label in _meant_by(part, question)]
     return [text]
 
 
@@ -114,7 +130,7 @@ def _in_style(label: str, question: Question) -> str:
 def _is_possible(label: str, question: Question, everywhere: set[str]) -> bool:
     """Whether a label that nobody chose could be an option all the same."""
     labels = question.labels
-    if label in labels or not labels or (question.typed and number(label) is not None):
+    if label in labels or not labels or question.is_set or (question.typed and number(label) is not None):
         return True
     if question.closed:
         return False
@@ -163,17 +179,25 @@ def _shifted(questions: list[Question], everywhere: set[str], n_persons: int) ->
     ]
 
 
-def amend(draft: Draft, rekey: Mapping[Any, Any], accept: Mapping[Any, Any]) -> Draft:
+def key_scores(draft: Draft) -> Draft:
+    """Where there is no key and every answer is 0 or 1, these are scores, and 0 pools the wrong options."""
+    if any(question.key or not set(question.labels) <= {"0", "1"} for question in draft.questions):
+        return draft
+    return draft.having(replace(q, options=("0", "1"), key=("1",), pooled="0") for q in draft.questions)
+
+
+def amend(draft: Draft, settings: Settings) -> Draft:
     """The user's corrections for this run: a key replaced, or a further option counted as right."""
     questions, done = list(draft.questions), defaultdict(list)
-    for changes, replacing in ((rekey, True), (accept, False)):
+    for changes, replacing in ((settings.rekey, True), (settings.accept, False)):
         pairs = _by_item(draft, changes)
         _, places = find_items(draft, list(pairs), "The correction")
         for place, labels in zip(places, pairs.values(), strict=True):
             old = questions[place]
             new = resolve(draft.having([replace(old, key=tuple(labels))])).questions[0].key
-            questions[place] = replace(old, key=new if replacing else tuple(dict.fromkeys([*old.key, *new])))
-            was, now = (listing(key) or "none" for key in (old.key, questions[place].key))
+            key = new if replacing else tuple(dict.fromkeys([*old.key, *new]))
+            questions[place] = replace(old, key=key, credited=tuple(set(old.credited) - set(labels)))
+            was, now = (quoted(old.answers, shown) or "none" for shown in (old.key, key))
             done[f"As asked, the key of {{items}} is {now}; it was {was}."].append(old.name)
     return draft.having(questions).noting_items("key_changed", done)
 

@@ -11,9 +11,10 @@ from typing import Any
 from foilscope.errors import InputError
 from foilscope.notes import listing
 from foilscope.readers.draft import Draft, Question
+from foilscope.readers.privacy import quoted
 from foilscope.readers.settings import Weights
 from foilscope.readers.sources.frames import cell_text
-from foilscope.readers.text import Matcher, fold, natural, number, select, tidy
+from foilscope.readers.text import Matcher, fold, number, select, tidy
 from foilscope.responses import Item
 
 # Lowest first. Words on one rung are joined by a slash.
@@ -79,7 +80,7 @@ def _weigh(draft: Draft, given: Weights | None) -> list[Weights]:
     found = [_numbers(q) or _declared(q) or _known_words(q, everywhere) for q in draft.questions]
     for question, weights in zip(draft.questions, found, strict=True):
         if not weights:
-            labels = listing(sorted(question.labels, key=natural), 12)
+            labels = quoted(question.answers, question.labels, 12)
             raise InputError(f"The order of item {question.name}'s options is unknown: {labels}. {_HOW}")
     _refuse_stray_codes(draft.questions, found)
     return found
@@ -91,7 +92,9 @@ def _given(question: Question, given: Weights) -> Weights:
         label: matcher.find(label) or matcher.find(question.texts.get(label, "")) for label in question.labels
     }
     if lacking := [label for label, match in found.items() if match is None]:
-        raise InputError(f"Item {question.name} has answers without a weight: {listing(lacking)}. {_HOW}")
+        raise InputError(
+            f"Item {question.name} has answers without a weight: {quoted(question.answers, lacking)}. {_HOW}"
+        )
     return {label: given[match] for label, match in found.items() if match is not None}
 
 

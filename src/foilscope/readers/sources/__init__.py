@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,20 @@ from foilscope.readers.text import tidy
 
 def _is_file(source: Any) -> bool:
     return isinstance(source, str | os.PathLike) or hasattr(source, "read")
+
+
+def is_several(source: Any) -> bool:
+    """Whether a list holds sources to pool, and not rows of answers or their strings."""
+    if not isinstance(source, list | tuple) or not source:
+        return False
+    is_text = [isinstance(each, str) and not re.search(r"\.[a-z]\w+$|/", each, re.I) for each in source]
+    return all(_is_file(each) or hasattr(each, "columns") for each in source) and not any(is_text)
+
+
+def load_tables(
+    source: Any, sheet: str | None, encoding: str | None, separator: str | None, lines: bool
+) -> list[Table]:
+    return [load_table(source, sheet, encoding, lines)]
 
 
 def describe(source: Any, otherwise: str) -> str:
