@@ -21,7 +21,7 @@ from foilscope.responses import Responses
 from foilscope.storage import Model, score_table
 from foilscope.summary import Summarised
 
-_PERSON_TABLES = ("scores", "abilities", "people", "similar_sheets")
+_PERSON_TABLES = ("scores", "abilities", "people", "similar_sheets", "person_fit", "other_version")
 # Facts about the answers, which the reader and every fit notice for themselves.
 _SAID_ONCE = ("no_answers", "unanswered_items", "no_key")
 

@@ -1,5 +1,7 @@
 """The building blocks against SciPy and brute force."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.interpolate import BSpline
@@ -9,16 +11,18 @@ from scipy.special import log_softmax, logsumexp
 from foilscope.curves import density, scoring
 from foilscope.curves.answers import encode
 from foilscope.curves.basis import Basis
-from foilscope.curves.curvature import information, outer_products
-from foilscope.curves.expectation import Quadrature, expect
+from foilscope.curves.expectation import Likelihood, Quadrature
+from foilscope.curves.information import information, outer_products, preconditioner
 from foilscope.curves.layout import Layout
 from foilscope.curves.least_squares import binned_surprisals, smooth, zero_sum_chart
+from foilscope.curves.populations import PRIOR_SDS, Populations
+from foilscope.curves.prior import keyed_prior
 from foilscope.curves.scope import arc_lengths, singular_directions
 from foilscope.responses import Item, Missing
 
 NODES = np.linspace(-3, 3, 9)
 GRID = Quadrature(NODES, np.full(9, 1 / 9), np.stack([np.ones(9), NODES, np.sin(NODES)]))
-ITEMS = tuple(Item(name, tuple("ABCD"[:size])) for name, size in zip("pqr", (4, 2, 4), strict=True))
+ITEMS = tuple(Item(name, tuple("ABCD"[:size]), ("B",)) for name, size in zip("pqr", (4, 2, 4), strict=True))
 
 
 @pytest.mark.parametrize("degree", [1, 3, 4])
@@ -30,42 +34,72 @@ def test_splines_match_scipy_and_go_on_straight(degree):
     assert basis.values(np.array([12.0]))[:, 0] == pytest.approx(spline(10) + 2 * spline(10, 1))
 
 
-def brute_log_likelihood(codes, layout, coefficients):
-    total = 0.0
-    for row in codes:
-        joint = np.log(GRID.weights)
+def brute_log_likelihood(codes, layout, blanks, weights, members, anchored, coefficients, parameters):
+    means, sds = parameters[:, 0], np.exp(parameters[:, 1])
+    if not anchored:
+        means = means - np.average(means[members], weights=weights)
+        unit = np.sqrt(np.average((means**2 + sds**2)[members], weights=weights))
+        means, sds = means / unit, sds / unit
+    total = -((parameters / PRIOR_SDS) ** 2).sum() / 2
+    for row, weight, member in zip(codes, weights, members, strict=True):
+        joint = log_softmax(-(((NODES - means[member]) / sds[member]) ** 2) / 2)
         for item, code in enumerate(row):
-            if code >= 0 or (layout.blank_option and code == Missing.BLANK):
-                joint = joint + log_softmax(coefficients[layout.rows(item)] @ GRID.design, axis=0)[code]
-        total += logsumexp(joint)
+            logs = log_softmax(coefficients[layout.rows(item)] @ GRID.design, axis=0)
+            if code >= 0 or (code == Missing.BLANK and blanks == "option"):
+                joint = joint + logs[code]
+            elif code == Missing.BLANK and blanks == "wrong":
+                joint = joint + np.log1p(-np.exp(logs[1]))
+        total += weight * logsumexp(joint)
     return total
 
 
-@pytest.mark.parametrize("blank_option", [False, True])
-@pytest.mark.parametrize("unseen", [0.1, 0.7, "booklets"])
-def test_the_e_step_matches_brute_force(blank_option, unseen):
-    rng, layout = np.random.default_rng(0), Layout(ITEMS, blank_option)
+@pytest.mark.parametrize("blanks", ["ignore", "option", "wrong"])
+@pytest.mark.parametrize(("unseen", "anchored"), [(0.1, False), (0.7, True), ("booklets", False)])
+def test_the_e_step_matches_brute_force(blanks, unseen, anchored):
+    rng, layout = np.random.default_rng(0), Layout(ITEMS, blanks == "option")
     codes = rng.integers(-1, [4, 2, 4], (25, 3)).astype(np.int8)
+    codes[(codes < 0).all(axis=1), 2] = 0
     hidden = (
         np.eye(3, dtype=bool)[np.arange(25) // 11] if unseen == "booklets" else rng.random((25, 3)) < unseen
     )
     codes[hidden] = Missing.NOT_SHOWN
+    answers = encode(codes, layout, weights=rng.uniform(1, 5, 25), blank_is_wrong=blanks == "wrong")
+    members = np.arange(25) % 3
     coefficients, direction = rng.normal(size=(2, layout.n_rows, 3))
-    point = expect(encode(codes, layout), GRID, np.zeros((3, 9)), coefficients)
-    above, below = (brute_log_likelihood(codes, layout, coefficients + h * direction) for h in (1e-5, -1e-5))
-    assert point.log_likelihood == pytest.approx(brute_log_likelihood(codes, layout, coefficients), abs=1e-4)
+    parameters, move = rng.normal(0, 0.3, (2, 3, 2))
+    likelihood = Likelihood(answers, GRID, Populations.of(members, answers.weights, anchored))
+    point = likelihood.expect(coefficients, parameters)
+
+    brute = partial(brute_log_likelihood, codes, layout, blanks, answers.weights, members, anchored)
+    assert point.log_likelihood == pytest.approx(brute(coefficients, parameters), abs=1e-4)
+    above, below = (brute(coefficients + h * direction, parameters) for h in (1e-5, -1e-5))
     assert np.vdot(point.gradient, direction) == pytest.approx((above - below) / 2e-5, abs=1e-3)
+    above, below = (brute(coefficients, parameters + h * move) for h in (1e-5, -1e-5))
+    assert np.vdot(point.population_gradient, move) == pytest.approx((above - below) / 2e-5, abs=1e-3)
+
+
+def some_point(rng, layout):
+    answers = encode(rng.integers(0, [4, 2, 4], (40, 3)).astype(np.int8), layout)
+    likelihood = Likelihood(answers, GRID, Populations.of(np.zeros(40, dtype=int), answers.weights))
+    return likelihood.expect(rng.normal(size=(layout.n_rows, 3)), np.zeros((1, 2)))
 
 
 def test_information_is_the_curvature_of_the_expected_counts():
     rng, layout = np.random.default_rng(1), Layout(ITEMS, False)
-    coefficients, direction = rng.normal(size=(2, layout.n_rows, 3))
-    codes = rng.integers(0, [4, 2, 4], (40, 3)).astype(np.int8)
-    point = expect(encode(codes, layout), GRID, np.zeros((3, 9)), coefficients)
-    steps = [coefficients + h * direction for h in (-1e-4, 0, 1e-4)]
+    point, direction = some_point(rng, layout), rng.normal(size=(layout.n_rows, 3))
+    steps = [point.coefficients + h * direction for h in (-1e-4, 0, 1e-4)]
     values = [np.vdot(point.totals, layout.log_sums(step @ GRID.design)) for step in steps]
     curvature = np.vdot(direction, information(point, outer_products(GRID.design)) @ direction)
     assert curvature == pytest.approx(np.diff(values, 2)[0] / 1e-8, rel=1e-4)
+
+
+def test_the_preconditioner_inverts_information_and_prior():
+    rng, layout = np.random.default_rng(1), Layout(ITEMS, False)
+    complete = information(some_point(rng, layout), outer_products(GRID.design))
+    prior, step = keyed_prior(layout.points, layout.is_rating, 1, None), rng.normal(size=(layout.n_rows, 3))
+    assert preconditioner(complete.inverse(prior), prior)(complete @ step + prior @ step) == pytest.approx(
+        step
+    )
 
 
 def test_the_chart_is_orthonormal_and_sums_to_zero():

@@ -28,12 +28,17 @@ def bin_answers(model: CurveModel, responses: Responses) -> Bins:
     """
     codes, scored = responses.codes, responses.answered
     n_bins = choose_n_bins(int(scored.sum()))
+    weights = np.ones(len(codes)) if responses.case_weights is None else responses.case_weights
+    weights = weights * scored / weights[scored].mean()
     if model.method == "cycle":
-        bins, positions = equal_bins(model.score(responses)["index"].to_numpy()[scored], n_bins)
-        return Bins(bin_counts(encode(codes[scored], model.layout), bins, n_bins), positions)
+        answers = encode(codes[scored], model.layout, weights=weights[scored])
+        bins, positions = equal_bins(
+            model.score(responses)["index"].to_numpy()[scored], n_bins, answers.weights
+        )
+        return Bins(bin_counts(answers, bins, n_bins), positions)
     shares = shares_of_nodes(model.weights, np.linspace(0, 1, min(n_bins, MOST_BINS) + 1))
     counts = np.zeros((model.layout.n_rows, shares.shape[1]))
     for rows, posterior in model.posteriors(codes):
-        members = posterior @ shares.astype(np.float32) * scored[rows, None]
+        members = posterior @ shares.astype(np.float32) * weights[rows, None].astype(np.float32)
         counts += model.layout.one_hot(codes[rows], np.float32).T @ members
     return Bins(counts, (model.weights * model.nodes) @ shares / (model.weights @ shares))

@@ -8,8 +8,8 @@ from foilscope.arrays import Floats, Ints
 from foilscope.curves import density, scoring
 from foilscope.curves.answers import Answers
 from foilscope.curves.basis import Basis
-from foilscope.curves.curvature import ItemBlocks
 from foilscope.curves.estimate import Estimate
+from foilscope.curves.information import ItemBlocks
 from foilscope.curves.least_squares import smooth, smoothing_covariance
 from foilscope.curves.model import CurveModel
 from foilscope.curves.start import centred_points, first_scores, has_points, percent_ranks
@@ -46,10 +46,10 @@ def jittered_ranks(answers: Answers, seed: int) -> Floats:
     return 100 * percent_ranks(sums + np.random.default_rng(seed).uniform(-1e-3, 1e-3, len(sums)))
 
 
-def equal_bins(index: Floats, n_bins: int) -> tuple[Ints, Floats]:
+def equal_bins(index: Floats, n_bins: int, case_weights: Floats) -> tuple[Ints, Floats]:
     """Each person's bin and the bins' centres, from a smooth density of the scores short of the ends."""
-    inner = index[(index > 0) & (index < 100)]
-    weights = density.log_spline_weights(density.tally(inner, NODES) + 1 / len(NODES), SPLINES.values(NODES))
+    counts = density.tally(index, NODES, case_weights * (index > 0) * (index < 100))
+    weights = density.log_spline_weights(counts + 1 / len(NODES), SPLINES.values(NODES))
     edges = density.quantiles(weights, NODES, np.linspace(0, 1, n_bins + 1))
     return np.searchsorted(edges[1:-1], index), (edges[1:] + edges[:-1]) / 2
 
@@ -59,7 +59,7 @@ def bin_counts(answers: Answers, bins: Ints, n_bins: int) -> Floats:
     counts = np.zeros(answers.layout.n_rows * n_bins)
     for block, part in zip(answers.blocks, answers.split(bins), strict=True):
         cells = block.chosen.indices * n_bins + np.repeat(part, np.diff(block.chosen.indptr))
-        counts += np.bincount(cells, minlength=len(counts))
+        counts += np.bincount(cells, np.repeat(block.weights, np.diff(block.chosen.indptr)), len(counts))
     return counts.reshape(-1, n_bins)
 
 
@@ -75,9 +75,9 @@ def _rescore(answers: Answers, model: CurveModel, index: Floats) -> tuple[Floats
     moved, total = [], 0.0
     for block, cells in zip(answers.blocks, answers.split(density.nearest(index, NODES)), strict=True):
         fits = block.over_items(log_sums).T - (block.chosen @ coefficients) @ design
-        total += fits[np.arange(len(cells)), cells].sum()
+        total += fits[np.arange(len(cells)), cells] @ block.weights
         moved.append(scoring.refine(fits, NODES, _downhill(fits, cells))[0])
-    return np.concatenate(moved), total / len(index)
+    return np.concatenate(moved), total / answers.size
 
 
 def _downhill(fits: Floats, cells: Ints) -> Ints:
@@ -92,27 +92,29 @@ def _downhill(fits: Floats, cells: Ints) -> Ints:
 
 def fit_cycle(answers: Answers, index: Floats, n_cycles: int, progress: Progress) -> Estimate:
     layout, n_bins = answers.layout, choose_n_bins(answers.n_persons)
-    basis, history = _basis(n_bins), []
+    basis, history, takers = _basis(n_bins), [], layout.item_sums(answers.counts)
     for cycle in range(n_cycles):
-        bins, centres = equal_bins(index, n_bins)
+        bins, centres = equal_bins(index, n_bins, answers.weights)
         counts, design = bin_counts(answers, bins, n_bins), basis.values(centres)
         coefficients = np.zeros((layout.n_rows, basis.size))
         for _, rows in layout.groups:
             coefficients[rows] = smooth(counts[rows], design, layout.blank_option)
-        model = CurveModel("cycle", layout, basis, coefficients, answers.counts > 0, NODES, np.empty(0))
+        model = CurveModel(
+            "cycle", layout, basis, coefficients, answers.counts > 0, NODES, np.empty(0), takers
+        )
         index, mean_fit = _rescore(answers, model, index)
         history.append((mean_fit, model.scope))
         progress("Fitting curves", cycle + 1, n_cycles)
     blocks = [smoothing_covariance(counts[rows], design, coefficients[rows]) for _, rows in layout.groups]
     covariance = ItemBlocks(layout, blocks)
-    weights = density.kernel_weights(density.tally(index, NODES))
-    trust = scoring.trust(basis.size * layout.n_free, answers.n_persons)
+    weights = density.kernel_weights(density.tally(index, NODES, answers.weights))
+    tempering = scoring.tempering(basis.size * layout.n_free, answers.size)
     return Estimate(
-        model=replace(model, weights=weights, trust=float(trust)),
+        model=replace(model, weights=weights, tempering=float(tempering)),
         history=history,
-        transform=np.eye(basis.size),
+        to_splines=np.eye(basis.size),
         covariance=covariance,
         noise=covariance,
-        anchoring=np.inf,
+        scale_information=np.inf,
         flexibility=basis.size,
     )

@@ -11,8 +11,8 @@ def nearest(values: Floats, nodes: Floats) -> Ints:
     return np.clip(cells, 0, len(nodes) - 1).astype(int)
 
 
-def tally(values: Floats, nodes: Floats) -> Floats:
-    return np.bincount(nearest(values, nodes), minlength=len(nodes)).astype(float)
+def tally(values: Floats, nodes: Floats, weights: Floats | None = None) -> Floats:
+    return np.bincount(nearest(values, nodes), weights, minlength=len(nodes)).astype(float)
 
 
 def _cell_widths(n_nodes: int) -> Floats:

@@ -2,28 +2,35 @@
 
 from dataclasses import dataclass
 
+import pandas as pd
+
 from foilscope.arrays import Floats
-from foilscope.curves.curvature import ItemBlocks
+from foilscope.curves.information import ItemBlocks
 from foilscope.curves.model import CurveModel
 
 
 @dataclass(frozen=True)
 class Estimate:
     """
-    history      a row per cycle: mean fit and scope, in M-bits
-    covariance   of the error in each item's coefficients on `transform @ basis`, given the score scale
-    noise        the part of `covariance` that is sampling noise; the rest is what smoothing may have hidden
-    anchoring    how many people's worth of information ties the score scale to the population
-    flexibility  effective parameters per curve; a well-measured straight line has two
-    stiffened    whether the curves had to be kept from folding back
+    history            a row per cycle: mean fit and scope, in M-bits
+    to_splines         (K, splines): the functions that were fitted, in terms of the model's basis
+    covariance         of the error in each item's coefficients on those functions, given the score scale
+    noise              the part of `covariance` that is sampling noise; the rest is the bias of smoothing
+    scale_information  how many people's worth of information ties the score scale to the population
+    flexibility        effective parameters per curve; a well-measured straight line has two
+    populations        as `Curves.populations`, or None for the cycle
+    anchors            as `Curves.anchors`, or None without an anchor
+    tightened          whether the prior had to be tightened towards the key
     """
 
     model: CurveModel
     history: list[tuple[float, float]]
-    transform: Floats
+    to_splines: Floats
     covariance: ItemBlocks
     noise: ItemBlocks
-    anchoring: float
+    scale_information: float
     flexibility: float
+    populations: pd.DataFrame | None = None
+    anchors: pd.DataFrame | None = None
     converged: bool = True
-    stiffened: bool = False
+    tightened: bool = False

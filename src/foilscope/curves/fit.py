@@ -1,16 +1,21 @@
 """The one entry point to the three estimators."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 
+from foilscope.curves.anchors import anchor_notes, match_anchors, with_saved_options
 from foilscope.curves.answers import encode
 from foilscope.curves.cycle import fit_cycle, jittered_ranks
+from foilscope.curves.forms import find_design
 from foilscope.curves.layout import Layout, is_spoilt
-from foilscope.curves.marginal import fit_marginal, nominal_ranks
+from foilscope.curves.marginal import Problem, fit_marginal, nominal_ranks
+from foilscope.curves.model import CurveModel
 from foilscope.curves.notes import fit_notes
 from foilscope.curves.result import Curves
 from foilscope.errors import ConvergenceWarning, InputError
+from foilscope.notes import Note
 from foilscope.parallel import block_threads
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
@@ -25,6 +30,8 @@ def fit_curves(
     blanks: str = "option",
     seed: int = 0,
     *,
+    group: str | None = None,
+    anchor: Any = None,
     cycles: int | None = None,
     smoothing: float | None = None,
     start: str = "ranks",
@@ -32,41 +39,75 @@ def fit_curves(
 ) -> Curves:
     """Fit a curve to every option, over one score index from 0 to 100.
 
+    responses  their `case_weights`, if any, weight the fit.
     method     "marginal": splines with the score integrated out. "cycle": the alternation of Ramsay, Li,
                Wallmark and Wiberg. "nominal": Bock's model.
-    blanks     "option" makes blank and spoilt answers an option of their own; "ignore" leaves them out.
-               Items not shown or not reached are always left out.
+    blanks     "option" gives blank and spoilt answers a curve of their own, and scores them as wrong (the
+               cycle scores them by that curve); "ignore" leaves them out. Items not shown or not reached
+               are always left out.
     seed       breaks ties at the start of the cycle. The other methods draw nothing.
+    group      a person column, whose groups each get a mean and a spread in `populations`. Forms and pooled
+               files get theirs without it. The cycle has no populations.
+    anchor     a model from `load`, or earlier `Curves`. The fit is put on its scale, through the items of the
+               same name. For the marginal method only.
     cycles     how many the cycle runs (20), or the most that the other methods may take (500).
     smoothing  the weight of the marginal method's roughness penalty, if the data are not to choose it.
     start      the cycle's first scores: "ranks" of the sum score, or of the "nominal" model's scores.
+    progress   is told of each cycle.
     """
-    _check_settings(method, blanks, cycles, smoothing, start)
+    check_settings(method, blanks, cycles, smoothing, start, anchor)
     fitted = responses.answered
     if fitted.sum() < FEWEST_PEOPLE:
         raise InputError(
             f"Curves need answers from at least {FEWEST_PEOPLE} people; there are {fitted.sum()}."
         )
-    codes = responses.codes if fitted.all() else responses.codes[fitted]
-    layout = Layout(responses.items, blank_option=blanks == "option" and bool(is_spoilt(codes).any()))
+    anchors, notes = None, list[Note]()
+    if anchor is not None:
+        responses = with_saved_options(responses, saved_curves(anchor))
+        anchors, notes = match_anchors(responses, saved_curves(anchor))
+    sample = responses if fitted.all() else responses.take(fitted)
+    codes, weights, cycles = sample.codes, sample.case_weights, cycles or CYCLES[method]
+    has_blanks = blanks == "option" and bool(is_spoilt(codes).any())
+
     with block_threads() as mapper:
-        answers, cycles = encode(codes, layout, mapper), cycles or CYCLES[method]
-        plain = Layout(responses.items, blank_option=False)
-        real = encode(codes, plain, mapper) if layout.blank_option else answers
+        full = real = encode(codes, Layout(responses.items, has_blanks), mapper, weights)
+        if has_blanks:
+            real = encode(codes, Layout(responses.items, False), mapper, weights, blank_is_wrong=True)
         if method == "cycle":
-            index = jittered_ranks(answers, seed) if start == "ranks" else nominal_ranks(real)
-            estimate = fit_cycle(answers, index, cycles, progress)
+            index = jittered_ranks(full, seed) if start == "ranks" else nominal_ranks(real)
+            estimate = fit_cycle(full, index, cycles, progress)
         else:
-            estimate = fit_marginal(method, real, answers, smoothing, cycles, progress)
-    notes = tuple(fit_notes(estimate, answers, fitted))
+            design = find_design(sample, group, anchors.held if anchors else None)
+            problem = Problem(method, real, full, blanks == "option", design, smoothing, cycles)
+            estimate = fit_marginal(problem, anchors, progress)
+            notes += design.notes
+
+    notes = [*fit_notes(estimate, full, fitted), *notes]
+    if estimate.anchors is not None:
+        notes += anchor_notes(estimate.anchors)
     if not estimate.converged:
         warnings.warn(notes[0].message, ConvergenceWarning, stacklevel=2)
-    return Curves(responses, estimate, notes)
+    return Curves(responses, estimate, tuple(notes))
 
 
-def _check_settings(
-    method: str, blanks: str, cycles: int | None, smoothing: float | None, start: str
+def saved_curves(anchor: Any) -> CurveModel:
+    """The curves in a saved model, in a result of `fit_curves` or `analyze`, or by themselves."""
+    curves = getattr(anchor, "curves", anchor)
+    curves = curves.model if isinstance(curves, Curves) else curves
+    if not isinstance(curves, CurveModel):
+        raise InputError("`anchor` must be a saved model, as `foilscope.load` gives it.")
+    return curves
+
+
+def check_settings(
+    method: str,
+    blanks: str,
+    cycles: int | None = None,
+    smoothing: float | None = None,
+    start: str = "ranks",
+    anchor: Any = None,
 ) -> None:
+    """Refuse what `fit_curves` cannot take, before any work is done."""
     choices = [
         ("method", method, CYCLES),
         ("blanks", blanks, ("option", "ignore")),
@@ -81,3 +122,5 @@ def _check_settings(
         raise InputError("`smoothing` must be a positive number, and applies to the marginal method only.")
     if start != "ranks" and method != "cycle":
         raise InputError("`start` applies to the cycle only.")
+    if anchor is not None and method != "marginal":
+        raise InputError(f"An anchor needs the marginal curves, not the {method} ones.")

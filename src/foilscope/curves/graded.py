@@ -9,34 +9,38 @@ import numpy as np
 from scipy.special import log_expit, logit
 
 from foilscope.arrays import Floats
-from foilscope.curves.curvature import ItemBlocks, information, outer_products
 from foilscope.curves.expectation import Expectation, Quadrature
-from foilscope.curves.prior import Prior, plain_prior
+from foilscope.curves.information import ItemBlocks
+from foilscope.curves.layout import Layout
+from foilscope.curves.prior import Prior
 
 
-def choose_centre(point: Expectation, grid: Quadrature, prior: Prior, covariance: ItemBlocks) -> Floats:
-    """The graded centre or zero, whichever has more evidence. `point` is the fit under `prior`.
+def choose_offset(
+    point: Expectation, grid: Quadrature, prior: Prior, straight: Floats, covariance: ItemBlocks
+) -> Floats:
+    """The prior's offset: `straight`, or that plus the graded model's bends, whichever has more evidence.
 
-    In the Laplace approximation the evidence is quadratic in the centre, so one fit serves for both.
+    `point` is the fit under `prior`, and `covariance` its posterior's. In the Laplace approximation the log
+    marginal likelihood is quadratic in the offset, so one fit serves for both.
     """
-    graded = _less_its_lines(_graded_bends(point, grid), point, grid, prior)
+    graded = _less_item_slopes(_graded_curves(point, grid), point.layout, prior.keying)
     pulled = prior @ graded
     visible = pulled - prior @ (covariance @ pulled)
-    gain = np.vdot(graded, prior.pull(point.coefficients)) + np.vdot(visible, prior.centre - graded / 2)
-    return graded * (gain > 0)
+    gain = np.vdot(graded, prior.gradient(point.coefficients))
+    gain += np.vdot(visible, prior.offset - straight - graded / 2)
+    return straight + graded * (gain > 0)
 
 
-def _graded_bends(point: Expectation, grid: Quadrature) -> Floats:
-    """The bends of the graded curves nearest to each rating item's, as coefficients (rows, functions)."""
-    layout, bends, emphasis = point.layout, np.zeros_like(point.coefficients), grid.weights**0.25
-    to_coefficients = np.linalg.pinv(grid.design * emphasis) * emphasis[:, None]
+def _graded_curves(point: Expectation, grid: Quadrature) -> Floats:
+    """The slopes and bends of the graded curves nearest to each rating item's, as coefficients (rows, K)."""
+    layout, graded = point.layout, np.zeros_like(point.coefficients)
     for group in layout.groups:
         rows = group.rows[layout.is_rating[group.rows[:, 0]]]
         if len(rows) and rows.shape[1] > 2:
             rows = np.take_along_axis(rows, layout.points[rows].argsort(axis=1, kind="stable"), axis=1)
             logits = _graded_logits(point.probabilities[rows], grid)
-            bends[rows, 2:] = ((logits - logits.mean(axis=1, keepdims=True)) @ to_coefficients)[..., 2:]
-    return bends
+            graded[rows, 1:] = grid.project(logits - logits.mean(axis=1, keepdims=True))[..., 1:]
+    return graded
 
 
 def _graded_logits(probabilities: Floats, grid: Quadrature) -> Floats:
@@ -53,9 +57,8 @@ def _graded_logits(probabilities: Floats, grid: Quadrature) -> Floats:
     return logits
 
 
-def _less_its_lines(bends: Floats, point: Expectation, grid: Quadrature, prior: Prior) -> Floats:
-    """Take out what straight lines could mimic where people are, or bends would pose as cheaper slopes."""
-    mimicked = (information(point, outer_products(grid.design)) @ bends)[:, :2]
-    weak = plain_prior(prior.kinds, n_bends=0, slope_sd=10.0, smoothing=None)
-    lines = information(point, outer_products(grid.design[:2])).inverse(weak) @ mimicked
-    return np.hstack([-lines, bends[:, 2:]])
+def _less_item_slopes(graded: Floats, layout: Layout, keying: Floats) -> Floats:
+    """Take each item's discrimination out of the slopes, since the prior's mean and spread stand for it."""
+    squares = layout.item_sums(keying**2)[layout.item_of]
+    graded[:, 1] -= keying * layout.item_sums(keying * graded[:, 1])[layout.item_of] / squares.clip(min=1e-9)
+    return graded * (squares > 0)[:, None]  # An anchor has no keying, and stays where it is.

@@ -102,6 +102,15 @@ class Layout:
         return np.array([bool(item.weights) for item in self.items])[self.item_of]
 
     @cached_property
+    def is_key(self) -> Mask:
+        return (self.points > 0) & ~self.is_rating
+
+    @cached_property
+    def is_wrong(self) -> Mask:
+        """The rows of keyed items that earn nothing."""
+        return ~self.is_key & (self.item_sums(self.is_key) > 0)[self.item_of]
+
+    @cached_property
     def groups(self) -> list[Group]:
         alike = {size: np.flatnonzero(self.n_options == size) for size in np.unique(self.n_options)}
         return [Group(items, self.starts[items, None] + np.arange(size)) for size, items in alike.items()]
@@ -122,6 +131,14 @@ class Layout:
 
     def item_sums(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.starts, axis=0)
+
+    def item_maxima(self, values: Floats) -> Floats:
+        return np.maximum.reduceat(values, self.starts, axis=0)
+
+    def log_chance_wrong(self, probabilities: Floats) -> Floats:
+        """From (rows, points) to (items, points); zero for an item that has no wrong answers."""
+        chances = self.item_sums(probabilities * self.is_wrong[:, None])
+        return np.log(np.where(self.item_maxima(self.is_wrong)[:, None], chances.clip(min=1e-300), 1))
 
     def softmax(self, logits: Floats) -> tuple[Floats, Floats]:
         """From (rows, points): the probabilities, and each item's log of the summed exponentials."""
@@ -144,6 +161,10 @@ class Layout:
     def counted(self, codes: Ints) -> Mask:
         """The cells that enter the likelihood."""
         return (codes >= 0) | is_spoilt(codes) if self.blank_option else codes >= 0
+
+    def wrong_blanks(self, codes: Ints) -> Mask:
+        """The blank and spoilt cells of items that can be got wrong."""
+        return is_spoilt(codes) & self.item_maxima(self.is_wrong)
 
     def one_hot(self, codes: Ints, dtype: type = np.float64) -> sparse.csr_array:
         """Persons by rows."""

@@ -6,7 +6,7 @@ All items of one length go together. Surprisals are in nats, which scales each i
 import numpy as np
 
 from foilscope.arrays import Floats
-from foilscope.curves.curvature import outer_products, spread_over_basis
+from foilscope.curves.information import outer_products, spread_over_basis
 
 MAX_STEPS = 30
 RIDGE = 1e-4

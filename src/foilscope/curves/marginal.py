@@ -1,131 +1,283 @@
 """Curves with the score integrated out: penalised splines, or Bock's straight lines.
 
-An option's logit is b + a theta + bends, with theta standard normal and a normal prior on the coefficients.
-The key gives only the first scores and the direction of the scale, so a wrong key cannot bend a curve.
+An option's logit is b + a theta + bends, and theta is normal in each population. A fit has four steps:
+
+1. The EM (em.py) sets the scale. With anchors it runs again until none has drifted (anchors.py).
+2. Its curves, drawn towards the key's as far as a second trait demands (capture.py), are those that score
+people. 3. A regression on its posteriors (regression.py) gives the curves that are shown, the blank's among
+them. 4. Unless anchors fix the scale, all curves are restated over a theta on which the people are
+standardised.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr, softmax
 
 from foilscope.arrays import Floats
-from foilscope.curves import density
+from foilscope.curves import anchors as anchoring
+from foilscope.curves import density, regression
+from foilscope.curves.anchors import Anchors
 from foilscope.curves.answers import Answers
 from foilscope.curves.basis import Basis, line_and_bends, spline_coefficients
-from foilscope.curves.blanks import add_blanks
-from foilscope.curves.climb import Climb, Summit
-from foilscope.curves.curvature import blurred_moments, information
+from foilscope.curves.capture import departure_weight
+from foilscope.curves.em import Solution, maximise
 from foilscope.curves.estimate import Estimate
-from foilscope.curves.expectation import Quadrature
-from foilscope.curves.model import CurveModel
-from foilscope.curves.prior import Prior
+from foilscope.curves.expectation import Expectation, Likelihood, Quadrature
+from foilscope.curves.forms import Design
+from foilscope.curves.information import information, observed_moments
+from foilscope.curves.layout import Layout
+from foilscope.curves.linking import population_table
+from foilscope.curves.model import LINES, SPLINES, CurveModel
+from foilscope.curves.populations import Populations
+from foilscope.curves.prior import keyed_prior, line_prior
 from foilscope.curves.scope import arc_lengths
-from foilscope.curves.scoring import trust
-from foilscope.curves.start import merit, percent_ranks
+from foilscope.curves.scoring import tempering
+from foilscope.curves.start import Start, percent_ranks
 from foilscope.progress import Progress, silent
 
-LINES = Basis(np.array([-3.0, 3.0]), 1)
-SPLINES = Basis(np.array([-3.0, -2.2, -1.5, -0.9, -0.3, 0.3, 0.9, 1.5, 2.2, 3.0]), 3)
 SCORING_NODES = np.linspace(-5, 5, 201)
 SCORING_WEIGHTS = softmax(-(SCORING_NODES**2) / 2)
 HISTORY_POINTS = 61
+# The prior that predicts best shortens the curves. With twice its variance, the length that noise adds makes
+# up for that, to first order.
+WIDENING = 2.0
 # Quantiles count between the 2nd and 98th percentiles, and are smoothed over about one span of the knots.
-KNOWN_THETA, WARP_BANDWIDTH = 2.0, 0.6
+KNOWN_THETA, QUANTILE_BANDWIDTH = 2.0, 0.6
 
 
-def fit_marginal(
-    method: str, real: Answers, full: Answers, smoothing: float | None, max_cycles: int, progress: Progress
-) -> Estimate:
-    """`real` leaves blanks out, and `full` is the same unless they count."""
-    basis = LINES if method == "nominal" else SPLINES
-    transform, grid = _quadrature(real, basis)
-    summit = Climb(real, grid, smoothing).run(max_cycles, progress)
-    if method == "marginal":
-        transform = _standardised(transform, grid, summit)
-    # The knots are symmetric, so reversing the splines turns the scale over exactly.
-    transform = transform[:, :: _direction(summit, real)]
-    if full is real:
-        return _estimate(method, real, grid, basis, transform, summit)
-    before = _history(_model(method, real, basis, transform, summit), transform, summit, real)
-    estimate = _estimate(method, full, grid, basis, transform, add_blanks(summit, real, full, grid))
-    return replace(estimate, history=before + estimate.history)
+@dataclass(frozen=True)
+class Problem:
+    """
+    real            the answers without rows for blanks, which set the scale
+    full            the same with a row for each item's blank, if blanks count and there are any
+    blank_is_wrong  whether blanks count, in the fit or in scoring
+    """
+
+    method: str
+    real: Answers
+    full: Answers
+    blank_is_wrong: bool
+    design: Design
+    smoothing: float | None
+    max_steps: int
+
+    @property
+    def basis(self) -> Basis:
+        return LINES if self.method == "nominal" else SPLINES
+
+    @property
+    def learns_prior(self) -> bool:
+        return self.method == "marginal" and self.smoothing is None
+
+
+def fit_marginal(problem: Problem, anchors: Anchors | None, progress: Progress) -> Estimate:
+    real, full, basis = problem.real, problem.full, problem.basis
+    to_splines, grid = _quadrature(real, basis)
+    likelihood = Likelihood(real, grid, Populations.of(problem.design.members, real.weights, bool(anchors)))
+    start = Start.of(real, full)
+    if anchors:
+        solution, anchors, drift = _solve_without_drifted(problem, likelihood, start, anchors, progress)
+    else:
+        solution, drift = _solve(problem, likelihood, start, None, progress), None
+    scoring = _scoring_curves(likelihood, solution, start)
+
+    learnt = regression.with_blank_rows(solution.prior, full.layout)
+    if anchors:
+        rows = anchors.rows(full.layout, anchors.saved.layout)
+        saved = anchors.saved.coefficients[rows]
+        learnt = learnt.holding(rows >= 0, grid.project(saved @ SPLINES.values(grid.nodes)))
+    widened = learnt.widened(WIDENING) if problem.learns_prior else learnt
+    shown, converged = solution.point, True
+    if problem.method == "marginal" or full is not real:
+        shown, converged = regression.regress(likelihood, solution.point, full, widened)
+
+    thetas = grid.nodes
+    if problem.method == "marginal" and not anchors:
+        old_thetas = _standardised(likelihood, solution.point)
+        functions = to_splines @ SPLINES.values(old_thetas)
+        to_splines = spline_coefficients(SPLINES, functions, SCORING_NODES, SCORING_WEIGHTS)
+        thetas = np.interp(grid.nodes, old_thetas, SCORING_NODES)
+
+    model = CurveModel(
+        method=problem.method,
+        layout=full.layout,
+        basis=basis,
+        coefficients=shown.coefficients @ to_splines,
+        chosen=full.counts > 0,
+        nodes=SCORING_NODES,
+        weights=SCORING_WEIGHTS,
+        takers=solution.point.totals.sum(axis=1),
+        scoring=scoring @ to_splines,
+        blank_is_wrong=problem.blank_is_wrong,
+    )
+    observed = information(shown, observed_moments(shown.means, grid.nodes))
+    # An anchor's bands show what these people alone could tell of its curves.
+    widened, learnt = (replace(prior, fixed=np.zeros_like(prior.fixed)) for prior in (widened, learnt))
+    inverse = observed.inverse(widened)
+    n_parameters = float(sum(np.vdot(a, b) for a, b in zip(inverse.blocks, observed.blocks, strict=True)))
+    model = replace(model, tempering=tempering(n_parameters, real.size))
+    model = _with_saved_curves(model, anchors) if anchors else model
+
+    # With information H, prior precision P and C = (H + P)^-1, the coefficients' error has covariance
+    # C (H + P S P) C, where S is the covariance that the data chose. H brings the noise and P S P the bias.
+    bias = replace(
+        widened, precisions=widened.precisions @ np.linalg.solve(learnt.precisions, widened.precisions)
+    )
+    return Estimate(
+        model=model,
+        history=_history(model, to_splines, solution, shown, likelihood, full),
+        to_splines=to_splines,
+        covariance=inverse.around(observed.plus(bias)),
+        noise=inverse.around(observed),
+        scale_information=max(float(real.weights @ shown.means[:, 1] ** 2), 1.0),
+        flexibility=n_parameters / max(full.layout.n_free, 1),
+        populations=population_table(
+            likelihood, solution.point, problem.design, thetas, anchors.takers if anchors else None
+        ),
+        anchors=drift,
+        converged=solution.converged and converged,
+        tightened=solution.tightenings > 0,
+    )
 
 
 def nominal_ranks(real: Answers) -> Floats:
     """Percent ranks of the nominal model's scores."""
-    summit = Climb(real, _quadrature(real, LINES)[1], None).run(100, silent)
-    return 100 * percent_ranks(summit.point.means[:, 1] * _direction(summit, real))
-
-
-def _standardised(transform: Floats, grid: Quadrature, summit: Summit) -> Floats:
-    """Restate the functions over a theta on which the people fitted are standard normal.
-
-    With many items to few people, the priors on the curves outweigh that on theta: they shift, stretch and
-    skew the scale. The new theta maps to the old by the people's quantiles, smoothed.
-    """
-    shares = summit.point.people / summit.point.people.sum()
-    spread = np.sqrt(shares @ (grid.nodes - shares @ grid.nodes) ** 2)
-    known = np.clip(SCORING_NODES, -KNOWN_THETA, KNOWN_THETA)
-    departures = density.quantiles(shares, grid.nodes, ndtr(known)) - spread * known
-    kernel = softmax(-(((SCORING_NODES[:, None] - SCORING_NODES) / WARP_BANDWIDTH) ** 2) / 2, axis=1)
-    old = spread * SCORING_NODES + kernel @ departures
-    return spline_coefficients(SPLINES, transform @ SPLINES.values(old), SCORING_NODES, SCORING_WEIGHTS)
+    everyone = Populations.of(np.zeros(real.n_persons, dtype=int), real.weights)
+    likelihood = Likelihood(real, _quadrature(real, LINES)[1], everyone)
+    solution = maximise(likelihood, Start.of(real, real), line_prior(real.layout.n_rows), False, 100, silent)
+    return 100 * percent_ranks(solution.point.means[:, 1])
 
 
 def _quadrature(answers: Answers, basis: Basis) -> tuple[Floats, Quadrature]:
-    """Posteriors narrow with the root of the test's length, and the grid must keep up."""
-    length = answers.counts.sum() / answers.n_persons
-    nodes = np.linspace(-5, 5, 2 * int(np.clip(2.8 * np.sqrt(length), 25, 100)) + 1)
-    transform = line_and_bends(basis, SCORING_NODES, SCORING_WEIGHTS)
-    return transform, Quadrature(nodes, softmax(-(nodes**2) / 2), transform @ basis.values(nodes))
+    """The K functions that are fitted, as spline coefficients (K, splines), and the grid.
 
-
-def _direction(summit: Summit, answers: Answers) -> int:
-    return 1 if summit.point.means[:, 1] @ merit(answers) >= 0 else -1
-
-
-def _model(method: str, answers: Answers, basis: Basis, transform: Floats, summit: Summit) -> CurveModel:
-    coefficients, chosen = summit.point.coefficients @ transform, answers.counts > 0
-    return CurveModel(method, answers.layout, basis, coefficients, chosen, SCORING_NODES, SCORING_WEIGHTS)
-
-
-def _estimate(
-    method: str, answers: Answers, grid: Quadrature, basis: Basis, transform: Floats, summit: Summit
-) -> Estimate:
-    """With information H, prior precision P and C = (H + P)⁻¹, the error of the coefficients has covariance
-    C (H + P S P) C, where S is the covariance that the data chose. H brings the noise and P S P the bias.
+    Posteriors narrow with the root of the test's length, and the grid must keep up.
     """
-    layout, point, used = answers.layout, summit.point, summit.prior.precisions
-    model = _model(method, answers, basis, transform, summit)
-    observed = information(point, blurred_moments(point.means, grid.nodes))
-    inverse = observed.inverse(summit.prior)
-    bias = Prior(summit.prior.kinds, used @ np.linalg.solve(summit.belief.precisions, used))
-    determined = sum(np.vdot(a, b) for a, b in zip(inverse.blocks, observed.blocks, strict=True))
-    return Estimate(
-        model=replace(model, trust=trust(float(determined), answers.n_persons)),
-        history=_history(model, transform, summit, answers),
-        transform=transform,
-        covariance=inverse.around(observed.plus(bias)),
-        noise=inverse.around(observed),
-        anchoring=max(float((point.means[:, 1].astype(float) ** 2).sum()), 1.0),
-        flexibility=float(determined / max(layout.n_free, 1)),
-        converged=summit.converged,
-        stiffened=summit.stiffened,
+    length = answers.counts.sum() / answers.size
+    nodes = np.linspace(-5, 5, 2 * int(np.clip(2.8 * np.sqrt(length), 25, 100)) + 1)
+    to_splines = line_and_bends(basis, SCORING_NODES, SCORING_WEIGHTS)
+    return to_splines, Quadrature(nodes, softmax(-(nodes**2) / 2), to_splines @ basis.values(nodes))
+
+
+def _solve(
+    problem: Problem, likelihood: Likelihood, start: Start, anchors: Anchors | None, progress: Progress
+) -> Solution:
+    layout, grid = problem.real.layout, likelihood.grid
+    if problem.method == "nominal":
+        prior = line_prior(layout.n_rows)
+    else:
+        prior = keyed_prior(start.keying, layout.is_rating, len(grid.design) - 2, problem.smoothing)
+    if anchors:
+        rows = anchors.rows(layout, Layout(anchors.saved.items, blank_option=False))
+        logits = anchoring.real_logits(anchors.saved, grid.nodes, problem.blank_is_wrong)
+        prior = prior.holding(rows >= 0, grid.project(logits[rows]))
+    return maximise(likelihood, start, prior, problem.learns_prior, problem.max_steps, progress)
+
+
+def _solve_without_drifted(
+    problem: Problem, likelihood: Likelihood, start: Start, anchors: Anchors, progress: Progress
+) -> tuple[Solution, Anchors, pd.DataFrame]:
+    """Also the anchors that are still held, and a table of all with their drift when it was last measured."""
+    shared, layout = anchors.held, problem.real.layout
+    keying = np.where(layout.is_key | layout.is_wrong, layout.points, start.keying)
+    measured = np.zeros((2, len(shared)))
+    while True:
+        solution = _solve(problem, likelihood, start, anchors, progress)
+        shifts, variances = anchoring.measure_drift(likelihood, solution.point, keying, anchors)
+        drifted = anchoring.find_drifted(shifts, variances, anchors.held, int(shared.sum()))
+        drift = anchoring.against_the_rest(shifts, variances, anchors.held & ~drifted)
+        measured = np.where(anchors.held, drift, measured)
+        if not drifted.any():
+            break
+        anchors = anchors.without(drifted)
+    names = pd.Index([item.name for item in layout.items], name="item")
+    table = pd.DataFrame({"drift": measured[0], "drift_se": measured[1], "held": anchors.held}, index=names)
+    return solution, anchors, table[shared]
+
+
+def _scoring_curves(likelihood: Likelihood, solution: Solution, start: Start) -> Floats:
+    """The EM's coefficients, with their departures from the key's curve weighted down if need be."""
+    point = solution.point
+    if not solution.prior.has_bends:
+        return point.coefficients
+    departures = solution.used_prior.departures(point.coefficients)
+    # An item keeps its level among the people who took it, whatever happens to its slopes.
+    takers = point.totals / point.totals.sum(axis=1, keepdims=True).clip(min=1e-9)
+    centres = (takers @ likelihood.grid.design.T)[point.layout.item_of]
+    departures[:, 0] = -(departures * centres)[:, 1:].sum(axis=1)
+    weight = (
+        0 if solution.is_the_sum else departure_weight(likelihood.answers, departures[:, 1], start.keying)
+    )
+    return point.coefficients - (1 - weight) * departures
+
+
+def _standardised(likelihood: Likelihood, point: Expectation) -> Floats:
+    """The fit's theta at the `SCORING_NODES` of a new theta, on which people follow their populations.
+
+    With many items to few people, or a tightened prior, the priors on the curves outweigh that on theta: they
+    shift, stretch and skew the scale. The map matches the quantiles of the people's pooled posterior to those
+    of the populations, smoothed. So the index is a percentile among the people fitted.
+    """
+    nodes, populations = likelihood.grid.nodes, likelihood.populations
+    pooled = point.people.sum(axis=0) / point.people.sum()
+    assumed = populations.shares @ np.exp(populations.log_weights(point.parameters, nodes))
+    spread = np.sqrt(pooled @ (nodes - pooled @ nodes) ** 2)
+    known = np.clip(SCORING_NODES, -KNOWN_THETA, KNOWN_THETA)
+    levels = (
+        ndtr(known)
+        if len(populations.sizes) == 1
+        else np.interp(known, nodes, assumed.cumsum() - assumed / 2)
+    )
+    departures = density.quantiles(pooled, nodes, levels) - spread * known
+    kernel = softmax(-(((SCORING_NODES[:, None] - SCORING_NODES) / QUANTILE_BANDWIDTH) ** 2) / 2, axis=1)
+    return spread * SCORING_NODES + kernel @ departures
+
+
+def _with_saved_curves(model: CurveModel, anchors: Anchors) -> CurveModel:
+    """Put the anchors' own coefficients in place of the nearest ones that the fit could hold."""
+    saved = anchors.saved
+    rows = anchors.rows(model.layout, saved.layout)
+    real = anchors.rows(*(Layout(own.items, blank_option=False) for own in (model, saved)))
+    return replace(
+        model,
+        coefficients=np.where(rows[:, None] >= 0, saved.coefficients[rows], model.coefficients),
+        chosen=model.chosen | ((rows >= 0) & saved.chosen[rows]),
+        scoring=np.where(real[:, None] >= 0, np.asarray(saved.scoring)[real], np.asarray(model.scoring)),
+        takers=np.where(anchors.held, anchors.takers, model.takers),
+        tempering=saved.tempering if anchors.held.all() else min(model.tempering, saved.tempering),
     )
 
 
 def _history(
-    model: CurveModel, transform: Floats, summit: Summit, answers: Answers
+    model: CurveModel,
+    to_splines: Floats,
+    solution: Solution,
+    shown: Expectation,
+    likelihood: Likelihood,
+    full: Answers,
 ) -> list[tuple[float, float]]:
-    """Earlier cycles' scopes are measured on a few chords, and scaled so that the last one's is exact."""
-    layout = answers.layout
-    nats = layout.nats_per("M-bits")[layout.item_of]
-    design = transform @ model.basis.values(np.linspace(*model.basis.ends, HISTORY_POINTS))
-    units = (model.chosen / nats)[:, None]
-    lengths = [arc_lengths(layout.log_softmax(step @ design) * units)[-1] for _, step in summit.trail]
-    to_bits = -1 / np.average(nats, weights=answers.counts) / answers.n_persons
+    """Mean fit and scope in M-bits after each step of the EM, and after the regression if there was one.
+
+    Scopes are measured on a few chords, and scaled so that the last one is exact.
+    """
+    design = to_splines @ model.basis.values(np.linspace(*model.basis.ends, HISTORY_POINTS))
+    steps = [(likelihood.answers, *step) for step in solution.steps]
+    if shown is not solution.point:
+        last = replace(likelihood, answers=full).expect(shown.coefficients, shown.parameters)
+        steps.append((full, last.log_likelihood, shown.coefficients))
+    fits, lengths = [], []
+    for answers, log_likelihood, coefficients in steps:
+        layout = answers.layout
+        nats = layout.nats_per("M-bits")[layout.item_of]
+        fits.append(-log_likelihood / np.average(nats, weights=answers.counts) / answers.size)
+        lengths.append(
+            arc_lengths(layout.log_softmax(coefficients @ design) * ((answers.counts > 0) / nats)[:, None])[
+                -1
+            ]
+        )
     return [
-        (float(value * to_bits), float(model.scope * length / max(lengths[-1], 1e-12)))
-        for (value, _), length in zip(summit.trail, lengths, strict=True)
+        (float(fit), float(model.scope * length / max(lengths[-1], 1e-12)))
+        for fit, length in zip(fits, lengths, strict=True)
     ]

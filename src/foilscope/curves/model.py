@@ -12,6 +12,7 @@ from scipy.special import ndtr, ndtri
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.curves import density, scoring
 from foilscope.curves.basis import Basis
+from foilscope.curves.evidence import evidence_table
 from foilscope.curves.layout import Layout, Unit, person_blocks
 from foilscope.curves.scope import arc_lengths
 from foilscope.errors import InputError
@@ -20,6 +21,8 @@ from foilscope.responses import Item, Responses
 
 Over = Literal["index", "information"]
 PATH_POINTS = 241
+LINES = Basis(np.array([-3.0, 3.0]), 1)
+SPLINES = Basis(np.array([-3.0, -2.2, -1.5, -0.9, -0.3, 0.3, 0.9, 1.5, 2.2, 3.0]), 3)
 
 
 def check_over(over: Over) -> Over:
@@ -35,10 +38,14 @@ class CurveModel:
     A position is the index itself for `cycle`. For the other methods it is a standard normal theta, and the
     index is theta's percentile between the ends of the basis.
 
-    chosen         (rows,) whether anyone in the fit chose the option
-    nodes, weights the distribution of positions, on an even grid
-    trust          the power to which a person's likelihood is raised for scoring: under one, because the
-                   curves are themselves estimates
+    chosen          (rows,) whether anyone in the fit chose the option
+    nodes, weights  the distribution of positions, on an even grid
+    takers          (items,) the effective number of people on whom each item's curves were fitted
+    tempering       the power to which a person's likelihood is raised for scoring: under one, because the
+                    curves are themselves estimates
+    scoring         (real options, splines): the curves by which people are scored (see evidence.py). The
+                    cycle and models of format 1 have none, and score by the curves that are shown
+    blank_is_wrong  whether the scoring curves take a blank for a wrong answer, or leave it out
     """
 
     method: str
@@ -48,7 +55,10 @@ class CurveModel:
     chosen: Mask
     nodes: Floats
     weights: Floats
-    trust: float = 1.0
+    takers: Floats
+    tempering: float = 1.0
+    scoring: Floats | None = None
+    blank_is_wrong: bool = False
 
     @property
     def items(self) -> tuple[Item, ...]:
@@ -73,7 +83,10 @@ class CurveModel:
         """The curves of the real options, given that one of them was chosen."""
         kept = self.layout.without_blanks
         layout, chosen = Layout(self.items, blank_option=False), self.chosen & ~self.layout.is_blank
-        return replace(self, layout=layout, coefficients=self.coefficients[kept], chosen=chosen[kept])
+        coefficients = self.coefficients[kept]
+        return replace(
+            self, layout=layout, coefficients=coefficients, chosen=chosen[kept], blank_is_wrong=False
+        )
 
     def index_at(self, position: Floats) -> Floats:
         if self.method == "cycle":
@@ -158,13 +171,23 @@ class CurveModel:
         return self.log_probabilities(self.nodes) * self.seen[:, None]
 
     @cached_property
+    def _evidence(self) -> tuple[Layout, Floats]:
+        """The rows that count in a score, and the log-likelihood (rows, nodes) that each adds."""
+        if self.scoring is None:
+            return self.layout, self.tempering * self._log_table
+        layout = Layout(self.items, blank_option=self.blank_is_wrong)
+        logits = self.scoring @ self.basis.values(self.nodes)
+        table = evidence_table(layout, logits, self.nodes, monotone=self.method == "marginal")
+        return layout, self.tempering * table * self.seen_items[layout.item_of, None]
+
+    @cached_property
     def _fit_table(self) -> tuple[Floats, Floats]:
         low, high = self.basis.ends
         inside = self.nodes[(self.nodes > low - 1e-9) & (self.nodes < high + 1e-9)]
         return inside, self.surprisals(inside) * self.seen[:, None]
 
     def posteriors(self, codes: Ints) -> Iterator[tuple[slice, Floats]]:
-        """Blocks of rows with their weights on the nodes, in single precision."""
+        """Blocks of rows with their posteriors on the nodes under the curves shown, in single precision."""
         table, log_weights = self._log_table.astype(np.float32), np.log(self.weights).astype(np.float32)
         for rows in person_blocks(codes):
             yield (
@@ -195,9 +218,12 @@ class CurveModel:
         return [responses.codes[rows] for rows in person_blocks(responses.codes)]
 
     def _score_block(self, codes: Ints) -> dict[str, Floats]:
-        chosen = self.layout.one_hot(codes)
-        posterior, _ = scoring.normalise(self.trust * (chosen @ self._log_table) + np.log(self.weights))
+        layout, evidence = self._evidence
+        counted = layout.one_hot(codes)
+        chosen = counted if layout.blank_option == self.layout.blank_option else self.layout.one_hot(codes)
+        posterior, _ = scoring.normalise(counted @ evidence + np.log(self.weights))
         low, median, high = scoring.quantiles(posterior, self.nodes, (0.025, 0.5, 0.975))
+        median = median.round(9)  # Where the score is the sum, rounding errors must not break its ties.
         grid, table = self._fit_table
         minima = scoring.minima(chosen @ table, grid)
         position = minima.best if self.method == "cycle" else median
@@ -223,7 +249,7 @@ class CurveModel:
         return columns | {"has_rival": answered & scoring.is_close_rival(minima.gap, np.abs(rival - best))}
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return {
+        arrays = {
             "method": np.array(self.method),
             "blank_option": np.array(self.layout.blank_option),
             "breaks": self.basis.breaks,
@@ -232,15 +258,33 @@ class CurveModel:
             "chosen": self.chosen,
             "nodes": self.nodes,
             "weights": self.weights,
-            "trust": np.array(self.trust),
+            "takers": self.takers,
+            "trust": np.array(self.tempering),
         }
+        if self.scoring is not None:
+            arrays |= {"scoring": self.scoring, "blank_is_wrong": np.array(self.blank_is_wrong)}
+        return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], items: Sequence[Item]) -> "CurveModel":
-        layout = Layout(tuple(items), bool(arrays["blank_option"]))
-        basis = Basis(arrays["breaks"], int(arrays["degree"]))
-        coefficients, chosen = arrays["coefficients"], arrays["chosen"].astype(bool)
-        if coefficients.shape != (layout.n_rows, basis.size) or chosen.shape != (layout.n_rows,):
+    def from_arrays(
+        cls, arrays: Mapping[str, np.ndarray], items: Sequence[Item], n_persons: int = 1
+    ) -> "CurveModel":
+        """Format 1 did not count each item's takers, so its `n_persons` stand for those of every item."""
+        model = cls(
+            method=str(arrays["method"]),
+            layout=Layout(tuple(items), bool(arrays["blank_option"])),
+            basis=Basis(arrays["breaks"], int(arrays["degree"])),
+            coefficients=arrays["coefficients"],
+            chosen=arrays["chosen"].astype(bool),
+            nodes=arrays["nodes"],
+            weights=arrays["weights"],
+            takers=arrays.get("takers", np.full(len(items), float(n_persons))),
+            tempering=float(arrays["trust"]),
+            scoring=arrays.get("scoring"),
+            blank_is_wrong=bool(arrays.get("blank_is_wrong", False)),
+        )
+        n_rows = model.layout.n_rows
+        shapes = (model.coefficients.shape, model.chosen.shape, model.takers.shape)
+        if shapes != ((n_rows, model.basis.size), (n_rows,), (len(items),)):
             raise InputError("The saved curves do not match the saved items.")
-        nodes, weights, trust = arrays["nodes"], arrays["weights"], float(arrays["trust"])
-        return cls(str(arrays["method"]), layout, basis, coefficients, chosen, nodes, weights, trust)
+        return model

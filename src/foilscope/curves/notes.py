@@ -49,11 +49,11 @@ def fit_notes(estimate: Estimate, answers: Answers, fitted: Mask) -> Iterator[No
         yield Note(
             "unanswered_items", f"Nobody answered these items, so they have no curves: {listing(unseen)}."
         )
-    if estimate.stiffened:
+    if estimate.tightened:
         yield Note(
             "stiffened",
-            "The answers hold a second pattern that one index cannot follow, such as a topic or a way of "
-            "guessing. The curves were made stiffer to keep it from disturbing the order of people.",
+            "The answers hold a second pattern, such as a misconception, a topic or a way of guessing. "
+            "The score was held nearer to the plain sum, so that this pattern does not order the people.",
         )
     yield from _size_notes(model, answers)
 
@@ -64,7 +64,7 @@ def _follows_points(model: CurveModel, answers: Answers) -> bool:
     unrelated = answers.counts @ centred_points(answers) ** 2
     slopes = model.log_probabilities(model.nodes) @ _trend_weights(model)
     linear = answers.person_sums(centred(answers, slopes))
-    together = sums @ sums > unrelated * (1 + 2 * np.sqrt(2 / answers.n_persons))
+    together = answers.weights @ sums**2 > unrelated * (1 + 2 * np.sqrt(2 / answers.size))
     return bool(together and linear @ sums > LEAST_AGREEMENT * np.linalg.norm(linear) * np.linalg.norm(sums))
 
 
@@ -76,7 +76,7 @@ def _trend_weights(model: CurveModel) -> Floats:
 def _size_notes(model: CurveModel, answers: Answers) -> Iterator[Note]:
     n_persons = answers.n_persons
     if model.method == "cycle" and (
-        n_persons < FEW_FOR_CYCLE or answers.counts.sum() < SHORT_FOR_CYCLE * n_persons
+        n_persons < FEW_FOR_CYCLE or answers.counts.sum() < SHORT_FOR_CYCLE * answers.size
     ):
         yield Note(
             "cycle_overfits",

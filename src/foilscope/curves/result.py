@@ -62,6 +62,29 @@ class Curves(Summarised):
     def scores(self) -> pd.DataFrame:
         return self.model.score(self.responses)
 
+    @property
+    def populations(self) -> pd.DataFrame:
+        """A row per group, file or form: `n`, and theta's `mean` and `sd` with errors and 95% intervals.
+
+        `effect_size` is the gap to the first row, or to the anchor's people, in pooled standard deviations.
+        The cycle fits no populations, and its table is empty.
+        """
+        table = self.estimate.populations
+        return pd.DataFrame(columns=["n", "mean", "sd"]).rename_axis("population") if table is None else table
+
+    @property
+    def anchors(self) -> pd.DataFrame:
+        """A row per item shared with the anchor: its `drift`, and whether it was `held` to carry the scale.
+
+        The drift is how much harder it has become than the other anchors, in units of theta.
+        """
+        table = self.estimate.anchors
+        return (
+            pd.DataFrame(columns=["drift", "drift_se", "held"]).rename_axis("item")
+            if table is None
+            else table
+        )
+
     def log_likelihood(self, other: Responses | None = None) -> pd.Series:
         """Per person, natural log, integrated over the fitted score distribution."""
         return self.model.log_likelihood(self.responses if other is None else other.conform(self.model.items))
@@ -151,7 +174,9 @@ class Curves(Summarised):
         """A smooth density of the people's scores."""
         check_over(over)
         nodes = np.linspace(0, 100 if over == "index" else max(self.scope, 1e-6), 201)
-        weights = density.kernel_weights(density.tally(self.scores[over].dropna().to_numpy(), nodes))
+        scores, case_weights = self.scores[over].to_numpy(), self.responses.case_weights
+        counts = np.isfinite(scores) * (1 if case_weights is None else case_weights / case_weights.mean())
+        weights = density.kernel_weights(density.tally(np.nan_to_num(scores), nodes, counts))
         return pd.Series(density.heights(weights, nodes), index=pd.Index(nodes, name=over), name="density")
 
     @cached_property
@@ -192,13 +217,18 @@ class Curves(Summarised):
     def tables(self) -> dict[str, pd.DataFrame]:
         central = self.markers["index"].iloc[[0, -1]]
         scopes = {"scope": self.item_scopes(), "central_scope": self.item_scopes(*central)}
-        return {
+        tables = {
             "curves": self._curve_table(),
             "curve_bins": self.binned(),
             "curve_history": self.history.reset_index(),
             "item_scopes": pd.DataFrame(scopes).reset_index(),
             "test_curve": self.manifold,
         }
+        if len(self.populations) > 1 or len(self.anchors):
+            tables["populations"] = self.populations.reset_index()
+        if len(self.anchors):
+            tables["anchors"] = self.anchors.reset_index()
+        return tables
 
     def place(self, item: str) -> int:
         """An item's place among the items, from 0."""

@@ -15,10 +15,11 @@ RIVAL_GAP = 1.0
 RIVAL_DISTANCE = 10.0
 
 
-def trust(n_parameters: float, n_persons: int) -> float:
-    """Errors in the curves blur a likelihood in step with the parameters fitted per person.
+def tempering(n_parameters: float, n_persons: float) -> float:
+    """The power, under 1, to which a person's likelihood is raised because the curves are estimates.
 
-    The quarter brought intervals nearest to their stated coverage over simulated classes of 40 to 600.
+    Their errors blur it in step with the parameters fitted per person. The quarter brought intervals nearest
+    to their stated coverage over simulated classes of 40 to 600.
     """
     return 1 / (1 + n_parameters / n_persons / 4)
 

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
 from foilscope.arrays import Floats, Ints
-from foilscope.curves.curvature import ItemBlocks, covariance_at
 from foilscope.curves.estimate import Estimate
+from foilscope.curves.information import ItemBlocks, covariance_at
 from foilscope.errors import InputError
 
 SCOPE_POINTS = 31
@@ -66,7 +66,7 @@ def _log_odds(estimate: Estimate, rows: Ints, covariance: Floats, position: Floa
     shares = np.exp(others - top)
     rest = shares.sum(axis=3, keepdims=True)
     contrasts = own - shares / rest
-    of_logits = covariance_at(covariance, estimate.transform @ values).transpose(0, 3, 1, 2)
+    of_logits = covariance_at(covariance, estimate.to_splines @ values).transpose(0, 3, 1, 2)
     variance = ((contrasts @ of_logits) * contrasts).sum(axis=3).mT
     slopes = np.einsum("ipab,ibp->iap", contrasts, coefficients @ basis.derivative(position))
     variance += slopes**2 * _scale_variance(estimate, position)
@@ -77,7 +77,7 @@ def _scale_variance(estimate: Estimate, theta: Floats) -> Floats:
     """The variance of a sample quantile of the normal. The cycle's index is no quantile of anything."""
     if estimate.model.method == "cycle":
         return np.zeros_like(theta)
-    return 2 * np.pi * np.exp(theta**2) * ndtr(theta) * ndtr(-theta) / estimate.anchoring
+    return 2 * np.pi * np.exp(theta**2) * ndtr(theta) * ndtr(-theta) / estimate.scale_information
 
 
 def scope_interval(estimate: Estimate, start: float, stop: float, level: float) -> tuple[float, float]:
@@ -92,16 +92,18 @@ def scope_interval(estimate: Estimate, start: float, stop: float, level: float) 
     slopes = model.surprisal_slopes(position) * model.chosen[:, None]
     squares = (slopes**2).sum(axis=0)
     length = float(np.diff(model.information_at(np.array([start, stop])))[0])
-    noise, doubt = (
+    noise, error = (
         _slope_variance(estimate, position, part) for part in (estimate.noise, estimate.covariance)
     )
     speed = np.sqrt(np.maximum(squares, 1e-12))
     shortest = length - width * (speed - np.sqrt(np.maximum(squares - noise, 0))).sum()
-    longest = length + width * (np.sqrt(squares + doubt) - speed).sum()
+    longest = length + width * (np.sqrt(squares + error) - speed).sum()
     pull = slopes / speed / layout.nats_per("M-bits")[layout.item_of, None]
     pull = model.probabilities(position) * layout.item_sums(pull)[layout.item_of] - pull
-    gradient = width * pull @ (estimate.transform @ model.basis.derivative(position)).T
-    variance = np.vdot(gradient, estimate.covariance @ gradient) + length**2 / (2 * estimate.anchoring)
+    gradient = width * pull @ (estimate.to_splines @ model.basis.derivative(position)).T
+    variance = np.vdot(gradient, estimate.covariance @ gradient) + length**2 / (
+        2 * estimate.scale_information
+    )
     inner = np.diff(model.information_at(np.clip(model.quantiles(np.array([0.05, 0.95])), start, stop)))[0]
     shared = RATING_ERRORS if layout.is_rating.any() else TEST_ERRORS
     variance += np.dot(shared, [inner, length - inner]) ** 2
@@ -112,7 +114,7 @@ def scope_interval(estimate: Estimate, start: float, stop: float, level: float) 
 def _slope_variance(estimate: Estimate, position: Floats, covariance: ItemBlocks) -> Floats:
     """The summed variance of all surprisal slopes at each position, from the slopes of the logits."""
     model, layout = estimate.model, estimate.model.layout
-    design = estimate.transform @ model.basis.derivative(position)
+    design = estimate.to_splines @ model.basis.derivative(position)
     probabilities = model.probabilities(position)
     weights = model.chosen / layout.nats_per("M-bits")[layout.item_of] ** 2
     total = np.zeros(len(position))

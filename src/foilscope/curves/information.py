@@ -1,11 +1,15 @@
-"""Matrices with one block per item, over the item's options x basis functions."""
+"""Fisher information of the coefficients, as one block per item.
 
+A block is square over the item's M options x K basis functions.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from foilscope.arrays import Floats
-from foilscope.curves.expectation import Expectation, Quadrature
+from foilscope.curves.expectation import Expectation
 from foilscope.curves.layout import Layout
 from foilscope.curves.prior import Prior
 
@@ -35,7 +39,7 @@ class ItemBlocks:
         """With a prior's precision added."""
         blocks = [block.copy() for block in self.blocks]
         for (_, rows), block in zip(self.layout.groups, blocks, strict=True):
-            _option_blocks(block, rows.shape[1])[:] += prior.precisions[prior.kinds[rows]]
+            _option_blocks(block, rows.shape[1])[:] += prior.row_precisions[rows]
         return ItemBlocks(self.layout, blocks)
 
     def inverse(self, prior: Prior) -> "ItemBlocks":
@@ -45,6 +49,22 @@ class ItemBlocks:
     def around(self, middle: "ItemBlocks") -> "ItemBlocks":
         """self @ middle @ self"""
         return ItemBlocks(self.layout, [a @ b @ a for a, b in zip(self.blocks, middle.blocks, strict=True)])
+
+
+def preconditioner(inverse: ItemBlocks, prior: Prior) -> Callable[[Floats], Floats]:
+    """Multiply by the inverse of information plus prior precision, the prior's fitted mean allowed for.
+
+    With C the `inverse` that takes the mean as known, and U = P Z (see `Prior`), Woodbury's identity gives
+    C + C U (Z' P Z + P0 - U' C U)^-1 U' C.
+    """
+    columns = prior.mean_columns  # (K, rows, K)
+    solved = np.stack([inverse @ column for column in columns])
+    middle = np.linalg.inv(prior.mean_information - np.tensordot(columns, solved, ((1, 2), (1, 2))))
+
+    def multiply(gradient: Floats) -> Floats:
+        return inverse @ gradient + np.tensordot(middle @ np.tensordot(solved, gradient, 2), solved, 1)
+
+    return multiply
 
 
 def _option_blocks(block: Floats, size: int) -> Floats:
@@ -77,7 +97,7 @@ def information(point: Expectation, moments: Floats) -> ItemBlocks:
     return ItemBlocks(point.layout, blocks)
 
 
-def blurred_moments(means: Floats, nodes: Floats) -> Floats:
+def observed_moments(means: Floats, nodes: Floats) -> Floats:
     """Moments for the information that is left when scores are known only as well as the answers tell them.
 
     The basis then enters through people's posterior `means`, whose products are averaged around each node.
@@ -99,15 +119,3 @@ def covariance_at(block: Floats, design: Floats) -> Floats:
     width, size = len(design), block.shape[1] // len(design)
     by_pair = block.reshape(-1, size, width, size, width).transpose(0, 1, 3, 2, 4).reshape(-1, width**2)
     return (by_pair @ outer_products(design).reshape(-1, width**2).T).reshape(len(block), size, size, -1)
-
-
-def doubt(covariance: ItemBlocks, point: Expectation, grid: Quadrature) -> Floats:
-    """How far doubt about an item's coefficients lowers its expected log-probabilities: (items, nodes).
-
-    Without this term a small sample would shrink all slopes to please the prior, and spread the scores to
-    make up for it. Its trend over theta is taken out, since that would only slide everyone along the grid.
-    """
-    losses, groups = np.empty_like(point.totals), point.layout.groups
-    for group, block, choices in zip(groups, covariance.blocks, point.choice_covariances, strict=True):
-        losses[group.items] = np.einsum("iabn,iabn->in", covariance_at(block, grid.design), choices) / 2
-    return losses - np.outer(losses @ (grid.weights * grid.nodes), grid.nodes)

@@ -1,0 +1,248 @@
+"""Anchors: the items that a new form shares with a saved model. Their curves are held, to carry its scale.
+
+An anchor has drifted if it has become easier or harder than the other anchors, by more than chance and by
+enough to matter. It is then fitted afresh, like a new item.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.curves.basis import spline_coefficients
+from foilscope.curves.expectation import Expectation, Likelihood
+from foilscope.curves.layout import Layout
+from foilscope.curves.linking import line_information
+from foilscope.curves.model import SPLINES, CurveModel
+from foilscope.errors import InputError
+from foilscope.notes import Note, counted, listing
+from foilscope.responses import Item, Responses
+
+# The chance of calling any sound anchor drifted, and the least shift that is, in standard deviations of
+# theta.
+DRIFT_LEVEL, LEAST_DRIFT = 0.02, 0.3
+# With fewer anchors than this, a link rests on the quirks of single items.
+FEW_ANCHORS = 5
+# A blank that nobody left, in logits below the item's first option.
+UNSEEN_BLANK = -12.0
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """
+    saved   the saved curves, over `SPLINES`
+    places  (items,) each new item's place among the saved ones; -1 unless it is an anchor that is still held
+    """
+
+    saved: CurveModel
+    places: Ints
+
+    @property
+    def held(self) -> Mask:
+        return self.places >= 0
+
+    @property
+    def takers(self) -> Floats:
+        """(items,) on how many people each held anchor's curves were fitted, and 0 for the other items."""
+        return np.where(self.held, self.saved.takers[self.places], 0)
+
+    def without(self, items: Mask) -> "Anchors":
+        return replace(self, places=np.where(items, -1, self.places))
+
+    def rows(self, layout: Layout, saved: Layout) -> Ints:
+        """For each row of `layout`, the same option's row in `saved`, or -1."""
+        found = np.full(layout.n_rows, -1)
+        for place in np.flatnonzero(self.held):
+            source = self.places[place]
+            labels = pd.Index(saved.labels(saved.items[source]))
+            within = labels.get_indexer(layout.labels(layout.items[place]))
+            found[layout.rows(place)] = np.where(within >= 0, saved.starts[source] + within, -1)
+        return found
+
+
+def match_anchors(responses: Responses, saved: CurveModel) -> tuple[Anchors, list[Note]]:
+    """An anchor has the same name, key and weights in both, and the same wording where both have any."""
+    if saved.method == "cycle":
+        raise InputError(
+            "A model of the cycle cannot be an anchor. Analyse its answers with the default curves."
+        )
+    known = {item.name: place for place, item in enumerate(saved.items) if saved.seen_items[place]}
+    places = np.array([known.get(name, -1) for name in responses.item_names])
+    places[[not counts.any() for counts in responses.counts]] = -1
+    shared = np.flatnonzero(places >= 0)
+    if not len(shared):
+        raise InputError(
+            f"The anchor shares no item with these answers. Its items are {listing(known)}, and these are "
+            f"{listing(responses.item_names)}. Items are matched by name."
+        )
+    changed = [place for place in shared if not _is_same(responses.items[place], saved.items[places[place]])]
+    names = listing(responses.item_names[place] for place in changed)
+    if 2 * len(changed) > len(shared):
+        raise InputError(
+            f"Of the {len(shared)} items that have a name in the anchor, {len(changed)} have another key or "
+            f"wording there: {names}. Use a name only for one question, with the same option labels."
+        )
+    places[changed] = -1
+    message = f"These items have another key or wording in the anchor, so they are fitted as new: {names}."
+    return Anchors(_over_splines(saved), places), [Note("anchors_changed", message)] if changed else []
+
+
+def _is_same(item: Item, saved: Item) -> bool:
+    def wording(text: str) -> list[str]:
+        return text.casefold().split()
+
+    common = [label for label in item.options if label in saved.options]
+    texts = [(item.stem, saved.stem), *((item.text(label), saved.text(label)) for label in common)]
+    points = [[own.points[own.options.index(label)] for label in common] for own in (item, saved)]
+    return (
+        bool(common)
+        and set(item.key) == set(saved.key)
+        and points[0] == points[1]
+        and all(wording(ours) == wording(theirs) for ours, theirs in texts if ours and theirs)
+    )
+
+
+def with_saved_options(responses: Responses, saved: CurveModel) -> Responses:
+    """Give each anchor its options in the saved model, though nobody may have chosen some of them here."""
+    items, places = list(responses.items), match_anchors(responses, saved)[0].places
+    for place in np.flatnonzero(places >= 0):
+        item, source = items[place], saved.items[places[place]]
+        absent = [at for at, label in enumerate(source.options) if label not in item.options]
+        items[place] = replace(
+            item,
+            options=item.options + tuple(source.options[at] for at in absent),
+            texts=item.texts and item.texts + tuple(source.text(source.options[at]) for at in absent),
+            weights=item.weights and item.weights + tuple(source.weights[at] for at in absent),
+        )
+    return responses if tuple(items) == responses.items else replace(responses, items=tuple(items))
+
+
+def _over_splines(saved: CurveModel) -> CurveModel:
+    """The same curves on the default basis, with scoring curves made up for a model that has none."""
+
+    def convert(logits: Floats) -> Floats:
+        return spline_coefficients(SPLINES, logits, saved.nodes, saved.weights)
+
+    values = saved.basis.values(saved.nodes)
+    scoring = real_logits(saved, saved.nodes, True) if saved.scoring is None else saved.scoring @ values
+    return replace(
+        saved, basis=SPLINES, coefficients=convert(saved.coefficients @ values), scoring=convert(scoring)
+    )
+
+
+def real_logits(model: CurveModel, thetas: Floats, blank_is_wrong: bool) -> Floats:
+    """(real options, points). If blanks are wrong, their chance is shared among the item's distractors."""
+    layout, logits = model.layout, model.coefficients @ model.basis.values(thetas)
+    if blank_is_wrong:
+        chances = model.probabilities(thetas)
+        share = layout.log_chance_wrong(chances) - layout.log_chance_wrong(
+            chances * ~layout.is_blank[:, None]
+        )
+        logits = logits + layout.is_wrong[:, None] * share[layout.item_of]
+    return logits[layout.without_blanks]
+
+
+def measure_drift(
+    likelihood: Likelihood, point: Expectation, keying: Floats, anchors: Anchors
+) -> tuple[Floats, Floats]:
+    """For each item, how much harder it is than its curves say, in units of theta; and that shift's variance.
+
+    The shift is one Newton step on (points earned) = (points expected at theta - shift). Its variance comes
+    from these people, and from the saved curves' error at the place where these people are.
+    """
+    nodes, layout = likelihood.grid.nodes, point.layout
+    expected, variances = point.moments(keying)
+    slopes = np.gradient(expected, nodes, axis=1)
+    shortfall = (point.totals * expected).sum(axis=1) - layout.item_sums(likelihood.answers.counts * keying)
+    sensitivity = (point.totals * slopes).sum(axis=1)
+    sensitivity = np.where(np.abs(sensitivity) > 1e-6, sensitivity, 1e-6)
+    of_people = (point.totals * variances).sum(axis=1) / sensitivity**2
+
+    information = slopes**2 / variances.clip(min=1e-9) + 1e-12
+    here = line_information(point.totals * information + 1e-12, nodes)[:, 0]
+    centre = here / here[:, :1]
+    saved = line_information(np.outer(anchors.takers + 1e-3, likelihood.grid.weights) * information, nodes)
+    of_curves = np.einsum("ia,iab,ib->i", centre, np.linalg.pinv(saved), centre)
+    return shortfall / sensitivity, of_people + of_curves + 1e-9
+
+
+def against_the_rest(shifts: Floats, variances: Floats, held: Mask) -> tuple[Floats, Floats]:
+    """Each shift less the weighted mean of the other held anchors', and its standard error."""
+    weights = held / variances
+    others = (weights.sum() - weights).clip(min=1e-12)
+    mean = (weights @ shifts - weights * shifts) / others
+    return shifts - mean, np.sqrt(variances + 1 / others)
+
+
+def find_drifted(shifts: Floats, variances: Floats, held: Mask, n_anchors: int) -> Mask:
+    """Set free the clearest case and look again, while most of the `n_anchors` remain to judge by."""
+    critical, remaining = -ndtri(DRIFT_LEVEL / n_anchors / 2), held.copy()
+    while remaining.sum() - 1 > n_anchors / 2:
+        drift, error = against_the_rest(shifts, variances, remaining)
+        clarity = np.where(remaining & (np.abs(drift) > LEAST_DRIFT), np.abs(drift) / error, 0)
+        if clarity.max() < critical:
+            break
+        remaining[clarity.argmax()] = False
+    return held & ~remaining
+
+
+def anchor_notes(table: pd.DataFrame) -> list[Note]:
+    """From the table of `Curves.anchors`."""
+    held, drifted = table[table["held"]], table.index[~table["held"]]
+    notes = [
+        Note("anchored", f"Scores are on the anchor's scale, through {counted(len(held), 'shared item')}.")
+    ]
+    if len(drifted):
+        message = (
+            "These shared items have become easier or harder than the others, so they were fitted afresh and "
+            f"do not carry the scale: {listing(drifted, len(drifted))}."
+        )
+        notes.append(Note("anchors_drifted", message))
+    if len(held) < FEW_ANCHORS or (len(drifted) and len(held) - 1 <= len(table) / 2):
+        message = (
+            f"The link to the anchor rests on only {len(held)} of {counted(len(table), 'shared item')}. "
+            "Scores may be off its scale by more than their errors say."
+        )
+        notes.append(Note("weak_link", message))
+    return notes
+
+
+def extend_bank(saved: CurveModel, new: CurveModel) -> CurveModel:
+    """One model of all items: the saved ones that `new` lacks, then those of `new`, which was anchored."""
+    saved = _over_splines(saved)
+    fitted = {item.name for item, seen in zip(new.items, new.seen_items, strict=True) if seen}
+    from_saved = np.array([item.name not in fitted for item in saved.items])
+    kept = {item.name for item in saved.items} - fitted
+    from_new = np.array([item.name not in kept for item in new.items])
+    blank_option = saved.layout.blank_option or new.layout.blank_option
+    parts = [
+        (_with_blanks(model) if blank_option else model, taken)
+        for model, taken in ((saved, from_saved), (new, from_new))
+    ]
+
+    items = tuple(
+        item for model, taken in parts for item, wanted in zip(model.items, taken, strict=True) if wanted
+    )
+    rows = [(model, taken[model.layout.item_of]) for model, taken in parts]
+    return replace(
+        new,
+        layout=Layout(items, blank_option),
+        coefficients=np.vstack([model.coefficients[own] for model, own in rows]),
+        chosen=np.concatenate([model.chosen[own] for model, own in rows]),
+        scoring=np.vstack(
+            [np.asarray(model.scoring)[own[model.layout.without_blanks]] for model, own in rows]
+        ),
+        takers=np.concatenate([model.takers[taken] for model, taken in parts]),
+    )
+
+
+def _with_blanks(model: CurveModel) -> CurveModel:
+    if model.layout.blank_option:
+        return model
+    layout = Layout(model.items, blank_option=True)
+    coefficients = model.coefficients[model.layout.starts[layout.item_of]] + UNSEEN_BLANK
+    chosen = np.zeros(layout.n_rows, dtype=bool)
+    coefficients[layout.without_blanks], chosen[layout.without_blanks] = model.coefficients, model.chosen
+    return replace(model, layout=layout, coefficients=coefficients, chosen=chosen)
