@@ -54,7 +54,7 @@ class Anchors:
     def rows(self, layout: Layout, saved: Layout) -> Ints:
         """For each row of `layout`, the same option's row in `saved`, or -1."""
         found = np.full(layout.n_rows, -1)
-        for place in np.flatnonzero(self.held):
+        for place in np.flatnonzero(self.held).tolist():
             source = self.places[place]
             labels = pd.Index(saved.labels(saved.items[source]))
             within = labels.get_indexer(layout.labels(layout.items[place]))

@@ -67,7 +67,8 @@ def fit_curves(
         anchors, notes = match_anchors(responses, saved_curves(anchor))
     sample = responses if fitted.all() else responses.take(fitted)
     codes, weights, cycles = sample.codes, sample.case_weights, cycles or CYCLES[method]
-    has_blanks = blanks == "option" and bool(is_spoilt(codes).any())
+    saved_blanks = anchors is not None and anchors.saved.layout.blank_option
+    has_blanks = blanks == "option" and (saved_blanks or bool(is_spoilt(codes).any()))
 
     with block_threads() as mapper:
         full = real = encode(codes, Layout(responses.items, has_blanks), mapper, weights)

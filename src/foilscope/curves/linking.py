@@ -45,7 +45,7 @@ def population_table(
     anchored = saved_takers is not None
 
     def figures(moments: Floats) -> Floats:
-        return _figures(*moments.reshape(-1, 2).T, sizes, anchored)
+        return _figures(moments[::2], moments[1::2], sizes, anchored)
 
     moments = np.c_[means, log_sds].ravel()
     covariance = _covariance(likelihood, point, saved_takers)
