@@ -356,3 +356,126 @@ def enem():
         [id, "São Paulo", 1075, "".join(letter or "." for letter in row), KEY] for _, (id, row) in PEOPLE
     ]
     return [header, *people, ["00141", "São Paulo", "", "", ""]]
+
+
+def brightspace():
+    header = (
+        "Org Defined ID,Username,FirstName,LastName,Attempt #,Attempt Start,Attempt End,Section #,Q #,Q Type"
+    )
+    header += ",Q Title,Q Text,Bonus?,Difficulty,Answer,Answer Match,Score,Out Of"
+    times = ["3/1/2024 10:00 AM", "3/1/2024 11:00 AM"]
+    return [header.split(",")] + [
+        [
+            *(id, f"student{n}", "Student", n, 1, *times, "", i + 1, "MC", "", STEMS[i], "False", 1, option),
+            *("Checked" if option == text(i, letter) else "UnChecked", points(i, letter), 1),
+        ]
+        for n, (id, row) in PEOPLE
+        for i, letter in enumerate(row)
+        for option in TEXTS[i]
+    ]
+
+
+def microsoft_forms():
+    header = ["ID", "Start time", "Completion time", "Email", "Name", "Total points", "Quiz feedback"]
+    header += flat([stem, f"Points - {stem}", f"Feedback - {stem}"] for stem in ["Your section", *STEMS])
+    return [header] + [
+        [
+            *(n, "3/1/24 10:00:00", "3/1/24 10:20:00", f"s{n}@example.org", f"Student {n}", total(row), ""),
+            *("AB"[n % 2], "", ""),
+            *flat([text(i, letter), points(i, letter), ""] for i, letter in enumerate(row)),
+        ]
+        for n, (_, row) in PEOPLE
+    ]
+
+
+def kahoot():
+    header = ["Question Number", "Question", *(f"Answer {n}" for n in range(1, 7)), "Correct Answers"]
+    return [[*header, "Player", "Answer", "Correct / Incorrect", "Score (points)"]] + [
+        [
+            *(f"{i + 1} Quiz", f"<b>{stem}</b>", *TEXTS[i], "", "", text(i, KEY[i]), f"Student {n}"),
+            text(i, row[i]).replace("'", "&#39;"),
+            ["Incorrect", "Correct"][points(i, row[i])],
+            points(i, row[i]) * (1000 - n),
+        ]
+        for i, stem in enumerate(STEMS)
+        for n, (_, row) in PEOPLE
+    ]
+
+
+def open_edx():
+    return [["username", "title", "Answer", "Answer ID", "Correct Answer", "Question", "block_key"]] + [
+        [f"student{n}", "Choice", text(i, row[i]), f"p{i}_2_1", text(i, KEY[i]), stem, f"block@p{i}"]
+        for i, stem in enumerate(STEMS)
+        for n, (_, row) in PEOPLE
+    ]
+
+
+def amc(boxes=False):
+    def ticked(letter):
+        return ";".join(str(int(letter == box)) for box in LETTERS) if boxes else letter
+
+    return [["Exam", "A:id", "Name", "Mark", *flat([name, f"TICKED:{name}"] for name in NAMES)]] + [
+        [
+            n,
+            id,
+            f"Student {n}",
+            2 * total(row),
+            *flat([f"{points(i, c)},0", ticked(c)] for i, c in enumerate(row)),
+        ]
+        for n, (id, row) in PEOPLE
+    ]
+
+
+def amc_boxes():
+    return amc(boxes=True)
+
+
+def _scanned(people, parts):
+    return [[*people, *flat([part.format(n) for part in parts] for n in range(1, 7))]] + [
+        ["Student", n, id, "A", *flat([letter, KEY[i], points(i, letter), 1] for i, letter in enumerate(row))]
+        for n, (id, row) in PEOPLE
+    ]
+
+
+def zipgrade_phone():
+    return _scanned(
+        ["FirstName", "LastName", "ZipGradeID", "KeyVersion"], ["Stu{}", "Key{}", "EarnedPt{}", "PossPt{}"]
+    )
+
+
+def zipgrade_hashes():
+    parts = ["#{} Student Response", "#{} Primary Answer", "#{} Points Earned", "#{} Points Possible"]
+    return _scanned(["Student First Name", "Student Last Name", "Student ID", "Key Version"], parts)
+
+
+def unknown_export():
+    return _scanned(
+        ["First name", "Last name", "Student ID", "Room"], ["Given {}", "Wanted {}", "Got {}", "Of {}"]
+    )
+
+
+def moodle_offline():
+    header = ["First name", "Last name", "ID number", "Group", *(f" Question {n}" for n in range(1, 7))]
+    return [
+        header,
+        ["", " ", "Correct", 1, *KEY],
+        *(["Student", n, id, "A", *row] for n, (id, row) in PEOPLE),
+    ]
+
+
+def moodle_in_polish():
+    header = ["Nazwisko", "Imię", "Adres", "Stan", "Rozpoczęto", "Ukończono", "Ocena/6,00"]
+    header += flat([f"Pytanie {n}", f"Odpowiedź {n}", f"Poprawna odpowiedź {n}"] for n in range(1, 7))
+    return [[name.translate(str.maketrans("ęńź", "enz")) for name in header], *moodle()[1:]]
+
+
+def qualtrics_legacy():
+    meta = "ResponseID ResponseSet Name ExternalDataReference EmailAddress IPAddress Status"
+    meta += " StartDate EndDate Finished"
+    return [[*(f"V{n}" for n in range(1, 11)), *NAMES], [*meta.split(), *STEMS]] + [
+        [
+            *(f"R_{id}", "Default Response Set", f"Student {n}", "", f"s{n}@example.org", f"192.0.2.{n}", 0),
+            *("2016-03-01 10:00:00", "2016-03-01 10:20:00", 1, *(text(i, c) for i, c in enumerate(row))),
+        ]
+        for n, (id, row) in PEOPLE
+    ]

@@ -31,6 +31,17 @@ CASES = [
     (quiz.gradescope, "gradescope", None),
     (quiz.lasso, "lasso", KEYS),
     (quiz.enem, "enem", None),
+    (quiz.brightspace, "brightspace", None),
+    (quiz.microsoft_forms, "microsoft-forms", None),
+    (quiz.kahoot, "kahoot", None),
+    (quiz.open_edx, "open-edx", None),
+    (quiz.amc, "amc", None),
+    (quiz.amc_boxes, "amc", None),
+    (quiz.zipgrade_phone, "zipgrade", None),
+    (quiz.zipgrade_hashes, "zipgrade", None),
+    (quiz.moodle_offline, "moodle-offline", None),
+    (quiz.moodle_in_polish, "moodle", None),
+    (quiz.qualtrics_legacy, "qualtrics", TEXT_KEY),
 ]
 every_layout = pytest.mark.parametrize(("write", "layout", "key"), CASES, ids=[c[0].__name__ for c in CASES])
 
@@ -62,19 +73,22 @@ def test_nothing_personal_is_kept(write, layout, key):
 @every_layout
 def test_one_new_person_is_read_on_a_models_items(write, layout, key):
     whole, rows = read(write(), key), write()
-    head = {quiz.qualtrics: 4, quiz.long: 7, quiz.warehouse: 7, quiz.strings: 1, quiz.iteman: 5}.get(write, 2)
+    heads = {quiz.qualtrics: 4, quiz.long: 7, quiz.warehouse: 7, quiz.strings: 1, quiz.iteman: 5}
+    head = (heads | {quiz.brightspace: 25, quiz.moodle_offline: 3, quiz.qualtrics_legacy: 3}).get(write, 2)
     first = "".join(rows.splitlines(keepends=True)[:head]) if isinstance(rows, str) else rows[:head]
     if write is quiz.moodle_shuffled:
         first = rows[:4]
+    if write in (quiz.kahoot, quiz.open_edx):
+        first = [rows[0], *rows[1::40]]
     new = read(first, expect=whole.items).conform(whole.items)
     assert new.codes[0].tolist() == whole.codes[0].tolist()
 
 
 def test_the_command_offers_every_layout():
-    assert set(LAYOUTS) == set(layouts.LAYOUTS)
+    assert set(LAYOUTS) == set(layouts.NAMES)
 
 
-@pytest.mark.parametrize("layout", sorted(set(LAYOUTS) - {"wide", "qualtrics"}))
+@pytest.mark.parametrize("layout", sorted(set(LAYOUTS) - {"wide", "qualtrics", "moodle-offline"}))
 def test_a_wrong_layout_is_refused(layout):
     with pytest.raises(fs.InputError):
         read(quiz.wide(), layout=layout)
@@ -434,3 +448,81 @@ def test_points_for_trying_make_no_option_right():
     for row in rows[1:]:
         row[13:15] = ["E", 0.25 if row[12] else 0]
     assert read(rows).key["1"] == ("E",)
+
+
+def test_moodle_guards_signs_against_spreadsheets():
+    rows = [[str(c).replace("watt", "-1").replace("joule", "+1") for c in row] for row in quiz.moodle()]
+    r = read([["'" + cell if cell in ("-1", "+1") else cell for cell in row] for row in rows])
+    assert (r.n_items, r.key["3"]) == (6, ("-1",))
+
+
+def test_moodle_in_another_language_leaves_out_what_is_unfinished():
+    rows = quiz.moodle_in_polish()
+    rows.insert(1, [*rows[9][:3], "W toku", rows[9][4], "-", "-", *rows[2][7:]])
+    rows.append(["Srednia", *[""] * 5, "3,20", *[""] * 18])
+    assert letters(read(rows)) == (ANSWERS, KEY)
+
+
+def test_moodle_all_tries_counts_the_first():
+    header, *rows = quiz.moodle()
+    tries = [[[*row[:3], "", *row[4:6], "", *row[7:]], [*row[:2], "", *rows[0][3:]]] for row in rows]
+    assert letters(read([header, *quiz.flat(tries)])) == (ANSWERS, KEY)
+
+
+def test_moodle_questions_that_show_some_of_their_options():
+    rows = quiz.moodle_shuffled()
+    for n, row in enumerate(rows[1:]):
+        row[:] = [f"{c}; extra {n % 3}" if str(c).startswith(quiz.STEMS[2]) else c for c in row]
+    r = read(rows)
+    assert (letters(r), len(r.item(quiz.STEMS[2]).options)) == ((ANSWERS, KEY), 7)
+
+
+def test_moodle_offline_versions_are_graded_by_their_own_keys():
+    rows = quiz.moodle_offline()
+    rows[3::2] = [[*row[:3], "B", *row[:3:-1]] for row in rows[3::2]]
+    rows.insert(2, ["", "", "Correct", 2, *KEY[::-1]])
+    assert read(rows).sum_scores.tolist() == list(map(quiz.total, ANSWERS))
+
+
+def test_qualtrics_zero_is_an_option_and_a_browser_no_version():
+    rows = [[{"rises": "0", "gravity": "0"}.get(cell, cell) for cell in row] for row in quiz.qualtrics()]
+    above = ["Q7_Version", "Browser - Version", '{"ImportId":"QID7_VERSION"}']
+    r = read([[*row, above[n] if n < 3 else f"12{n % 3}.0"] for n, row in enumerate(rows)])
+    assert (r.n_items, r.to_frame()["Q1"].tolist().count("0")) == (6, [row[0] for row in ANSWERS].count("A"))
+
+
+def test_a_file_of_test_responses_says_so():
+    rows = quiz.qualtrics()
+    with pytest.raises(fs.InputError, match="Every row is left out as a preview, a test response"):
+        read([*rows[:3], *([row[0], "Survey Test", *row[2:]] for row in rows[3:])])
+
+
+def test_markup_and_entities_are_undone():
+    rows = [
+        [{"watt": "<p>&quot;W&quot; &lt; x<sup>2</sup></p>"}.get(c, c) for c in row]
+        for row in quiz.blackboard()
+    ]
+    assert read(rows).key[quiz.STEMS[2]] == ('"W" < x<sup>2</sup>',)
+
+
+@pytest.mark.parametrize("write", [quiz.open_edx, quiz.brightspace, quiz.kahoot])
+def test_questions_with_one_text_are_told_apart_by_id(write):
+    r = read([[str(cell).replace(quiz.STEMS[1], quiz.STEMS[0]) for cell in row] for row in write()])
+    assert (r.n_items, r.sum_scores.tolist()) == (6, list(map(quiz.total, ANSWERS)))
+
+
+def test_brightspace_sets_and_essays():
+    rows = quiz.brightspace()
+    for n, person in enumerate(row[:8] for row in rows[1::24]):
+        ticked = ["xy", "y", "yz"][n % 3]
+        boxes = [[o, "Checked" if o in ticked else "UnChecked", 2 * (ticked == "xy"), 2] for o in "xyz"]
+        rows += [[*person, 7, "M-S", "", "Tick.", "False", 1, *box] for box in boxes]
+        rows.append([*person, 8, "LA", "", "Explain.", "False", 1, f"Text {n}", "", 3, 5])
+    r = read(rows)
+    assert (r.n_items, r.key["Tick."], r.points[0]) == (7, ("x,y",), quiz.total(ANSWERS[0]) + 5)
+
+
+def test_a_courses_own_student_id_is_not_kept():
+    header, *rows = quiz.lasso()
+    r = read([["course_student_id", *header], *([n + 7000, *row] for n, row in enumerate(rows))])
+    assert "7000" not in r.people.to_csv() + " ".join(r.persons)

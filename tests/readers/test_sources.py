@@ -266,3 +266,38 @@ def test_a_zipped_export_is_read_as_downloaded(monkeypatch):
     monkeypatch.setattr("foilscope.readers.sources.MAX_UNPACKED_BYTES", 100)
     with pytest.raises(fs.InputError, match="bytes in the archive"):
         fs.read(zipped("Quiz.csv", TEXT))
+
+
+def test_decimal_commas_are_not_taken_for_separators():
+    rows = [
+        ["id", *NAMES, "score", "percent", "minutes"],
+        *([id, *row, "1,0", "20,5", "3,5"] for _, (id, row) in quiz.PEOPLE),
+    ]
+    assert letters(read(as_csv(rows, delimiter=";"), KEY)) == (ANSWERS, KEY)
+
+
+@pytest.mark.parametrize(("written", "named"), [(":", ":"), ("\t", "tab")])
+def test_a_separator_can_be_named(written, named):
+    assert letters(read(as_csv(ROWS, delimiter=written), KEY, separator=named)) == (ANSWERS, KEY)
+
+
+def test_encodings_that_are_named_or_needed():
+    assert fs.read(io.BytesIO(TEXT.encode("utf-8-sig")), encoding="utf-8-sig").n_items == 6
+    assert "--encoding" in notes(
+        fs.read(io.BytesIO("Q1,Q2\nолово,цинк\nцинк,олово\nцинк,ртуть\n".encode("cp1251")))
+    )
+    with pytest.raises(fs.InputError, match="--encoding"):
+        fs.read(io.BytesIO(TEXT.encode()), encoding="none-such")
+
+
+def test_hidden_sheets_are_passed_over_and_percentages_match():
+    book = openpyxl.Workbook()
+    for sheet, rows in (
+        (book.active, ROWS),
+        (book.create_sheet("New"), [["Q1", "Q2"], [0.25, "A"], [0.5, "B"]]),
+    ):
+        for row in rows:
+            sheet.append(row)
+    book.active.sheet_state, book.active = "hidden", 1
+    book.save(file := io.BytesIO())
+    assert fs.read(io.BytesIO(file.getvalue()), {"Q1": "25%"}).sum_scores.tolist() == [1, 0]

@@ -150,16 +150,18 @@ def _settings(source: Any, key: Any, forms: Any, people: Any, weights: Any, **gi
     given["key"] = [] if scale or given["expect"] or in_file is not None else _key(source, key)
     given["first_row_is_key"] = False if given["key"] or scale else in_file
     given["only"] = {name: as_labels(values) for name, values in (given["only"] or {}).items()}
-    given["missing"] = parse_codes(
-        given["missing"] if isinstance(given["missing"], Mapping) else _names(given["missing"])
-    )
-    given["columns"] = layouts.parse_columns(given["columns"])
+    given["missing"] = parse_codes(_mapping_or_names(given["missing"]))
+    given["columns"] = layouts.parse_columns(_mapping_or_names(given["columns"]))
     given["weights"] = None if weights is None else parse_weights(weights)
     with naming(describe(forms, "The form map")):
         given["forms"] = None if forms is None else load_map(forms)
     with naming(describe(people, "The table of people")):
         given["people"] = None if people is None else load_people(people)
     return Settings(**given)
+
+
+def _mapping_or_names(given: Any) -> Any:
+    return given if isinstance(given, Mapping) else _names(given)
 
 
 def _names(names: Any) -> list[str]:

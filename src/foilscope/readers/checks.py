@@ -1,5 +1,6 @@
 """What is odd about a set of responses, however it was made."""
 
+import re
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -10,6 +11,8 @@ from foilscope.notes import Note, counted, listing
 from foilscope.readers.text import named, natural
 from foilscope.responses import Missing, Responses
 
+# Another alphabet read as Western text gives whole words of accented letters.
+_GARBLED = re.compile("[À-ÖØ-öø-ÿ]{4}")
 _FEW_LINKS = 4
 _MOST_FORMS = 200
 
@@ -21,6 +24,9 @@ def data_notes(responses: Responses, rows: Ints | None = None) -> tuple[Note, ..
     """
     rows = np.arange(1, responses.n_persons + 1) if rows is None else rows
     notes = [*_unchosen(responses), *_keys(responses), *_weak_links(responses)]
+    labels = " ".join(label for item in responses.items[:200] for label in item.options)
+    if _GARBLED.search(labels):
+        notes.append(Note("export", "The options look garbled. Name the text's --encoding, such as cp1251."))
     silent = ~responses.answered
     if silent.any():
         message = f"{named('row', rows[silent]).capitalize()}: no answers at all; kept."

@@ -21,6 +21,7 @@ NOT_SHOWN = MARK[Missing.NOT_SHOWN]
 _BY_ROW = {"answers": NOT_SHOWN, "right": "", "earned": "", "possible": ""}
 # Why a question is neither analysed nor graded.
 DROPPED = "as asked"
+Order = Literal["oldest first", "newest first", ""]
 Naming = Literal["own", "identities", "numbers", "none"]
 _KIND_NAMES = {
     Missing.BLANK: "blank omit omitted skipped unanswered noanswer noresponse notanswered missing",
@@ -91,7 +92,7 @@ class Question:
         return list(dict.fromkeys([*self.options, *self.tally]))
 
     def recode(self, changes: Mapping[str, str]) -> "Question":
-        return replace(self, answers=self.answers.recode(changes))
+        return replace(self, answers=self.answers.recode(changes)) if changes else self
 
     def take(self, rows: Ints | Mask) -> "Question":
         columns = {part: getattr(self, part) for part in _BY_ROW}
@@ -119,7 +120,7 @@ class Draft:
     naming: Naming = "own"
     shuffled: bool = False
     joiner: str = ""
-    attempts: Literal["oldest first", "newest first", ""] = ""
+    attempts: Order = ""
     aside: Sequence[Question] = ()
     full_grade: float = 0.0
     serials: Ints = field(default_factory=lambda: np.zeros(0, dtype=int))
@@ -197,15 +198,15 @@ def assemble(pieces: Sequence[tuple[Ints, Question]], n_rows: int) -> Question:
     return replace(questions[0], options=options, is_set=any(q.is_set for q in questions), **changes)
 
 
-def pivot(n_persons: int, persons: Ints, items: Column, entries: Question) -> list[Question]:
-    """Questions from a list of answers, in order of first appearance. Entries with no item are skipped.
+def pivot(n_persons: int, persons: Ints, items: Column, entries: Question) -> list[tuple[Question, Ints]]:
+    """Questions from a list of answers, in order of first appearance, each with its entries.
 
-    `persons` and `items` say whose each entry is, and to which item.
+    `persons` and `items` say whose each entry is, and to which item. Entries with no item are skipped.
     """
     check_size(n_persons, len(items.values) - ("" in items.values))
     by_item = np.split(np.argsort(items.codes, kind="stable"), np.cumsum(items.counts)[:-1])
     return [
-        replace(assemble([(persons[at], entries.take(at))], n_persons), name=name)
+        (replace(assemble([(persons[at], entries.take(at))], n_persons), name=name), at)
         for name, at in sorted(zip(items.values, by_item, strict=False), key=lambda pair: pair[1][0])
         if name
     ]

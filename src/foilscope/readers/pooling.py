@@ -112,7 +112,7 @@ def _people(drafts: dict[str, Draft]) -> Table:
     for name, like in {name: column for found in by_name for name, column in found.items()}.items():
         pairs = zip(by_name, tables.values(), strict=True)
         joined = stack([found.get(name, Column.constant("", len(table))) for found, table in pairs])
-        columns.append(replace(like, codes=joined.codes, values=joined.values))
+        columns.append(like.holding(joined.codes, joined.values))
     rows = np.array(
         [f"{row} of {file}" for file, table in tables.items() for row in table.rows], dtype=object
     )

@@ -1,10 +1,12 @@
 """What a column holds, judged from its name and its values alone."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 
 from foilscope.readers.draft import KIND
+from foilscope.readers.privacy import telling_ids
 from foilscope.readers.table import Column, Role
 from foilscope.readers.text import number, vocabulary, words
 
@@ -55,6 +57,7 @@ _MOMENT = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def role_by_name(name: str) -> Role | None:
     """A role only if every word is accounted for, so that an item named CityDriving stays an item."""
     parts = words(name)
@@ -87,6 +90,9 @@ def _role_of_words(letters: list[str]) -> Role | None:
     roles = {_ROLES.get(word) for word in letters}
     if {"name", "names"} & set(letters) and not roles & {Role.GROUP, Role.VERSION, Role.OCCASION}:
         return Role.ACCOUNT if "user" in letters else Role.PRIVATE
+    # The number that a course gives its student is that student's number in the real world.
+    if letters[-1] == "id" and Role.GROUP in roles and set(_PERSONS) & set(letters[-2:]):
+        return Role.PRIVATE
     if letters[-1] == "level" and Role.TOTAL in roles:
         return Role.GROUP
     if role := next((role for role in _WORDS if role in roles), None):
@@ -120,19 +126,11 @@ def role_of(column: Column) -> Role | None:
         return role or Role.VERSION
     if by_values in (Role.ACCOUNT, Role.PRIVATE) or role is None:
         return by_values
-    if role is Role.ID and _holds_names(column):
+    if role is Role.ID and 2 * len(telling_ids(column)) > column.n_distinct:
         return Role.PRIVATE
     if role is Role.TIME and words(column.name) == ["time"] and not by_values and column.n_distinct <= 4:
         return Role.OCCASION
     return role
-
-
-def _holds_names(column: Column) -> bool:
-    values = column.sample
-    wordy = [value for value in values if not any(map(str.isdigit, value))]
-    if {"id", "index", "code"} & set(words(column.name)):
-        wordy = [value for value in wordy if " " in value]
-    return any("@" in value for value in values) or 2 * len(wordy) > len(values)
 
 
 def is_free_text(column: Column) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -54,8 +55,9 @@ class Column:
 
     @classmethod
     def of(cls, name: str, cells: Sequence[str] | Ints) -> "Column":
-        codes, values = pd.factorize(np.asarray(cells, dtype=object))
-        return cls(name, narrow(codes, len(values)), values)
+        places = dict(zip(dict.fromkeys(cells), count()))
+        codes = np.fromiter(map(places.__getitem__, cells), np.min_scalar_type(-len(places) - 1), len(cells))
+        return cls(name, codes, np.fromiter(places, object, len(places)))
 
     @classmethod
     def constant(cls, value: str, n_rows: int, name: str = "") -> "Column":
@@ -65,6 +67,10 @@ class Column:
     def coded(cls, name: str, codes: Ints, values: Sequence[str] | Ints) -> "Column":
         """From positions in `values`, which may repeat or go unused."""
         return cls.of(name, values).take(codes)
+
+    def holding(self, codes: Ints, values: Ints) -> "Column":
+        """The same column with other cells."""
+        return Column(self.name, codes, values, self.title, self.labels, self.order, self.role)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -107,7 +113,7 @@ class Column:
         if changed == self.values.tolist():
             return self
         merged = Column.of(self.name, changed)
-        return replace(self, codes=merged.codes[self.codes], values=merged.values)
+        return self.holding(merged.codes[self.codes], merged.values)
 
     def in_one_spelling(self) -> "Column":
         """Values that differ only in case, spaces or typography become one, whatever the rows' order."""
@@ -122,7 +128,7 @@ class Column:
         used = np.bincount(codes, minlength=len(self.values)) > 0
         if not used.all():
             codes = narrow(np.cumsum(used) - 1, int(used.sum()))[codes]
-        return replace(self, codes=codes, values=self.values[used])
+        return self.holding(codes, self.values[used])
 
     def put(self, rows: Mask, value: str) -> "Column":
         """With one value written over the cells of some rows."""
@@ -130,7 +136,7 @@ class Column:
             return self
         codes = np.where(rows, len(self.values), self.codes.astype(np.int32))
         changed = Column.coded(self.name, codes, [*self.values, value])
-        return replace(self, codes=changed.codes, values=changed.values)
+        return self.holding(changed.codes, changed.values)
 
 
 def narrow(codes: Ints, n_values: int) -> Ints:
@@ -142,7 +148,7 @@ def stack(columns: Sequence[Column]) -> Column:
     starts = np.cumsum([0, *(len(column.values) for column in columns)])
     codes = np.concatenate([column.codes + start for column, start in zip(columns, starts, strict=False)])
     joined = Column.coded("", codes, np.concatenate([column.values for column in columns]))
-    return replace(columns[0], codes=joined.codes, values=joined.values)
+    return columns[0].holding(joined.codes, joined.values)
 
 
 def combinations(columns: Iterable[Column], n_rows: int) -> Ints:
@@ -191,8 +197,11 @@ class Table:
     def with_role(self, *roles: Role) -> list[Column]:
         return [column for column in self.columns if column.role in roles]
 
+    def with_roles(self, roles: Mapping[Column, Role | None]) -> "Table":
+        return replace(self, columns=[replace(c, role=roles[c]) if c in roles else c for c in self.columns])
+
     def matching(self, pattern: str) -> list[Column]:
-        return [c for c, name in zip(self.columns, self.squashed, strict=True) if re.fullmatch(pattern, name)]
+        return list(compress(self.columns, map(re.compile(pattern).fullmatch, self.squashed)))
 
     def numbered(self, pattern: str) -> dict[int, Column]:
         """The columns whose squashed names match, by the number that `#` stands for."""

@@ -37,6 +37,7 @@ def level(text: str) -> str:
     return tidy(text).translate(_TYPOGRAPHY)
 
 
+@lru_cache(maxsize=4096)
 def fold(text: str) -> str:
     return level(text).casefold()
 
@@ -44,7 +45,7 @@ def fold(text: str) -> str:
 def words(name: str) -> list[str]:
     """The words and numbers of a column's name, without accents: `SectionID_2` gives section, id, 2."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    bare = "".join(c for c in unicodedata.normalize("NFKD", spaced) if not unicodedata.combining(c))
+    bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", spaced))
     return re.findall(r"[^\W\d_]+|\d+", bare.casefold())
 
 
@@ -52,11 +53,13 @@ def vocabulary(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
+@lru_cache(maxsize=4096)
 def squash(name: str) -> str:
     """A column's name as layouts compare it: `Student ID` and `student_id` give studentid."""
     return "".join(words(name))
 
 
+@lru_cache(maxsize=4096)
 def number(text: str) -> float | None:
     text = level(text)
     return float(text.replace(",", ".")) if len(text) < 40 and _NUMBER.fullmatch(text) else None
@@ -70,11 +73,13 @@ def letters_in(label: str) -> list[str]:
     return letters if len({letter.lower() for letter in letters}) == len(letters) else []
 
 
+@lru_cache(maxsize=4096)
 def ticks(label: str) -> frozenset[str]:
     """The parts of an answer that may be several, in no order."""
     return frozenset(map(fold, letters_in(label) or re.split(r"[,;|]", label))) - {""}
 
 
+@lru_cache(maxsize=4096)
 def natural(text: str) -> tuple:
     """A sort key that puts numbers first, by value, and Q2 before Q10."""
     value = number(text)
@@ -108,6 +113,7 @@ def _has_unit_prefix(letters: str) -> bool:
     return re.fullmatch(r"[mp]([a-z]|pa|hz|ev)|[kg]b", letters) is not None
 
 
+@lru_cache(maxsize=4096)
 def _as_number(text: str) -> str:
     """A workbook holds 25% as 0.25."""
     value = None if "," in text else number(text.removesuffix("%"))
@@ -177,6 +183,7 @@ def made_distinct(names: Iterable[str]) -> list[str]:
     return list(taken)
 
 
+@lru_cache(maxsize=4096)
 def unwrapped(cell: str) -> str:
     """Without the paragraph that an editor puts around a text. Inner tags may tell options apart."""
     inner = text = tidy(cell)

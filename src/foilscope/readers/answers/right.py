@@ -1,7 +1,6 @@
 """Which answers a file itself counts as right, by stating them or by the points that they earned."""
 
 import numpy as np
-import pandas as pd
 
 from foilscope.arrays import Floats
 from foilscope.readers.draft import KIND, Question
@@ -34,12 +33,12 @@ def credited(question: Question, usual_worth: float = 0.0) -> tuple[list[str], b
     """The answers that usually earned the most points, and whether a few people got other points for one."""
     if question.earned is None:
         return [], False
-    answers, shares = question.answers, _shares(question)
-    points = pd.Series(shares)[~np.isnan(shares) & ~answers.where(KIND.__contains__)]
-    codes = answers.codes[points.index]
-    usual = points.groupby(codes).quantile(0.5, interpolation="lower")
-    exceptions = int((points.to_numpy() != usual[codes].to_numpy()).sum())
-    best = max(usual, default=0)
+    shares = _shares(question)
+    rows = ~np.isnan(shares) & ~question.answers.where(KIND.__contains__)
+    answers, points = question.answers.take(rows), shares[rows]
+    # Sorted by answer and then by points, each answer's median stands in the middle of its run.
+    usual = points[np.lexsort((points, answers.codes))][np.cumsum(answers.counts) - answers.counts // 2 - 1]
+    exceptions, best = int((points != usual[answers.codes]).sum()), usual.max(initial=0)
     # Points that do not follow from the answer may be totals, or the question may vary.
     unrelated = exceptions > max(2, len(points) / 4)
     worth = 0 if question.possible is None else np.nanmax(question.possible.numbers(), initial=0)
@@ -47,4 +46,4 @@ def credited(question: Question, usual_worth: float = 0.0) -> tuple[list[str], b
     partial = best < worth - 0.01 or (not worth and len(usual) > 1 and usual.min() == best < usual_worth)
     if unrelated or partial or best <= 0:
         return [], False
-    return sorted(answers.values[usual.index[usual == best]], key=natural), exceptions > 0
+    return sorted(answers.values[usual == best], key=natural), exceptions > 0

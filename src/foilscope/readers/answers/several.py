@@ -21,7 +21,8 @@ def mark_several(draft: Draft) -> Draft:
         elif combined:
             question = question.recode(dict.fromkeys(combined, MARK[Missing.MULTIPLE]))
             marked.append(question.name)
-        questions.append(question)
+        # Canvas escapes the commas inside an option.
+        questions.append(question.recode({c: c.replace("\\,", ",") for c in question.tally if draft.joiner}))
     sets = [question.name for question in questions if question.is_set]
     messages = {
         "Cells with several marks count as no answer on {items}.": marked,
@@ -70,6 +71,6 @@ def _as_sets(question: Question, combined: dict[str, list[str]]) -> Question:
         return question
     sample = max(sorted(combined), key=question.tally.__getitem__)
     is_coded = all(len(part) == 1 for parts in combined.values() for part in parts)
-    joiner = "".join(re.findall(r"[^\w()]", sample)[:1]) if is_coded else "; "
+    joiner = "".join(re.findall(r"[^\w()]", sample)[:1]).replace(" ", ",") if is_coded else "; "
     labels = {label: joiner.join(sorted(parts, key=natural)) for label, parts in combined.items()}
     return replace(question.recode(labels), is_set=True, options=())

@@ -117,12 +117,13 @@ def _strays(question: Question, coded: bool, usual: int, names: set[str]) -> set
     """Rare texts on a question that offers options, where something shows that they are none of those."""
     rare = privacy.rare_texts(question.answers) - set(question.options)
     others = set(question.labels) - rare
-    if question.is_set:
+    large = sum(question.tally.values()) >= privacy.SMALL_CLASS
+    if question.is_set and large:
         uses = Counter(part for label in question.answers.cells() for part in ticks(label))
         own = {label for label in rare if any(uses[part] <= privacy.FEW for part in ticks(label))}
         return own | _beyond_limit(question)
-    large = sum(question.tally.values()) >= privacy.SMALL_CLASS
-    if coded or (large and question.options):
+    is_unused = len(question.answers) >= privacy.SMALL_CLASS and sum(question.tally.values()) <= privacy.FEW
+    if coded or is_unused or (large and question.options):
         return rare
     surplus = large and len(question.labels) > usual
     names_are_options = any(map(privacy.looks_like_name, others)) or not others

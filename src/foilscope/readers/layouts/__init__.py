@@ -1,71 +1,73 @@
-"""One module per layout, each with `recognises(table)` and `read(table, settings)`."""
+"""From a table to a `Draft`: `vendors` describes each layout on one of three shapes.
 
+wide     a column an item; `strings` and `lasso` first bring their tables into that shape
+groups   a group of columns an item
+rows     a row an answer
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from types import ModuleType
 
 from foilscope.errors import InputError
 from foilscope.notes import listing
 from foilscope.readers.draft import Draft
-from foilscope.readers.layouts import (
-    blackboard,
-    canvas,
-    canvas_new,
-    enem,
-    google_forms,
-    gradescope,
-    lasso,
-    long,
-    moodle,
-    qualtrics,
-    strings,
-    wide,
-    zipgrade,
-)
+from foilscope.readers.layouts import groups, proof, rows, wide
+from foilscope.readers.layouts.layout import Layout
+from foilscope.readers.layouts.vendors import LAYOUTS, LONG
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Table
 from foilscope.readers.text import squash
 
-# Tried in this order: the most particular first.
-LAYOUTS: dict[str, ModuleType] = {
-    "canvas-new": canvas_new,
-    "canvas": canvas,
-    "blackboard": blackboard,
-    "moodle": moodle,
-    "google-forms": google_forms,
-    "qualtrics": qualtrics,
-    "zipgrade": zipgrade,
-    "gradescope": gradescope,
-    "enem": enem,
-    "lasso": lasso,
-    "long": long,
-    "strings": strings,
-    "wide": wide,
-}
-
-
-def choose(table: Table, asked: str | None) -> str:
-    if asked is None:
-        return next(name for name, layout in LAYOUTS.items() if layout.recognises(table))
-    for name in LAYOUTS:
-        if squash(name) == squash(asked):
-            return name
-    raise InputError(f"There is no layout {asked}. The layouts are {listing(LAYOUTS, 20)}.")
-
-
-def parse_columns(given):  # type: ignore[no-untyped-def]
-    return {}
+NAMES = list(dict.fromkeys(layout.name for layout in LAYOUTS))
+_PARTS = ("answer", "key", "points", "possible", "item", "stem")
 
 
 def read(table: Table, settings: Settings) -> tuple[str, Draft]:
-    name = choose(table, settings.layout)
+    """The layout's name, and the draft."""
+    layout = _described(table, settings.columns) if settings.columns else _chosen(table, settings.layout)
     # Only in a table of nothing but answers can an empty row be a person.
-    if name not in ("wide", "strings"):
+    if layout.name not in ("wide", "strings"):
         table = table.leave_out(table.rows_of(wide.is_void), "empty")
-    draft = LAYOUTS[name].read(table, settings) if len(table) else None
-    if draft is None or not draft.questions:
+    draft = layout.read(table, settings) if len(table) else None
+    if draft is None:
         names = listing(filter(None, table.names), 12) or "unnamed"
         raise InputError(
-            f"Read in the {name} layout, there are no items. The columns are {names}. Name the items with "
-            "--items, the characters of answer strings with --positions, or another layout with --layout."
+            f"Read in the {layout.name} layout, there are no items. The columns are {names}. Name the items "
+            "with --items, the characters of answer strings with --positions, or another --layout."
         )
-    return name, draft.having(replace(q, number=n) for n, q in enumerate(draft.questions, 1))
+    if layout.name == "wide" and not (settings.layout or settings.items):
+        draft = proof.proven(draft, settings)
+    return layout.name, draft
+
+
+def _chosen(table: Table, asked: str | None) -> Layout:
+    named = [layout for layout in LAYOUTS if asked is None or squash(layout.name) == squash(asked)]
+    if not named:
+        raise InputError(f"There is no layout {asked}. The layouts are {listing(NAMES, 30)}.")
+    return next((layout for layout in named if layout.recognises(table)), named[0])
+
+
+def parse_columns(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
+    """From {"answer": "Resp *"}, or from texts such as "answer=Resp *,key=Key *"."""
+    if not isinstance(given, Mapping):
+        given = dict(entry.partition("=")[::2] for text in given for entry in text.split(","))
+    columns = {part.strip().lower(): str(name) for part, name in given.items()}
+    if columns and ("answer" not in columns or not set(columns) <= set(_PARTS) or not all(columns.values())):
+        raise InputError(f"--columns takes PART=NAME for answer, and for any of {listing(_PARTS[1:])}.")
+    return columns
+
+
+def _described(table: Table, columns: Mapping[str, str]) -> Layout:
+    """Names with a `*` describe groups of columns, and plain names a row per answer."""
+    patterns = {part: "*".join(map(squash, name.split("*"))) for part, name in columns.items()}
+    if unknown := [
+        columns[part] for part, name in patterns.items() if not table.matching(name.replace("*", ".*"))
+    ]:
+        raise InputError(f"No column is named {unknown[0]}. The names are {listing(table.names, 20)}.")
+    if all(pattern.count("*") == 1 for pattern in patterns.values()):
+        return Layout(
+            "described", groups.read, parts=patterns, by_stem="stem" in columns and "item" not in columns
+        )
+    if "*" in "".join(patterns.values()) or not {"item", "stem"} & set(patterns):
+        raise InputError("In --columns, give each name one * for the question, or name the column of items.")
+    return replace(LONG, name="described", shape=rows.read, parts=patterns)

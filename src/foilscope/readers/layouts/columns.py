@@ -1,14 +1,15 @@
 """In a table with a column per item, tell the items from everything else.
 
-Names and values settle most columns. For the rest, the columns that the key names, or else the largest
-family of names such as Q1 to Q30, show what an item looks like in this file.
+Names and values settle most columns. For the rest, the columns that the key names, or else the
+families of names such as Q1 to Q30, show what an item looks like in this file.
 """
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from foilscope.readers.draft import KIND
+from foilscope.readers.privacy import SMALL_CLASS, is_code
 from foilscope.readers.roles import is_free_text, is_numeric, role_by_values, role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table
@@ -32,8 +33,13 @@ def assign_roles(table: Table, settings: Settings) -> Table:
             roles[column] = _evident_role(column)
     if not chosen:
         candidates = [column for column in table.columns if roles[column] is None]
-        roles |= dict.fromkeys(_unlike_items(candidates, known, settings), Role.OTHER)
-    return replace(table, columns=[replace(column, role=role) for column, role in roles.items()])
+        for column in _unlike_items(candidates, known, settings):
+            roles[column] = Role.TEXT if _is_answer_in_words(column) else Role.OTHER
+    return table.with_roles(roles)
+
+
+def _is_answer_in_words(column: Column) -> bool:
+    return bool(family(column.name)) and not all(map(is_code, column.sample)) and not is_numeric(column)
 
 
 def _evident_role(column: Column) -> Role | None:
@@ -50,7 +56,7 @@ def _are_codes(values: list[str]) -> bool:
     return 2 * sum(re.fullmatch(r"[\w-]*\d\w*", value) is not None for value in values) > len(values)
 
 
-def _family(name: str) -> str:
+def family(name: str) -> str:
     """Q1, Q12 and Q3b are one family. A name without a number is in none."""
     found = re.match(r"(\D*)\d", fold(name))
     return found[1] + "#" if found else ""
@@ -79,7 +85,7 @@ class _Likeness:
         uses = Counter(label for labels in answers for label in labels)
         shared = {label for label, count in uses.items() if count > 1 or label == "a"}
         fitting = sum(_share(labels, shared) >= 0.5 for labels in answers)
-        return cls({_family(c.name) for c in core} - {""}, shared if fitting >= 0.7 * len(answers) else set())
+        return cls({family(c.name) for c in core} - {""}, shared if fitting >= 0.7 * len(answers) else set())
 
     def fits(self, column: Column) -> bool:
         return _share(_labels(column), self.labels) >= 0.5
@@ -90,9 +96,11 @@ def _share(counts: dict[str, int], labels: set[str]) -> float:
 
 
 def _unlike_items(candidates: list[Column], known: set[str | None], settings: Settings) -> list[Column]:
-    core = [column for column in candidates if column.name in known] or _largest_family(candidates)
+    core = [column for column in candidates if column.name in known] or _in_families(candidates)
     unlike = (
-        _outside(core, candidates) if core else [c for c in _odd_ones(candidates) if not _is_question(c.name)]
+        _outside(core, candidates, bool(known))
+        if core
+        else [c for c in _odd_ones(candidates) if not _is_question(c.name)]
     )
     # A key without names has as many entries as there are items.
     return [] if settings.key_length == len(candidates) and not core else unlike
@@ -102,30 +110,33 @@ def _is_question(name: str) -> bool:
     return name.endswith(("?", ":")) or name.count(" ") >= 4
 
 
-def _largest_family(candidates: list[Column]) -> list[Column]:
-    sizes = Counter(_family(column.name) for column in candidates)
-    sizes.pop("", None)
-    family, size = sizes.most_common(1)[0] if sizes else ("", 0)
-    numbered = size >= 2 and 2 * sizes.total() >= len(candidates) and 2 * size >= sizes.total()
-    return [column for column in candidates if _family(column.name) == family] if numbered else []
+def _in_families(candidates: list[Column]) -> list[Column]:
+    sizes = Counter(family(column.name) for column in candidates)
+    members = [column for column in candidates if family(column.name) and sizes[family(column.name)] >= 2]
+    members = [column for column in members if not _is_measure(column)] or members
+    return members if 2 * len(members) >= len(candidates) else []
 
 
-def _outside(core: list[Column], candidates: list[Column]) -> list[Column]:
+def _outside(core: list[Column], candidates: list[Column], keyed: bool) -> list[Column]:
     likeness = _Likeness.of(core)
-    sizes = Counter(_family(column.name) for column in candidates)
+    sizes = Counter(family(column.name) for column in candidates)
     first, last, sure = candidates.index(core[0]), candidates.index(core[-1]), set(core)
 
     def is_item(place: int, column: Column) -> bool:
-        family = _family(column.name)
-        if family in likeness.families or (family and sizes[family] >= 2 and not _is_measure(column)):
+        own = family(column.name)
+        # Among lettered items, a column of words that the key passes over asks for names or remarks.
+        if keyed and likeness.labels and _is_answer_in_words(column) and not likeness.fits(column):
+            return False
+        if own in likeness.families or (own and sizes[own] >= 2 and not _is_measure(column)):
             return True
         plausible = likeness.fits(column) if likeness.labels else not _is_measure(column)
-        return plausible and (first < place < last or bool(family) or not likeness.families)
+        return plausible and (first < place < last or bool(own) or not likeness.families)
 
     return [c for place, c in enumerate(candidates) if c not in sure and not is_item(place, c)]
 
 
 def _odd_ones(candidates: list[Column]) -> list[Column]:
+    constant = [c for c in candidates if len(c.values) == 1 and len(c) >= SMALL_CLASS and len(c[0]) > 1]
     likeness = _Likeness.of(candidates)
     if likeness.labels and len(candidates) >= 4:
         return [
@@ -133,7 +144,7 @@ def _odd_ones(candidates: list[Column]) -> list[Column]:
             for column in candidates
             if column.sample and (not likeness.fits(column) or _sprawls(column, likeness))
         ]
-    return [column for column in candidates if _is_measure(column)]
+    return [column for column in candidates if _is_measure(column) or column in constant]
 
 
 def _sprawls(column: Column, likeness: _Likeness) -> bool:

@@ -6,39 +6,46 @@ import numpy as np
 
 from foilscope.errors import InputError
 from foilscope.notes import listing
-from foilscope.readers.draft import MARK, NOT_SHOWN, Draft, Question
+from foilscope.readers.draft import MARK, NOT_SHOWN, Draft
+from foilscope.readers.layouts.layout import Group
 from foilscope.readers.layouts.strings import characters
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table
-from foilscope.readers.text import named, squash, words
+from foilscope.readers.text import named
 from foilscope.responses import Missing
 
+ROLES = {
+    Role.RECORD: ".*",
+    Role.ID: "nuinscricao|nusequencial",
+    Role.GROUP: "tpsexo|tpescola",
+    Role.PRIVATE: ".*municipio.*|(co|sg)uf.*",
+}
 _ANSWERS = "txrespostas"
-_CODES = {".": "", " ": "", "*": MARK[Missing.MULTIPLE], "9": NOT_SHOWN}
+_CODES = {".": "", "*": MARK[Missing.MULTIPLE], "9": NOT_SHOWN}
 _FOREIGN_ITEMS = 5
-_ROLES = {"nuinscricao": Role.ID, "nusequencial": Role.ID, "tpsexo": Role.GROUP, "tpescola": Role.GROUP}
 
 
-def recognises(table: Table) -> bool:
-    return any(name.startswith(_ANSWERS) for name in table.squashed)
-
-
-def read(table: Table, settings: Settings) -> Draft | None:
-    if not recognises(table):
-        return None
+def groups(table: Table, settings: Settings) -> list[Group]:
     area = _area(table, settings.area)
-    answers, key, booklet = (table.find(part + area) for part in (_ANSWERS, "txgabarito", "coprova"))
+    answers, key = table.find(_ANSWERS + area), table.find("txgabarito" + area)
     assert answers is not None
     answers = answers.map(str.strip)
     if key is not None:
         answers = _with_both_languages(answers, key, table)
-    keys = [] if key is None else characters(key.map(str.strip))
-    questions = [
-        Question(str(n), column.recode(_CODES), right=keys[n - 1] if n <= len(keys) else None)
+    keys = [] if key is None else [{"key": column} for column in characters(key.map(str.strip))]
+    return [
+        Group(str(n), "", {"answer": column.recode(_CODES)} | (keys[n - 1] if n <= len(keys) else {}))
         for n, column in enumerate(characters(answers), 1)
     ]
-    columns = [replace(column, role=_role(column, booklet)) for column in table.columns]
-    return Draft(questions, replace(table, columns=columns), {"absent": ~answers.filled}, naming="numbers")
+
+
+def finish(draft: Draft, settings: Settings) -> Draft:
+    """The area's booklet is the version."""
+    area = _area(draft.people, settings.area)
+    answers, booklet = draft.people.find(_ANSWERS + area), draft.people.find("coprova" + area)
+    assert answers is not None
+    people = draft.people.with_roles({booklet: Role.VERSION} if booklet else {})
+    return replace(draft, people=people, excluded={"absent": ~answers.filled})
 
 
 def _area(table: Table, asked: str | None) -> str:
@@ -64,11 +71,3 @@ def _with_both_languages(answers: Column, key: Column, table: Table) -> Column:
     starts = np.where(language.numbers() == 1, 0, _FOREIGN_ITEMS)
     cells = zip(answers.cells(), starts, extra, strict=True)
     return Column.of(answers.name, [cell[:at] + "9" * int(gap) + cell[at:] for cell, at, gap in cells])
-
-
-def _role(column: Column, booklet: Column | None) -> Role:
-    if column is booklet:
-        return Role.VERSION
-    if {"municipio", "uf"} & set(words(column.name)):
-        return Role.PRIVATE
-    return _ROLES.get(squash(column.name), Role.RECORD)

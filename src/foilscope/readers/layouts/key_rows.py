@@ -12,7 +12,9 @@ from foilscope.readers.settings import Settings
 from foilscope.readers.table import Role, Table
 from foilscope.readers.text import fold, named, tidy
 
-KEY_ID = re.compile(r"[\W_]*((answer[ _-]?)?keys?|correct[ _-]?answers?)([ _-]\w)?[\W_]*", re.IGNORECASE)
+KEY_ID = re.compile(
+    r"[\W_]*((answer[ _-]?)?keys?|correct([ _-]?answers?)?|solutions?)([ _-]\w)?[\W_]*", re.IGNORECASE
+)
 _KEY_WORDS = re.compile(r"key|answer|master|test|exam|quiz|version|form", re.IGNORECASE)
 _NAMING = (Role.PRIVATE, Role.ACCOUNT)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from foilscope.readers.draft import NOT_SHOWN, Draft, Question
+from foilscope.readers.layouts.layout import Layout
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table, stack
 from foilscope.readers.text import fold
@@ -24,7 +25,7 @@ def recognises(table: Table) -> bool:
     )
 
 
-def read(table: Table, settings: Settings) -> Draft | None:
+def read(table: Table, layout: Layout, settings: Settings) -> Draft | None:
     sittings = _sittings(table)
     if not sittings:
         return None
@@ -39,14 +40,12 @@ def read(table: Table, settings: Settings) -> Draft | None:
     ]
     answers = [column for columns in sittings.values() for column in columns.values()]
     people = table.without(answers).take(students)
-    instrument = people.find("assessmentinternalcode", "assessmentcode")
-    columns = [replace(c, role=Role.VERSION) if c is instrument else c for c in people.columns]
     occasion = replace(Column.coded("occasion", turns, list(sittings)), role=Role.OCCASION)
     sat = np.any([q.answers.where(lambda cell: cell not in ("", NOT_SHOWN)) for q in questions], axis=0)
     excluded = {
         f"no answers in the {name}-test sitting": ~sat & (turns == turn) for turn, name in enumerate(sittings)
     }
-    return Draft(questions, replace(people, columns=[occasion, *columns]), excluded, naming="numbers")
+    return Draft(questions, replace(people, columns=[occasion, *people.columns]), excluded, naming="numbers")
 
 
 def _cell(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Moodle's Responses report: `Response n` for each slot, and optionally `Question n` and `Right answer n`."""
+"""Moodle's Responses report in any language: a grade, then one to three numbered columns for each slot."""
 
 import re
 from collections import Counter, defaultdict
@@ -6,144 +6,198 @@ from dataclasses import replace
 
 import numpy as np
 
+from foilscope.arrays import Mask
 from foilscope.errors import InputError
-from foilscope.readers.draft import NOT_SHOWN, Draft, Naming, Question, pivot
+from foilscope.readers.draft import Draft, Question
+from foilscope.readers.layouts.layout import Group, Parts
+from foilscope.readers.privacy import FEW, SMALL_CLASS
+from foilscope.readers.roles import role_of
 from foilscope.readers.settings import Settings
-from foilscope.readers.table import Column, Table, stack
-from foilscope.readers.text import fold, level, made_distinct, natural, tidy
+from foilscope.readers.table import Column, Role, Table
+from foilscope.readers.text import fold, level, natural, number, tidy
 
-_RESPONSE = "(?:response|respuesta|antwort|reponse|resposta)#"
-_QUESTION = "(?:question|pregunta|frage|questao)#"
-_RIGHT = "(?:rightanswer|respuestacorrecta|richtigeantwort|reponsecorrecte|bonnereponse|respostacorreta)#"
-_UNFINISHED = {"in progress", "overdue", "never submitted", "not started", "-"}
+_GRADE = re.compile(r"\D+/ ?(\d+[.,]\d+)")
+_NUMBERED = re.compile(r"(\D*)(\d{1,4})(\D*)")
+# Where the grades are hidden, English words still tell.
+_SIGNS = r"state|status|surname|lastname|emailaddress|startedon"
 _HOW = "In Results > Responses, tick question text and right answer under 'Show the', and download again."
 
-Slots = dict[int, Column]
-# A question as every student saw it: its stem and its options, sorted.
-Identity = tuple[str, tuple[str, ...]]
+# A question as a student saw it: its stem and its options.
+Shown = tuple[str, frozenset[str]]
+
+
+def _slots(table: Table) -> list[Parts]:
+    """The columns that end the table, numbered from 1. Their cells show which is which."""
+    families: dict[str, dict[int, Column]] = defaultdict(dict)
+    for column in table.columns:
+        if (found := _NUMBERED.fullmatch(fold(column.name))) and len(found[1] + found[3]) > 1:
+            families[f"{found[1]}#{found[3]}"][int(found[2])] = column
+    last = next((family for family in families.values() if table.columns[-1] in family.values()), {})
+    columns = [family for family in families.values() if family.keys() == last.keys()]
+    if not 1 <= len(columns) <= 3:
+        return []
+    listing = [[": " in cell for column in family.values() for cell in column.sample] for family in columns]
+    has_texts = len(columns) == 3 or (
+        len(columns) == 2 and np.mean([*listing[0], 0]) > 0.5 > np.mean([*listing[1], 0])
+    )
+    names = ["stem", "answer", "key"][not has_texts :]
+    return [{part: family[n] for part, family in zip(names, columns, strict=False)} for n in sorted(last)]
+
+
+def _grade(table: Table) -> Column | None:
+    return next((column for column in table.columns if _GRADE.fullmatch(column.name)), None)
 
 
 def recognises(table: Table) -> bool:
-    signs = table.matching(r"state|status|surname|lastname|emailaddress|startedon|grade\d+")
-    return bool(
-        table.numbered(_RESPONSE) and (table.numbered(_QUESTION) or table.numbered(_RIGHT) or signs[1:])
+    in_english = table.matching(r"response\d+") and (
+        table.matching(r"(question|rightanswer)\d+") or table.matching(_SIGNS)[1:]
     )
+    return bool((in_english or _grade(table)) and _slots(table))
 
 
-def read(table: Table, settings: Settings) -> Draft:
-    responses, texts, rights = (table.numbered(part) for part in (_RESPONSE, _QUESTION, _RIGHT))
-    people = table.without([*responses.values(), *texts.values(), *rights.values()])
-    responses, texts, rights = (
-        {n: c.map(_cell) for n, c in part.items()} for part in (responses, texts, rights)
-    )
-    doubts = [] if rights or settings.key or settings.expect else ["holds no right answers"]
-    if responses and texts.keys() >= responses.keys():
-        questions, naming = _by_text(responses, texts, rights)
-    else:
-        questions, naming = [_by_slot(n, column, rights.get(n)) for n, column in responses.items()], "numbers"
-        doubts.append("cannot show whether a slot drew random questions")
-    if doubts:
-        people = people.noting("export", f"This export {', and '.join(doubts)}. {_HOW}")
-    state = table.find("state", "status")
-    excluded = {} if state is None else {"not submitted": state.where(lambda cell: fold(cell) in _UNFINISHED)}
-    return Draft(
-        questions,
-        people,
-        excluded,
-        naming,
-        shuffled=naming == "identities",
-        joiner="; ",
-        attempts="oldest first",
-    )
+def clean(text: str) -> str:
+    """A line break ends the stem and each option. An apostrophe keeps a sign from being read as a formula."""
+    return tidy(re.sub(r"\s*[\r\n]\s*([:;] )", r"\1", re.sub(r"^'(?=[-+=@])", "", text)))
 
 
-def _cell(text: str) -> str:
-    # A line break ends the stem and each option.
-    text = tidy(re.sub(r"\s*[\r\n]\s*([:;] )", r"\1", text))
-    return "" if text == "-" else text
+def groups(table: Table, settings: Settings) -> list[Group]:
+    """With each text split into the question's name and its options."""
+    slots = _slots(table)
+    if not slots or "stem" not in slots[0]:
+        for n, parts in enumerate(slots, 1):
+            if "key" in parts and len({_as_set(clean(text)) for text in _common(parts["key"])}) > 1:
+                raise InputError(f"Slot {n} holds different questions for different students. {_HOW}")
+        return [Group(str(n), "", parts) for n, parts in enumerate(slots, 1)]
+    cells = [{part: column.map(clean) for part, column in parts.items()} for parts in slots]
+    shown = _split(cells)
+    ids, found = _ids(cells, shown), []
+    stems = {text: stem for text, (stem, _) in shown.items()}
+    options = {text: "\n".join(listed) for text, (_, listed) in shown.items()}
+    for n, (parts, own) in enumerate(zip(slots, cells, strict=True), 1):
+        split = {
+            part: own["stem"].recode(texts)
+            for part, texts in (("item", ids), ("stem", stems), ("options", options))
+        }
+        found.append(Group(str(n), "", parts | split | {"text": parts["stem"]}))
+    return found
 
 
-def _by_slot(slot: int, answers: Column, right: Column | None) -> Question:
-    if right is not None and len({*map(_as_set, right.sample)}) > 1:
-        raise InputError(f"Slot {slot} holds different questions for different students. {_HOW}")
-    return _described(Question(str(slot), answers, right=right), ("", ()))
-
-
-def _by_text(responses: Slots, texts: Slots, rights: Slots) -> tuple[list[Question], Naming]:
-    """Items go by their slots' numbers if every slot holds one question, and otherwise by their stems."""
-    slots, n_rows = list(responses), len(next(iter(responses.values())))
-    answers, asked = (stack([part[n] for n in slots]) for part in (responses, texts))
-    right = stack([rights.get(n) or Column.constant("", n_rows) for n in slots])
-    identities = _identities(asked, answers, right)
-    in_slot = {n: {identities[text] for text in texts[n].values if text} for n in slots}
-    if all(len(found) == 1 for found in in_slot.values()):
-        shown = {n: responses[n].put(~texts[n].filled, NOT_SHOWN) for n in slots}
-        return [
-            _described(Question(str(n), shown[n], right=rights.get(n)), *in_slot[n]) for n in slots
-        ], "numbers"
-    ordered = sorted(set(identities.values()))
-    names = dict(zip(ordered, made_distinct(stem for stem, _ in ordered), strict=True))
-    items = asked.map(lambda text: names[identities[text]] if text else "")
-    questions = pivot(
-        n_rows, np.tile(np.arange(n_rows), len(slots)), items, Question("", answers, right=right)
-    )
-    by_name = {name: identity for identity, name in names.items()}
-    return [_described(question, by_name[question.name]) for question in questions], "identities"
+def _common(column: Column) -> list[str]:
+    tally = column.tally()
+    return [text for text in tally if text.strip("- ") and (tally[text] > FEW or len(column) < SMALL_CLASS)]
 
 
 def _as_set(answer: str) -> frozenset[str]:
-    return frozenset(fold(answer).split("; "))
+    return frozenset(fold(answer).split("; ")) - {"", "-"}
 
 
-def _identities(asked: Column, answers: Column, right: Column) -> dict[str, Identity]:
+def _split(cells: list[Parts]) -> dict[str, Shown]:
     """Split each text at the colon that ends its stem.
 
-    Stems and options may hold colons too. The true split leaves every answer given among the options, and
-    is shared by the texts of students who saw other orders.
+    Stems and options may hold colons too. The true split leaves the most of the answers given among the
+    options, and is shared by the texts of students who saw other orders.
     """
     given: dict[str, set[str]] = defaultdict(set)
-    for column in (answers, right):
-        for text, answer in set(zip(asked.cells(), column.cells(), strict=True)):
-            given[text] |= _as_set(answer) - {""}
-    splits = {text: _splits(text, given[text]) for text in sorted(asked.values) if text}
-    spelling = {_levelled(split): split for found in reversed(splits.values()) for split in found}
-    splits = {text: [spelling[_levelled(split)] for split in found] for text, found in splits.items()}
-    shared = Counter(split for found in splits.values() for split in found)
-    return {text: max(reversed(found), key=shared.__getitem__) for text, found in splits.items()}
+    for parts in cells:
+        for part in {"answer", "key"} & set(parts):
+            for text, answer in set(zip(parts["stem"].cells(), parts[part].cells(), strict=True)):
+                given[text] |= _as_set(answer)
+    splits: dict[str, list[Shown]] = {}
+    for text in filter(None, given):
+        pairs = [(text[: at.start()].strip(), text[at.end() :].split("; ")) for at in re.finditer(": ", text)]
+        fits = {
+            (stem, frozenset(map(str.strip, options))): len(given[text] & {*map(fold, options)})
+            for stem, options in pairs
+            if len(options) > 1
+        }
+        most = max(fits.values(), default=0)
+        splits[text] = [split for split, fit in fits.items() if fit == most >= bool(given[text])] or [
+            (text, frozenset())
+        ]
+    shared = Counter(_levelled(split) for found in splits.values() for split in found)
+    return {
+        text: max(reversed(found), key=lambda split: shared[_levelled(split)])
+        for text, found in splits.items()
+    }
 
 
-def _levelled(identity: Identity) -> Identity:
-    return fold(identity[0]), tuple(sorted(map(level, identity[1])))
+def _levelled(shown: Shown) -> Shown:
+    return fold(shown[0]), frozenset(map(level, shown[1]))
 
 
-def _splits(text: str, given: set[str]) -> list[Identity]:
-    found = [
-        (text[: colon.start()].strip(), text[colon.end() :].split("; ")) for colon in re.finditer(": ", text)
-    ]
-    return [
-        (stem, tuple(sorted(map(str.strip, options))))
-        for stem, options in found
-        if len(options) > 1 and given <= {*map(fold, options)}
-    ] or [(text, ())]
+def _ids(cells: list[Parts], shown: dict[str, Shown]) -> dict[str, str]:
+    """An id for each text's question, which may show each student only some of its wrong options.
+
+    Texts are one question if they have the same stem, the same right answer and mostly the same options.
+    """
+    rights: dict[str, frozenset[str]] = {}
+    for parts in (parts for parts in cells if "key" in parts):
+        rights |= {
+            text: _as_set(key) for text, key in zip(parts["stem"].cells(), parts["key"].cells(), strict=True)
+        }
+    questions: dict[str, list[tuple[str, set[str]]]] = defaultdict(list)
+    ids = {}
+    for text in sorted(shown, key=lambda text: sorted(shown[text][1])):
+        stem, options = _levelled(shown[text])
+        for first, known in questions[stem]:
+            if options == known or (
+                2 * len(known & options) > len(options) and rights.get(text) == rights.get(first)
+            ):
+                known |= options
+                ids[text] = ids[first]
+                break
+        else:
+            questions[stem].append((text, set(options)))
+            ids[text] = str(len(ids))
+    return ids
 
 
-def _described(question: Question, identity: Identity) -> Question:
-    stem, pieces = identity
-    rights = question.right.sample if question.right else []
-    given = [*question.tally, *rights]
-    several = [answer for answer in given if "; " in answer and _is_several(answer, given, pieces)]
-    if set(several) & set(rights) or (several and not rights):
-        return replace(question, stem=stem, is_set=True)
-    if len({*map(fold, rights)}) > 1:
-        return replace(question, stem=stem, unusable="the right answer differs between students", right=None)
-    whole = {fold(answer): answer for answer in given if "; " in answer and answer not in several}
-    rest = Counter(pieces) - Counter(piece for answer in whole.values() for piece in answer.split("; "))
-    options = sorted(filter(None, [*rest, *whole.values()]), key=natural) if pieces else []
-    return replace(question, stem=stem, options=tuple(options))
+def finish(draft: Draft, settings: Settings) -> Draft:
+    has_key = settings.key or settings.expect or any(question.right for question in draft.questions)
+    doubts = [] if has_key else ["holds no right answers"]
+    if not any(question.stem for question in draft.questions):
+        doubts.append("cannot show whether a slot drew random questions")
+    if doubts:
+        draft = draft.noting("export", f"This export {', and '.join(doubts)}. {_HOW}")
+    about, grade = draft.people, _grade(draft.people)
+    # Names come first. Whatever else has no telling heading is Moodle's own record.
+    roles = {c: role_of(c) or (Role.PRIVATE if n < 2 else Role.RECORD) for n, c in enumerate(about.columns)}
+    full = re.findall(_GRADE, grade.name)[0] if grade else "0"
+    return replace(
+        draft,
+        questions=[_with_whole_options(question) for question in draft.questions],
+        people=about.with_roles(roles | ({grade: Role.GRADE} if grade else {})),
+        excluded={**draft.excluded, **_unfinished(draft)},
+        full_grade=number(full) or 0.0,
+    )
 
 
-def _is_several(answer: str, given: list[str], pieces: tuple[str, ...]) -> bool:
+def _unfinished(draft: Draft) -> dict[str, Mask]:
+    """An open attempt has dashes for its end and its grade. Of several tries, only the last has a grade."""
+    about, nobody = draft.people, np.zeros(len(draft), dtype=bool)
+    dashes = sum((column.where(lambda cell: clean(cell) == "-") for column in about.columns), 0 * nobody)
+    state = about.find("state", "status") or _grade(about)
+    goes_on = ~draft.excluded["absent"] & ~state.filled if state and state.sample else nobody
+    return {
+        "not submitted": (dashes >= 2) | draft.excluded.get("not submitted", nobody),
+        "further tries within an attempt": np.append(False, goes_on[:-1]),
+    }
+
+
+def _with_whole_options(question: Question) -> Question:
     """An option with a semicolon in it is always given whole: no part of it turns up in another answer."""
-    listed = Counter(map(fold, pieces))
-    once = {part for part in _as_set(answer) if listed[part] <= 1}
-    return any(once & _as_set(other) for other in given if fold(other) != fold(answer))
+    rights = _common(question.right) if question.right else []
+    given = [*question.tally, *rights]
+    joined = [answer for answer in given if "; " in answer]
+    several = [
+        a for a in joined if any(_as_set(a) & _as_set(other) for other in given if fold(other) != fold(a))
+    ]
+    if len({*map(_as_set, rights)}) > 1:
+        return replace(question, unusable="the right answer differs between students", right=None)
+    if set(several) & set(rights) or (several and not rights):
+        return replace(question, is_set=True)
+    whole = {answer: answer.split("; ") for answer in joined}
+    rest = set(question.options) - {
+        piece for pieces in whole.values() for piece in pieces if piece not in given
+    }
+    return replace(question, options=tuple(sorted({*rest, *whole}, key=natural)) if question.options else ())

@@ -1,85 +1,80 @@
-"""Qualtrics: rows of names, question texts and import ids above the responses."""
+"""Qualtrics: rows of names, question texts and import ids above a wide table."""
 
 import re
 from collections import Counter
 from dataclasses import replace
 
 from foilscope.readers.draft import MARK, NOT_SHOWN, Draft, Question
-from foilscope.readers.layouts import wide
 from foilscope.readers.roles import role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table
-from foilscope.readers.text import fold, made_distinct, number, squash
+from foilscope.readers.text import fold, made_distinct, number
 from foilscope.responses import Missing
 
-_METADATA = {
-    Role.ID: "responseid",
-    Role.TIME: "startdate enddate recordeddate durationinseconds",
-    Role.PRIVATE: "recipientlastname recipientfirstname ipaddress locationlatitude locationlongitude",
-    Role.ACCOUNT: "recipientemail",
-    Role.RECORD: "status progress finished externalreference distributionchannel userlanguage",
-}
-_ROLES = {name: role for role, names in _METADATA.items() for name in names.split()}
-_NO_ANSWER = re.compile(r"_(text|do)(_|$)|_(first|last)[ _]click|_page[ _]submit|_click[ _]count")
-_TRIALS = {"survey preview", "survey test", "spam", "1", "2", "8"}
+_RECORD = re.compile(
+    r"_(do(_|$)|(first|last|page)[ _]|click[ _]count|browser$|version$|os$|operating|resolution$)"
+)
+
+
+def _n_header_rows(table: Table) -> int:
+    """How many rows below the names still describe the columns."""
+    rows = [fold(" ".join(table.row(row))) for row in range(min(2, len(table)))]
+    with_ids = [n for n, row in enumerate(rows, 1) if "importid" in row]
+    is_titled = {"startdate", "responseid"} <= set(table.squashed) and "start date" in rows[0]
+    return with_ids[0] if with_ids else int(is_titled or ("v1" in table.squashed and "responseid" in rows[0]))
 
 
 def recognises(table: Table) -> bool:
-    two_rows = {"startdate", "responseid"} <= set(table.squashed) and "start date" in map(fold, table.row(0))
-    return two_rows or _import_row(table) is not None
+    return _n_header_rows(table) > 0
 
 
-def _import_row(table: Table) -> int | None:
-    return next(
-        (row for row in range(min(2, len(table))) if "importid" in fold("".join(table.row(row)))), None
-    )
-
-
-def read(table: Table, settings: Settings) -> Draft:
-    row = _import_row(table)
-    ids = [""] * len(table.columns) if row is None else table.row(row)
-    titles = table.row(0) if row != 0 and recognises(table) else [""] * len(ids)
-    body = table.take(slice(int(recognises(table)) if row is None else row + 1, None))
+def prepare(table: Table) -> Table:
+    """The legacy export calls its first ten columns V1 to V10, and names them in the row of texts."""
+    header = [table.row(row) for row in range(_n_header_rows(table))]
+    nothing = [""] * len(table.columns)
+    titles = header[0] if header and "importid" not in fold("".join(header[0])) else nothing
     # Where questions have ids of the usual kind, the other columns are embedded data.
-    ids = ids if any("qid" in fold(each) for each in ids) else [""] * len(ids)
-    columns = [
-        replace(column, name=name, title=title, role=_role(column, fold(import_id)))
-        for column, name, title, import_id in zip(
-            body.columns, made_distinct(table.names), titles, ids, strict=True
-        )
+    ids = header[-1] if header and '"qid' in fold("".join(header[-1])) else nothing
+    is_legacy = "ResponseID" in titles
+    names = [
+        t if is_legacy and re.fullmatch(r"V\d+", n) else n for n, t in zip(table.names, titles, strict=True)
     ]
-    draft = wide.read(replace(body, columns=columns), settings)
-    draft = _with_unfinished(draft if settings.missing else _with_skips(draft))
-    status = draft.people.find("status")
-    excluded = (
-        {} if status is None else {"a preview, a test or spam": status.where(lambda c: fold(c) in _TRIALS)}
-    )
-    return replace(draft, excluded=excluded, joiner=r",(?! )")
+    body = table.take(slice(len(header), None))
+    described = zip(body.columns, made_distinct(names), titles, ids, strict=True)
+    columns = [
+        replace(c, name=name, title=title, role=_role(c, fold(id))) for c, name, title, id in described
+    ]
+    return replace(body, columns=columns)
 
 
 def _role(column: Column, import_id: str) -> Role | None:
-    if role := _ROLES.get(squash(column.name)):
-        return role
-    source = re.search(r'"importid": ?"([^"]*)"', import_id)
-    if source and not re.match(r"(\d+_)?qid", source[1]):
+    source = found[1] if (found := re.search(r'"importid": ?"([^"]*)"', import_id)) else ""
+    if source and not re.match(r"(\d+_)?qid", source):
         return role_of(column) or Role.OTHER
-    if any(_NO_ANSWER.search(name) for name in (fold(column.name), source[1] if source else "")):
-        return Role.TEXT if "_text" in fold(column.name) + import_id else Role.RECORD
-    return None
+    # A question that is all text entry has typed answers; the box beside an option is no item.
+    if re.search(r"_text$", fold(column.name)) or re.search(r"_\d+_text$", source):
+        return Role.TEXT
+    return Role.RECORD if _RECORD.search(fold(column.name)) or _RECORD.search(source) else None
 
 
-def _with_skips(draft: Draft) -> Draft:
+def finish(draft: Draft, settings: Settings) -> Draft:
+    keys = {label for entry in settings.key for label in entry.labels}
+    keys |= {label for item in settings.expect for label in item.options}
+    return _with_unfinished(draft if settings.missing else _with_skips(draft, keys))
+
+
+def _with_skips(draft: Draft, keys: set[str]) -> Draft:
     """The exporter may choose any number for seen but unanswered. Empty cells were then never seen."""
-    strays = [_stray_numbers(question) for question in draft.questions]
-    uses = Counter(label for found in strays for label in found)
-    codes = [label for label, count in uses.items() if count > 1 or re.fullmatch(r"-?99+", label)]
+    strays = {question: _stray_numbers(question) - keys for question in draft.questions}
+    uses = Counter(label for found in strays.values() for label in found)
+    # An option such as 0 is chosen by many on a few items, and a skip by few or on most items.
+    popular = {c for q, found in strays.items() for c in found if 5 * q.tally[c] > sum(q.tally.values())}
+    spread = [label for label, n in uses.items() if n > (len(strays) / 2 if label in popular else 1)]
+    codes = {*spread, *(label for label in uses if re.fullmatch(r"-?99+", label))}
     if len(codes) != 1:
         return draft
-    questions = [
-        question.recode({"": NOT_SHOWN} | dict.fromkeys(found & {*codes}, ""))
-        for question, found in zip(draft.questions, strays, strict=True)
-    ]
-    message = f"Read {codes[0]} as seen but left blank, and empty cells as not shown."
+    questions = [q.recode({"": NOT_SHOWN} | dict.fromkeys(found & codes, "")) for q, found in strays.items()]
+    message = f"Read {codes.pop()} as seen but left blank, and empty cells as not shown."
     return draft.having(questions).noting("missing_codes", message)
 
 

@@ -10,6 +10,7 @@ from foilscope.readers.answers.options import first_labels
 from foilscope.readers.draft import MARK, Draft, check_size
 from foilscope.readers.layouts import fields, wide
 from foilscope.readers.layouts.key_rows import with_unmarked_key
+from foilscope.readers.layouts.layout import Layout
 from foilscope.readers.roles import role_by_name
 from foilscope.readers.settings import FormMap, Settings
 from foilscope.readers.table import Column, Role, Table
@@ -44,7 +45,7 @@ def _holds_strings(column: Column) -> bool:
     return matching >= 0.8 * len(values) and 2 * sum(len(value) == longest for value in values) >= len(values)
 
 
-def read(table: Table, settings: Settings) -> Draft | None:
+def read(table: Table, layout: Layout, settings: Settings) -> Draft | None:
     if table.names == [""]:
         return _from_lines(table.leave_out(~table.columns[0].where(bool), "empty"), settings)
     table = table.leave_out(table.empty_rows(), "empty")

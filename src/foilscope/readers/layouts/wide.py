@@ -1,4 +1,4 @@
-"""A row per person and a column per item."""
+"""The shape with a row per person and a column per item."""
 
 from collections import Counter
 from dataclasses import replace
@@ -11,17 +11,14 @@ from foilscope.notes import listing
 from foilscope.readers.draft import Draft, Question
 from foilscope.readers.layouts.columns import assign_roles
 from foilscope.readers.layouts.key_rows import KEY_ID, with_key_rows
+from foilscope.readers.layouts.layout import Layout
 from foilscope.readers.roles import role_by_name
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Role, Table
 from foilscope.readers.text import tidy
 
 
-def recognises(table: Table) -> bool:
-    return True
-
-
-def read(table: Table, settings: Settings) -> Draft:
+def read(table: Table, layout: Layout, settings: Settings) -> Draft:
     has_header = any(table.names)
     table = _without_question_row(table) if has_header else table
     table = assign_roles(_with_stray_columns_marked(table, has_header), settings)

@@ -10,6 +10,7 @@ from foilscope.errors import InputError
 from foilscope.notes import listing
 from foilscope.readers.draft import KIND, Draft
 from foilscope.readers.people.joining import join_people
+from foilscope.readers.privacy import background, names_in, telling_ids
 from foilscope.readers.roles import role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table
@@ -60,7 +61,7 @@ def _with_chosen_roles(people: Table, settings: Settings) -> Table:
     if settings.form:
         roles |= dict.fromkeys(people.with_role(Role.VERSION), Role.GROUP)
         roles[column_named(people, settings.form)] = Role.VERSION
-    return replace(people, columns=[replace(c, role=roles[c]) if c in roles else c for c in people.columns])
+    return people.with_roles(roles)
 
 
 def id_column(people: Table, settings: Settings) -> Column | None:
@@ -87,6 +88,7 @@ def label_people(draft: Draft, settings: Settings) -> tuple[Draft, pd.Index]:
         option = "--id" + "".join(accounts[:1])
         message = f"People are numbered from 1 in the file's order. To use a column, give {option}."
         return draft.noting("ids", message), pd.Index(draft.serials, name="person").astype(str)
+    ids = ids if settings.id or not (telling := telling_ids(ids)) else ids.recode(dict.fromkeys(telling, ""))
     labels, rows = ids.map(str.strip).cells(), draft.people.rows[~ids.filled]
     draft = draft.noting("ids", f"People are labelled by column {ids.name}.")
     if len(rows):
@@ -100,7 +102,7 @@ def keep_columns(draft: Draft, settings: Settings, layout: str) -> tuple[Draft, 
     people, ids = draft.people, id_column(draft.people, settings)
     asked = [settings.group, settings.occasion, settings.cluster, settings.form]
     chosen = {column_named(people, name) for name in asked if name}
-    kept, left_out = {}, defaultdict(list)
+    kept, left_out, masked, names = {}, defaultdict(list), list[str](), names_in(people)
     for column in people.columns:
         if column in chosen and (column.role in _PRIVATE or column is ids):
             kept[column.name] = _numbered(column).cells()
@@ -108,13 +110,19 @@ def keep_columns(draft: Draft, settings: Settings, layout: str) -> tuple[Draft, 
                 "people", f"The values of column {column.name} are numbered, in sorted order."
             )
         elif column in chosen or (column is not ids and _is_background(column)):
-            kept[column.name] = column.map(tidy).recode(column.labels).cells()
+            values = column.map(tidy).recode(column.labels)
+            shown = values if column in chosen or column.role is Role.FILE else background(values, names)
+            kept[column.name] = shown.cells()
+            masked += [column.name] * (shown is not values)
         elif column is not ids:
             left_out[column.role.value if column.role and column.sample else "empty"].append(column.name)
     if kept:
         draft = draft.noting(
             "person_columns", f"Kept {named('column', kept)} to describe people, not as items."
         )
+    if masked:
+        message = f"In {named('column', masked)}, which you did not choose, possible names are numbered."
+        draft = draft.noting("people", message)
     occasions = [c.name for c in people.with_role(Role.OCCASION) if c.name in kept and c.n_distinct > 1]
     if occasions and not (settings.occasion or settings.expect) and layout != "lasso":
         message = f'All occasions are analysed together. To compare them, give --occasion "{occasions[0]}".'

@@ -18,9 +18,13 @@ def marks_of(draft: Draft) -> tuple[Draft, Marks | None]:
     grade = next((column.numbers() for column in draft.people.with_role(Role.GRADE)), np.array([np.nan]))
     has_points = any(q.earned is not None or q.possible is not None or q.is_free for q in questions)
     graded = ~np.isnan(grade)
-    if not has_points and not (graded.all() and draft.full_grade and any(q.key for q in draft.questions)):
+    if not has_points and not (graded.any() and draft.full_grade and any(q.key for q in draft.questions)):
         return draft, None
-    worths = [None] * len(questions) if has_points else _worths(questions, grade, draft.full_grade)
+    worths = (
+        [None] * len(questions)
+        if has_points
+        else _worths([q.take(graded) for q in questions], grade[graded], draft.full_grade)
+    )
     marked = {q: _marked(q, worth) for q, worth in zip(questions, worths, strict=True)}
     rest = np.where(graded, grade - sum(np.nan_to_num(before) for _, before, _ in marked.values()), 0.0)
     differs = np.abs(rest) > _ROUNDING * (1 + len(questions) / 2)

@@ -12,7 +12,7 @@ from foilscope.errors import InputError
 from foilscope.readers.limits import MAX_FILE_BYTES, MAX_UNPACKED_BYTES, check_limit, refusing_damage
 from foilscope.readers.sources import binary, delimited, frames, workbook
 from foilscope.readers.sources.grid import Grid
-from foilscope.readers.sources.header import under_header, without_rules
+from foilscope.readers.sources.header import under_headers, without_rules
 from foilscope.readers.table import Table
 from foilscope.readers.text import tidy
 
@@ -29,26 +29,28 @@ def is_several(source: Any) -> bool:
     return all(_is_file(each) or hasattr(each, "columns") for each in source) and not any(is_text)
 
 
-def load_tables(
-    source: Any, sheet: str | None, encoding: str | None, separator: str | None, lines: bool
-) -> list[Table]:
-    return [load_table(source, sheet, encoding, lines)]
-
-
 def describe(source: Any, otherwise: str) -> str:
     """What to call a source in an error."""
     return str(source) if isinstance(source, str | os.PathLike) else otherwise
 
 
-def load_table(
-    source: Any, sheet: str | None = None, encoding: str | None = None, lines: bool = False
-) -> Table:
-    """The cells under their header. With `lines`, a text file is not split at separators."""
-    loaded = _load(source, sheet, encoding, lines)
-    table = under_header(loaded) if isinstance(loaded, Grid) else loaded
-    if not len(table) or not table.columns:
+def load_tables(
+    source: Any,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    lines: bool = False,
+) -> list[Table]:
+    """The cells under each of the file's headers. With `lines`, a text file is not split at separators."""
+    loaded = _load(source, sheet, encoding, separator, lines)
+    tables = under_headers(loaded) if isinstance(loaded, Grid) else [loaded]
+    if not (tables := [table for table in tables if len(table) and table.columns]):
         raise InputError("There are no rows of data.")
-    return table
+    return tables
+
+
+def load_table(source: Any, sheet: str | None = None, encoding: str | None = None) -> Table:
+    return load_tables(source, sheet, encoding)[0]
 
 
 def load_people(source: Any) -> Table:
@@ -62,7 +64,7 @@ def load_people(source: Any) -> Table:
 
 def load_rows(source: Any, sheet: str | None = None) -> list[list[str]]:
     """Every row of a small file, its header among them."""
-    loaded = _load(source, sheet, None, False)
+    loaded = _load(source, sheet, None, None, False)
     table = without_rules(loaded.table) if isinstance(loaded, Grid) else loaded
     check_limit(len(table) * len(table.columns), 5_000_000, "cells in a file that should be small")
     rows = [[tidy(name) for name in table.names], *map(table.row, range(len(table)))]
@@ -79,7 +81,9 @@ def key_sheet(source: Any) -> str | None:
     return workbook.key_sheet(data) if data.startswith(workbook.SIGNATURES) else None
 
 
-def _load(source: Any, sheet: str | None, encoding: str | None, lines: bool) -> Grid | Table:
+def _load(
+    source: Any, sheet: str | None, encoding: str | None, separator: str | None, lines: bool
+) -> Grid | Table:
     if not _is_file(source):
         return frames.from_object(source)
     data = _unzipped(_contents(source))
@@ -96,7 +100,7 @@ def _load(source: Any, sheet: str | None, encoding: str | None, lines: bool) -> 
         return binary.read_labelled(data, "sav")
     if data.startswith(b"<stata_dta>") or describe(source, "").lower().endswith(".dta"):
         return binary.read_labelled(data, "dta")
-    return delimited.read(data, encoding, lines)
+    return delimited.read(data, encoding, separator, lines)
 
 
 def _unzipped(data: bytes) -> bytes:

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from foilscope.arrays import Ints, Mask
 from foilscope.errors import InputError
+from foilscope.readers.roles import role_by_name
 from foilscope.readers.sources.grid import Grid
 from foilscope.readers.table import Column, Table
 from foilscope.readers.text import fold, natural, number, tidy
@@ -19,12 +21,13 @@ SUMMARY = re.compile(
 )
 
 
-def under_header(grid: Grid) -> Table:
+def under_headers(grid: Grid) -> list[Table]:
+    """One table, or several where exports were pasted together, each with its own header."""
     table, widths = without_rules(grid.table), grid.widths
     empty = table.empty_rows()
     content = np.flatnonzero(~empty)
     if not len(content):
-        return table.take(content)
+        return [table.take(content)]
     top = content[_header_position(table, content)]
     if top > content[0]:
         message = f"Left out the text above the table, which starts on row {table.rows[top]}."
@@ -33,6 +36,32 @@ def under_header(grid: Grid) -> Table:
     body = (np.arange(len(table)) >= top) & ~(empty & (widths[table.rows - 1] <= 1))
     table = table if body.all() else table.take(body)
     table = _without_footer(table)
+    if not (starts := _other_headers(table)):
+        return [_under_header(table, widths)]
+    parts = [table.take(slice(start, end)) for start, end in pairwise([0, *starts, len(table)])]
+    return [_under_header(replace(part, notes=()) if n else part, widths) for n, part in enumerate(parts)]
+
+
+def _person_headings(table: Table) -> list[Column]:
+    """The columns whose first cell is a heading such as id or name, and no value of theirs."""
+    headed = [column for column in table.columns[:50] if len(column[0]) > 1 and role_by_name(column[0])]
+    return [c for c in headed if c.counts[c.codes[0]] <= 1 + len(table) / 10 and not re.search(r"\d", c[0])]
+
+
+def _other_headers(table: Table) -> list[int]:
+    """Where a header starts that has the first one's columns on people, but other questions."""
+    anchors = _person_headings(table)
+    agreeing = sum((column.codes == column.codes[0] for column in anchors), np.zeros(len(table)))
+    # Several such rows together are one header.
+    headers = np.flatnonzero(
+        np.diff(agreeing > len(anchors) / 2, prepend=False) & (agreeing > len(anchors) / 2)
+    )
+    if len(headers) < 2 or (len(anchors) < 2 and len(anchors[0].values) < len(table) / 2):
+        return []
+    return [int(row) for before, row in pairwise(headers) if table.row(row) != table.row(before)]
+
+
+def _under_header(table: Table, widths: Ints) -> Table:
     if not _lacks_header(table):
         table = _named(table, widths)
         table = table.leave_out(
@@ -95,6 +124,10 @@ def _lacks_header(table: Table) -> bool:
     columns = [column for column in table.columns if tidy(column[0])]
     if any(map(_starts_with_answer_string, columns)):
         return True
+    if any(
+        column.counts[column.codes[0]] == 1 for column in _person_headings(table)[:1]
+    ) or _names_right_answers(table):
+        return False
     copies = _like_first_row(table).sum()
     cells = [tidy(column[0]) for column in columns]
     recurs = [column.counts[column.codes[0]] > copies + (len(tidy(column[0])) > 1) for column in columns]
@@ -103,6 +136,18 @@ def _lacks_header(table: Table) -> bool:
         return False
     in_order = sorted(answers, key=natural) in (answers, answers[::-1])
     return len(set(answers)) < len(answers) or (not in_order and 2 * sum(recurs) > len(cells))
+
+
+def _names_right_answers(table: Table) -> bool:
+    """Items may be named by their right answers, as when children name pictures."""
+    cells = table.row(0)
+    are_commonest = [column.counts.argmax() == column.codes[0] for column in table.columns]
+    return (
+        len(set(cells)) == len(cells) > 2
+        and all(map(str.isalpha, cells))
+        and min(map(len, cells)) > 1
+        and np.mean(are_commonest) > 0.7
+    )
 
 
 def _starts_with_answer_string(column: Column) -> bool:
@@ -117,7 +162,7 @@ def _starts_with_answer_string(column: Column) -> bool:
 
 def _named(table: Table, widths: Ints) -> Table:
     names = table.row(0)
-    repeats = _like_first_row(table)[1:]
+    repeats = _like_first_row(table)[1:] & (not _names_right_answers(table))
     width = widths[table.rows[0] - 1]
     table = table.take(slice(1, None)).leave_out(repeats, "the header again")
     one_longer = len(table) > 0 and (widths[table.rows - 1] == width + 1).all()

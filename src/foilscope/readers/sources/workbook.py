@@ -3,7 +3,7 @@
 import io
 from dataclasses import replace
 
-from python_calamine import CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from foilscope.errors import InputError
 from foilscope.notes import listing
@@ -57,7 +57,8 @@ def _chosen(names: list[str], sheet: str) -> str:
 
 def _large_sheets(book: CalamineWorkbook) -> list[str]:
     """Those that may hold answers, the likeliest first: among the largest, and named for answers."""
-    names = [name for name in book.sheet_names if squash(name) not in _KEY_SHEETS] or book.sheet_names
+    visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    names = [name for name in visible if squash(name) not in _KEY_SHEETS] or book.sheet_names
     if len(names) == 1:
         return names
     sizes = {name: (sheet := _sheet(book, name)).height * sheet.width for name in names}
