@@ -6,6 +6,7 @@ import os
 import warnings
 import zipfile
 import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,16 +15,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foilscope import __version__
+from foilscope import __version__, files
 from foilscope.curves import CurveModel
+from foilscope.curves.anchors import extend_bank
 from foilscope.errors import InputError, naming
 from foilscope.misconceptions import MisconceptionModel
 from foilscope.notes import Note, listing
 from foilscope.readers import read
 from foilscope.responses import Item, Missing, Responses
 from foilscope.summary import Summarised
+from foilscope.topics import topic_scores
 
-FORMAT, FORMAT_VERSION = "foilscope-model", 1
+FORMAT, FORMAT_VERSION = "foilscope-model", 2
 MAX_UNPACKED_BYTES = 512 * 2**20
 _MANIFEST = "manifest.json"
 _ROWS_TRIED = 2000
@@ -31,6 +34,25 @@ _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError),
 )
+
+
+# The class of each kind of part. All have `score`, `to_arrays` and `from_arrays`.
+_KINDS: dict[str, Any] = {"topic": CurveModel, "misconceptions": MisconceptionModel}
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A model that adds columns to the scores. It has its own `items`, since a bank outgrows one fit's."""
+
+    kind: str
+    model: Any
+    items: tuple[Item, ...]
+    name: str = ""
+
+    def score(self, responses: Responses) -> pd.DataFrame:
+        own = _on_items(responses, self.items)
+        scores = self.model.score(own)
+        return topic_scores(self.name, own, scores) if self.kind == "topic" else scores
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +63,7 @@ class Model(Summarised):
     """
 
     curves: CurveModel
-    misconceptions: MisconceptionModel | None
+    parts: tuple[Part, ...]
     n_persons: int
     form_map: bool = False
 
@@ -49,21 +71,28 @@ class Model(Summarised):
     def items(self) -> tuple[Item, ...]:
         return self.curves.items
 
+    def parts_of(self, kind: str) -> list[Part]:
+        return [part for part in self.parts if part.kind == kind]
+
     def score(self, responses: Any) -> pd.DataFrame:
         """A row of scores for each row given, in order. Takes `Responses`, a file or a data frame.
 
-        Items are matched by name, those absent count as not shown, and the key is the model's.
+        Items are matched by wording or name, and the key is the model's. Those absent here count as not
+        shown, and worded ones that the model lacks are left out with a warning. An unknown bare name is an
+        error.
         """
         if not isinstance(responses, Responses):
             responses = read(responses, expect=self.items)
-        responses = responses.conform(self.items)
-        if _no_better_than_guessing(self._curves_of_choices, responses):
+        conformed = responses.conform(self.items, partial=any(item.stem for item in responses.items))
+        for note in conformed.notes[len(responses.notes) :]:
+            warnings.warn(note.message, stacklevel=2)
+        if _no_better_than_guessing(self._curves_of_choices, conformed):
             warnings.warn(
                 "Blind guessing explains these answers better than the model does. Make sure that they are "
                 "to the same version of the test, with the items and options in the same order.",
                 stacklevel=2,
             )
-        return self._scores(responses)
+        return self._scores(conformed)
 
     @cached_property
     def _curves_of_choices(self) -> CurveModel:
@@ -71,57 +100,106 @@ class Model(Summarised):
         return self.curves.without_blanks()
 
     def _scores(self, responses: Responses) -> pd.DataFrame:
-        held = [self.misconceptions.score(responses)] if self.misconceptions else []
-        return score_table(responses, self.curves.score(responses), *held)
+        return score_table(responses, self.curves.score(responses), *(p.score(responses) for p in self.parts))
 
     def differences(self, responses: Responses) -> list[Note]:
-        """What in these responses differs from the model's test."""
-        notes, keys, present = [], responses.key, set(responses.item_names)
+        """What in these responses differs from the model's test, besides what `score` warns of."""
+        named = responses.named_as(self.items)
+        notes, keys, present = [], named.key, set(named.item_names)
         if absent := [item.name for item in self.items if item.name not in present]:
             notes.append(Note("absent_items", f"Absent here, so counted as not shown: {listing(absent)}."))
-        if rekeyed := [i.name for i in self.items if i.name in keys and set(keys[i.name]) != set(i.key)]:
+        chosen = [item for item in self.items if item.name in keys and not item.is_typed]
+        if rekeyed := [item.name for item in chosen if set(keys[item.name]) != set(item.key)]:
             notes.append(
                 Note("other_key", f"The model's key is used. It differs from this one on {listing(rekeyed)}.")
             )
         return notes
 
+    def extended(self, new: "Model") -> "Model":
+        """The bank of this model's items and those of `new`, which was anchored on it.
+
+        Misconceptions keep their first model, so that their scores compare from year to year.
+        """
+        held = self.parts_of("misconceptions")
+        known = {name for part in held for name in part.model.names}
+        held += [part for part in new.parts_of("misconceptions") if set(part.model.names) - known]
+        topics = {part.name: part for part in (*self.parts_of("topic"), *new.parts_of("topic"))}
+        others = [part for part in new.parts if part.kind not in ("misconceptions", "topic")]
+        parts = (*topics.values(), *held, *others)
+        return Model(
+            extend_bank(self.curves, new.curves), parts, self.n_persons + new.n_persons, new.form_map
+        )
+
     def save(self, path: str | os.PathLike) -> None:
-        parts = {"curves": self.curves, "misconceptions": self.misconceptions}
+        """Write the model to `path`. A failure leaves any earlier file there whole."""
+        parts = [
+            {"kind": part.kind, "name": part.name}
+            | ({} if part.items == self.items else {"items": _fields(part.items)})
+            for part in self.parts
+        ]
         manifest = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
             "written_by": f"foilscope {__version__}",
             "n_persons": self.n_persons,
             "form_map": self.form_map,
-            "parts": [name for name, part in parts.items() if part],
-            "items": [asdict(item) for item in self.items],
+            "items": _fields(self.items),
+            "parts": parts,
         }
         members = {_MANIFEST: json.dumps(manifest, indent=1).encode()}
-        for name, part in parts.items():
-            for label, array in (part.to_arrays() if part else {}).items():
+        folders = {"curves": self.curves} | {f"parts/{at}": part.model for at, part in enumerate(self.parts)}
+        for folder, model in folders.items():
+            for label, array in model.to_arrays().items():
                 np.save(buffer := io.BytesIO(), array, allow_pickle=False)
-                members[f"{name}/{label}.npy"] = buffer.getvalue()
-        with zipfile.ZipFile(path, "w") as archive:
-            for name, content in members.items():
-                # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
-                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+                members[f"{folder}/{label}.npy"] = buffer.getvalue()
+
+        def pack(place: Path) -> None:
+            with zipfile.ZipFile(place, "w") as archive:
+                for name, content in members.items():
+                    # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
+                    archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+        files.replace_file(path, pack)
 
     def _summary(self) -> tuple[list[str], None]:
-        names = ", ".join(self.misconceptions.names) if self.misconceptions else ""
-        heading = f"Model of {len(self.items):,} items, fitted to {self.n_persons:,} people"
-        return [heading, f"Curves: {self.curves.method}", f"Misconceptions: {names or 'none'}"], None
+        names = dict.fromkeys(name for part in self.parts_of("misconceptions") for name in part.model.names)
+        topics = [part.name for part in self.parts_of("topic")]
+        return [
+            f"Model of {len(self.items):,} items, fitted to {self.n_persons:,} people",
+            f"Curves: {self.curves.method}",
+            f"Misconceptions: {', '.join(names) or 'none'}",
+            *([f"Topics: {', '.join(topics)}"] if topics else []),
+        ], None
 
 
 def score_table(responses: Responses, *scores: pd.DataFrame) -> pd.DataFrame:
-    """The columns of scores.csv, from the models' scores of these responses."""
+    """The columns of scores.csv, from the models' scores of these responses. A name's first use stands."""
     counts = {
         "answered": np.count_nonzero(responses.codes >= 0, axis=1),
         "sum_score": responses.sum_scores if responses.scored else np.nan,
+        "points": responses.points if responses.scored or responses.marks else np.nan,
     }
     parts = [pd.DataFrame(counts), *(part.reset_index(drop=True) for part in scores)]
     if responses.scale:
         parts.append(pd.DataFrame({"prorated_score": responses.prorated_scores}))
-    return pd.concat(parts, axis=1).set_axis(responses.persons.rename("person"))
+    table = pd.concat(parts, axis=1).set_axis(responses.persons.rename("person"))
+    return table.loc[:, ~table.columns.duplicated()] if table.columns.has_duplicates else table
+
+
+def _on_items(responses: Responses, items: tuple[Item, ...]) -> Responses:
+    """The answers to a part's items. One that is absent, or has had its key changed since, is not shown."""
+    if responses.items == items:
+        return responses
+    places = {item.name: place for place, item in enumerate(responses.items)}
+    codes = np.full((responses.n_persons, len(items)), Missing.NOT_SHOWN, dtype=np.int8)
+    for column, item in enumerate(items):
+        if item.name in places and set((own := responses.items[places[item.name]]).key) == set(item.key):
+            recode = [
+                item.options.index(label) if label in item.options else Missing.INVALID
+                for label in own.options
+            ]
+            codes[:, column] = np.array([*recode, *sorted(Missing)])[responses.codes[:, places[item.name]]]
+    return replace(responses, codes=codes, items=items, marks=None)
 
 
 def _no_better_than_guessing(curves: CurveModel, responses: Responses) -> bool:
@@ -161,20 +239,34 @@ def _unpack(archive: zipfile.ZipFile) -> Model:
             f"its format, version {manifest['format_version']}, is newer than version {FORMAT_VERSION}, "
             f"which foilscope {__version__} reads. Upgrade foilscope."
         )
-    items = [_item(fields) for fields in manifest["items"]]
-    curves = CurveModel.from_arrays(_arrays(archive, "curves"), items)
-    held = None
-    if "misconceptions" in manifest["parts"]:
-        held = MisconceptionModel.from_arrays(_arrays(archive, "misconceptions"), items)
-    return Model(curves, held, int(manifest["n_persons"]), bool(manifest.get("form_map")))
+    items, n_persons = _items(manifest["items"]), int(manifest["n_persons"])
+    curves = CurveModel.from_arrays(_arrays(archive, "curves"), items, n_persons)
+    parts = []
+    for folder, entry in _part_entries(manifest).items():
+        own = _items(entry["items"]) if "items" in entry else items
+        model = _KINDS[entry["kind"]].from_arrays(_arrays(archive, folder), own)
+        parts.append(Part(entry["kind"], model, own, str(entry.get("name", ""))))
+    return Model(curves, tuple(parts), n_persons, bool(manifest.get("form_map")))
 
 
-def _item(fields: dict[str, Any]) -> Item:
+def _part_entries(manifest: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """By folder. Format 1 listed the folders themselves, the curves' among them."""
+    if manifest["format_version"] == 1:
+        return {kind: {"kind": kind} for kind in manifest["parts"] if kind != "curves"}
+    return {f"parts/{at}": entry for at, entry in enumerate(manifest["parts"])}
+
+
+def _fields(items: Sequence[Item]) -> list[dict[str, Any]]:
+    return [asdict(item) for item in items]
+
+
+def _items(entries: Iterable[Mapping[str, Any]]) -> tuple[Item, ...]:
     """JSON has no tuples. A field that an earlier release did not write takes its default."""
-    values: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()
-    }
-    return Item(**values)
+
+    def plain(value: Any) -> Any:
+        return tuple(value) if isinstance(value, list) else value
+
+    return tuple(Item(**{name: plain(value) for name, value in fields.items()}) for fields in entries)
 
 
 def _arrays(archive: zipfile.ZipFile, part: str) -> dict[str, np.ndarray]:

@@ -79,7 +79,7 @@ def test_unknown_items_and_options_are_named(analysis, saved):
 
 def test_the_file_holds_plain_arrays_and_no_rows_of_people(saved):
     with zipfile.ZipFile(saved) as archive:
-        assert json.loads(archive.read("manifest.json"))["format_version"] == 1
+        assert json.loads(archive.read("manifest.json"))["format_version"] == 2
         arrays = [np.load(io.BytesIO(archive.read(name))) for name in archive.namelist()[1:]]
     assert arrays
     assert not any(600 in array.shape for array in arrays)
@@ -94,9 +94,9 @@ def rewritten(saved, target, name, change):
 
 def test_a_newer_format_asks_for_an_upgrade(saved, tmp_path):
     newer = rewritten(
-        saved, tmp_path / "m.zip", "manifest.json", lambda b: b.replace(b'version": 1', b'version": 2')
+        saved, tmp_path / "m.zip", "manifest.json", lambda b: b.replace(b'version": 2', b'version": 3')
     )
-    with pytest.raises(fs.InputError, match=r"version 2, is newer .* Upgrade"):
+    with pytest.raises(fs.InputError, match=r"version 3, is newer .* Upgrade"):
         fs.load(newer)
 
 

@@ -63,7 +63,7 @@ class Anchors:
 
 
 def match_anchors(responses: Responses, saved: CurveModel) -> tuple[Anchors, list[Note]]:
-    """An anchor has the same name, key and weights in both, and the same wording where both have any."""
+    """An anchor has the same name, key and weights in both, and the same option texts if both have any."""
     if saved.method == "cycle":
         raise InputError(
             "A model of the cycle cannot be an anchor. Analyse its answers with the default curves."
@@ -82,41 +82,55 @@ def match_anchors(responses: Responses, saved: CurveModel) -> tuple[Anchors, lis
     if 2 * len(changed) > len(shared):
         raise InputError(
             f"Of the {len(shared)} items that have a name in the anchor, {len(changed)} have another key or "
-            f"wording there: {names}. Use a name only for one question, with the same option labels."
+            f"options there: {names}. Use a name only for one question, with the same option labels."
         )
     places[changed] = -1
-    message = f"These items have another key or wording in the anchor, so they are fitted as new: {names}."
+    message = (
+        f"These items have another key or other options in the anchor, so they are fitted as new: {names}."
+    )
     return Anchors(_over_splines(saved), places), [Note("anchors_changed", message)] if changed else []
 
 
 def _is_same(item: Item, saved: Item) -> bool:
-    def wording(text: str) -> list[str]:
-        return text.casefold().split()
-
     common = [label for label in item.options if label in saved.options]
-    texts = [(item.stem, saved.stem), *((item.text(label), saved.text(label)) for label in common)]
     points = [[own.points[own.options.index(label)] for label in common] for own in (item, saved)]
+    texts = [[own.text(label).casefold().split() for own in (item, saved)] for label in common]
     return (
         bool(common)
         and set(item.key) == set(saved.key)
         and points[0] == points[1]
-        and all(wording(ours) == wording(theirs) for ours, theirs in texts if ours and theirs)
+        and all(ours == theirs for ours, theirs in texts if ours and theirs)
     )
 
 
-def with_saved_options(responses: Responses, saved: CurveModel) -> Responses:
-    """Give each anchor its options in the saved model, though nobody may have chosen some of them here."""
-    items, places = list(responses.items), match_anchors(responses, saved)[0].places
-    for place in np.flatnonzero(places >= 0):
-        item, source = items[place], saved.items[places[place]]
-        absent = [at for at, label in enumerate(source.options) if label not in item.options]
-        items[place] = replace(
-            item,
-            options=item.options + tuple(source.options[at] for at in absent),
-            texts=item.texts and item.texts + tuple(source.text(source.options[at]) for at in absent),
-            weights=item.weights and item.weights + tuple(source.weights[at] for at in absent),
-        )
-    return responses if tuple(items) == responses.items else replace(responses, items=tuple(items))
+def aligned_with(responses: Responses, saved: CurveModel) -> Responses:
+    """The same answers, with each shared item under its saved name and with all of its saved options.
+
+    Items are matched by wording where both have any. A typed item takes the saved options alone, since which
+    answers are common enough to be options differs from one class to the next.
+    """
+    responses, sources = responses.named_as(saved.items), {item.name: item for item in saved.items}
+    items, codes = list(responses.items), responses.codes
+    for place, item in enumerate(responses.items):
+        source = sources.get(item.name)
+        if source is None or source == item:
+            continue
+        if source.is_typed and set(source.key) & set(item.key):
+            codes = codes.copy() if codes is responses.codes else codes
+            codes[:, place] = Responses.from_codes(codes[:, [place]], [item]).conform([source]).codes[:, 0]
+            items[place] = replace(source, number=item.number)
+        elif _is_same(item, source):
+            absent = [at for at, label in enumerate(source.options) if label not in item.options]
+            items[place] = replace(
+                item,
+                options=item.options + tuple(source.options[at] for at in absent),
+                texts=item.texts and item.texts + tuple(source.text(source.options[at]) for at in absent),
+                weights=item.weights and item.weights + tuple(source.weights[at] for at in absent),
+                credit=item.credit and item.credit + (0.0,) * len(absent),
+            )
+    return (
+        responses if tuple(items) == responses.items else replace(responses, items=tuple(items), codes=codes)
+    )
 
 
 def _over_splines(saved: CurveModel) -> CurveModel:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from foilscope.arrays import Floats, Ints, Mask, row_patterns
-from foilscope.curves.layout import Layout, indicator, person_blocks
-from foilscope.responses import Missing
+from foilscope.curves.layout import SPOILT, Layout, indicator, person_blocks
+from foilscope.responses import Missing, Responses
 
 # A set of items is worth treating as a form if this many people of a block were shown just those.
 FEWEST_ON_A_FORM = 8
@@ -100,6 +100,19 @@ class Answers:
         parts = self.split((values * self.weights).astype(np.float32))
         sums = [block.choosers @ part for block, part in zip(self.blocks, parts, strict=True)]
         return np.sum(sums, axis=0, dtype=float)
+
+
+def sampling_weights(responses: Responses) -> Floats:
+    """The case weights, or ones."""
+    return np.ones(responses.n_persons) if responses.case_weights is None else responses.case_weights
+
+
+def item_points(responses: Responses, place: int) -> Floats:
+    """(persons,) an item's points, missing where it does not count. With a key, a blank earns none."""
+    item = responses.items[place]
+    for_none = [0 if item.key and kind in SPOILT else np.nan for kind in sorted(Missing)]
+    points = np.append(item.points, for_none)[responses.codes[:, place]]
+    return points if item.key or item.weights else np.full_like(points, np.nan)
 
 
 def encode(

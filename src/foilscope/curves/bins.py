@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foilscope.arrays import Floats
-from foilscope.curves.answers import encode
+from foilscope.curves.answers import encode, sampling_weights
 from foilscope.curves.cycle import bin_counts, choose_n_bins, equal_bins
 from foilscope.curves.density import shares_of_nodes
 from foilscope.curves.model import CurveModel
@@ -28,7 +28,7 @@ def bin_answers(model: CurveModel, responses: Responses) -> Bins:
     """
     codes, scored = responses.codes, responses.answered
     n_bins = choose_n_bins(int(scored.sum()))
-    weights = np.ones(len(codes)) if responses.case_weights is None else responses.case_weights
+    weights = sampling_weights(responses)
     weights = weights * scored / weights[scored].mean()
     if model.method == "cycle":
         answers = encode(codes[scored], model.layout, weights=weights[scored])

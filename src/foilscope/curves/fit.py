@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from foilscope.curves.anchors import anchor_notes, match_anchors, with_saved_options
+from foilscope.curves.anchors import aligned_with, anchor_notes, match_anchors
 from foilscope.curves.answers import encode
 from foilscope.curves.cycle import fit_cycle, jittered_ranks
 from foilscope.curves.forms import find_design
@@ -49,7 +49,7 @@ def fit_curves(
     group      a person column, whose groups each get a mean and a spread in `populations`. Forms and pooled
                files get theirs without it. The cycle has no populations.
     anchor     a model from `load`, or earlier `Curves`. The fit is put on its scale, through the items of the
-               same name. For the marginal method only.
+               same wording or name. For the marginal method only.
     cycles     how many the cycle runs (20), or the most that the other methods may take (500).
     smoothing  the weight of the marginal method's roughness penalty, if the data are not to choose it.
     start      the cycle's first scores: "ranks" of the sum score, or of the "nominal" model's scores.
@@ -63,7 +63,7 @@ def fit_curves(
         )
     anchors, notes = None, list[Note]()
     if anchor is not None:
-        responses = with_saved_options(responses, saved_curves(anchor))
+        responses = aligned_with(responses, saved_curves(anchor))
         anchors, notes = match_anchors(responses, saved_curves(anchor))
     sample = responses if fitted.all() else responses.take(fitted)
     codes, weights, cycles = sample.codes, sample.case_weights, cycles or CYCLES[method]

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from foilscope.arrays import Floats, Ints, Mask, row_patterns
-from foilscope.curves.answers import nearest_forms
+from foilscope.curves.answers import item_points, nearest_forms
 from foilscope.curves.layout import person_blocks
 from foilscope.errors import InputError
 from foilscope.notes import Note, listing
@@ -106,7 +106,7 @@ def _is_routed(responses: Responses, forms: Ints, items: Mask) -> bool:
     The likelihood already allows for such routing. A population for each route would count it twice.
     """
     rows = [np.flatnonzero(forms == form)[:500] for form in range(len(items))]
-    points = [_points(responses, own) for own in rows]
+    points = [_points(responses.take(own)) for own in rows]
     large = [form for form, own in enumerate(rows) if len(own) >= FEWEST_TO_SHOW_ROUTING]
     for place, first in enumerate(large):
         for second in large[:place]:
@@ -118,10 +118,9 @@ def _is_routed(responses: Responses, forms: Ints, items: Mask) -> bool:
     return False
 
 
-def _points(responses: Responses, rows: Ints) -> Floats:
-    """(rows, items)"""
-    columns = zip(responses.items, responses.codes[rows].T, strict=True)
-    return np.column_stack([np.append(item.points, np.zeros(len(Missing)))[codes] for item, codes in columns])
+def _points(responses: Responses) -> Floats:
+    """(persons, items)"""
+    return np.nan_to_num([item_points(responses, place) for place in range(responses.n_items)]).T
 
 
 def _form_labels(responses: Responses, forms: Ints) -> list[str]:

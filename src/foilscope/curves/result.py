@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from foilscope.arrays import Floats
 from foilscope.curves import density, uncertainty
+from foilscope.curves.answers import sampling_weights
 from foilscope.curves.bins import Bins, bin_answers
 from foilscope.curves.estimate import Estimate
 from foilscope.curves.layout import Unit
@@ -174,8 +175,8 @@ class Curves(Summarised):
         """A smooth density of the people's scores."""
         check_over(over)
         nodes = np.linspace(0, 100 if over == "index" else max(self.scope, 1e-6), 201)
-        scores, case_weights = self.scores[over].to_numpy(), self.responses.case_weights
-        counts = np.isfinite(scores) * (1 if case_weights is None else case_weights / case_weights.mean())
+        scores, case_weights = self.scores[over].to_numpy(), sampling_weights(self.responses)
+        counts = np.isfinite(scores) * case_weights / case_weights.mean()
         weights = density.kernel_weights(density.tally(np.nan_to_num(scores), nodes, counts))
         return pd.Series(density.heights(weights, nodes), index=pd.Index(nodes, name=over), name="density")
 

@@ -1,5 +1,6 @@
 """Figures. Each function takes a result and returns a Plotly figure; none estimates anything."""
 
+from foilscope.plots.curve_groups import populations, score_means
 from foilscope.plots.curve_scores import (
     density_panels,
     fit_function,
@@ -48,12 +49,14 @@ __all__ = [
     "item_slopes",
     "option_slopes",
     "pair_grid",
+    "populations",
     "precision",
     "prevalence",
     "pulls",
     "score_comparison",
     "score_density",
     "score_distribution",
+    "score_means",
     "score_scale",
     "share_by_score",
     "study_dimensions",

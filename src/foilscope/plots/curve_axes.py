@@ -17,7 +17,7 @@ from foilscope.plots.style import MUTED, POSITIVE, Trace, assemble, styled
 Panel = tuple[list[Trace], dict[str, Any]]
 METHOD_NAMES = {"marginal": "Splines, marginal", "cycle": "Splines, cycle", "nominal": "Nominal model"}
 MAIN_LINE = {"color": POSITIVE, "width": 2.5}
-TITLES = {"index": "Score index", "information": "Information score (M-bits)"}
+TITLES = {"index": "Score index (0 to 100)", "information": "Information score (M-bits)"}
 
 
 def significant(values: ArrayLike, digits: int = 3) -> list[float]:
@@ -54,7 +54,8 @@ class Abscissa:
         }
 
     def axis(self) -> dict[str, Any]:
-        title = {"text": TITLES[self.over], "standoff": 8}
+        is_percentile = self.over == "index" and self.curves.method != "cycle"
+        title = {"text": "Score index (percentile)" if is_percentile else TITLES[self.over], "standoff": 8}
         return {"title": title, "range": [0, float(f"{self.end:.5g}")], "showgrid": False}
 
     def markers(self, over: str = "x") -> dict[str, Any]:

@@ -20,7 +20,7 @@ from foilscope.plots.curve_axes import (
     panels,
     significant,
 )
-from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, assemble, plain, short
+from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, assemble, item_label, plain, short
 
 MOST_BOXES = 50
 MOST_PULLS = 30
@@ -121,7 +121,10 @@ def pulls(curves: Curves, person: str | int) -> go.Figure:
     table = curves.pulls(person).sort_values("pull", kind="stable")
     if len(table) > MOST_PULLS:
         table = table.iloc[np.r_[: MOST_PULLS // 2, -(MOST_PULLS // 2) : 0]]
-    names = [plain(f"{short(item, 24)}: {short(option, 18)}") for item, option in table["option"].items()]
+    names = [
+        plain(f"{item_label(curves.responses.item(item), 24)}: {short(option, 18)}")
+        for item, option in table["option"].items()
+    ]
     colours = [POSITIVE if pull > 0 else NEGATIVE for pull in table["pull"]]
     bars = {
         "type": "bar",

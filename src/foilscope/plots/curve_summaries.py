@@ -1,6 +1,6 @@
 """Figures of the test as a whole: its information curve, its items' scope, and how the fit went."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -20,8 +20,9 @@ from foilscope.plots.style import (
     SERIES_DASHES,
     Trace,
     assemble,
+    distinct,
+    item_label,
     plain,
-    short,
 )
 
 Measure = Literal["power", "entropy", "fisher_information"]
@@ -77,7 +78,7 @@ def information_curve(curves: Curves) -> go.Figure:
 def item_scopes(curves: Curves, low: float = 0, high: float = 100) -> go.Figure:
     """Each item's arc length between two values of the index."""
     scopes = curves.item_scopes(low, high).dropna()
-    names = [plain(short(name, 24)) for name in scopes.index]
+    names = _labels(curves, scopes.index)
     bars = {"type": "bar", "y": significant(scopes), "hovertext": names, "marker": {"color": POSITIVE}}
     bars["hovertemplate"] = "%{hovertext}: %{y} M-bits<extra></extra>"
     return assemble(
@@ -104,11 +105,11 @@ def item_measure(
         title += f", {MOST_LINES} of {len(table):,} items"
         ranks = np.linspace(0, len(table) - 1, MOST_LINES).round().astype(int)
         table = table.iloc[np.argsort(table.mean(axis=1).to_numpy())[ranks]]
-    named = len(table) <= MOST_NAMED
-    for place, (name, values) in enumerate(table.iterrows()):
+    named, names = len(table) <= MOST_NAMED, _labels(curves, table.index)
+    for place, values in enumerate(table.to_numpy()):
         own = {"color": SERIES_COLOURS[place % MOST_NAMED], "dash": SERIES_DASHES[place % len(SERIES_DASHES)]}
         style = own if named else {"color": "rgba(0,114,178,0.4)", "width": 1}
-        traces.append(x.line(values.to_numpy(), style, name=plain(short(str(name), 24)), showlegend=named))
+        traces.append(x.line(values, style, name=names[place], showlegend=named))
     return x.figure(traces, {"yaxis": {"title": {"text": title}, "rangemode": "tozero"}})
 
 
@@ -122,7 +123,7 @@ def precision(curves: Curves, over: Over = "information") -> go.Figure:
 
 def score_scale(curves: Curves, y: str = "expected_score", over: Over = "index") -> go.Figure:
     """The "expected_score", or the "information" score, along the curve."""
-    titles = {"expected_score": "Expected sum score", "information": TITLES["information"]}
+    titles = {"expected_score": "Expected total", "information": TITLES["information"]}
     if y not in titles:
         raise InputError(f"`y` must be one of {', '.join(titles)}, not {y!r}.")
     if y == "expected_score" and not curves.responses.scored:
@@ -172,7 +173,7 @@ def pair_grid(dependence: Dependence, measure: str = "effect") -> go.Figure:
     values = np.where(np.eye(len(matrix)), np.nan, matrix)
     kept = np.sort(np.argsort(-np.nan_to_num(values).max(axis=1), kind="stable")[:MOST_IN_GRID])
     values, items = values[np.ix_(kept, kept)], matrix.index[kept]
-    names = [plain(short(name, 24)) for name in items]
+    names = [plain(name) for name in distinct(list(items), 24)]
     cells = [[None if np.isnan(value) else value for value in significant(row, 2)] for row in values]
     bar = {"title": {"text": measure.replace("_", " ").capitalize(), "side": "right"}, "thickness": 12}
     grid = {
@@ -196,6 +197,11 @@ def pair_grid(dependence: Dependence, measure: str = "effect") -> go.Figure:
     yaxis = axis | {"range": axis["range"][::-1], "tickangle": 0}
     grid |= {"hovertemplate": "%{y} and %{x}: %{z}<extra></extra>", "hoverongaps": False}
     return assemble([grid, dots], {"xaxis": axis, "yaxis": yaxis}, height=560)
+
+
+def _labels(curves: Curves, names: Iterable[str]) -> list[str]:
+    items = {item.name: item for item in curves.responses.items}
+    return [plain(label) for label in distinct([item_label(items[name], 200) for name in names], 24)]
 
 
 def _item_axis(names: list[str], most: int) -> dict[str, Any]:

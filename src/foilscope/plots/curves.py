@@ -13,7 +13,16 @@ from foilscope.curves.model import Over
 from foilscope.curves.uncertainty import band
 from foilscope.errors import InputError
 from foilscope.plots.curve_axes import Abscissa, panels, significant
-from foilscope.plots.style import KEY_COLOUR, MUTED, SERIES_COLOURS, SERIES_DASHES, Trace, plain, short
+from foilscope.plots.style import (
+    KEY_COLOUR,
+    MUTED,
+    SERIES_COLOURS,
+    SERIES_DASHES,
+    Trace,
+    distinct,
+    plain,
+    short,
+)
 from foilscope.responses import Item
 
 Show = Literal["probability", "surprisal"]
@@ -21,6 +30,8 @@ CURVE_POINTS = 41
 # Past this many options, bands and points hide the curves.
 MOST_BANDED = 10
 DEEPEST_NATS = 8.0
+# The switch changes only the axis, so the hover text gives both readings.
+CHOSEN_BY = "probability %{y:.3f}, surprisal %{customdata}"
 
 
 def item_curves(
@@ -89,8 +100,8 @@ def item_slopes(curves: Curves, item: str, over: Over = "information") -> go.Fig
     question, rows = curves.responses.item(item), curves.model.layout.rows(curves.place(item))
     slopes = curves.model.slopes_over(x.positions, "M-bits", over)[rows]
     traces = [
-        x.line(slopes[place], _style(question, place), **_naming(question, place, label, "slope"))
-        for place, label in enumerate(curves.options(item))
+        x.line(slopes[place], _style(question, place), **naming)
+        for place, naming in enumerate(_namings(question, curves.options(item), "slope %{y:.3f}"))
         if curves.model.chosen[rows][place]
     ]
     yaxis = {"title": {"text": "Slope of surprisal"}, "zeroline": True, "zerolinecolor": MUTED}
@@ -102,11 +113,14 @@ def _option_traces(curves: Curves, item: str, x: Abscissa, bands: bool, points: 
     place, model = curves.place(item), curves.model
     question, rows = model.items[place], model.layout.rows(place)
     limits, chosen = band(curves.estimate, x.positions, 0.95, place), np.flatnonzero(model.chosen[rows])
+    nats = model.layout.nats_per("M-bits")[place]
     bins = significant(x.at(curves.bins.positions)) if points else []
-    labels, behind, lines = curves.options(item), [], []
+    namings, behind, lines = _namings(question, curves.options(item), CHOSEN_BY), [], []
     for option in chosen.tolist():
-        style, naming = _style(question, option), _naming(question, option, labels[option], "probability")
+        style, naming = _style(question, option), namings[option]
         lines.append(x.line(limits.probability[option], style, **naming))
+        surprisals = -np.log(limits.probability[option].clip(min=1e-99)) / nats
+        lines[-1]["customdata"] = (surprisals.round(2) + 0).tolist()
         if len(chosen) > MOST_BANDED or option == len(question.options):
             continue
         quiet = {"legendgroup": naming["legendgroup"], "showlegend": False, "hoverinfo": "skip"}
@@ -144,7 +158,7 @@ def _ordinates(curves: Curves, item: str, x: Abscissa) -> dict[str, dict[str, An
     axes = {
         "probability": ("Probability", "linear", [-0.02, 1.02], np.linspace(0, 1, 5), np.linspace(0, 1, 5)),
         "surprisal": (
-            f"Surprisal ({max(model.layout.n_options[place], 2)}-bits)",
+            "Surprisal (1 = a random choice)",
             "log",
             [0.03, round(-deepest / np.log(10), 3)],
             np.exp(-ticks * nats),
@@ -173,17 +187,17 @@ def _style(item: Item, option: int) -> dict[str, Any]:
     return {"color": colour, "width": 1.8, "dash": dash}
 
 
-def _naming(item: Item, option: int, label: str, quantity: str) -> dict[str, Any]:
-    real = option < len(item.options)
-    suffix = " (key)" if real and item.is_key[option] and not label.startswith("key") else ""
-    text = f"{label} {item.text(label)}" if real else label
-    return {
-        "name": plain(short(label, 24) + suffix),
-        "legendgroup": str(option),
-        "hovertemplate": plain(short(text.strip(), 160) + suffix, 45)
-        + f"<br>{quantity} "
-        + "%{y:.3f} at %{x:.1f}<extra></extra>",
-    }
+def _namings(item: Item, labels: Sequence[str], reading: str) -> list[dict[str, Any]]:
+    """Each option's legend entry and hover text. `reading` is a Plotly template."""
+    namings = []
+    for option, (label, name) in enumerate(zip(labels, distinct(labels, 24), strict=True)):
+        real = option < len(item.options)
+        suffix = " (key)" if real and item.is_key[option] and not label.startswith("key") else ""
+        text = f"{label} {item.text(label)}" if real else label
+        heading = plain(short(text.strip(), 160) + suffix, 45)
+        hover = heading + "<br>" + reading + " at %{x:.1f}<extra></extra>"
+        namings.append({"name": plain(name + suffix), "legendgroup": str(option), "hovertemplate": hover})
+    return namings
 
 
 def _translucent(colour: str) -> str:

@@ -1,0 +1,191 @@
+"""The total score and the items on each occasion, and their change since the first.
+
+    gain             the mean after less the mean before, in points
+    normalised gain  Hake's: the gain over the most that could be gained, from the mean shares of the maximum
+    effect size      Cohen's d: the gain over the root mean square of the two standard deviations
+
+A change rests on the people who sat both occasions if their ids pair up, and otherwise on everyone.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.curves.answers import item_points, sampling_weights
+from foilscope.jackknife import jackknife, with_ends
+from foilscope.misconceptions.comparison.cells import EVERYONE, Cells
+from foilscope.notes import Note
+from foilscope.responses import Missing, Responses
+from foilscope.summary import Summarised
+
+# A mean of fewer says little, and could give away one person's score.
+FEWEST_PEOPLE = 5
+_CHANGES = ("gain", "normalised_gain", "effect_size")
+_ENDS = ("", "_low", "_high")
+_MEAN_COLUMNS = ["group", "occasion", "n", *(f"mean{end}" for end in _ENDS), "sd", "share_of_maximum"]
+_CHANGE_COLUMNS = [
+    *("group", "from", "to", "students", "n_before", "n_after", "before", "after"),
+    *(name + end for name in _CHANGES for end in _ENDS),
+]
+_ITEM_COLUMNS = ["item", "occasion", "n", "difficulty", "item_rest", *(f"change{end}" for end in _ENDS)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gains(Summarised):
+    """Intervals are 95%, and allow for clusters and case weights. The group "(all)" is everyone.
+
+    means    a row per group and occasion
+    changes  a row per group and later occasion; `students` is "matched" or "all"
+    items    a row per item and occasion: its mean as a share of its range, its correlation with the other
+             items' sum, and the change of that mean since the first occasion
+    """
+
+    occasions: list[str]
+    means: pd.DataFrame
+    changes: pd.DataFrame
+    items: pd.DataFrame
+    notes: tuple[Note, ...]
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"score_means": self.means, "score_gains": self.changes, "item_occasions": self.items}
+
+    def _summary(self) -> tuple[list[str], pd.DataFrame]:
+        shown = self.changes[["group", "from", "to", "before", "after", *_CHANGES]].set_index("group")
+        return [
+            f"Total score by occasion: {', '.join(self.occasions)}",
+            *(n.message for n in self.notes),
+        ], shown
+
+
+def measure_gains(responses: Responses, cells: Cells) -> Gains:
+    """`cells` says who belongs to which group, occasion and cluster. Empty sheets count nowhere."""
+    scores, shares = _totals(responses)
+    weights, counts = sampling_weights(responses), responses.answered & np.isfinite(shares)
+    means, changes = [], []
+    for group, members in cells.members().items():
+        members, clusters = members[counts[members]], cells.units(group)
+        for place, occasion in enumerate(cells.occasions):
+            if len(rows := cells.at(members, place)) >= FEWEST_PEOPLE:
+                figures = _level(scores[rows], shares[rows], weights[rows], clusters[rows])
+                means.append({"group": group, "occasion": occasion, "n": len(rows)} | figures)
+        for later, students, before, after in _comparisons(cells, members, counts):
+            rows, is_after = np.append(before, after), np.repeat([False, True], [len(before), len(after)])
+            figures = _change(scores[rows], shares[rows], is_after, weights[rows], clusters[rows])
+            labels = {"group": group, "from": cells.occasions[0], "to": cells.occasions[later]}
+            changes.append(
+                labels | {"students": students, "n_before": len(before), "n_after": len(after)} | figures
+            )
+    return Gains(
+        cells.occasions,
+        pd.DataFrame(means, columns=_MEAN_COLUMNS),
+        pd.DataFrame(changes, columns=_CHANGE_COLUMNS),
+        pd.DataFrame(_item_rows(responses, cells, counts), columns=_ITEM_COLUMNS),
+        tuple(_notes(responses, cells)),
+    )
+
+
+def _totals(responses: Responses) -> tuple[Floats, Floats]:
+    """Each row's total score, and that as a share of the range that was open to it."""
+    if responses.scale:
+        rated = [item.points for item in responses.items if item.weights]
+        lowest, span = sum(map(np.min, rated)), sum(map(np.ptp, rated))
+        return responses.prorated_scores, (responses.prorated_scores - lowest) / max(span, 1e-9)
+    if responses.marks:
+        maximum = np.isfinite(responses.marks.earned) @ responses.marks.worth
+    else:
+        maximum = (responses.codes != Missing.NOT_SHOWN) @ np.array(
+            [bool(item.key) for item in responses.items], np.float32
+        )
+    return responses.points, responses.points / np.where(maximum > 0, maximum, np.nan)
+
+
+def _comparisons(cells: Cells, members: Ints, counts: Mask) -> Iterator[tuple[int, str, Ints, Ints]]:
+    """For each later occasion: its place, whom the change rests on, and their rows before and after."""
+    for later in range(1, len(cells.occasions)):
+        if pairs := cells.pairs(members, later):
+            complete = counts[pairs[1]]
+            students, before, after = "matched", pairs[0][complete], pairs[1][complete]
+        else:
+            students, before, after = "all", cells.at(members, 0), cells.at(members, later)
+        if min(len(before), len(after)) >= FEWEST_PEOPLE:
+            yield later, students, before, after
+
+
+def _level(scores: Floats, shares: Floats, weights: Floats, clusters: Ints) -> dict[str, float]:
+    mean = jackknife(lambda sums: sums[1:] / sums[0], np.c_[np.ones(len(scores)), scores], weights, clusters)
+    spread = float(np.sqrt(np.cov(scores, aweights=weights)))
+    return with_ends(("mean",), mean) | {
+        "sd": spread,
+        "share_of_maximum": np.average(shares, weights=weights),
+    }
+
+
+def _change(
+    scores: Floats, shares: Floats, is_after: Mask, weights: Floats, clusters: Ints
+) -> dict[str, float]:
+    own = np.c_[np.ones(len(scores)), weights, scores, scores**2, shares]
+
+    def figures(sums: Floats) -> Floats:
+        size, squared_weights, total, squares, total_share = sums.reshape(2, 5, -1).swapaxes(0, 1)
+        means, (share_before, share_after) = total / size, total_share / size
+        variances = (squares - size * means**2) / (size - squared_weights / size)
+        gain = means[1] - means[0]
+        normalised = (share_after - share_before) / (1 - share_before)
+        return np.stack([gain, normalised, gain / np.sqrt(variances.mean(axis=0)), *means])
+
+    found = jackknife(figures, np.c_[own * ~is_after[:, None], own * is_after[:, None]], weights, clusters)
+    return {"before": found[0, 3], "after": found[0, 4]} | with_ends(_CHANGES, found[:, :3])
+
+
+def _item_rows(responses: Responses, cells: Cells, scored: Mask) -> Iterator[dict]:
+    members = np.flatnonzero(scored)
+    weights, clusters, sums = sampling_weights(responses), cells.units(EVERYONE), responses.sum_scores
+    compared = {later: (before, after) for later, _, before, after in _comparisons(cells, members, scored)}
+    for place, item in enumerate(responses.items):
+        if not np.ptp(item.points if item.options else [0]):
+            continue
+        points = item_points(responses, place)
+        shares, counts = (points - item.points.min()) / np.ptp(item.points), np.isfinite(points)
+        for at, occasion in enumerate(cells.occasions):
+            rows = cells.at(members[counts[members]], at)
+            if len(rows) < FEWEST_PEOPLE:
+                continue
+            covariance = np.cov(points[rows], sums[rows] - points[rows], aweights=weights[rows])
+            spread = np.sqrt(covariance.diagonal().prod())
+            row = {
+                "item": item.name,
+                "occasion": occasion,
+                "n": len(rows),
+                "difficulty": np.average(shares[rows], weights=weights[rows]),
+                "item_rest": covariance[0, 1] / spread if spread > 1e-12 else np.nan,
+            }
+            before, after = (own[counts[own]] for own in compared.get(at, (rows[:0], rows[:0])))
+            if min(len(before), len(after)) >= FEWEST_PEOPLE:
+                row |= _difference(shares, before, after, weights, clusters)
+            yield row
+
+
+def _difference(
+    values: Floats, before: Ints, after: Ints, weights: Floats, clusters: Ints
+) -> dict[str, float]:
+    rows = np.append(before, after)
+    occasions = np.repeat(np.eye(2), [len(before), len(after)], axis=0)
+    terms = np.c_[occasions, occasions * values[rows, None]]
+    change = jackknife(
+        lambda sums: np.diff(sums[2:] / sums[:2], axis=0), terms, weights[rows], clusters[rows]
+    )
+    return with_ends(("change",), change)
+
+
+def _notes(responses: Responses, cells: Cells) -> Iterator[Note]:
+    shown = responses.codes != Missing.NOT_SHOWN
+    items = np.array([shown[cells.occasion == at].any(axis=0) for at in range(len(cells.occasions))])
+    if (items != items[0]).any():
+        yield Note(
+            "occasions_differ",
+            "The occasions did not have the same items, so a gain in the total score also reflects how "
+            "hard each form was. The forms' means on the common scale allow for that.",
+        )
