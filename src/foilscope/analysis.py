@@ -75,7 +75,7 @@ class Settings:
                 raise InputError(f"`{name}` must be one of {', '.join(allowed)}, not {value!r}.")
         for name, least in (("seed", 0), ("max_dims", 1), ("max_steps", 1)):
             value = getattr(self, name)
-            is_whole = isinstance(value, numbers.Integral) and value >= least
+            is_whole = isinstance(value, numbers.Integral) and int(value) >= least
             if not is_whole and (value is not None or not least):
                 raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
         if not isinstance(self.thresholds, Thresholds):

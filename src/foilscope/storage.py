@@ -83,7 +83,7 @@ class Model(Summarised):
         """
         if not isinstance(responses, Responses):
             responses = read(responses, expect=self.items)
-        conformed = responses.conform(self.items, partial=any(item.stem for item in responses.items))
+        conformed = responses.conform(self.items, partial=all(item.stem for item in responses.items))
         for note in conformed.notes[len(responses.notes) :]:
             warnings.warn(note.message, stacklevel=2)
         if _no_better_than_guessing(self._curves_of_choices, conformed):

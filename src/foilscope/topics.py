@@ -22,7 +22,7 @@ from foilscope.errors import InputError, naming
 from foilscope.jackknife import jackknife, with_ends
 from foilscope.notes import Note, listing
 from foilscope.readers.sources import describe, load_rows
-from foilscope.responses import Responses
+from foilscope.responses import Missing, Responses
 from foilscope.summary import Summarised
 
 MAX_TOPICS = 50
@@ -138,7 +138,8 @@ def fit_topics(
 def topic_scores(name: str, responses: Responses, scores: pd.DataFrame) -> pd.DataFrame:
     """A topic's columns of scores.csv, from the answers to its items and their `scores` on its curves."""
     chosen = scores[[column for column in ("index", "index_se", "theta", "theta_se") if column in scores]]
-    sums = pd.DataFrame({"sum": _subscores(responses)}, index=scores.index)
+    was_shown = (responses.codes != Missing.NOT_SHOWN).any(axis=1)
+    sums = pd.DataFrame({"sum": np.where(was_shown, _subscores(responses), np.nan)}, index=scores.index)
     return pd.concat([sums, chosen], axis=1).add_prefix(f"topic_{name}_")
 
 

@@ -48,7 +48,7 @@ def population_table(
         return _figures(moments[::2], moments[1::2], sizes, anchored)
 
     moments = np.c_[means, log_sds].ravel()
-    covariance = _covariance(likelihood, point, saved_takers)
+    covariance = _covariance(likelihood, point, means, log_sds, saved_takers)
     jacobian = _jacobian(figures, moments)
     variances = ((jacobian @ covariance) * jacobian).sum(axis=-1).clip(min=0)
     if saved_takers is not None:
@@ -91,7 +91,9 @@ def _jacobian(function: Callable[[Floats], Floats], at: Floats, step: float = 1e
     return np.stack([function(at + move) - function(at - move) for move in moves], axis=-1) / (2 * step)
 
 
-def _covariance(likelihood: Likelihood, point: Expectation, saved_takers: Floats | None) -> Floats:
+def _covariance(
+    likelihood: Likelihood, point: Expectation, means: Floats, log_sds: Floats, saved_takers: Floats | None
+) -> Floats:
     """Of all populations' (mean, log sd), in that order."""
     answers, populations, nodes = likelihood.answers, likelihood.populations, likelihood.grid.nodes
     n_populations = len(populations.sizes)
@@ -116,7 +118,6 @@ def _covariance(likelihood: Likelihood, point: Expectation, saved_takers: Floats
 
     # With no anchor, one common shift and stretch is undetermined. No reported figure depends on it.
     of_moves = np.linalg.inv(information + 1e-3 * np.eye(len(information)))
-    means, sds = populations.moments(point.parameters)
     to_moments = block_diag(*[[[1, mean], [0, 1]] for mean in means])
-    sampling = np.c_[sds**2 / effective, 0.5 / effective].ravel()
+    sampling = np.c_[np.exp(2 * log_sds) / effective, 0.5 / effective].ravel()
     return to_moments @ of_moves @ to_moments.T + np.diag(sampling)

@@ -131,7 +131,8 @@ def score_scale(curves: Curves, y: str = "expected_score", over: Over = "index")
     x = Abscissa(curves, over, 101)
     values = curves.scales(curves.model.index_at(x.positions))[y].to_numpy()
     yaxis = {"title": {"text": titles[y]}, "rangemode": "tozero"}
-    return x.figure([x.line(values, MAIN_LINE, name="", showlegend=False)], {"yaxis": yaxis})
+    line = x.line(values, MAIN_LINE, name="", showlegend=False) | {"y": significant(values, 4)}
+    return x.figure([line], {"yaxis": yaxis})
 
 
 def history(curves: Curves) -> go.Figure:
