@@ -281,7 +281,8 @@ class Responses(Summarised):
         """
         own, position = self.named_as(items), {item.name: column for column, item in enumerate(items)}
         codes = np.full((self.n_persons, len(items)), Missing.NOT_SHOWN, dtype=np.int8)
-        unknown, edited, invalid = [name for name in own.item_names if name not in position], [], []
+        unknown = [name for name in own.item_names if name not in position]
+        edited, invalid = list[str](), list[str]()
         if unknown and (not partial or len(unknown) == self.n_items):
             raise InputError(f"The model does not know these items: {listing(unknown)}.")
         for item, column, counts in zip(own.items, self.codes.T, self.counts, strict=True):

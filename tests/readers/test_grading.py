@@ -69,6 +69,20 @@ def test_a_key_gives_partial_credit():
     assert r.points.tolist() == [{"A": 2, "B": 0.5}.get(row[0], 0) for row in ANSWERS]
 
 
+def test_a_row_of_points_among_the_answers():
+    header, *rows = quiz.wide()
+    r = read([header, ["Key", "", "", "", *KEY, ""], ["Points", "", "", "", *range(1, 7), 21], *rows])
+    assert r.points.tolist() == (RIGHT @ np.arange(1, 7)).tolist()
+
+
+def test_a_key_beside_moodles_grades_adds_nothing():
+    rows = [
+        [c for c, name in zip(row, quiz.moodle()[0], strict=True) if "Right" not in name]
+        for row in quiz.moodle()
+    ]
+    assert read(rows, [quiz.text(*pair) for pair in enumerate(KEY)]).points.tolist() == TOTALS.tolist()
+
+
 def test_points_given_by_hand_override():
     rows = quiz.blackboard()
     rows[1][8] = 0.5

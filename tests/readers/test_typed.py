@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import foilscope as fs
+from foilscope import demo
 from foilscope.responses import MAX_OPTIONS
 
 COMMON = ["7/12"] * 12 + ["2/7"] * 6 + ["1/12"] * 3
@@ -41,6 +42,14 @@ def test_answers_beyond_the_limit_are_pooled():
 def test_a_letter_that_few_chose_is_not_pooled():
     r = typed(list("A" * 30 + "BCDEFGHJ"), "A")
     assert (r.items[0].options, r.items[0].pooled) == (tuple("ABCDEFGHJ"), "")
+
+
+@pytest.mark.parametrize("n_people", [8, 15, 30, 60])
+def test_options_in_words_that_few_chose_are_not_pooled(n_people):
+    quiz = demo.demo_responses(n_people)
+    r = fs.read(demo.canvas_table(quiz))
+    assert [sorted(counts) for counts in r.counts] == [sorted(counts[counts > 0]) for counts in quiz.counts]
+    assert not any(item.pooled for item in r.items)
 
 
 def test_new_rare_answers_fall_into_the_pooled_option():

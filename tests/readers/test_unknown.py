@@ -2,7 +2,7 @@
 
 import pytest
 from readers import quiz
-from readers.quiz import ANSWERS, KEY, KEYS, NAMES, PEOPLE, letters, notes, read
+from readers.quiz import ANSWERS, KEY, KEYS, NAMES, PEOPLE, letters, read
 
 import foilscope as fs
 
@@ -31,12 +31,28 @@ def row_per_option():
                 [name.replace("Q", "K") if "x" in name else name for name in row]
                 for row in beside("x", lambda i, c: KEY[i])
             ],
-            "as keys are",
+            "several columns, such as Q1 and K1x",
+        ),
+        (beside("_sure", lambda i, c: "ABCD".find(c) % 2 + i % 2), "follow from others|several columns"),
+        (
+            [["", *(f"Ann Smith{c}" for c in "abcdefgh")], *([stem, *"ABCDABCD"] for stem in quiz.STEMS)],
+            "rows are questions",
+        ),
+        ([["Question", "s1", "s2"], *([name, "A", "B"] for name in NAMES)], "rows are questions"),
+        (
+            [
+                [*NAMES, "total"],
+                *(
+                    [*(2 * (c == k) for c, k in zip(row, KEY, strict=True)), 2 * quiz.total(row)]
+                    for row in ANSWERS
+                ),
+            ],
+            "add up",
         ),
         (long_table(), "Who is on several rows, one for each Task"),
         (row_per_option(), "Learner is on several rows"),
-        ([*quiz.bare(), ["0.52", "0.61", "0.40", "0.55", "0.71", "0.38"]], "row 42 has values"),
-        ([NAMES, list(KEY), ["mc", "mc", "mc", "tf", "", ""], *ANSWERS], "row 3 has values"),
+        ([*quiz.bare(), ["0.52", "0.61", "0.40", "0.55", "0.71", "0.38"]], "values on row 42"),
+        ([NAMES, list(KEY), ["mc", "mc", "mc", "tf", "", ""], *ANSWERS], "values on row 3"),
         ([["Name", "Q. 1 /1.00", "Q. 2 /1.00"], *([n, n % 2, n % 3 // 2] for n in range(20))], "hold points"),
     ],
 )
@@ -63,8 +79,13 @@ def test_a_faulty_description_is_refused(columns):
         read(quiz.unknown_export(), columns=columns)
 
 
-def test_unread_points_are_pointed_out():
-    assert "--columns" in notes(read(beside("_score", lambda i, c: int(c == KEY[i])), KEYS), "export")
+def test_a_column_of_points_beside_each_item_is_read():
+    r = read(beside("_score", lambda i, c: 2 * (c == KEY[i])))
+    assert (letters(r), r.points.tolist()) == ((ANSWERS, KEY), [2 * quiz.total(row) for row in ANSWERS])
+
+
+def test_columns_about_the_items_that_a_key_names_are_no_items():
+    assert read(beside("_sure", lambda i, c: "ABCD".find(c) % 2), KEYS).item_names == NAMES
 
 
 def test_a_long_table_under_other_headings():

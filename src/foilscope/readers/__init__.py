@@ -18,6 +18,7 @@ import pandas as pd
 from foilscope.errors import InputError, naming
 from foilscope.readers import layouts
 from foilscope.readers.answers.missing import parse_codes
+from foilscope.readers.draft import Draft
 from foilscope.readers.items.forms import load_map
 from foilscope.readers.people.roster import roster
 from foilscope.readers.people.sittings import ATTEMPTS
@@ -116,7 +117,8 @@ def _read(
 ) -> tuple[Responses, Table]:
     sources = list(source) if is_several(source) else [source]
     settings = _settings(sources[0], **options)
-    drafts, headings, found = {}, [], []
+    drafts: dict[str, Draft] = {}
+    headings, found = [], []
     for place, each in enumerate(sources, 1):
         with naming(describe(each, "The answers")):
             tables = load_tables(
@@ -177,6 +179,8 @@ def _key(source: Any, key: Any) -> list[Entry]:
         if key is None:
             return load_key(source) if key_sheet(source) else []
         entries = load_key(key)
-        if entries and not any(entry.labels or entry.stem or entry.options for entry in entries):
+        if not any(entry.labels or entry.stem or entry.options for entry in entries) and (
+            entries or not isinstance(key, Mapping | list)
+        ):
             raise InputError("The key holds no right answers.")
         return entries

@@ -155,9 +155,14 @@ class Draft:
         for message, names in messages.items():
             if names:
                 is_all = len(every) > 3 and set(names) == every
-                items = "all items" if is_all else named("item", dict.fromkeys(names))
+                items = "all items" if is_all else named("item", map(self.title, dict.fromkeys(names)))
                 draft = draft.noting(kind, message.replace("{items}", items))
         return draft
+
+    def title(self, name: str) -> str:
+        """A teacher knows a question by its place, not by a system's id."""
+        known = (q for q in [*self.questions, *self.aside] if q.name == name != str(q.number) and q.stem)
+        return next((f"{name} (question {q.number})" for q in known), name) if name.isdecimal() else name
 
     def with_people(self, people: Table) -> "Draft":
         return replace(self, people=people)

@@ -22,7 +22,8 @@ def pool(drafts: dict[str, Draft]) -> Draft:
     """`drafts` go by their files' names. A question that a file lacks was not shown to its people."""
     starts = np.cumsum([0, *map(len, drafts.values())])
     found: dict[str, list[dict[int, Question]]] = defaultdict(list)
-    items, changed = [], []
+    items: list[dict[int, Question]] = []
+    changed = []
     for file, draft in enumerate(drafts.values()):
         earlier = [wording for wording in found if " " in wording]
         wordings = [fold(question.stem or question.name) for question in draft.questions]

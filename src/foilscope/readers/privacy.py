@@ -7,20 +7,24 @@ declares it, the user chose its column, or so many people share it that it descr
 import re
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from foilscope.notes import listing
-from foilscope.readers.draft import KIND
+from foilscope.readers.draft import KIND, Draft, Question
 from foilscope.readers.table import Column, Role, Table
-from foilscope.readers.text import natural, words
+from foilscope.readers.text import natural, ticks, words
 
 # A text that no more than so many people gave is theirs alone.
 FEW = 2
 # In a smaller class even the options that a test offers are each chosen by few.
 SMALL_CLASS = 10
 
-_CODE = re.compile(r"\w|[A-Ja-j]([,;|/&+ ]*[A-Ja-j])+|\W{1,3}|[-+]?[\d.,/]{1,4}|(?i:none|n/?a)")
+_CODE = re.compile(
+    r"\w|[A-J]([,;|/&+ ]*[A-J])+|[a-j]([,;|/&+ ]*[a-j])+|\W{1,3}|[-+]?[\d.,/]{1,4}|(?i:none|n/?a)"
+)
 _ADDRESS = re.compile(r"[^@\s]@[^@\s]+\.[^\W\d]{2}")
-_WORD = re.compile(r"(?![a-fA-F]+(?![^\W\d_]))(?<![^\W\d_])[^\W\d_]{3,}")
+# Three letters or more, unless they are hexadecimal digits.
+_WORD = re.compile(r"(?!(?:[a-f]+|[A-F]+)(?![^\W\d_]))(?<![^\W\d_])[^\W\d_]{3,}")
 _TOKEN = re.compile(r"R_\w+|(?=.*\d[A-Za-z]+\d)[\w-]{8,}")
 _TWO_CAPITALISED = re.compile(r"([^\W\d_]{2,})\.?(?: and |[ ,;/&+_-]+)(?=([^\W\d_]{2,}))")
 
@@ -40,7 +44,7 @@ def looks_like_name(text: str) -> bool:
 
 
 def names_in(people: Table) -> set[str]:
-    """The words of the names and accounts in a file, without those that many share, such as a domain."""
+    """The words of the names and accounts in a file."""
     columns = people.with_role(Role.PRIVATE, Role.ACCOUNT)
     values = [value.partition("@")[0] for column in columns for value in column.values[:2000]]
     return {word for word in words(" ".join(values)) if len(word) > 2 and not word.isdigit()}
@@ -80,6 +84,49 @@ def rare_texts(column: Column) -> set[str]:
         for text, count in column.tally().items()
         if is_address(text) or (count <= FEW and text not in KIND and not is_code(text))
     }
+
+
+class Wording(NamedTuple):
+    """What a test's questions look like: how many options they offer at most, the words that are the test's
+    own, and those that name its people."""
+
+    n_options: int
+    own: set[str]
+    names: set[str]
+
+    @classmethod
+    def of(cls, draft: Draft) -> "Wording":
+        offered = [question.tally for question in draft.questions if not (question.typed or question.is_set)]
+        frequent = [[label for label, count in tally.items() if count > FEW] for tally in offered]
+        # One question with more answers than any other proves nothing, but two do.
+        most = max([4, *map(len, frequent), *sorted(map(len, offered))[:-1]])
+        texts = [
+            *(question.stem for question in draft.questions),
+            *(c for labels in frequent for c in labels),
+        ]
+        return cls(most, set(words(" ".join(set(texts)))), names_in(draft.people))
+
+    def names_someone(self, text: str) -> bool:
+        foreign = " ".join(word for word in text.split() if not self.own.issuperset(words(word)))
+        return looks_like_name(foreign) or self.names.issuperset(words(foreign) or "-")
+
+
+def own_words(question: Question, wording: Wording, is_coded: bool) -> set[str]:
+    """The answers that are someone's own words: rare texts, unless they can be among the options offered."""
+    rare, answered = rare_texts(question.answers) - set(question.options), sum(question.tally.values())
+    if question.typed:
+        return rare | {label for label, count in question.tally.items() if count <= FEW}
+    if question.is_set and answered >= SMALL_CLASS:
+        uses = Counter(part for label in question.answers.cells() for part in ticks(label))
+        return {label for label in rare if any(uses[part] <= FEW for part in ticks(label))}
+    is_unused = len(question.answers) >= SMALL_CLASS and answered <= FEW
+    if is_coded or is_unused or (question.options and answered >= SMALL_CLASS):
+        return rare
+    has_surplus = answered >= SMALL_CLASS and len(question.labels) > wording.n_options
+    others = set(question.labels) - rare
+    offers_names = not others or any(map(looks_like_name, others))
+    single = {label for label in rare if has_surplus and question.tally[label] == 1}
+    return single | {c for c in rare if is_address(c) or (not offers_names and wording.names_someone(c))}
 
 
 def quoted(column: Column, texts: Iterable[str], most: int = 8) -> str:

@@ -123,7 +123,7 @@ def _sign(label: str, coded: bool, share: float, habits: _Habits) -> Missing | N
     stands_for_blank = uses > 1 and not habits.leaves_cells_empty
     if not coded:
         widespread = stands_for_blank and uses >= max(3, habits.n_items / 2)
-        is_blank = label == "<unanswered>" or (widespread and label in ("na", "nan", "-99"))
+        is_blank = label == "<unanswered>" or (widespread and label in ("na", "nan", "-99", "no answer"))
     elif label in _NOT_AVAILABLE:
         is_blank = stands_for_blank or share < 0.05
     elif label in _CUSTOMARY:

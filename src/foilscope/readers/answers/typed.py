@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
-from statistics import median_high
 
 from foilscope.readers import privacy
 from foilscope.readers.draft import MARK, Draft, Question
-from foilscope.readers.text import fold, natural, number, ticks, words
+from foilscope.readers.text import fold, natural, number
 from foilscope.responses import MAX_OPTIONS, Missing
 
 POOLED, RIGHT = "(other answers)", "(right answer)"
+_POOLING = f"Wrong answers that few people gave are pooled as {POOLED} on {{items}}."
 # Questions in words seldom offer more options than this.
 _MOST_OFFERED = 6
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
@@ -38,15 +39,16 @@ def _tail(question: Question, shared: set[str]) -> int:
         counts[fold(label)] += count
     numbers = [int(label) for label in counts if label.isdecimal() and len(label) < 4]
     counts_up = len(numbers) == len(counts) and max(numbers, default=0) <= 1.2 * len(numbers)
-    if counts_up or _is_lettered(question):
+    if counts_up or _share_of(question, str.isalpha) > 0.5:
         return 0
     rare = [label for label, count in counts.items() if count <= privacy.FEW and label not in shared]
     return sum(len(label) > 1 for label in rare) + max(0, len(counts) - MAX_OPTIONS)
 
 
-def _is_lettered(question: Question) -> bool:
-    letters = sum(count for label, count in question.tally.items() if len(label) == 1 and label.isalpha())
-    return 2 * letters > sum(question.tally.values())
+def _share_of(question: Question, kind: Callable[[str], bool]) -> float:
+    """The share of the answers that are one character of a kind."""
+    single = sum(count for label, count in question.tally.items() if len(label) == 1 and kind(label))
+    return single / max(1, sum(question.tally.values()))
 
 
 def values(question: Question) -> dict[str, float]:
@@ -75,13 +77,15 @@ def with_tolerance(question: Question) -> Question:
 
 def pool_rare(draft: Draft) -> Draft:
     """No answer that is someone's own words stays an option. What was right stays right."""
-    offered = [question.tally for question in draft.questions if not (question.typed or question.is_set)]
-    frequent = [sum(count > privacy.FEW for count in tally.values()) for tally in offered]
-    usual = max([4, *frequent, median_high(map(len, offered or [()]))])
-    names, questions, found = privacy.names_in(draft.people), [], defaultdict(list)
+    wording, questions, found = privacy.Wording.of(draft), [], defaultdict(list)
     for question in draft.questions:
-        coded = not (question.typed or draft.joiner) and _share_of_codes(question) > 0.75
-        hidden = _rare(question) if question.typed else _strays(question, coded, usual, names)
+        coded = not (question.typed or draft.joiner) and _share_of(question, str.isalnum) > 0.75
+        hidden = privacy.own_words(question, wording, coded)
+        if question.typed or question.is_set:
+            wrong = sorted(
+                set(question.tally) - set(question.key), key=lambda c: (-question.tally[c], natural(c))
+            )
+            hidden |= set(wrong[MAX_OPTIONS - 1 - min(len(question.key), MAX_OPTIONS // 2) :])
         hidden -= {*question.options, *question.key} - set(question.credited)
         question = _with_right_answers_joined(question, hidden)
         hidden &= set(question.tally) - set(question.key)
@@ -90,53 +94,9 @@ def pool_rare(draft: Draft) -> Draft:
             found["Text among the letters or digits of {items} is read as invalid."].append(question.name)
         elif hidden or (question.typed and not question.options):
             question = replace(question.recode(dict.fromkeys(hidden, POOLED)), pooled=POOLED)
-            message = f"Wrong answers that few people gave are pooled as {POOLED} on {{items}}."
-            found[message] += [question.name] * bool(hidden)
+            found[_POOLING] += [question.name] * bool(hidden)
         questions.append(question)
     return draft.having(questions).noting_items("pooled_answers", found)
-
-
-def _rare(question: Question) -> set[str]:
-    few = {
-        label for label, count in question.tally.items() if count <= privacy.FEW or privacy.is_address(label)
-    }
-    return few | _beyond_limit(question)
-
-
-def _beyond_limit(question: Question) -> set[str]:
-    wrong = sorted(set(question.tally) - set(question.key), key=lambda c: (-question.tally[c], natural(c)))
-    return set(wrong[MAX_OPTIONS - 1 - min(len(question.key), MAX_OPTIONS // 2) :])
-
-
-def _share_of_codes(question: Question) -> float:
-    codes = sum(count for label, count in question.tally.items() if len(label) == 1)
-    return codes / max(1, sum(question.tally.values()))
-
-
-def _strays(question: Question, coded: bool, usual: int, names: set[str]) -> set[str]:
-    """Rare texts on a question that offers options, where something shows that they are none of those."""
-    rare = privacy.rare_texts(question.answers) - set(question.options)
-    others = set(question.labels) - rare
-    large = sum(question.tally.values()) >= privacy.SMALL_CLASS
-    if question.is_set and large:
-        uses = Counter(part for label in question.answers.cells() for part in ticks(label))
-        own = {label for label in rare if any(uses[part] <= privacy.FEW for part in ticks(label))}
-        return own | _beyond_limit(question)
-    is_unused = len(question.answers) >= privacy.SMALL_CLASS and sum(question.tally.values()) <= privacy.FEW
-    if coded or is_unused or (large and question.options):
-        return rare
-    surplus = large and len(question.labels) > usual
-    names_are_options = any(map(privacy.looks_like_name, others)) or not others
-    return {
-        label
-        for label in rare
-        if (surplus and question.tally[label] == 1)
-        or privacy.is_address(label)
-        or (
-            not names_are_options
-            and (privacy.looks_like_name(label) or names.issuperset(words(label) or "-"))
-        )
-    }
 
 
 def _with_right_answers_joined(question: Question, hidden: set[str]) -> Question:

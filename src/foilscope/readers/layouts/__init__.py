@@ -36,7 +36,7 @@ def read(table: Table, settings: Settings) -> tuple[str, Draft]:
             "with --items, the characters of answer strings with --positions, or another --layout."
         )
     if layout.name == "wide" and not (settings.layout or settings.items):
-        draft = proof.proven(draft, settings)
+        proof.prove(draft, settings)
     return layout.name, draft
 
 

@@ -13,14 +13,18 @@ from foilscope.readers.table import Column, Table
 from foilscope.readers.text import number, unwrapped
 
 _QUESTION = re.compile(r"(\d+):(?: (.*))?")
-# pandas renames a repeated 1.0 to 1.0.1.
-_WORTH = re.compile(r"(\d+(?:[.,]\d+)?)(?:\.\d+)?")
 _NEW_BLOCK = re.compile(r"itemid\d* itemtype\d* \S* earnedpoints\d* status\d*")
+
+
+def _worth(heading: str) -> str:
+    # pandas renames a repeated 1.0 to 1.0.1.
+    heading = re.sub(r"^(\d+\.\d+)\.\d+$", r"\1", heading)
+    return "" if number(heading) is None else heading
 
 
 def is_classic(table: Table) -> bool:
     pairs = zip(table.names, table.names[1:], strict=False)
-    return any(_QUESTION.fullmatch(name) and _WORTH.fullmatch(after) for name, after in pairs)
+    return any(_QUESTION.fullmatch(name) and _worth(after) for name, after in pairs)
 
 
 def classic_groups(table: Table, settings: Settings) -> list[Group]:
@@ -29,11 +33,16 @@ def classic_groups(table: Table, settings: Settings) -> list[Group]:
     for column, after in zip(table.columns, [*table.columns[1:], None], strict=True):
         if not (found := _QUESTION.fullmatch(column.name)):
             continue
-        if after is None or not ((worth := _WORTH.fullmatch(after.name)) or not after.name):
+        if after is None or not ((worth := _worth(after.name)) or not after.name):
             raise InputError(
                 f"Question {found[1]} is not followed by its points. Use the export as Canvas wrote it."
             )
-        possible = Column.constant(worth[1] if worth else "", len(table))
+        # A spreadsheet saves 1.0 as 1, whose repeats pandas then calls 1.1 and 1.2.
+        if (whole := worth.partition(".")[0]) in table.names and number(whole) == np.nanmax(
+            after.numbers(), initial=0
+        ):
+            worth = whole
+        possible = Column.constant(worth, len(table))
         groups.append(
             Group(found[1], found[2] or "", {"answer": column, "points": after, "possible": possible})
         )

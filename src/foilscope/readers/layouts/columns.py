@@ -121,9 +121,15 @@ def _outside(core: list[Column], candidates: list[Column], keyed: bool) -> list[
     likeness = _Likeness.of(core)
     sizes = Counter(family(column.name) for column in candidates)
     first, last, sure = candidates.index(core[0]), candidates.index(core[-1]), set(core)
+    names = {column.name for column in core}
 
     def is_item(place: int, column: Column) -> bool:
         own = family(column.name)
+        # Q1_confidence says something about an item that the key names.
+        if keyed and (found := re.fullmatch(r"(.*\d)[ _.-]*[^\W\d]{2,}", column.name)) and found[1] in names:
+            return False
+        if len(column.values) == 1 and len(column) >= SMALL_CLASS and sizes[own] < 2:
+            return False
         # Among lettered items, a column of words that the key passes over asks for names or remarks.
         if keyed and likeness.labels and _is_answer_in_words(column) and not likeness.fits(column):
             return False

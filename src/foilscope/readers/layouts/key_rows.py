@@ -9,18 +9,20 @@ from foilscope.arrays import Ints, Mask
 from foilscope.errors import InputError
 from foilscope.readers.draft import Draft
 from foilscope.readers.settings import Settings
-from foilscope.readers.table import Role, Table
-from foilscope.readers.text import fold, named, tidy
+from foilscope.readers.table import Column, Role, Table
+from foilscope.readers.text import fold, named, number, tidy
 
 KEY_ID = re.compile(
     r"[\W_]*((answer[ _-]?)?keys?|correct([ _-]?answers?)?|solutions?)([ _-]\w)?[\W_]*", re.IGNORECASE
 )
+_POINTS = re.compile(r"\W*((possible |max )?points( possible)?|marks|weights?)\W*", re.IGNORECASE)
 _KEY_WORDS = re.compile(r"key|answer|master|test|exam|quiz|version|form", re.IGNORECASE)
 _NAMING = (Role.PRIVATE, Role.ACCOUNT)
 
 
 def with_key_rows(draft: Draft, first_row: bool = False) -> Draft:
     """Rows whose id says so are keys, and so is the first if `first_row`."""
+    draft = _with_points_row(draft)
     is_key = (np.arange(len(draft)) == 0) & first_row
     for column in draft.people.with_role(Role.ID, *_NAMING, Role.TEXT, Role.OTHER):
         for row in np.flatnonzero(column.where(KEY_ID.fullmatch)).tolist():
@@ -30,6 +32,22 @@ def with_key_rows(draft: Draft, first_row: bool = False) -> Draft:
     source = _key_row_for_each(draft, is_key)
     questions = [replace(q, right=q.answers.take(source).map(tidy)) for q in draft.questions]
     return draft.having(questions).leave_out(is_key, "the key, not a person")
+
+
+def _with_points_row(draft: Draft) -> Draft:
+    """A row named Points has what each item is worth."""
+    for column in draft.people.columns[:3]:
+        ends = [
+            row for row in (*range(len(draft))[:3], *range(len(draft))[-3:]) if _POINTS.fullmatch(column[row])
+        ]
+        worths = [question.answers[row] for row in ends[:1] for question in draft.questions]
+        if worths and None not in map(number, worths):
+            pairs = zip(draft.questions, worths, strict=True)
+            questions = [replace(q, possible=Column.constant(worth, len(draft))) for q, worth in pairs]
+            return draft.having(questions).leave_out(
+                np.arange(len(draft)) == ends[0], "each item's points, not a person"
+            )
+    return draft
 
 
 def _names_a_person(people: Table, row: int) -> bool:

@@ -158,7 +158,9 @@ def pivoted(
     """A question for each item of a list of answers."""
     questions = []
     for question, entries in pivot(n_persons, persons, items, as_question("", "", parts)):
-        own = {part: parts[part].take(entries) for part in ("stem", "kind", "options") if part in parts}
+        own: Parts = {
+            part: parts[part].take(entries) for part in ("stem", "kind", "options") if part in parts
+        }
         if "stem" in own and not question.name.startswith("(rare"):
             question = replace(question, stem=own["stem"].values[own["stem"].counts.argmax()])
         question = described(question, own)

@@ -9,6 +9,7 @@ import numpy as np
 from foilscope.arrays import Mask
 from foilscope.errors import InputError
 from foilscope.readers.draft import Draft, Question
+from foilscope.readers.layouts.groups import find
 from foilscope.readers.layouts.layout import Group, Parts
 from foilscope.readers.privacy import FEW, SMALL_CLASS
 from foilscope.readers.roles import role_of
@@ -27,21 +28,26 @@ Shown = tuple[str, frozenset[str]]
 
 
 def _slots(table: Table) -> list[Parts]:
-    """The columns that end the table, numbered from 1. Their cells show which is which."""
+    """The columns by their English headings, or else the families with equal numbers, in Moodle's order."""
+    if table.matching(r"response\d+"):
+        english = {"stem": "question#", "answer": "response#", "key": "rightanswer#"}
+        patterns = {part: pattern for part, pattern in english.items() if table.numbered(pattern)}
+        return [group.parts for group in find(table, patterns)]
     families: dict[str, dict[int, Column]] = defaultdict(dict)
     for column in table.columns:
         if (found := _NUMBERED.fullmatch(fold(column.name))) and len(found[1] + found[3]) > 1:
             families[f"{found[1]}#{found[3]}"][int(found[2])] = column
-    last = next((family for family in families.values() if table.columns[-1] in family.values()), {})
-    columns = [family for family in families.values() if family.keys() == last.keys()]
+    largest = max(families.values(), key=len, default={})
+    columns = [family for family in families.values() if family.keys() == largest.keys()]
     if not 1 <= len(columns) <= 3:
         return []
-    listing = [[": " in cell for column in family.values() for cell in column.sample] for family in columns]
-    has_texts = len(columns) == 3 or (
-        len(columns) == 2 and np.mean([*listing[0], 0]) > 0.5 > np.mean([*listing[1], 0])
-    )
+    # A question's text is its stem, a colon and its options.
+    colons = [
+        np.mean([0, *(": " in cell for c in family.values() for cell in c.sample)]) for family in columns
+    ]
+    has_texts = len(columns) == 3 or colons[0] > 0.5 > colons[-1]
     names = ["stem", "answer", "key"][not has_texts :]
-    return [{part: family[n] for part, family in zip(names, columns, strict=False)} for n in sorted(last)]
+    return [{part: family[n] for part, family in zip(names, columns, strict=False)} for n in sorted(largest)]
 
 
 def _grade(table: Table) -> Column | None:
@@ -136,7 +142,7 @@ def _ids(cells: list[Parts], shown: dict[str, Shown]) -> dict[str, str]:
             text: _as_set(key) for text, key in zip(parts["stem"].cells(), parts["key"].cells(), strict=True)
         }
     questions: dict[str, list[tuple[str, set[str]]]] = defaultdict(list)
-    ids = {}
+    ids: dict[str, str] = {}
     for text in sorted(shown, key=lambda text: sorted(shown[text][1])):
         stem, options = _levelled(shown[text])
         for first, known in questions[stem]:

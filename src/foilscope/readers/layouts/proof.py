@@ -1,36 +1,43 @@
 """A table that no layout recognises is read as a column an item only if nothing shows it to be more."""
 
 import re
+from collections import defaultdict
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 
 from foilscope.errors import InputError
 from foilscope.readers.draft import Draft
 from foilscope.readers.layouts.columns import family
-from foilscope.readers.privacy import FEW, SMALL_CLASS
+from foilscope.readers.privacy import FEW, SMALL_CLASS, looks_like_name
+from foilscope.readers.roles import is_numeric
 from foilscope.readers.settings import Settings
-from foilscope.readers.table import Column, Role, combinations
-from foilscope.readers.text import Matcher, named
+from foilscope.readers.table import Column, Role, combinations, first_rows
+from foilscope.readers.text import Matcher, fold, named, squash
 
 _ROWS_TRIED, _COLUMNS_TRIED = 400, 60
 # The log of the odds against a column following from another by chance.
 _LEAST_EVIDENCE = 10
-_AS_GROUPS = 'Describe its columns, as in --columns "answer=Resp *,key=Key *,points=Pts *"'
-_AS_ROWS = 'Describe its columns, as in --columns "item=Task,answer=Given,key=Right" with --id for the person'
+_AS_GROUPS = (
+    'Name the items with --items, or the parts as in --columns "answer=Resp *,key=Key *,points=Pts *"'
+)
+_AS_ROWS = 'Name the person with --id, and the parts as in --columns "item=Task,answer=Given,key=Right"'
 
 
-def proven(draft: Draft, settings: Settings) -> Draft:
-    """The draft, with a note if it has points that go unread. Columns that the key names are items."""
+def prove(draft: Draft, settings: Settings) -> None:
+    """Refuse the draft with what was seen. A column that the key names is an item, whatever it looks like."""
     items = [replace(question.answers, name=question.name) for question in draft.questions]
     known = Matcher(settings.known_items)
     unsure = [column for column in items if known.find(column.name) is None]
-    if any(re.search(r"\d ?/ ?\d+[.,]\d\d$", column.name) for column in unsure):
-        raise InputError("The columns hold points, not answers. Export the students' responses.")
     for seen, advice in (
+        (_turned_round(draft, unsure), "Turn it round, as with a spreadsheet's Paste Transposed"),
         (_person_on_many_rows(draft, items, settings), _AS_ROWS),
-        (not settings.scale and _following(items, unsure), _AS_GROUPS),
-        (_constant_family(items, unsure), _AS_GROUPS),
+        (not settings.scale and (_following(items, unsure) or _families(unsure)), _AS_GROUPS),
+        (
+            not (settings.scale or settings.key) and _points(draft, unsure),
+            "Export the answers, or give --scale",
+        ),
         (_foreign_rows(draft, items), "Remove what is no person's"),
     ):
         if seen:
@@ -38,39 +45,37 @@ def proven(draft: Draft, settings: Settings) -> Draft:
                 f"This is no plain table with a row per person and a column per item: {seen}. {advice}. "
                 "If it is one after all, give --layout wide."
             )
-    points = [column.name for column in draft.people.with_role(Role.TOTAL) if family(column.name)]
-    if len(points) >= max(2, len(items)):
-        return draft.noting(
-            "export", f"Each question seems to have its points, which go unread. {_AS_GROUPS}."
-        )
-    return draft
+
+
+def _turned_round(draft: Draft, unsure: list[Column]) -> str:
+    """People may stand across the top, and their names must not become the items'."""
+    firsts = [c for c in [*draft.people.columns, *unsure[:2]] if c.n_distinct == len(draft) > 2]
+    numbered = re.compile(r"(?i)(q|item|question)[ _.]?\d+\b.*")
+    are_listed = any(
+        squash(c.name) in ("item", "question") or all(map(numbered.fullmatch, c.sample)) for c in firsts
+    )
+    names = [column for column in unsure if looks_like_name(column.name) and column.name.count(" ") < 4]
+    return "the rows are questions" * (are_listed or (2 * len(names) > len(unsure) > len(draft) > 2))
 
 
 def _person_on_many_rows(draft: Draft, items: list[Column], settings: Settings) -> str:
     """In a row per answer, some column lists the same questions or options for every person."""
-    columns = [*draft.people.columns, *items]
-    if len(items) > 20 or len(draft) < SMALL_CLASS or draft.people.with_role(Role.COUNT):
-        return ""
-    chosen, persons = (
-        Matcher(settings.person_columns),
+    persons, chosen = (
         draft.people.with_role(Role.ID, Role.ACCOUNT, Role.PRIVATE),
+        Matcher(settings.person_columns),
     )
-    if any(2 * len(column.values) > len(draft) for column in persons if column.role is not Role.ID):
+    are_distinct = any(2 * len(c.values) > len(draft) for c in persons if c.role is not Role.ID)
+    if len(items) > 20 or len(draft) < SMALL_CLASS or are_distinct or draft.people.with_role(Role.COUNT):
         return ""
-    unknown = [
-        c for c in columns if c.role in (None, Role.OTHER, Role.TEXT, Role.ID) and not chosen.find(c.name)
-    ]
-    repeated = [c for c in {*persons, *unknown} if 3 <= len(c.values) <= len(draft) / 3]
-    for person in sorted(repeated, key=lambda column: (-len(column.values), column.name)):
-        for listed in (column for column in repeated if column in unknown and column is not person):
-            if family(listed.name) == family(person.name) != "":
-                continue
-            if listed.role is not None and len(items) > 3:
-                continue
+    unknown = [c for c in draft.people.with_role(Role.OTHER, Role.TEXT, Role.ID) if not chosen.find(c.name)]
+    repeated = [c for c in {*persons, *unknown, *items} if 3 <= len(c.values) <= len(draft) / 3]
+    repeated.sort(key=lambda column: (-len(column.values), column.name))
+    for person, listed in permutations(repeated, 2):
+        if (listed in items or (listed in unknown and len(items) <= 3)) and family(listed.name) != (
+            family(person.name) or None
+        ):
             sizes = np.bincount(combinations([person, listed], len(draft)))
-            is_crossed = len(sizes) >= max(
-                3 * len(person.values), len(person.values) * len(listed.values) / 2
-            )
+            is_crossed = len(sizes) >= len(person.values) * max(3, len(listed.values) / 2)
             is_sparse = person in persons and len(items) <= 3 and len(sizes) == len(draft)
             if is_sparse or (is_crossed and np.bincount(sizes).max() >= max(12, 0.97 * len(sizes))):
                 return f"each value of {person.name} is on several rows, one for each {listed.name}"
@@ -79,33 +84,60 @@ def _person_on_many_rows(draft: Draft, items: list[Column], settings: Settings) 
 
 def _following(items: list[Column], unsure: list[Column]) -> str:
     """Points and marks follow from the answers: rows that agree in one column agree in the other."""
-    codes = np.column_stack([column.codes[:_ROWS_TRIED] for column in items])
-    alike = np.column_stack(
-        [np.unique(c, return_index=True)[1][np.unique(c, return_inverse=True)[1]] for c in codes.T]
-    )
-    sizes = np.array([len(column.values) for column in items])
-    found = {}
-    for column in unsure[: _COLUMNS_TRIED // 2] + unsure[_COLUMNS_TRIED // 2 :][-_COLUMNS_TRIED // 2 :]:
-        own, place = column.codes[:_ROWS_TRIED], items.index(column)
+    codes = [column.take(slice(_ROWS_TRIED)).codes for column in items] if unsure else [np.zeros(1, int)]
+    # For each row and column, the first row with the same value in that column.
+    alike = np.column_stack([first_rows(column)[column] for column in codes])
+    sizes, found = np.array([len(column.values) for column in items]), []
+    for column in unsure[:: len(unsure) // _COLUMNS_TRIED * 2 + 1]:
+        own, place = codes[items.index(column)], items.index(column)
         counts = np.bincount(own[column.filled[:_ROWS_TRIED]], minlength=1)
         surprise = -np.log(np.sum((counts / max(1, counts.sum())) ** 2) or 1)
-        richer = (sizes > sizes[place]) | (np.arange(len(items)) < place)
-        sources = (own[alike] == own[:, None]).all(axis=0) & richer
-        sources &= (counts.sum() - sizes) * surprise > _LEAST_EVIDENCE
-        if sources.any():
-            found[column.name] = items[sources.argmax()].name
-    if len(found) < max(2, min(len(items), _COLUMNS_TRIED) / 6):
-        return ""
-    return f"{named('column', found)} follow from others, as points do from answers"
+        is_source = (own[alike] == own[:, None]).all(axis=0) & (
+            (sizes > sizes[place]) | (np.arange(len(items)) < place)
+        )
+        if np.any(is_source & ((counts.sum() - sizes) * surprise > _LEAST_EVIDENCE)):
+            found.append(column.name)
+    is_many = len(found) >= max(2, min(len(items), _COLUMNS_TRIED / 2) / 6)
+    return f"{named('column', found)} follow from others, as points do from answers" * is_many
 
 
-def _constant_family(items: list[Column], unsure: list[Column]) -> str:
-    """Keys and points possible are the same for everyone, in a whole family of numbered columns."""
-    varying = {family(column.name) for column in items if column.n_distinct > 1}
-    constant = [c.name for c in unsure if c.n_distinct == 1 and family(c.name) not in {"", *varying}]
-    if len(constant) < 2 or len(items[0]) < SMALL_CLASS // 2:
+def _families(columns: list[Column]) -> str:
+    """Families such as Q1 and Q1_key have the same numbers. Q1a and Q1b, or two scales, are items."""
+    families: dict[tuple[str, str], dict[str, Column]] = defaultdict(dict)
+    for column in columns:
+        if found := re.fullmatch(r"(\D*)(\d+)[ _.-]*(\D*)", fold(column.name)):
+            families[found[1], found[3]][found[2]] = column
+    large = {kin: members for kin, members in families.items() if len(members) >= 3}
+    for ((prefix, _), first), ((other_prefix, suffix), second) in permutations(large.items(), 2):
+        if first.keys() != second.keys():
+            continue
+        labels = [
+            {text for column in members.values() for text in column.sample} for members in (first, second)
+        ]
+        are_constant = all(column.n_distinct == 1 for column in second.values()) and len(columns[0]) > FEW + 2
+        are_boxes = labels[1] == {"0", "1"} and not any(
+            np.any(first[n].numbers() * second[n].numbers()) for n in first
+        )
+        are_numbers = all(map(str.isalpha, labels[0])) and all(map(str.isdecimal, labels[1]))
+        if are_constant or are_boxes or are_numbers or (prefix == other_prefix and len(suffix) > 1):
+            names = [next(iter(members.values())).name for members in (first, second)]
+            return f"each question has several columns, such as {names[0]} and {names[1]}"
+    return ""
+
+
+def _points(draft: Draft, unsure: list[Column]) -> str:
+    """Points show by a worth in each heading, or by adding up to the total. Scores of 0 and 1 can be read."""
+    if any(
+        re.search(r"\d ?/ ?\d+[.,]\d\d$|\([\d.,]+ (pts|points?)\)$", c.name) and is_numeric(c) for c in unsure
+    ):
+        return "the columns hold points, not answers"
+    totals = draft.people.with_role(Role.TOTAL)
+    if not totals or not unsure or not all(map(is_numeric, unsure)):
         return ""
-    return f"{named('column', constant)} are the same for everyone, as keys are"
+    points = np.nan_to_num([column.take(slice(_ROWS_TRIED)).numbers() for column in unsure])
+    gaps = [np.abs(points.sum(axis=0) - total.take(slice(_ROWS_TRIED)).numbers()) for total in totals]
+    is_total = any(np.mean(gap < 0.05) > 0.8 for gap in gaps) and not np.isin(points, (0, 1)).all()
+    return "the columns add up to the total, as points do" * is_total
 
 
 def _foreign_rows(draft: Draft, items: list[Column]) -> str:
@@ -114,9 +146,15 @@ def _foreign_rows(draft: Draft, items: list[Column]) -> str:
     if len(draft) < SMALL_CLASS or len(offered) < max(3, len(items) / 2):
         return ""
     rows = np.r_[:3, len(draft) - 5 : len(draft)]
-    texts = [[c.counts[c.codes[row]] == 1 and len(c[row].strip()) > 1 for c in offered] for row in rows]
-    foreign = np.mean(texts, axis=1) > (0.5 if len(draft) >= 2 * SMALL_CLASS else 0.9)
-    rows = draft.people.rows[rows[foreign]]
-    return f"{named('row', rows)} has values that nobody else has, as a header or a footer does" * bool(
+    shares = np.mean(
+        [[_is_foreign(column, row) for column in offered[:_COLUMNS_TRIED]] for row in rows], axis=1
+    )
+    rows = draft.people.rows[rows[shares > (0.5 if len(draft) >= 2 * SMALL_CLASS else 0.9)]]
+    return f"the values on {named('row', rows)} are nobody else's, like a header's or a footer's" * bool(
         len(rows)
     )
+
+
+def _is_foreign(column: Column, row: int) -> bool:
+    text, usual = column[row].strip(), column.values[column.counts.argmax()]
+    return column.counts[column.codes[row]] == 1 and (len(text) > 1 or (text.isdigit() and usual.isalpha()))

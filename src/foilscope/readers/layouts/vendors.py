@@ -69,7 +69,9 @@ def _brightspace_answers(table: Table) -> Table:
     answer, ticked, section, number = map(table.find, ("answer", "answermatch", "section", "q"))
     if not (answer and ticked and number):
         return table
-    questions = combinations(table.without([answer, ticked, table.find("score")]).columns, len(table))
+    questions = combinations(
+        table.without([answer, ticked, *table.matching("score|qtext")]).columns, len(table)
+    )
     texts, boxes = defaultdict(list), defaultdict(list)
     for question, text, box in zip(
         questions, answer.map(_without_markup).cells(), ticked.cells(), strict=True

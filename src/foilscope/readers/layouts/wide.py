@@ -12,10 +12,10 @@ from foilscope.readers.draft import Draft, Question
 from foilscope.readers.layouts.columns import assign_roles
 from foilscope.readers.layouts.key_rows import KEY_ID, with_key_rows
 from foilscope.readers.layouts.layout import Layout
-from foilscope.readers.roles import role_by_name
+from foilscope.readers.roles import is_numeric, role_by_name
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Role, Table
-from foilscope.readers.text import tidy
+from foilscope.readers.text import squash, tidy
 
 
 def read(table: Table, layout: Layout, settings: Settings) -> Draft:
@@ -24,7 +24,7 @@ def read(table: Table, layout: Layout, settings: Settings) -> Draft:
     table = assign_roles(_with_stray_columns_marked(table, has_header), settings)
     table = table if has_header else _numbered(table)
     draft = from_columns(table, bool(settings.first_row_is_key))
-    return draft if has_header else replace(draft, naming="none")
+    return _with_details(draft) if has_header else replace(draft, naming="none")
 
 
 def from_columns(table: Table, first_row_is_key: bool = False) -> Draft:
@@ -35,6 +35,22 @@ def from_columns(table: Table, first_row_is_key: bool = False) -> Draft:
         raise InputError(f"Two columns have the same name: {listing(repeated)}. Give each item its own.")
     questions = [Question(c.name, c, stem=c.title, options=c.order, texts=c.labels) for c in items]
     return with_key_rows(Draft(questions, table.without(items)), first_row_is_key)
+
+
+def _with_details(draft: Draft) -> Draft:
+    """Columns such as Q1_score and Q1_correct, if every item has one, hold its points or its key."""
+    details = {squash(column.name): column for column in draft.people.with_role(Role.TOTAL)}
+    for suffix in ("score", "points", "mark", "correct"):
+        columns = [details.get(squash(question.name) + suffix) for question in draft.questions]
+        if len(found := [column for column in columns if column]) == len(columns) > 0:
+            are_points = all(map(is_numeric, found))
+            are_keys = all(column.n_distinct == 1 for column in found) and suffix == "correct"
+            pairs = zip(draft.questions, found, strict=True)
+            if are_keys or are_points:
+                draft = draft.having(
+                    replace(q, right=c) if are_keys else replace(q, earned=c) for q, c in pairs
+                )
+    return draft
 
 
 def _with_stray_columns_marked(table: Table, has_header: bool) -> Table:

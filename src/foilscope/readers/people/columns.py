@@ -102,7 +102,7 @@ def keep_columns(draft: Draft, settings: Settings, layout: str) -> tuple[Draft, 
     people, ids = draft.people, id_column(draft.people, settings)
     asked = [settings.group, settings.occasion, settings.cluster, settings.form]
     chosen = {column_named(people, name) for name in asked if name}
-    kept, left_out, masked, names = {}, defaultdict(list), list[str](), names_in(people)
+    kept, left_out, masked, known = {}, defaultdict(list), list[str](), names_in(people)
     for column in people.columns:
         if column in chosen and (column.role in _PRIVATE or column is ids):
             kept[column.name] = _numbered(column).cells()
@@ -111,7 +111,7 @@ def keep_columns(draft: Draft, settings: Settings, layout: str) -> tuple[Draft, 
             )
         elif column in chosen or (column is not ids and _is_background(column)):
             values = column.map(tidy).recode(column.labels)
-            shown = values if column in chosen or column.role is Role.FILE else background(values, names)
+            shown = values if column in chosen or column.role is Role.FILE else background(values, known)
             kept[column.name] = shown.cells()
             masked += [column.name] * (shown is not values)
         elif column is not ids:

@@ -10,50 +10,36 @@ from foilscope.responses import Marks
 REST = "(rest of the grade)"
 # Gradebooks round to two decimals.
 _ROUNDING = 0.011
+_ASSUMED = (
+    "The export has no points for each question, and its grades fit no one set of worths. The questions are "
+    f"taken to be worth the same, with the difference under {REST}."
+)
+_NO_SUM = "The export's total is not the sum of its questions' points, so that sum is taken for the grade."
+_ADDED = f"Points that the export's total has beyond its questions' are under {REST}."
 
 
 def marks_of(draft: Draft) -> tuple[Draft, Marks | None]:
     """None where neither the file nor the key speaks of points. The gradebook's total has the last word."""
     questions = sorted([*draft.questions, *draft.aside], key=lambda question: question.number)
     grade = next((column.numbers() for column in draft.people.with_role(Role.GRADE)), np.array([np.nan]))
-    has_points = any(q.earned is not None or q.possible is not None or q.is_free for q in questions)
-    graded = ~np.isnan(grade)
-    if not has_points and not (graded.any() and draft.full_grade and any(q.key for q in draft.questions)):
-        return draft, None
-    worths = (
-        [None] * len(questions)
-        if has_points
-        else _worths([q.take(graded) for q in questions], grade[graded], draft.full_grade)
-    )
-    marked = {q: _marked(q, worth) for q, worth in zip(questions, worths, strict=True)}
+    graded, worths = ~np.isnan(grade), [None] * len(questions)
+    if not (has_points := any(q.earned or q.possible or q.is_free for q in questions)):
+        if not (graded.any() and draft.full_grade and any(question.key for question in draft.questions)):
+            return draft, None
+        worths = _worths([question.take(graded) for question in questions], grade[graded], draft.full_grade)
+    marked = dict(zip(questions, map(_marked, questions, worths), strict=True))
     rest = np.where(graded, grade - sum(np.nan_to_num(before) for _, before, _ in marked.values()), 0.0)
     differs = np.abs(rest) > _ROUNDING * (1 + len(questions) / 2)
-    columns = {
-        q.name: (worth, after)
-        for q, (worth, _, after) in marked.items()
-        if q.unusable != DROPPED and (worth or np.nansum(after))
-    }
-    if differs.any() and not has_points:
-        message = (
-            "The export has no points for each question, and its grades fit no one set of worths. The "
-            f"questions are taken to be worth the same, with the difference under {REST}."
-        )
-        draft = draft.noting("export", message)
-    elif differs.mean() > 0.5 and np.ptp(rest[differs]) > _ROUNDING:
-        message = (
-            "The export's total is not the sum of its questions' points, so that sum is taken for the grade."
-        )
-        draft, rest = draft.noting("export", message), 0 * rest
+    if has_points and differs.mean() > 0.5 and np.ptp(rest[differs]) > _ROUNDING:
+        draft, rest = draft.noting("export", _NO_SUM), 0 * rest
     elif differs.any():
-        draft = draft.noting(
-            "points", f"Points that the export's total has beyond its questions' are under {REST}."
-        )
-    if np.abs(rest).max() > 1e-9:
-        columns[REST] = (0.0, rest)
+        draft = draft.noting("points", _ADDED) if has_points else draft.noting("export", _ASSUMED)
+    columns = [(q.name, worth, after) for q, (worth, _, after) in marked.items() if q.unusable != DROPPED]
+    columns = [c for c in [*columns, (REST, 0.0, rest.round(9))] if c[1] or np.nan_to_num(c[2]).any()]
     if not columns:
         return draft, None
-    worth, earned = zip(*columns.values(), strict=True)
-    return draft, Marks(tuple(columns), np.array(worth), np.column_stack(earned))
+    names, worth, earned = zip(*columns, strict=True)
+    return draft, Marks(names, np.array(worth), np.column_stack(earned))
 
 
 def _was_right(question: Question) -> Mask:

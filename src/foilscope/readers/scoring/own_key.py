@@ -31,14 +31,11 @@ def own_key(draft: Draft) -> Draft:
     questions, found = [], defaultdict(list)
     for question in draft.questions:
         given, (earning, uneven) = stated(question), credited(question, usual_worth)
-        question = replace(question, marked_key=tuple(earning or given))
+        assumed = question.key if question.earned is None else ()
+        question = replace(question, marked_key=tuple(earning or given or assumed))
         if not question.is_keyed:
-            spelt = {*map(fold, given), *(part for label in given for part in ticks(label))}
-            further = [
-                label
-                for label in earning
-                if fold(label) not in spelt and ticks(label) != spelt - {*map(fold, given)}
-            ]
+            spelt = {*map(ticks, given), *(ticks(part) for label in given for part in ticks(label))}
+            further = [label for label in earning if ticks(label) not in spelt]
             if given:
                 found[_EXTENDED if further and not question.typed else _STATED].append(question.name)
             elif question.earned is not None:
@@ -58,13 +55,9 @@ def refuse_pasted(draft: Draft) -> None:
     for question in draft.questions:
         if question.earned is None or question.unusable:
             continue
-        points = question.earned.numbers()
-        rows = np.flatnonzero(
-            (points == np.nanmax(points, initial=0)) & (points > 0) & question.answers.filled
-        )
-        right = question.answers.take(rows).map(
-            lambda text: fold(text) if number(text) is None else repr(number(text))
-        )
+        answers, points = question.answers, question.earned.numbers()
+        rows = np.flatnonzero((points > 0) & (points == np.nanmax(points, initial=0)) & answers.filled)
+        right = answers.take(rows).map(lambda text: str(number(text) or fold(text)))
         switches = np.flatnonzero(np.diff(right.codes))
         others = len(rows) - right.counts.max(initial=0)
         if others >= max(_FEWEST_IN_A_RUN, 5 * len(switches)):

@@ -17,7 +17,7 @@ _LOOK_AHEAD = 40
 _RULE = re.compile(r"\s*(```\w*|[-–—][-–— ]*|[-=_+|: ]{3,})?\s*")
 SUMMARY = re.compile(
     r"((grand|overall|class|group|item) )?(totals?|sum|summe|mean|average|median|count|sd|std|max|min)"
-    r"( score| points)?:?|(points possible|possible points|(%|percent|number|n|#) correct):?"
+    r"( score| points)?:?|(%|percent|number|n|#) correct:?"
 )
 
 
@@ -53,12 +53,10 @@ def _other_headers(table: Table) -> list[int]:
     anchors = _person_headings(table)
     agreeing = sum((column.codes == column.codes[0] for column in anchors), np.zeros(len(table)))
     # Several such rows together are one header.
-    headers = np.flatnonzero(
-        np.diff(agreeing > len(anchors) / 2, prepend=False) & (agreeing > len(anchors) / 2)
-    )
+    headers = np.flatnonzero(np.diff(agreeing > len(anchors) / 2, prepend=0) > 0).tolist()
     if len(headers) < 2 or (len(anchors) < 2 and len(anchors[0].values) < len(table) / 2):
         return []
-    return [int(row) for before, row in pairwise(headers) if table.row(row) != table.row(before)]
+    return [row for before, row in pairwise(headers) if table.row(row) != table.row(before)]
 
 
 def _under_header(table: Table, widths: Ints) -> Table:
