@@ -1,5 +1,6 @@
-"""Set up .venv with nothing but Python 3.11 or later, then run the demo or the checks.
+"""Set up .venv with nothing but Python 3.11 or later, then run the app, the demo or the checks.
 
+python run.py app [FOLDER]
 python run.py demo [-o DIR]
 python run.py test [pytest arguments]    without arguments, the wheel is tried too
 python run.py wheel                      only that
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import venv
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -29,6 +31,16 @@ def install(environment: Path, *arguments: str | Path) -> None:
     if not any(environment.glob("*/pip*")):
         venv.create(environment, with_pip=True, symlinks=os.name != "nt")
     call(environment, "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *arguments)
+
+
+def app(arguments: list[str]) -> None:
+    # Once it is set up, the app starts at once and without a network.
+    stamp, wanted = VENV / "app-set-up", (ROOT / "pyproject.toml").read_bytes()
+    if not stamp.is_file() or stamp.read_bytes() != wanted:
+        install(VENV, "--editable", ".")
+        stamp.write_bytes(wanted)
+    with suppress(KeyboardInterrupt):
+        call(VENV, "foilscope", "app", *arguments, cwd=Path.cwd())
 
 
 def demo(arguments: list[str]) -> None:
@@ -62,6 +74,9 @@ def try_wheel() -> None:
         install(fresh, "--only-binary", ":all:", "--no-compile", *away.glob("*.whl"), *PINS)
         if not any(fresh.rglob("foilscope/py.typed")):
             sys.exit("The wheel lacks py.typed.")
+        if not any(fresh.rglob("foilscope/app/templates/app.js")):
+            sys.exit("The wheel lacks the app's pages.")
+        call(fresh, "python", "-c", "import foilscope.app", cwd=away)
         call(fresh, "foilscope", "demo", cwd=away)
         files = ROOT.parent / "shared" / "data" / "sat12"
         if not files.is_dir():
@@ -73,7 +88,7 @@ def try_wheel() -> None:
 
 
 if __name__ == "__main__":
-    tasks = {"demo": demo, "test": test, "wheel": wheel}
+    tasks = {"app": app, "demo": demo, "test": test, "wheel": wheel}
     if len(sys.argv) < 2 or sys.argv[1] not in tasks:
         sys.exit(__doc__)
     tasks[sys.argv[1]](sys.argv[2:])

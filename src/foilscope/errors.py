@@ -23,3 +23,11 @@ def naming(source: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
+
+
+def explained(error: Exception) -> str:
+    """An error's message for a user. For one of the system's, that is the file and what is wrong with it."""
+    if not isinstance(error, OSError) or not (path := error.filename2 or error.filename):
+        return str(error)
+    advice = " If another program has it open, close it there." * isinstance(error, PermissionError)
+    return f"{path}: {error.strerror}.{advice}"

@@ -79,7 +79,8 @@ class Swap:
             place = self.folder / name
             if name not in replacing and os.path.lexists(place) and checksum(place) != digest:
                 raise InputError(f"{place} is already there and is left alone. {_ADVICE}")
-        names = list(dict.fromkeys([*self.checksums, *replacing]))
+        present = [name for name in replacing if (self.folder / name).exists()]
+        names = list(dict.fromkeys([*self.checksums, *present]))
         for name in names:
             for base in (self.folder, self._stage / "old", self._stage / "new"):
                 (base / name).parent.mkdir(parents=True, exist_ok=True)
@@ -137,7 +138,10 @@ class Swap:
                 (shown / name).replace(place)
             elif is_linked:
                 place.unlink()
-        # The discarded side goes first, so that a kill in between cannot bring it back.
+        for inner in {name.parent for name in names} - {Path()}:
+            with suppress(OSError):
+                (self.folder / inner).rmdir()
+        # `shown` goes last, so that a kill in between cannot bring the discarded side back.
         for side in ("old", "new"):
             shutil.rmtree(self._stage / side, ignore_errors=True)
         shutil.rmtree(self._stage)

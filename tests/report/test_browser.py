@@ -1,14 +1,14 @@
 """The page in a real browser, with hostile text wherever a user can put text."""
 
-import os
-import shutil
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from browsing import PHONE, swipe_up
+from playwright.sync_api import expect
 
 import foilscope as fs
 from foilscope.demo import demo_responses
@@ -30,14 +30,6 @@ def report(tmp_path_factory):
     responses = replace(demo, items=tuple(items), people=people, persons=persons)
     analysis = fs.analyze(responses, group="group", names={"M1": HOSTILE})
     return fs.write_report(analysis, tmp_path_factory.mktemp("report"), title=HOSTILE)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
 
 
 @pytest.fixture
@@ -63,6 +55,11 @@ def test_cards_are_drawn_as_they_come_into_view(page):
 
 
 def test_printing_draws_everything_and_hostile_text_is_inert(page):
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator("figure:not(:has(svg)):not(details *, .quiet *)").count() == 0
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+    page.evaluate("document.querySelectorAll('.quiet').forEach(card => card.classList.remove('quiet'))")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert page.locator("figure:not(:has(svg))").count() == 0
     assert page.evaluate("window.pwned") is None
@@ -91,11 +88,13 @@ def test_a_card_switches_to_surprisal_and_saves_as_svg(page):
     assert download.value.suggested_filename == "item-1.svg"
     text = "".join(ElementTree.parse(download.value.path()).getroot().itertext())
     assert "Surprisal" in text
+    assert "<i>Q1</i>: who chose each answer" in text
     assert "<b>$A$" in text
 
 
 def test_the_test_curve_turns(page):
     figure = page.locator("figure[data-name=test-curve]")
+    figure.evaluate("figure => figure.closest('details')?.setAttribute('open', '')")
     figure.scroll_into_view_if_needed()
     expect(figure.locator("canvas").first).to_be_attached(timeout=30_000)
     eye = "plot => plot.layout.scene.camera.eye.x"
@@ -105,10 +104,34 @@ def test_the_test_curve_turns(page):
     assert figure.locator(".plot").evaluate(eye) != pytest.approx(first)
 
 
-def test_a_phone_needs_no_sideways_scrolling(page):
-    page.set_viewport_size({"width": 375, "height": 700})
-    page.reload()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+def test_a_double_click_keeps_the_view(page):
+    card = page.locator("#item-1")
+    card.get_by_role("button", name="Surprisal").click()
+    expect(card.locator(".plot")).to_contain_text("Surprisal", timeout=30_000)
+    extent = "plot => plot.layout.yaxis.range"
+    before = card.locator(".plot").evaluate(extent)
+    card.locator(".plot").dblclick(delay=30)
+    assert card.locator(".plot").evaluate(extent) == before
+
+
+def test_on_a_dark_phone_a_swipe_over_a_figure_scrolls(browser, report):
+    with browser.new_context(**PHONE, color_scheme="dark") as context:
+        page = context.new_page()
+        page.goto(report.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        plot = page.locator("#item-2 .plot")
+        assert swipe_up(page, plot) > 100
+        paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        assert (
+            plot.evaluate("plot => plot.layout.paper_bgcolor") == paper.replace(" ", "") != "rgb(255,255,255)"
+        )
+
+
+def test_the_report_prints_on_few_pages(browser, tmp_path):
+    page = browser.new_page()
+    page.goto(fs.write_report(fs.analyze(demo_responses(400)), tmp_path).as_uri())
+    assert 3 < len(re.findall(rb"/Type\s*/Page\b", page.pdf())) < 20
+    page.close()
 
 
 def test_people_are_named_in_person_tables_only(report):

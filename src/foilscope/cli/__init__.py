@@ -6,13 +6,14 @@ import click
 
 from foilscope import __version__
 from foilscope.cli.analyze import analyze, demo
+from foilscope.cli.app import app
 from foilscope.cli.check import check
 from foilscope.cli.inspect import inspect
 from foilscope.cli.score import score
 from foilscope.cli.simulate import simulate
 from foilscope.cli.study import study
 from foilscope.cli.terminal import plain_output
-from foilscope.errors import InputError
+from foilscope.errors import InputError, explained
 
 
 class _Refusal(click.ClickException):
@@ -34,11 +35,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except OSError as error:
-            path = error.filename2 or error.filename
-            advice = " If another program has it open, close it there." * isinstance(error, PermissionError)
-            raise click.ClickException(
-                f"{path}: {error.strerror}.{advice}" if path else str(error)
-            ) from error
+            raise click.ClickException(explained(error)) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -47,5 +44,5 @@ def main() -> None:
     """Find out what the wrong answers on a multiple-choice test reveal."""
 
 
-for command in (analyze, check, demo, inspect, score, simulate, study):
+for command in (analyze, app, check, demo, inspect, score, simulate, study):
     main.add_command(command)

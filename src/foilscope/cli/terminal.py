@@ -13,7 +13,10 @@ from foilscope.notes import Note
 from foilscope.progress import Progress
 
 # True of nearly every file. `inspect` and the report list them; here they would drown the others.
-_ROUTINE = {"key", "ids", "person_columns", "columns_left_out", "unchosen_option", "all_correct", "simulated"}
+_ROUTINE = {
+    *("key", "ids", "person_columns", "columns_left_out", "unchosen_option", "all_correct", "simulated"),
+    *("pooled_answers", "points", "counts", "case_weights"),
+}
 
 
 def print_notes(notes: Iterable[Note]) -> None:

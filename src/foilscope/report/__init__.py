@@ -17,20 +17,29 @@ __all__ = ["check_folder", "write_report"]
 PAGE, METHODS, MODEL, SUMMARY = "report.html", "methods.txt", "model.zip", "summary.json"
 RUN = "run.toml"
 # What shows a person or the key, and so must not lie beside a shareable page.
-_PRIVATE = [
-    MODEL,
-    RUN,
-    *(f"tables/{name}.csv" for name in ("scores", "abilities", "people", "similar_sheets")),
-]
+_PERSON_TABLES = ("scores", "abilities", "people", "similar_sheets", "person_fit", "other_version")
+_PRIVATE = [MODEL, RUN, *(f"tables/{name}.csv" for name in _PERSON_TABLES)]
 _TABLES_OF_EVERY_RUN = [
     f"tables/{name}.csv" for name in ("items", "options", "flags", "test", "curves", "notes")
 ]
 _PLAIN_TITLE = "Item analysis"
 
 
-def check_folder(directory: str | os.PathLike, untouched: Collection[str] = ()) -> None:
+def check_folder(
+    directory: str | os.PathLike, untouched: Collection[str] = (), more: Collection[str] = ()
+) -> None:
     """Refuse now, rather than after the fits, a folder that cannot be written or has files in the way."""
-    files.check(Path(directory), SUMMARY, [PAGE, METHODS, *_PRIVATE, *_TABLES_OF_EVERY_RUN], untouched)
+    names = [PAGE, METHODS, *_PRIVATE, *_TABLES_OF_EVERY_RUN, *more]
+    files.check(Path(directory), SUMMARY, names, untouched)
+
+
+def other_files(directory: Path) -> list[str]:
+    """What lies among the results without being one of them. A folder of other files counts as one."""
+    own = {SUMMARY, "tables", *files.recorded(directory, SUMMARY)}
+    names = (
+        path.relative_to(directory).as_posix() for path in [*directory.iterdir(), *directory.glob("tables/*")]
+    )
+    return sorted(name for name in names if name not in own)
 
 
 def write_report(

@@ -1,7 +1,11 @@
 """The analysis in a few words, for the terminal and the page's first screen."""
 
 import math
+import re
+import shlex
 import textwrap
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -9,7 +13,7 @@ from foilscope.analysis import Analysis
 from foilscope.diagnostics import Diagnosis
 from foilscope.misconceptions import Misconceptions
 from foilscope.notes import counted, listing
-from foilscope.plots.style import short
+from foilscope.plots.style import item_label, short
 from foilscope.responses import Responses
 
 FLAG_WORDS = {
@@ -29,16 +33,77 @@ _DOUBTS = {
     "few_people_for_flags": ", but so few people show only glaring faults",
 }
 _MOST_LINES = 12
+# Past the first few, keys that miss the bar are nearly all sound.
+_MOST_DOUBTS = 3
 
 
 def urgent_flags(diagnosis: Diagnosis) -> pd.DataFrame:
     return diagnosis.flags[diagnosis.flags["flag"].isin(URGENT_FLAGS)]
 
 
+def remarks(diagnosis: Diagnosis) -> list[dict[str, Any]]:
+    """All that is said of items, most pressing first: item, flag, option, action, detail, words and level.
+
+    `level` is "urgent", "doubt" for a key in doubt that misses the bar, or "minor".
+    """
+    flags = diagnosis.flags.to_dict("records")
+    levels = {
+        "urgent": [flag for flag in flags if flag["flag"] in URGENT_FLAGS],
+        "doubt": diagnosis.worth_a_look.head(_MOST_DOUBTS).to_dict("records"),
+        "minor": [flag for flag in flags if flag["flag"] not in URGENT_FLAGS],
+    }
+    return [
+        {**flag, "level": level, "words": _words(flag, level, diagnosis.scale)}
+        for level, listed in levels.items()
+        for flag in listed
+    ]
+
+
+def _words(flag: Mapping[str, Any], level: str, scale: bool) -> str:
+    if level == "doubt":
+        return "Worth a look"
+    if scale and flag["flag"] == "no_discrimination":
+        return "May need reversing" if flag["action"] == "reverse" else "Out of step"
+    return FLAG_WORDS[flag["flag"]]
+
+
+def caveats(diagnosis: Diagnosis) -> list[str]:
+    """Why a lack of flags is no clean bill. Warnings are left out, since they stand above everything."""
+    return [note.message for note in diagnosis.notes if note.kind in _DOUBTS and not note.is_warning]
+
+
+def suggestion(flag: Mapping[str, Any]) -> str:
+    """The option of the command that acts on a flag, as in --rekey Q14=D."""
+    if not flag["action"]:
+        return ""
+    argument = f"{flag['item']}={flag['option']}" if flag["action"] in ("rekey", "accept") else flag["item"]
+    quoted = shlex.quote(argument)
+    # Windows knows only double quotes, so they serve wherever other shells allow.
+    if quoted != argument and not re.search(r'[$`!"\\]', argument):
+        quoted = f'"{argument}"'
+    return f"--{flag['action']} {quoted}"
+
+
+def overall_changes(analysis: Analysis) -> pd.DataFrame:
+    """For each misconception, everyone's change from the first occasion to the last."""
+    if not analysis.comparison or analysis.comparison.changes.empty:
+        return pd.DataFrame(columns=["misconception"])
+    changes = analysis.comparison.headline.query("group == '(all)'")
+    first = changes[changes["from"] == changes["from"].iloc[0]] if len(changes) else changes
+    return first.drop_duplicates("misconception", keep="last")
+
+
 def findings(analysis: Analysis) -> pd.DataFrame:
     """The misconceptions that the answers support."""
     found = analysis.misconceptions
     return found.summary[found.summary["supported"]] if found else pd.DataFrame(columns=["misconception"])
+
+
+def why_none_found(analysis: Analysis) -> list[str]:
+    if not analysis.responses.key:
+        return ["Without a key there is no telling which answers are wrong, so none was sought."]
+    kinds = ("nothing_found", "not_searched", "known_unsupported")
+    return [note.message for note in analysis.notes if note.kind in kinds]
 
 
 def typical_need(found: Misconceptions) -> pd.Series:
@@ -53,36 +118,78 @@ def size(responses: Responses, occasion: str | None = None) -> str:
     return f"{sittings}{counted(n_persons, 'person', 'people')}, {counted(responses.n_items, 'item')}"
 
 
-def item_title(name: str, place: int, most: int = 60) -> str:
-    """Short, and enough to find the item by: names that are whole questions may all begin alike."""
-    return name if len(name) <= most else f"No. {place}, {short(name, most)}"
-
-
 def headlines(analysis: Analysis) -> list[str]:
     responses = analysis.responses
     return [
         size(responses, analysis.settings.occasion),
         *items_to_check(responses, analysis.diagnosis),
+        *_unfair_items(analysis),
         *_misconceptions(analysis),
         *_changes(analysis),
+        *(sentence for _, sentence in on_scores(analysis)),
     ]
 
 
 def items_to_check(responses: Responses, diagnosis: Diagnosis, *, detailed: bool = False) -> list[str]:
+    """The terminal's lines. `detailed` adds the evidence, and the option that acts on it."""
     if not responses.scored:
         return ["Items to check: without a key, none could be checked"]
-    flags, lines = urgent_flags(diagnosis), []
-    for row in flags.itertuples():
-        title = item_title(row.item, responses.item_names.index(row.item) + 1)
-        stem = responses.item(row.item).stem
-        about = f": {textwrap.shorten(stem, 70, placeholder=' ...')}" if stem and stem != row.item else ""
-        lines.append(f"{title} ({FLAG_WORDS[row.flag].lower()}){about}")
+    lines: dict[str, list[str]] = {"urgent": [], "doubt": []}
+    for flag in remarks(diagnosis):
+        if flag["level"] not in lines:
+            continue
+        item = responses.item(flag["item"])
+        about = f": {textwrap.shorten(item.stem, 70, placeholder=' ...')}" if item.stem else ""
+        words = f" ({flag['words'].lower()})" * (flag["level"] == "urgent")
+        label = item_label(item, 60)
+        lines[flag["level"]].append(f"{label}{words}{about * (item.stem != label)}")
         if detailed:
-            lines += [f"  {line}" for line in textwrap.wrap(row.detail, 96, break_on_hyphens=False)]
-    if lines and any(note.kind == "keys_unchecked" for note in diagnosis.notes):
-        lines.insert(0, "(The key could not be checked, except where almost nobody chose it.)")
+            evidence = textwrap.wrap(flag["detail"], 96, break_on_hyphens=False)
+            advice = [f"If you agree: {suggestion(flag)}"] * bool(flag["action"])
+            lines[flag["level"]] += [f"  {line}" for line in [*evidence, *advice]]
+    if lines["urgent"] and any(note.kind == "keys_unchecked" for note in diagnosis.notes):
+        lines["urgent"].insert(0, "(The key could not be checked, except where almost nobody chose it.)")
     nothing = "none" + "".join(_DOUBTS.get(note.kind, "") for note in diagnosis.notes)
-    return _section("Items to check", lines, nothing, len(lines) if detailed else _MOST_LINES)
+    most = len(lines["urgent"]) if detailed else _MOST_LINES
+    doubts = _section("Worth a look", lines["doubt"], "", len(lines["doubt"])) if lines["doubt"] else []
+    return [*_section("Items to check", lines["urgent"], nothing, most), *doubts]
+
+
+def on_scores(analysis: Analysis) -> list[tuple[str, str]]:
+    """A sentence each on gains, linking and topics, where there are any, with its section of the page."""
+    said, gains, curves = [], analysis.gains, analysis.curves
+    if gains and len(gains.changes):
+        overall = gains.changes[
+            (gains.changes["group"] == "(all)") & (gains.changes["to"] == gains.occasions[-1])
+        ]
+        for _, row in (
+            overall.sort_values("from", key=lambda froms: froms != gains.occasions[0]).head(1).iterrows()
+        ):
+            interval = f" ({row['gain_low']:+z.1f} to {row['gain_high']:+z.1f})" * math.isfinite(
+                row["gain_low"]
+            )
+            means = f"{row['before']:.1f} ({row['from']}) to {row['after']:.1f} ({row['to']})"
+            said.append(
+                ("gains", f"The mean total went from {means}, a change of {row['gain']:+z.1f}{interval}.")
+            )
+    if len(curves.anchors):
+        held = curves.anchors["held"]
+        drifted = [item_label(analysis.responses.item(name), 24) for name in held.index[~held]]
+        through = (
+            f"Scores are on the earlier model's scale, through {counted(int(held.sum()), 'shared item')}."
+        )
+        said.append(("populations", through + f" These have drifted: {listing(drifted)}." * bool(drifted)))
+    if analysis.topics:
+        verdicts = analysis.topics.summary["adds_value"]
+        telling = listing(verdicts.index[verdicts == "yes"]) or "none, as far as these answers show"
+        said.append(("topics", f"Topics whose own score tells more than the total: {telling}."))
+    return said
+
+
+def _unfair_items(analysis: Analysis) -> list[str]:
+    names = analysis.diagnosis.serious_dif["item"].unique()
+    labels = [item_label(analysis.responses.item(name), 24) for name in names]
+    return [f"Items on which groups of equal ability differ: {listing(labels, 12)}"] * bool(labels)
 
 
 def _misconceptions(analysis: Analysis) -> list[str]:
@@ -91,7 +198,10 @@ def _misconceptions(analysis: Analysis) -> list[str]:
     lines = []
     for name in findings(analysis)["misconception"]:
         options = found.options[found.options["misconception"] == name]
-        labels = [f"{short(row.item, 20)} {_quoted(row.option)}" for row in options.itertuples()]
+        labels = [
+            f"{item_label(found.responses.item(row.item), 20)} {_quoted(row.option)}"
+            for row in options.itertuples()
+        ]
         lines.append(f"{name}: {listing(labels, 8 if max(map(len, labels)) < 16 else 2)}")
     too_few = found.detectable.empty or typical_need(found)["people_needed"] > found.responses.n_persons
     return _section(

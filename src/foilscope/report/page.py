@@ -7,12 +7,11 @@ from typing import Any
 from foilscope import __version__
 from foilscope.analysis import Analysis
 from foilscope.notes import Note
-from foilscope.report.headlines import urgent_flags
+from foilscope.report import review
 from foilscope.report.rendering import render
+from foilscope.responses import Missing
 
-# These keep the page under about 12 MB. The tables hold every item.
-MOST_CARDS = 200
-MOST_CARDS_WITH_LINES = 100
+# This keeps the page under about 12 MB. The tables hold every dimension.
 MOST_GRID_DOTS = 12_000
 
 
@@ -30,15 +29,17 @@ def report_page(analysis: Analysis, title: str) -> str:
         methods=methods_text(analysis),
         remarks=remarks,
         places={name: place for place, name in enumerate(responses.item_names, 1)},
-        carded=_carded(analysis),
-        lines_on_cards=analysis.lines if responses.n_items <= MOST_CARDS_WITH_LINES else None,
+        carded=review.cards(analysis),
+        findings=review.findings(analysis),
         most_grids=max(1, MOST_GRID_DOTS // (2 * len(responses.option_index))),
     )
 
 
 def methods_text(analysis: Analysis) -> str:
     """Paragraphs of one line each, to paste into a paper."""
-    text = render("methods.txt", **_parts(analysis), versions=_versions(analysis))
+    codes = analysis.responses.codes
+    has_blanks = bool(((codes < 0) & (codes != Missing.NOT_SHOWN)).any())
+    text = render("methods.txt", **_parts(analysis), versions=_versions(analysis), has_blanks=has_blanks)
     paragraphs = [" ".join(paragraph.split()) for paragraph in text.split("¶")]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
@@ -47,12 +48,6 @@ def _parts(analysis: Analysis) -> dict[str, Any]:
     names = ("responses", "settings", "diagnosis", "curves", "comparison", "nominal", "rotated")
     parts = {name: getattr(analysis, name) for name in names}
     return parts | {"analysis": analysis, "found": analysis.misconceptions}
-
-
-def _carded(analysis: Analysis) -> set[str]:
-    """The items that get a card: all of them, or else the flagged and then the first."""
-    flagged = urgent_flags(analysis.diagnosis)["item"]
-    return set(list(dict.fromkeys([*flagged, *analysis.responses.item_names]))[:MOST_CARDS])
 
 
 def _versions(analysis: Analysis) -> dict[str, str]:

@@ -20,6 +20,7 @@ def record(analysis: Analysis) -> dict[str, Any]:
         "converged": analysis.converged,
         "n_dims": analysis.nominal.n_dims if analysis.nominal else None,
         "misconceptions": findings(analysis)["misconception"].tolist(),
+        "serious_dif": diagnosis.serious_dif["item"].unique().tolist(),
         "flags": {flag: int(count) for flag, count in diagnosis.flags["flag"].value_counts().items()},
         **{name: value if math.isfinite(value) else None for name, value in figures.items()},
         "settings": _settings(analysis.settings),
@@ -28,10 +29,10 @@ def record(analysis: Analysis) -> dict[str, Any]:
 
 
 def _settings(settings: Settings) -> dict[str, Any]:
-    """A cluster's address and a list of known misconceptions may be private."""
+    """A cluster's address, files and the options of misconceptions may be private."""
     given = {f.name: getattr(settings, f.name) for f in fields(Settings) if f.name != "scheduler"}
     return given | {
-        "known": settings.known is not None,
-        "names": dict(settings.names),
+        **{name: given[name] is not None for name in ("known", "anchor", "topics")},
+        "names": {label: name for label, name in (settings.names or {}).items() if isinstance(name, str)},
         "thresholds": asdict(settings.thresholds),
     }

@@ -33,6 +33,10 @@ def _fields(column: pd.Series) -> list[str]:
     return np.array([*map(_field, values.tolist()), ""], dtype=object)[codes].tolist()
 
 
+def guarded(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
 def _field(cell: object) -> str:
-    text = f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else str(cell)
+    text = guarded(cell) if isinstance(cell, str) else str(cell)
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

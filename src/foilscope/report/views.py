@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
@@ -29,7 +30,9 @@ def views_of(figures: go.Figure | Mapping[str, go.Figure | dict[str, Any]]) -> V
     Plotly's own buttons take no keyboard, so the page's replace them.
     """
     labelled = figures if isinstance(figures, Mapping) else {"": figures}
-    plain = [figure if isinstance(figure, dict) else figure.to_dict() for figure in labelled.values()]
+    plain = [
+        _own_layout(figure) if isinstance(figure, dict) else figure.to_dict() for figure in labelled.values()
+    ]
     buttons = []
     for source, (label, figure) in enumerate(zip(labelled, plain, strict=True)):
         own = [button for menu in figure["layout"].pop("updatemenus", ()) for button in menu["buttons"]]
@@ -40,3 +43,8 @@ def views_of(figures: go.Figure | Mapping[str, go.Figure | dict[str, Any]]) -> V
     # With no "<" left, nothing in users' text can end the script element that holds it.
     sources = [Markup(to_json_plotly(figure, engine="json").replace("<", "\\u003c")) for figure in plain]
     return Views(sources, buttons, plain[0]["layout"]["height"])
+
+
+def _own_layout(figure: dict[str, Any]) -> dict[str, Any]:
+    """The layout is changed above, and the caller may show the figure again."""
+    return {**figure, "layout": deepcopy(figure["layout"])}
