@@ -37,6 +37,10 @@ _MOST_LINES = 12
 _MOST_DOUBTS = 3
 
 
+def optional(result: object, name: str) -> pd.DataFrame:
+    return getattr(result, name, pd.DataFrame(columns=["misconception", "item", "option", "share"]))
+
+
 def urgent_flags(diagnosis: Diagnosis) -> pd.DataFrame:
     return diagnosis.flags[diagnosis.flags["flag"].isin(URGENT_FLAGS)]
 
@@ -46,10 +50,10 @@ def remarks(diagnosis: Diagnosis) -> list[dict[str, Any]]:
 
     `level` is "urgent", "doubt" for a key in doubt that misses the bar, or "minor".
     """
-    flags = diagnosis.flags.to_dict("records")
+    flags = [{"action": ""} | flag for flag in diagnosis.flags.to_dict("records")]
     levels = {
         "urgent": [flag for flag in flags if flag["flag"] in URGENT_FLAGS],
-        "doubt": diagnosis.worth_a_look.head(_MOST_DOUBTS).to_dict("records"),
+        "doubt": optional(diagnosis, "worth_a_look").head(_MOST_DOUBTS).to_dict("records"),
         "minor": [flag for flag in flags if flag["flag"] not in URGENT_FLAGS],
     }
     return [
@@ -187,7 +191,7 @@ def on_scores(analysis: Analysis) -> list[tuple[str, str]]:
 
 
 def _unfair_items(analysis: Analysis) -> list[str]:
-    names = analysis.diagnosis.serious_dif["item"].unique()
+    names = optional(analysis.diagnosis, "serious_dif")["item"].unique()
     labels = [item_label(analysis.responses.item(name), 24) for name in names]
     return [f"Items on which groups of equal ability differ: {listing(labels, 12)}"] * bool(labels)
 
