@@ -1,4 +1,4 @@
-"""Make the README's picture: the demo report's first screen, above the cards of two of its items.
+"""Make the README's picture: the app's page of questions, once the demo's wrong key is mended.
 
 python docs/picture.py    (needs Playwright, Pillow, and Chromium on PATH)
 """
@@ -13,19 +13,21 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-TRIMMED = """
-main > section:not(#overview, #cards), #cards > :not(.cards), .card:not(#item-14, #item-20),
-.card > .scroll, .card > .small, .panel li:nth-child(n + 4) { display: none }
-main { padding-bottom: 1rem }
-"""
-
 with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-    subprocess.run([sys.executable, "-m", "foilscope", "demo", "-o", folder], check=True)
-    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1180, "height": 1300})
-    page.goto(Path(folder, "report.html").as_uri())
-    page.add_style_tag(content=TRIMMED)
-    for card in ("#item-14", "#item-20"):
-        page.wait_for_selector(f"{card} .legend")
-    picture = Image.open(io.BytesIO(page.locator("body").screenshot()))
-    picture.quantize().save(Path(__file__).with_name("report.png"), optimize=True)
+    command = [sys.executable, "-m", "foilscope", "app", folder, "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as app:
+        try:
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            page = browser.new_page(viewport={"width": 1180, "height": 1200})
+            page.set_default_timeout(300_000)
+            page.goto(app.stdout.readline().strip())
+            for name in ("Try the demo", "Analyse", "Re-key to the ticked answer"):
+                page.get_by_role("button", name=name, exact=True).first.click()
+            page.wait_for_selector("#item-14:has(.outcome) .legend")
+            card = page.locator("#item-14").bounding_box()
+            shot = page.screenshot(
+                clip={"x": 0, "y": 0, "width": 1180, "height": card["y"] + card["height"] + 12}
+            )
+        finally:
+            app.terminate()
+    Image.open(io.BytesIO(shot)).quantize().save(Path(__file__).with_name("report.png"), optimize=True)
