@@ -14,7 +14,7 @@ from starlette.routing import Route
 from foilscope.app.workspace import ROLES, SHAREABLE, Project, roles_of
 from foilscope.errors import InputError, explained
 from foilscope.readers.layouts import LAYOUTS
-from foilscope.readers.sources import load_table
+from foilscope.readers.sources import load_people, load_tables
 from foilscope.report import PAGE
 from foilscope.report.rendering import asset, new_environment
 from foilscope.runs import Grades, Run
@@ -79,10 +79,14 @@ def understood(request: Request) -> Response:
         refusal = str(error).replace(f"{project.folder / 'inputs'}/", "")
         with suppress(InputError):
             responses = first_marked(run)[0]
-    for path in [*run.inputs[:1], *filter(None, [run.reading.get("people")])]:
-        with suppress(InputError):
-            sheet = run.reading.get("sheet") if path in run.inputs else None
-            columns += load_table(path, sheet and str(sheet), run.reading.get("encoding")).names
+    with suppress(InputError):
+        options = {
+            name: str(run.reading[name]) for name in ("sheet", "encoding", "separator") if name in run.reading
+        }
+        for path in run.inputs[:1]:
+            columns += load_tables(path, **options)[0].names  # type: ignore[arg-type]
+        if "people" in run.reading:
+            columns += load_people(run.reading["people"]).names
     return page(
         request,
         "files",
@@ -92,7 +96,7 @@ def understood(request: Request) -> Response:
         files=roles_of(run),
         roles=ROLES,
         as_typed={name: _as_typed(value) for name, value in run.reading.items()},
-        layouts=list(LAYOUTS),
+        layouts=[layout.name for layout in LAYOUTS],
         columns=list(dict.fromkeys(filter(None, [*columns, *["file"] * (len(run.inputs) > 1)]))),
     )
 
@@ -208,10 +212,13 @@ def _failure(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         message = "There is no such page. The analysis may have been deleted."
         return page(request, "failure", error.status_code, title="Not found", message=message)
+    if not isinstance(error, InputError | OSError):
+        message = f"This is a fault in foilscope: {error!r}. Your work is kept."
+        return page(request, "failure", 500, title="That did not work", message=message)
     return page(request, "failure", 400, title="That did not work", message=explained(error))
 
 
-FAILURES: dict[Any, Any] = dict.fromkeys([HTTPException, InputError, OSError], _failure)
+FAILURES: dict[Any, Any] = dict.fromkeys([HTTPException, InputError, OSError, Exception], _failure)
 ROUTES = [
     Route("/", home),
     Route("/static/{file}", static),
