@@ -85,10 +85,10 @@ def test_one_new_person_is_read_on_a_models_items(write, layout, key):
 
 
 def test_the_command_offers_every_layout():
-    assert set(LAYOUTS) == set(layouts.NAMES)
+    assert set(LAYOUTS) == set(layouts.LAYOUTS)
 
 
-@pytest.mark.parametrize("layout", sorted(set(LAYOUTS) - {"wide", "qualtrics", "moodle-offline"}))
+@pytest.mark.parametrize("layout", sorted(set(LAYOUTS) - {"wide", "qualtrics"}))
 def test_a_wrong_layout_is_refused(layout):
     with pytest.raises(fs.InputError):
         read(quiz.wide(), layout=layout)

@@ -21,8 +21,7 @@ from foilscope.readers.answers.missing import parse_codes
 from foilscope.readers.draft import Draft
 from foilscope.readers.items.forms import load_map
 from foilscope.readers.people.roster import roster
-from foilscope.readers.people.sittings import ATTEMPTS
-from foilscope.readers.people.weights import expand_counts
+from foilscope.readers.people.sittings import ATTEMPTS, expand_counts
 from foilscope.readers.pipeline import settle
 from foilscope.readers.pooling import pool
 from foilscope.readers.scoring.keyfile import as_labels, load_key

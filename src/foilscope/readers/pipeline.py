@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from foilscope.readers import checks
-from foilscope.readers.answers import missing, not_shown, options, rare_codes, several, spelling, typed
+from foilscope.readers.answers import missing, not_shown, options, right, several, spelling, typed
 from foilscope.readers.draft import Draft
 from foilscope.readers.items import coding, expected, forms, screening
-from foilscope.readers.people import columns, sittings, weights
-from foilscope.readers.scoring import keys, marks, own_key, scales
+from foilscope.readers.people import columns, sittings
+from foilscope.readers.scoring import keys, marks, scales
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Table
 from foilscope.responses import Item, Responses
@@ -18,13 +18,13 @@ def settle(draft: Draft, headings: list[str], layout: str, settings: Settings) -
     draft = columns.describe_people(draft, settings)
     draft = sittings.choose_rows(draft, settings)
     draft = screening.screen(draft, settings, headings)
-    own_key.refuse_pasted(draft)
+    right.refuse_pasted(draft)
     draft = _keyed(_answers(draft, layout, settings), settings)
     draft = screening.usable_only(sittings.one_attempt(draft, settings), settings)
     draft, graded = (draft, None) if settings.scale else marks.marks_of(draft)
     draft, items = _items(draft, settings)
     draft, labels = columns.label_people(draft, settings)
-    draft, case_weights = weights.case_weights(draft, settings)
+    draft, case_weights = sittings.case_weights(draft, settings)
     draft, people = columns.keep_columns(draft, settings, layout)
     responses = Responses(
         codes=coding.as_codes(draft.questions, items, len(draft)),
@@ -57,7 +57,7 @@ def _answers(draft: Draft, layout: str, settings: Settings) -> Draft:
     stated = [label for q in draft.questions if q.right is not None for label in q.right.sample]
     draft = several.mark_several(missing.mark_missing(draft, settings.missing, [*labels, *stated]))
     if not settings.scale and not draft.joiner:
-        draft = rare_codes.blank_detached(draft, [*labels, *stated])
+        draft = missing.blank_detached(draft, [*labels, *stated])
     if settings.forms is None:
         draft = forms.refuse_pooling(draft, settings.pool_forms)
     else:
@@ -83,9 +83,9 @@ def _keyed(draft: Draft, settings: Settings) -> Draft:
     draft = options.close(draft)
     if settings.scale:
         return draft
-    draft = keys.key_scores(own_key.own_key(draft))
+    draft = keys.key_scores(right.own_key(draft))
     spelt = [question.key for question in draft.questions]
-    draft = rare_codes.note_rare(keys.amend(keys.resolve(draft), settings))
+    draft = missing.note_rare(keys.amend(keys.resolve(draft), settings))
     return draft.having(map(coding.with_value_labels, draft.questions, spelt))
 
 

@@ -46,15 +46,16 @@ def looks_like_name(text: str) -> bool:
 def names_in(people: Table) -> set[str]:
     """The words of the names and accounts in a file."""
     columns = people.with_role(Role.PRIVATE, Role.ACCOUNT)
-    values = [value.partition("@")[0] for column in columns for value in column.values[:2000]]
-    return {word for word in words(" ".join(values)) if len(word) > 2 and not word.isdigit()}
+    text = " ".join(value.partition("@")[0] for column in columns for value in column.values[:1000])
+    return set(words(" ".join(set(re.findall(r"[^\W\d]{3,}", text)))))
 
 
 def telling_ids(column: Column) -> set[str]:
     """The ids that hold a word, unless it is a prefix that most share or the id is a program's token."""
     shared = Counter(word for value in column.sample for word in set(_WORD.findall(value)))
     prefixes = {word for word, count in shared.items() if count > max(1, len(column.sample) / 2)}
-    if not _WORD.search("\n".join(column.values)):
+    joined = "\n".join(column.values)
+    if not any(map(joined.__contains__, "@ ")) and set(re.findall(r"[^\d\n._-]{3,}", joined)) <= prefixes:
         return set()
     tokens = [value for value in column.sample if _TOKEN.fullmatch(value)]
     length = len(tokens[0]) if 2 * len(tokens) > len(column.sample) and len({*map(len, tokens)}) == 1 else 0

@@ -126,7 +126,7 @@ def role_of(column: Column) -> Role | None:
         return role or Role.VERSION
     if by_values in (Role.ACCOUNT, Role.PRIVATE) or role is None:
         return by_values
-    if role is Role.ID and 2 * len(telling_ids(column)) > column.n_distinct:
+    if role is Role.ID and 2 * len(telling_ids(first := column.take(slice(300)))) > first.n_distinct:
         return Role.PRIVATE
     if role is Role.TIME and words(column.name) == ["time"] and not by_values and column.n_distinct <= 4:
         return Role.OCCASION

@@ -125,10 +125,12 @@ class Column:
 
     def take(self, rows: Ints | Mask | slice) -> "Column":
         codes = self.codes[rows]
-        used = np.bincount(codes, minlength=len(self.values)) > 0
-        if not used.all():
-            codes = narrow(np.cumsum(used) - 1, int(used.sum()))[codes]
-        return self.holding(codes, self.values[used])
+        used = np.bincount(codes, minlength=len(self.values)).nonzero()[0]
+        if len(used) == len(self.values):
+            return self.holding(codes, self.values)
+        places = np.empty(len(self.values), np.min_scalar_type(-len(used) - 1))
+        places[used] = np.arange(len(used))
+        return self.holding(places[codes], self.values[used])
 
     def put(self, rows: Mask, value: str) -> "Column":
         """With one value written over the cells of some rows."""

@@ -124,18 +124,16 @@ class Matcher:
     """Finds the one known label that a text means, trying the strictest reading first."""
 
     def __init__(self, known: Iterable[str], *, case_can_matter: bool = False) -> None:
-        known = list(known)
-        self._case_can_matter = case_can_matter
-        self._indexes: list[tuple[Callable[[str], str], dict[str, list[str]]]] = []
-        for form in (tidy, level, fold, _as_number):
-            index = defaultdict(list)
-            for label in known:
-                index[form(label)].append(label)
-            self._indexes.append((form, index))
+        self._known, self._case_can_matter = list(known), case_can_matter
+        self._indexes: dict[Callable[[str], str], dict[str, list[str]]] = {}
 
     def find(self, text: str) -> str | None:
-        for form, index in self._indexes:
-            found = index.get(form(text), [])
+        for form in (tidy, level, fold, _as_number) if self._known else ():
+            if form not in self._indexes:
+                self._indexes[form] = defaultdict(list)
+                for label in self._known:
+                    self._indexes[form][form(label)].append(label)
+            found = self._indexes[form].get(form(text), [])
             if form is fold and self._case_can_matter:
                 found = [label for label in found if same_but_for_case(label, text)]
             if found:

@@ -13,12 +13,12 @@ from foilscope.notes import listing
 from foilscope.readers.draft import Draft
 from foilscope.readers.layouts import groups, proof, rows, wide
 from foilscope.readers.layouts.layout import Layout
-from foilscope.readers.layouts.vendors import LAYOUTS, LONG
+from foilscope.readers.layouts.vendors import DESCRIPTIONS, LONG
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Table
 from foilscope.readers.text import squash
 
-NAMES = list(dict.fromkeys(layout.name for layout in LAYOUTS))
+LAYOUTS = list(dict.fromkeys(layout.name for layout in DESCRIPTIONS))
 _PARTS = ("answer", "key", "points", "possible", "item", "stem")
 
 
@@ -41,9 +41,9 @@ def read(table: Table, settings: Settings) -> tuple[str, Draft]:
 
 
 def _chosen(table: Table, asked: str | None) -> Layout:
-    named = [layout for layout in LAYOUTS if asked is None or squash(layout.name) == squash(asked)]
+    named = [layout for layout in DESCRIPTIONS if asked is None or squash(layout.name) == squash(asked)]
     if not named:
-        raise InputError(f"There is no layout {asked}. The layouts are {listing(NAMES, 30)}.")
+        raise InputError(f"There is no layout {asked}. The layouts are {listing(LAYOUTS, 30)}.")
     return next((layout for layout in named if layout.recognises(table)), named[0])
 
 

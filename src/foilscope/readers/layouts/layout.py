@@ -96,7 +96,7 @@ class Layout:
 
 def as_question(name: str, stem: str, parts: Parts) -> Question:
     earned = parts.get("points")
-    if earned is not None and "manual" in parts:
+    if earned is not None and "manual" in parts and parts["manual"].sample:
         by_hand = parts["manual"].filled * len(earned)
         earned = stack([earned, parts["manual"]]).take(np.arange(len(earned)) + by_hand)
     right = parts["key"] if "key" in parts and parts["key"].sample else None

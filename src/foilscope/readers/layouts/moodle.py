@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -61,6 +62,7 @@ def recognises(table: Table) -> bool:
     return bool((in_english or _grade(table)) and _slots(table))
 
 
+@lru_cache(maxsize=4096)
 def clean(text: str) -> str:
     """A line break ends the stem and each option. An apostrophe keeps a sign from being read as a formula."""
     return tidy(re.sub(r"\s*[\r\n]\s*([:;] )", r"\1", re.sub(r"^'(?=[-+=@])", "", text)))
@@ -93,6 +95,7 @@ def _common(column: Column) -> list[str]:
     return [text for text in tally if text.strip("- ") and (tally[text] > FEW or len(column) < SMALL_CLASS)]
 
 
+@lru_cache(maxsize=4096)
 def _as_set(answer: str) -> frozenset[str]:
     return frozenset(fold(answer).split("; ")) - {"", "-"}
 
@@ -181,7 +184,7 @@ def finish(draft: Draft, settings: Settings) -> Draft:
 def _unfinished(draft: Draft) -> dict[str, Mask]:
     """An open attempt has dashes for its end and its grade. Of several tries, only the last has a grade."""
     about, nobody = draft.people, np.zeros(len(draft), dtype=bool)
-    dashes = sum((column.where(lambda cell: clean(cell) == "-") for column in about.columns), 0 * nobody)
+    dashes = sum((column.where({"-", "'-"}.__contains__) for column in about.columns), 0 * nobody)
     state = about.find("state", "status") or _grade(about)
     goes_on = ~draft.excluded["absent"] & ~state.filled if state and state.sample else nobody
     return {

@@ -104,7 +104,8 @@ def _is_offline_quiz(table: Table) -> bool:
 def _offline_versions(table: Table) -> Table:
     """The key rows number the groups that the students' rows give as letters."""
     letters = {str(n): letter for n, letter in enumerate("ABCDEF", 1)}
-    group = table.find("group")
+    if (group := table.find("group")) is None:
+        return table.take(slice(0))
     return replace(table, columns=[c.map(tidy).recode(letters) if c is group else c for c in table.columns])
 
 
@@ -143,7 +144,7 @@ _BLACKBOARD = Layout(
     joiner=_BARE_COMMA,
     attempts="oldest first",
 )
-LAYOUTS = [
+DESCRIPTIONS = [
     Layout(
         "canvas-new",
         groups.read,
@@ -255,7 +256,7 @@ LAYOUTS = [
         roles={
             Role.ID: "zipgradeid",
             Role.GRADE: "earned(points|pts)",
-            Role.RECORD: "quizname|quizcreated|dataexported|possiblepts|externalref",
+            Role.RECORD: "dataexported|possiblepts|externalref",
         },
         naming="numbers",
     ),

@@ -1,4 +1,4 @@
-"""The columns that describe people: which is the id, which are kept, and which reach no output."""
+"""The columns that describe people, from the answers or a second file: the id, those kept, and the rest."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -9,9 +9,8 @@ import pandas as pd
 from foilscope.errors import InputError
 from foilscope.notes import listing
 from foilscope.readers.draft import KIND, Draft
-from foilscope.readers.people.joining import join_people
 from foilscope.readers.privacy import background, names_in, telling_ids
-from foilscope.readers.roles import role_of
+from foilscope.readers.roles import is_numeric, role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table
 from foilscope.readers.text import find_name, fold, made_distinct, named, natural, select, squash, tidy
@@ -144,3 +143,49 @@ def _numbered(column: Column) -> Column:
     column = column.map(tidy)
     order = sorted(filter(None, column.values), key=natural)
     return column.recode({value: str(place) for place, value in enumerate(order, 1)})
+
+
+def join_people(people: Table, extra: Table, id_name: str | None) -> Table:
+    if ids := _shared_ids(people, extra, id_name):
+        people, extra = _matched(people, extra, *ids)
+    elif len(extra) != len(people):
+        raise InputError(
+            f"The file of people has {len(extra):,} rows for {len(people):,} people, "
+            "and shares no id column with them."
+        )
+    added = [
+        replace(column, role=role_of(column) or (Role.GROUP if is_numeric(column) else Role.OTHER))
+        for column in extra.columns
+        if column.name not in people.names
+    ]
+    return replace(people, columns=[*people.columns, *added])
+
+
+def _shared_ids(people: Table, extra: Table, id_name: str | None) -> tuple[Column, Column] | None:
+    chosen = find_name(people.names, id_name) if id_name else None
+    own = [column for column in people.columns if column.name == chosen]
+    own += people.with_role(Role.ID, Role.ACCOUNT)
+    pairs = [(mine, theirs) for mine in own if (theirs := extra.find(squash(mine.name))) is not None]
+    pairs += [(mine, theirs) for mine in own[:1] for theirs in extra.columns if role_of(theirs) is Role.ID]
+    return pairs[0] if pairs else None
+
+
+def _matched(people: Table, extra: Table, mine: Column, theirs: Column) -> tuple[Table, Table]:
+    ids, wanted = theirs.map(str.strip).cells(), mine.map(str.strip).cells()
+    others = extra.without([theirs])
+    if np.array_equal(ids, wanted):
+        return people, others
+    rows = np.flatnonzero(theirs.filled)
+    listed = pd.Index(ids[rows])
+    if listed.has_duplicates:
+        repeats = named("row", extra.rows[rows][listed.duplicated()])
+        raise InputError(f"The file of people repeats an id on {repeats}.")
+    found = listed.get_indexer(wanted)
+    absent = found < 0
+    if absent.all():
+        raise InputError(f"No id in column {theirs.name} of the file of people occurs in column {mine.name}.")
+    if absent.any():
+        message = f"The file of people has nobody for {named('row', people.rows[absent])}."
+        people = people.noting("people", message)
+    others = others.take(rows[found])
+    return people, replace(others, columns=[column.put(absent, "") for column in others.columns])

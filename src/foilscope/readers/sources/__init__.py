@@ -10,7 +10,7 @@ from typing import Any
 
 from foilscope.errors import InputError
 from foilscope.readers.limits import MAX_FILE_BYTES, MAX_UNPACKED_BYTES, check_limit, refusing_damage
-from foilscope.readers.sources import binary, delimited, frames, workbook
+from foilscope.readers.sources import delimited, frames, workbook
 from foilscope.readers.sources.grid import Grid
 from foilscope.readers.sources.header import under_headers, without_rules
 from foilscope.readers.table import Table
@@ -95,11 +95,11 @@ def _load(
     if data.startswith((b"\x1f\x8b", b"%PDF", b"\x89PNG", b"\xff\xd8\xff")):
         raise InputError("This is a compressed file, a PDF or a picture. Unpack it, or export a CSV file.")
     if data.startswith(b"PAR1") and b"\x00" in data[:1000]:
-        return binary.read_parquet(data)
+        return frames.read_parquet(data)
     if data.startswith((b"$FL2", b"$FL3")):
-        return binary.read_labelled(data, "sav")
+        return frames.read_labelled(data, "sav")
     if data.startswith(b"<stata_dta>") or describe(source, "").lower().endswith(".dta"):
-        return binary.read_labelled(data, "dta")
+        return frames.read_labelled(data, "dta")
     return delimited.read(data, encoding, separator, lines)
 
 

@@ -14,21 +14,19 @@ from foilscope.readers.sources.header import without_rules
 from foilscope.readers.table import Table
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
-_SAMPLE_CHARACTERS, _SAMPLE_LINES, _SAMPLE_WIDTH = 500_000, 10, 200
+_SAMPLE_CHARACTERS, _SAMPLE_LINES, _SAMPLE_WIDTH = 500_000, 16, 120
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 # Essays with pictures pasted in pass the csv module's own limit.
 _LONGEST_CELL = 50_000_000
 
 
 def read(data: bytes, encoding: str | None, separator: str | None, lines: bool) -> Grid | Table:
-    encoding = (
-        encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
-    )
+    if encoding is None:
+        encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    codec = re.sub(r"(?i)^utf.?8$", "utf-8-sig", encoding or "utf-8")
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     try:
-        text = io.TextIOWrapper(
-            io.BytesIO(data), re.sub(r"(?i)^utf.?8$", "utf-8-sig", encoding or "utf-8"), newline=""
-        )
+        text = io.TextIOWrapper(io.BytesIO(data), codec, newline="")
         sample = text.read(_SAMPLE_CHARACTERS)
         text.seek(0)
         if re.match(r"\s*<(!doctype|html|table|\?xml)", sample, re.IGNORECASE):
@@ -43,15 +41,13 @@ def read(data: bytes, encoding: str | None, separator: str | None, lines: bool) 
         _check_size(data, sample, max((line.count(separator or "\n") for line in head), default=0) + 1)
         return _cells(text, separator, sample) if separator else _lines(text)
     except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"This is neither a workbook nor text in {encoding}. Name the encoding with --encoding."
-        ) from error
+        raise InputError(f"This is no workbook, and no text in {encoding}. Name its --encoding.") from error
 
 
 def _separator(head: list[str]) -> str:
     """Empty for plain lines. A space parts cells only under a row of names, since it is also a blank."""
     sample = "\n".join(re.sub(r"[^\d,;\t|][^,;\t|]*", "a", line)[:_SAMPLE_WIDTH] for line in head)
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"))
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"), method="consistency")
     is_spaced = head and re.fullmatch(r" *((text|id|[A-Za-z_.]+\d\w*)( +|$)){3,}", head[0])
     return (dialect and dialect.delimiter) or (" " if is_spaced else "")
 

@@ -93,7 +93,8 @@ def _is_margin(table: Table, column: Column) -> bool:
 
 
 def _header_position(table: Table, content: Ints) -> int:
-    rows = [table.row(position) for position in content[:_LOOK_AHEAD]]
+    columns = (map(tidy, column.values[column.codes[content[:_LOOK_AHEAD]]]) for column in table.columns)
+    rows = [list(row) for row in zip(*columns, strict=True)]
     # The corner above a column of ids is often empty.
     sizes = [sum(map(bool, row[1:])) + 1 for row in rows]
     fullest = max(sizes)
