@@ -1,11 +1,12 @@
 """Simulated tests with known curves over a standard normal theta, written without the package's models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, ndtr, ndtri, softmax
 
-from foilscope.responses import Item, Responses
+from foilscope.responses import Item, Missing, Responses
 
 THETA = np.linspace(-6, 6, 1201)
 SHAPES = ("lines", "guessing", "bumps", "skewed", "ratings")
@@ -84,3 +85,51 @@ def band_coverage(curves, true):
             for b, p in zip(bands, true.at(theta), strict=True)
         ]
     )
+
+
+def columns(responses, places):
+    return replace(
+        responses, codes=responses.codes[:, places], items=tuple(responses.items[p] for p in places)
+    )
+
+
+def cohort(true, n_persons, mean, seed, drifts=None):
+    """People of that mean and a standard deviation of 1. `drifts` makes items, by place, that much harder."""
+    rng = np.random.default_rng(seed)
+    theta = rng.normal(mean, 1, n_persons)
+    chances = true.at(theta)
+    for place, drift in (drifts or {}).items():
+        chances[place] = true.at(theta - drift)[place]
+    codes = (chances.cumsum(axis=1)[:, :-1] < rng.random((len(chances), 1, n_persons))).sum(axis=1)
+    return Responses.from_codes(codes.T, true.draw(1, 0)[0].items, scale=true.scale)
+
+
+def two_forms(first, second, n_shared):
+    """The first cohort's answers to the early items, the second's to the late ones, both pooled, and all."""
+    length = (first.n_items + n_shared) // 2
+    whole = Responses.from_codes(np.vstack([first.codes, second.codes]), first.items, scale=first.scale)
+    whole = replace(
+        whole, people=pd.DataFrame({"cohort": ["1"] * first.n_persons + ["2"] * second.n_persons})
+    )
+    codes = whole.codes.copy()
+    codes[: first.n_persons, length:] = codes[first.n_persons :, :-length] = Missing.NOT_SHOWN
+    early, late = range(length), range(first.n_items - length, first.n_items)
+    return columns(first, early), columns(second, late), replace(whole, codes=codes), whole
+
+
+def with_omitters(n_persons, seed):
+    """Three people in ten, of any ability, leave blank most of what they would get wrong."""
+    responses, theta = truth("lines", seed).draw(n_persons, seed)
+    rng = np.random.default_rng([seed, 2])
+    skips = (rng.random((n_persons, 1)) < 0.3) & (rng.random(responses.codes.shape) < 0.8)
+    responses.codes[skips & (responses.codes > 0)] = Missing.BLANK
+    return responses, theta
+
+
+def with_a_rule(n_persons, seed, n_items=12):
+    """A quarter of the people, of any ability, mostly choose C on the first `n_items` of 30."""
+    responses, theta = truth("guessing", seed).draw(n_persons, seed)
+    rng = np.random.default_rng([seed, 2])
+    follows = (rng.random((n_persons, 1)) < 0.25) & (rng.random((n_persons, n_items)) < 0.85)
+    responses.codes[:, :n_items][follows] = 2
+    return responses, theta

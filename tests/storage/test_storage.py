@@ -2,6 +2,7 @@ import io
 import json
 import warnings
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -129,3 +130,26 @@ def test_a_huge_archive_is_refused_unread(saved, monkeypatch):
     monkeypatch.setattr("foilscope.storage.MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(fs.InputError, match="unpacks to more than"):
         fs.load(saved)
+
+
+def test_a_version_1_model_anchors_a_new_form_and_keeps_its_misconceptions(tmp_path):
+    old = fs.load(HERE / "version-1.zip")
+    known = fs.read(HERE / "version-1-answers.csv", expect=old.items).conform(old.items)
+    new_item = replace(old.items[0], name="New", stem="")
+    responses = replace(known, codes=np.c_[known.codes, known.codes[:, 0]], items=(*old.items, new_item))
+    analysis, before = fs.analyze(responses, anchor=HERE / "version-1.zip"), old.score(known)
+    assert analysis.scores["theta"].to_numpy() == pytest.approx(before["theta"], abs=0.4)
+    carried = [name for name in before if name.startswith("M")]
+    assert_same(analysis.scores[carried], before[carried])
+
+    analysis.model.save(tmp_path / "bank.zip")
+    bank = fs.load(tmp_path / "bank.zip")
+    assert len(bank.items) == len(old.items) + 1
+    assert_same(bank.score(responses), analysis.scores)
+
+
+def test_a_shareable_analysis_is_put_on_the_same_scale(saved):
+    later = demo_responses(100, seed=3)
+    plain, hidden = (fs.analyze(later, anchor=saved, shareable=flag).curves for flag in (False, True))
+    assert hidden.populations["mean"].item() == pytest.approx(plain.populations["mean"].item(), abs=0.01)
+    assert hidden.options(hidden.anchors.index[0])[0] == "key"

@@ -20,9 +20,13 @@ from foilscope.errors import InputError
 from foilscope.notes import Note, counted, listing
 from foilscope.responses import Item, Responses
 
-# The chance of calling any sound anchor drifted, and the least shift that is, in standard deviations of
-# theta.
-DRIFT_LEVEL, LEAST_DRIFT = 0.02, 0.3
+# The chance of calling any sound anchor drifted if the model were exact. Real items vary a little more than
+# it allows, which takes the rate to about 1 test in 25.
+DRIFT_LEVEL = 0.01
+# The least shift that matters, in standard deviations of theta.
+LEAST_DRIFT = 0.3
+# An item whose logit rises by less than this per unit of theta hardly has a place on the scale to drift from.
+LEAST_SLOPE = 0.4
 # With fewer anchors than this, a link rests on the quirks of single items.
 FEW_ANCHORS = 5
 # A blank that nobody left, in logits below the item's first option.
@@ -164,7 +168,8 @@ def measure_drift(
     """For each item, how much harder it is than its curves say, in units of theta; and that shift's variance.
 
     The shift is one Newton step on (points earned) = (points expected at theta - shift). Its variance comes
-    from these people, and from the saved curves' error at the place where these people are.
+    from these people, and from the saved curves' error at the place where these people are. An item that is
+    nearly flat there has an infinite variance.
     """
     nodes, layout = likelihood.grid.nodes, point.layout
     expected, variances = point.moments(keying)
@@ -172,14 +177,15 @@ def measure_drift(
     shortfall = (point.totals * expected).sum(axis=1) - layout.item_sums(likelihood.answers.counts * keying)
     sensitivity = (point.totals * slopes).sum(axis=1)
     sensitivity = np.where(np.abs(sensitivity) > 1e-6, sensitivity, 1e-6)
-    of_people = (point.totals * variances).sum(axis=1) / sensitivity**2
+    spread = (point.totals * variances).sum(axis=1)
+    is_flat = np.abs(sensitivity) < LEAST_SLOPE * spread
 
     information = slopes**2 / variances.clip(min=1e-9) + 1e-12
     here = line_information(point.totals * information + 1e-12, nodes)[:, 0]
     centre = here / here[:, :1]
     saved = line_information(np.outer(anchors.takers + 1e-3, likelihood.grid.weights) * information, nodes)
     of_curves = np.einsum("ia,iab,ib->i", centre, np.linalg.pinv(saved), centre)
-    return shortfall / sensitivity, of_people + of_curves + 1e-9
+    return shortfall / sensitivity, np.where(is_flat, np.inf, spread / sensitivity**2 + of_curves + 1e-9)
 
 
 def against_the_rest(shifts: Floats, variances: Floats, held: Mask) -> tuple[Floats, Floats]:
@@ -187,7 +193,9 @@ def against_the_rest(shifts: Floats, variances: Floats, held: Mask) -> tuple[Flo
     weights = held / variances
     others = (weights.sum() - weights).clip(min=1e-12)
     mean = (weights @ shifts - weights * shifts) / others
-    return shifts - mean, np.sqrt(variances + 1 / others)
+    errors = np.sqrt(variances + 1 / others)
+    known = np.isfinite(errors) & (others > 1e-12)
+    return np.where(known, shifts - mean, np.nan), np.where(known, errors, np.nan)
 
 
 def find_drifted(shifts: Floats, variances: Floats, held: Mask, n_anchors: int) -> Mask:

@@ -6,7 +6,7 @@ import numpy as np
 
 from foilscope.arrays import Floats
 from foilscope.curves import capture
-from foilscope.curves.expectation import Expectation, Likelihood
+from foilscope.curves.expectation import Expectation, Likelihood, Quadrature
 from foilscope.curves.graded import choose_offset
 from foilscope.curves.information import information, observed_moments
 from foilscope.curves.lbfgs import Optimiser
@@ -36,12 +36,13 @@ FOLD_PEOPLE, FOLD_LIMITS, TIGHTENED_FOLD_LIMIT = (1_000, 4_000), (0.5, 2.0), 0.2
 @dataclass(frozen=True)
 class Solution:
     """
-    point        the last E step
+    point        the last E step, of `likelihood`
     prior        the one that the data chose, before any tightening; `used_prior` is with it
     tightenings  how many of `TIGHTENINGS` were needed
     steps        the log-likelihood and the coefficients after each step
     """
 
+    likelihood: Likelihood
     point: Expectation
     prior: Prior
     used_prior: Prior
@@ -72,8 +73,8 @@ def maximise(
     gains: list[float] = []
     while len(steps) < max_steps and not converged:
         gains.append(optimiser.step())
-        point = optimiser.point
-        steps.append((point.log_likelihood, point.coefficients))
+        likelihood, point = optimiser.likelihood, optimiser.point
+        steps.append((point.log_likelihood + np.sum(point.totals * likelihood.tilt), point.coefficients))
         progress("Fitting curves", len(steps), None)
         converged = not checking and len(gains) > 2 and max(gains[-3:]) < FINAL_GAIN * for_size
         if converged or len(steps) % STEPS_PER_ROUND:
@@ -86,6 +87,8 @@ def maximise(
             tightenings, learning, checking = tightenings + 1, False, True
             optimiser = Optimiser(likelihood, _tightened(learnt, tightenings, answers.size), coefficients)
             continue
+        if checking and likelihood.populations.are_free:
+            optimiser.retilt(_neutral_tilt(likelihood.grid, point, optimiser.prior))
         if learning:
             learnt, gain = _learn(likelihood, point, learnt, first)
             is_learnt = rounds > 1 and is_near and gain < LEARNING_GAIN * for_items
@@ -94,7 +97,9 @@ def maximise(
             checking = may_tighten and capture.missed_share(likelihood, point, start.keying) > MOST_MISSED
             tightenings += checking
         optimiser.use(_tightened(learnt, tightenings, answers.size))
-    return Solution(optimiser.point, learnt, optimiser.prior, tightenings, steps, converged)
+    return Solution(
+        optimiser.likelihood, optimiser.point, learnt, optimiser.prior, tightenings, steps, converged
+    )
 
 
 def _tightened(prior: Prior, tightenings: int, size: float) -> Prior:
@@ -109,6 +114,28 @@ def _has_folded(
     )
     free_items = ~point.layout.item_maxima(prior.fixed)
     return bool(capture.fold(likelihood, point, start.lines[:, 1], free_items) > limit)
+
+
+def _neutral_tilt(grid: Quadrature, point: Expectation, prior: Prior) -> Floats:
+    """(items, nodes): a term of the likelihood that cancels the prior's pull on the populations.
+
+    The prior favours flat curves, which it can have by spreading an item's takers out. Only the shared items
+    resist, so the gap between two forms would come out a tenth too small. Let A and B be the penalty's
+    derivatives when an item's logits f move by f' and by (theta - m) f', where its n takers have mean m and
+    variance v. The tilt is
+
+        (A (theta - m) + B (theta - m)² / 2v) / n
+    """
+    layout, takers = point.layout, point.totals.sum(axis=1, keepdims=True) + 1e-9
+    centred = grid.nodes - point.totals @ grid.nodes[:, None] / takers
+    variances = (point.totals * centred**2).sum(axis=1, keepdims=True) / takers + 1e-9
+    slopes = np.gradient(point.coefficients @ grid.design, grid.nodes, axis=1)
+    gradient = prior.gradient(point.coefficients) * ~prior.fixed[:, None]
+    by_shift, by_stretch = (
+        layout.item_sums((gradient * grid.project(move)).sum(axis=1, keepdims=True))
+        for move in (slopes, slopes * centred[layout.item_of])
+    )
+    return (by_shift * centred + by_stretch * centred**2 / (2 * variances)) / np.maximum(takers, 1)
 
 
 def _learn(likelihood: Likelihood, point: Expectation, prior: Prior, first: Prior) -> tuple[Prior, float]:

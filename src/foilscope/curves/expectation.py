@@ -96,11 +96,15 @@ class _Sums(NamedTuple):
 
 @dataclass(frozen=True)
 class Likelihood:
-    """The marginal likelihood of these answers, as a function of the coefficients and the populations."""
+    """The marginal likelihood of these answers, as a function of the coefficients and the populations.
+
+    `tilt` (items, nodes) is taken from the log-likelihood of everyone who counts on an item; see em.py.
+    """
 
     answers: Answers
     grid: Quadrature
     populations: Populations
+    tilt: Floats | float = 0.0
 
     def expect(self, coefficients: Floats, parameters: Floats) -> Expectation:
         layout, counts, design = self.answers.layout, self.answers.counts, self.grid.design
@@ -159,6 +163,7 @@ class Likelihood:
         constant = self.answers.counts @ (coefficients[:, 0] - levels[layout.item_of])
         log_sums -= levels[:, None]
         log_wrong = layout.log_chance_wrong(probabilities) + log_sums if self._has_blanks else log_sums
+        log_sums = log_sums + self.tilt
         shapes = coefficients * (np.arange(len(grid.design)) > 0)
         log_weights = self.populations.log_weights(parameters, grid.nodes).T
         tables = (

@@ -6,6 +6,7 @@ those.
 """
 
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
@@ -41,6 +42,11 @@ class Optimiser:
         self._precondition = preconditioner(complete.inverse(prior), prior)
         self._population_information = self.likelihood.populations.information(self.point.parameters)
         self._pairs = deque((self._pair(*entry) for entry in self._memory), maxlen=MEMORY)
+
+    def retilt(self, tilt: Floats) -> None:
+        """Go on with this tilt of the likelihood. It changes little between rounds, so the memory stays."""
+        self.likelihood = replace(self.likelihood, tilt=tilt)
+        self.point = self.likelihood.expect(self.point.coefficients, self.point.parameters)
 
     def step(self) -> float:
         """Move uphill, and return the gain that the quadratic model promised for a full step."""

@@ -81,7 +81,7 @@ def fit_marginal(problem: Problem, anchors: Anchors | None, progress: Progress) 
         solution, anchors, drift = _solve_without_drifted(problem, likelihood, start, anchors, progress)
     else:
         solution, drift = _solve(problem, likelihood, start, None, progress), None
-    scoring = _scoring_curves(likelihood, solution, start)
+    likelihood, scoring = solution.likelihood, _scoring_curves(solution, start)
 
     learnt = regression.with_blank_rows(solution.prior, full.layout)
     if anchors:
@@ -197,9 +197,9 @@ def _solve_without_drifted(
     return solution, anchors, table[shared]
 
 
-def _scoring_curves(likelihood: Likelihood, solution: Solution, start: Start) -> Floats:
+def _scoring_curves(solution: Solution, start: Start) -> Floats:
     """The EM's coefficients, with their departures from the key's curve weighted down if need be."""
-    point = solution.point
+    likelihood, point = solution.likelihood, solution.point
     if not solution.prior.has_bends:
         return point.coefficients
     departures = solution.used_prior.departures(point.coefficients)
@@ -265,7 +265,7 @@ def _history(
     design = to_splines @ model.basis.values(np.linspace(*model.basis.ends, HISTORY_POINTS))
     steps = [(likelihood.answers, *step) for step in solution.steps]
     if shown is not solution.point:
-        last = replace(likelihood, answers=full).expect(shown.coefficients, shown.parameters)
+        last = replace(likelihood, answers=full, tilt=0.0).expect(shown.coefficients, shown.parameters)
         steps.append((full, last.log_likelihood, shown.coefficients))
     fits, lengths = [], []
     for answers, log_likelihood, coefficients in steps:

@@ -10,7 +10,6 @@ deviation. Otherwise the scale is set by everyone together, who have mean 0 and 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_softmax
 
 from foilscope.arrays import Floats, Ints
 
@@ -38,6 +37,11 @@ class Populations:
     def shares(self) -> Floats:
         return self.sizes / self.sizes.sum()
 
+    @property
+    def are_free(self) -> bool:
+        """Whether there is anything to estimate. A lone population that sets the scale is standard normal."""
+        return self.anchored or len(self.sizes) > 1
+
     def start(self) -> Floats:
         return np.zeros((len(self.sizes), 2))
 
@@ -48,13 +52,16 @@ class Populations:
 
     def log_weights(self, parameters: Floats, nodes: Floats) -> Floats:
         """(populations, nodes)"""
-        return log_softmax(-(self._standard_scores(parameters, nodes) ** 2) / 2, axis=1)
+        logs = -(self._standard_scores(parameters, nodes) ** 2) / 2
+        return logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)
 
     def penalty(self, parameters: Floats) -> float:
         return float(((parameters / PRIOR_SDS) ** 2).sum() / 2)
 
     def gradient(self, parameters: Floats, nodes: Floats, people: Floats) -> Floats:
         """Of the log-likelihood less the penalty. `people` (populations, nodes) are the E step's counts."""
+        if not self.are_free:
+            return np.zeros_like(parameters)
         means, sds = self.moments(parameters)
         standard = self._standard_scores(parameters, nodes)
         surplus = people - people.sum(axis=1, keepdims=True) * np.exp(self.log_weights(parameters, nodes))
