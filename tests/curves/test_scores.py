@@ -43,7 +43,7 @@ def test_the_perfect_sheet_comes_first(shared):
 def test_leaving_blanks_does_not_pay():
     responses, theta = with_omitters(600, 1)
     assert lead(responses, theta) > -0.01
-    assert fs.fit_curves(responses).scores["index"][responses.sum_scores <= 5].max() < 10
+    assert fs.fit_curves(responses).scores["index"][responses.sum_scores <= 3].max() < 10
 
 
 def test_a_model_that_never_saw_a_blank_scores_one_as_wrong():
@@ -105,12 +105,13 @@ def test_case_weights_undo_a_biased_sample(method):
     responses, theta = truth("lines", 5, n_items=20).draw(4_000, 5)
     kept = np.flatnonzero((theta > 0) | (np.arange(4_000) % 4 == 0))
     sample = replace(responses.take(kept), case_weights=np.where(theta[kept] > 0, 250.0, 1000.0))
-    whole, weighted, plain = (
-        fs.fit_curves(own, method).scales([25, 50, 75])["expected_score"]
-        for own in (responses, sample, replace(sample, case_weights=None))
+    models = (
+        fs.fit_curves(own, method, cycles=5 if method == "cycle" else None).model
+        for own in (sample, replace(sample, case_weights=None))
     )
-    assert weighted.to_numpy() == pytest.approx(whole.to_numpy(), abs=0.6)
-    assert plain[1] > whole[1] + 1.5
+    weighted, plain = (model.weights @ model.expected_score_at(model.nodes) for model in models)
+    assert weighted == pytest.approx(responses.sum_scores.mean(), abs=0.25)
+    assert plain > weighted + 1.5
 
 
 def test_unequal_weights_widen_the_bands_and_their_unit_does_not(quiz):

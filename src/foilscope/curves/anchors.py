@@ -65,6 +65,20 @@ class Anchors:
             found[layout.rows(place)] = np.where(within >= 0, saved.starts[source] + within, -1)
         return found
 
+    def restore(self, model: CurveModel) -> CurveModel:
+        """Put the anchors' saved coefficients in place of the nearest ones that the fit could hold."""
+        saved = self.saved
+        rows = self.rows(model.layout, saved.layout)
+        real = self.rows(Layout(model.items, blank_option=False), Layout(saved.items, blank_option=False))
+        return replace(
+            model,
+            coefficients=np.where(rows[:, None] >= 0, saved.coefficients[rows], model.coefficients),
+            chosen=model.chosen | ((rows >= 0) & saved.chosen[rows]),
+            scoring=np.where(real[:, None] >= 0, np.asarray(saved.scoring)[real], np.asarray(model.scoring)),
+            takers=np.where(self.held, self.takers, model.takers),
+            tempering=min(model.tempering, saved.tempering),
+        )
+
 
 def match_anchors(responses: Responses, saved: CurveModel) -> tuple[Anchors, list[Note]]:
     """An anchor has the same name, key and weights in both, and the same option texts if both have any."""

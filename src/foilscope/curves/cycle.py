@@ -17,6 +17,9 @@ from foilscope.progress import Progress
 
 NODES = np.linspace(0, 100, 201)
 SPLINES = Basis(np.linspace(0, 100, 4), 4)
+# How far the curves' errors widen a score's interval, per parameter fitted per person. The score itself is
+# not moved.
+TEMPERING = 1 / 4
 
 
 def choose_n_bins(n_persons: int) -> int:
@@ -38,12 +41,14 @@ def jittered_ranks(answers: Answers, seed: int) -> Floats:
     A rating that runs against the rest is turned round.
     """
     if not has_points(answers):
-        return 100 * percent_ranks(first_scores(answers))
+        return 100 * percent_ranks(first_scores(answers), answers.weights)
     layout, points = answers.layout, centred_points(answers)
     falling = layout.item_sums(points * answers.option_sums(first_scores(answers))) < 0
     sums = answers.person_sums(np.where(layout.is_rating & falling[layout.item_of], -points, points))
     sums *= len(layout.items) / answers.person_sums(np.ones(layout.n_rows))
-    return 100 * percent_ranks(sums + np.random.default_rng(seed).uniform(-1e-3, 1e-3, len(sums)))
+    return 100 * percent_ranks(
+        sums + np.random.default_rng(seed).uniform(-1e-3, 1e-3, len(sums)), answers.weights
+    )
 
 
 def equal_bins(index: Floats, n_bins: int, case_weights: Floats) -> tuple[Ints, Floats]:
@@ -108,7 +113,7 @@ def fit_cycle(answers: Answers, index: Floats, n_cycles: int, progress: Progress
     blocks = [smoothing_covariance(counts[rows], design, coefficients[rows]) for _, rows in layout.groups]
     covariance = ItemBlocks(layout, blocks)
     weights = density.kernel_weights(density.tally(index, NODES, answers.weights))
-    tempering = scoring.tempering(basis.size * layout.n_free, answers.size)
+    tempering = 1 / (1 + TEMPERING * basis.size * layout.n_free / answers.size)
     return Estimate(
         model=replace(model, weights=weights, tempering=float(tempering)),
         history=history,

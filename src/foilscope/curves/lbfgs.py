@@ -29,19 +29,21 @@ class Optimiser:
     """
 
     def __init__(self, likelihood: Likelihood, prior: Prior, coefficients: Floats) -> None:
-        self.likelihood = likelihood
+        self.likelihood, self.prior = likelihood, prior
         self._central_design = likelihood.grid.design[:, np.abs(likelihood.grid.nodes) < 2]
         self._memory: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
+        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=MEMORY)
         self.point = likelihood.expect(coefficients, likelihood.populations.start())
         self.use(prior)
 
     def use(self, prior: Prior) -> None:
         """Go on under this prior, with the information brought up to date."""
         complete = information(self.point, outer_products(self.likelihood.grid.design))
-        self.prior = prior
+        if prior is not self.prior:
+            self.prior = prior
+            self._pairs = deque((self._pair(*entry) for entry in self._memory), maxlen=MEMORY)
         self._precondition = preconditioner(complete.inverse(prior), prior)
         self._population_information = self.likelihood.populations.information(self.point.parameters)
-        self._pairs = deque((self._pair(*entry) for entry in self._memory), maxlen=MEMORY)
 
     def retilt(self, tilt: Floats) -> None:
         """Go on with this tilt of the likelihood. It changes little between rounds, so the memory stays."""

@@ -48,9 +48,11 @@ def population_table(
         return _figures(moments[::2], moments[1::2], sizes, anchored)
 
     moments = np.c_[means, log_sds].ravel()
-    covariance = _covariance(likelihood, point, means, log_sds, saved_takers)
-    jacobian = _jacobian(figures, moments)
-    variances = ((jacobian @ covariance) * jacobian).sum(axis=-1).clip(min=0)
+    variances = np.zeros((3, len(design.labels)))
+    if likelihood.populations.are_free:
+        covariance = _covariance(likelihood, point, means, log_sds, saved_takers)
+        jacobian = _jacobian(figures, moments)
+        variances = ((jacobian @ covariance) * jacobian).sum(axis=-1).clip(min=0)
     if saved_takers is not None:
         variances[2] += 1 / saved_takers.max()  # The saved model's people were a sample too.
     (mean, log_sd, effect), (mean_se, log_sd_se, effect_se) = figures(moments), np.sqrt(variances)

@@ -26,14 +26,13 @@ from foilscope.curves.em import Solution, maximise
 from foilscope.curves.estimate import Estimate
 from foilscope.curves.expectation import Expectation, Likelihood, Quadrature
 from foilscope.curves.forms import Design
-from foilscope.curves.information import information, observed_moments
+from foilscope.curves.information import ItemBlocks, information, observed_moments
 from foilscope.curves.layout import Layout
 from foilscope.curves.linking import population_table
 from foilscope.curves.model import LINES, SPLINES, CurveModel
 from foilscope.curves.populations import Populations
-from foilscope.curves.prior import keyed_prior, line_prior
+from foilscope.curves.prior import Prior, keyed_prior, line_prior
 from foilscope.curves.scope import arc_lengths
-from foilscope.curves.scoring import tempering
 from foilscope.curves.start import Start, percent_ranks
 from foilscope.progress import Progress, silent
 
@@ -43,6 +42,9 @@ HISTORY_POINTS = 61
 # The prior that predicts best shortens the curves. With twice its variance, the length that noise adds makes
 # up for that, to first order.
 WIDENING = 2.0
+# Errors in the curves blur a person's likelihood in step with the parameters fitted per person. This factor
+# brought intervals nearest to their stated coverage over simulated classes of 40 to 600.
+TEMPERING = 1 / 6
 # Quantiles count between the 2nd and 98th percentiles, and are smoothed over about one span of the knots.
 KNOWN_THETA, QUANTILE_BANDWIDTH = 2.0, 0.6
 
@@ -73,25 +75,26 @@ class Problem:
 
 
 def fit_marginal(problem: Problem, anchors: Anchors | None, progress: Progress) -> Estimate:
-    real, full, basis = problem.real, problem.full, problem.basis
-    to_splines, grid = _quadrature(real, basis)
-    likelihood = Likelihood(real, grid, Populations.of(problem.design.members, real.weights, bool(anchors)))
-    start = Start.of(real, full)
+    real, full = problem.real, problem.full
+    to_splines, grid = _quadrature(real, problem.basis)
+    populations = Populations.of(problem.design.members, real.weights, anchored=anchors is not None)
+    likelihood, start = Likelihood(real, grid, populations), Start.of(real, full)
+
     if anchors:
         solution, anchors, drift = _solve_without_drifted(problem, likelihood, start, anchors, progress)
     else:
         solution, drift = _solve(problem, likelihood, start, None, progress), None
-    likelihood, scoring = solution.likelihood, _scoring_curves(solution, start)
+    scoring = _scoring_curves(solution, start)
 
     learnt = regression.with_blank_rows(solution.prior, full.layout)
     if anchors:
         rows = anchors.rows(full.layout, anchors.saved.layout)
-        saved = anchors.saved.coefficients[rows]
-        learnt = learnt.holding(rows >= 0, grid.project(saved @ SPLINES.values(grid.nodes)))
+        logits = anchors.saved.coefficients[rows] @ SPLINES.values(grid.nodes)
+        learnt = learnt.holding(rows >= 0, grid.project(logits))
     widened = learnt.widened(WIDENING) if problem.learns_prior else learnt
     shown, converged = solution.point, True
     if problem.method == "marginal" or full is not real:
-        shown, converged = regression.regress(likelihood, solution.point, full, widened)
+        shown, converged = regression.regress(solution.likelihood, solution.point, full, widened)
 
     thetas = grid.nodes
     if problem.method == "marginal" and not anchors:
@@ -100,42 +103,32 @@ def fit_marginal(problem: Problem, anchors: Anchors | None, progress: Progress) 
         to_splines = spline_coefficients(SPLINES, functions, SCORING_NODES, SCORING_WEIGHTS)
         thetas = np.interp(grid.nodes, old_thetas, SCORING_NODES)
 
+    covariance, noise, n_parameters = _errors(shown, grid, widened, learnt)
+    n_estimated = n_parameters[~anchors.held].sum() if anchors else n_parameters.sum()
     model = CurveModel(
         method=problem.method,
         layout=full.layout,
-        basis=basis,
+        basis=problem.basis,
         coefficients=shown.coefficients @ to_splines,
         chosen=full.counts > 0,
         nodes=SCORING_NODES,
         weights=SCORING_WEIGHTS,
         takers=solution.point.totals.sum(axis=1),
+        tempering=float(1 / (1 + TEMPERING * n_estimated / real.size)),
         scoring=scoring @ to_splines,
         blank_is_wrong=problem.blank_is_wrong,
     )
-    observed = information(shown, observed_moments(shown.means, grid.nodes))
-    # An anchor's bands show what these people alone could tell of its curves.
-    widened, learnt = (replace(prior, fixed=np.zeros_like(prior.fixed)) for prior in (widened, learnt))
-    inverse = observed.inverse(widened)
-    n_parameters = float(sum(np.vdot(a, b) for a, b in zip(inverse.blocks, observed.blocks, strict=True)))
-    model = replace(model, tempering=tempering(n_parameters, real.size))
-    model = _with_saved_curves(model, anchors) if anchors else model
-
-    # With information H, prior precision P and C = (H + P)^-1, the coefficients' error has covariance
-    # C (H + P S P) C, where S is the covariance that the data chose. H brings the noise and P S P the bias.
-    bias = replace(
-        widened, precisions=widened.precisions @ np.linalg.solve(learnt.precisions, widened.precisions)
-    )
+    model = anchors.restore(model) if anchors else model
+    saved_takers = anchors.takers if anchors else None
     return Estimate(
         model=model,
-        history=_history(model, to_splines, solution, shown, likelihood, full),
+        history=_history(model, to_splines, solution, shown, full),
         to_splines=to_splines,
-        covariance=inverse.around(observed.plus(bias)),
-        noise=inverse.around(observed),
+        covariance=covariance,
+        noise=noise,
         scale_information=max(float(real.weights @ shown.means[:, 1] ** 2), 1.0),
-        flexibility=n_parameters / max(full.layout.n_free, 1),
-        populations=population_table(
-            likelihood, solution.point, problem.design, thetas, anchors.takers if anchors else None
-        ),
+        flexibility=float(n_parameters.sum() / max(full.layout.n_free, 1)),
+        populations=population_table(likelihood, solution.point, problem.design, thetas, saved_takers),
         anchors=drift,
         converged=solution.converged and converged,
         tightened=solution.tightenings > 0,
@@ -225,44 +218,40 @@ def _standardised(likelihood: Likelihood, point: Expectation) -> Floats:
     assumed = populations.shares @ np.exp(populations.log_weights(point.parameters, nodes))
     spread = np.sqrt(pooled @ (nodes - pooled @ nodes) ** 2)
     known = np.clip(SCORING_NODES, -KNOWN_THETA, KNOWN_THETA)
-    levels = (
-        ndtr(known)
-        if len(populations.sizes) == 1
-        else np.interp(known, nodes, assumed.cumsum() - assumed / 2)
-    )
+    levels = np.interp(known, nodes, assumed.cumsum() - assumed / 2) if populations.are_free else ndtr(known)
     departures = density.quantiles(pooled, nodes, levels) - spread * known
     kernel = softmax(-(((SCORING_NODES[:, None] - SCORING_NODES) / QUANTILE_BANDWIDTH) ** 2) / 2, axis=1)
     return spread * SCORING_NODES + kernel @ departures
 
 
-def _with_saved_curves(model: CurveModel, anchors: Anchors) -> CurveModel:
-    """Put the anchors' own coefficients in place of the nearest ones that the fit could hold."""
-    saved = anchors.saved
-    rows = anchors.rows(model.layout, saved.layout)
-    real = anchors.rows(*(Layout(own.items, blank_option=False) for own in (model, saved)))
-    return replace(
-        model,
-        coefficients=np.where(rows[:, None] >= 0, saved.coefficients[rows], model.coefficients),
-        chosen=model.chosen | ((rows >= 0) & saved.chosen[rows]),
-        scoring=np.where(real[:, None] >= 0, np.asarray(saved.scoring)[real], np.asarray(model.scoring)),
-        takers=np.where(anchors.held, anchors.takers, model.takers),
-        tempering=saved.tempering if anchors.held.all() else min(model.tempering, saved.tempering),
-    )
+def _errors(
+    point: Expectation, grid: Quadrature, used: Prior, learnt: Prior
+) -> tuple[ItemBlocks, ItemBlocks, Floats]:
+    """The covariance of the coefficients' error, its part that is noise, and each item's effective parameters.
+
+    With information H, the `used` prior's precision P and C = (H + P)^-1, the covariance is C (H + P S P) C,
+    where S is the covariance that was `learnt`. H brings the noise and P S P the bias. An anchor is treated
+    as if it were not fixed, so its bands show what these people alone could tell of its curves.
+    """
+    used = replace(used, fixed=np.zeros_like(used.fixed))
+    bias = replace(used, precisions=used.precisions @ np.linalg.solve(learnt.precisions, used.precisions))
+    observed = information(point, observed_moments(point.means, grid.nodes))
+    inverse = observed.inverse(used)
+    n_parameters = np.empty(len(point.layout.items))
+    for group, left, right in zip(point.layout.groups, inverse.blocks, observed.blocks, strict=True):
+        n_parameters[group.items] = (left * right).sum(axis=(1, 2))
+    return inverse.around(observed.plus(bias)), inverse.around(observed), n_parameters
 
 
 def _history(
-    model: CurveModel,
-    to_splines: Floats,
-    solution: Solution,
-    shown: Expectation,
-    likelihood: Likelihood,
-    full: Answers,
+    model: CurveModel, to_splines: Floats, solution: Solution, shown: Expectation, full: Answers
 ) -> list[tuple[float, float]]:
     """Mean fit and scope in M-bits after each step of the EM, and after the regression if there was one.
 
     Scopes are measured on a few chords, and scaled so that the last one is exact.
     """
     design = to_splines @ model.basis.values(np.linspace(*model.basis.ends, HISTORY_POINTS))
+    likelihood = solution.likelihood
     steps = [(likelihood.answers, *step) for step in solution.steps]
     if shown is not solution.point:
         last = replace(likelihood, answers=full, tilt=0.0).expect(shown.coefficients, shown.parameters)

@@ -15,15 +15,6 @@ RIVAL_GAP = 1.0
 RIVAL_DISTANCE = 10.0
 
 
-def tempering(n_parameters: float, n_persons: float) -> float:
-    """The power, under 1, to which a person's likelihood is raised because the curves are estimates.
-
-    Their errors blur it in step with the parameters fitted per person. The quarter brought intervals nearest
-    to their stated coverage over simulated classes of 40 to 600.
-    """
-    return 1 / (1 + n_parameters / n_persons / 4)
-
-
 def normalise(joint: Floats) -> tuple[Floats, Floats]:
     """Turn log densities (persons, nodes) into posteriors in place; also give each person's log evidence."""
     top = joint.max(axis=1, keepdims=True)

@@ -39,10 +39,11 @@ class Start:
         return coefficients
 
 
-def percent_ranks(values: Floats) -> Floats:
+def percent_ranks(values: Floats, weights: Floats | None = None) -> Floats:
     """Ranks scaled into (0, 1); ties share their mean rank."""
-    _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - counts / 2)[group] / len(values)
+    group = np.unique(values, return_inverse=True)[1]
+    counts = np.bincount(group, weights)
+    return (counts.cumsum() - counts / 2)[group] / counts.sum()
 
 
 def _shares(answers: Answers) -> Floats:
@@ -98,7 +99,7 @@ def first_scores(answers: Answers) -> Floats:
     """
     layout, scored = answers.layout, has_points(answers)
     if (routed := routed_merit(answers)) is not None:
-        return ndtri(percent_ranks(routed.round(4)))
+        return ndtri(percent_ranks(routed.round(4), answers.weights))
     points, scores = centred_points(answers), merit(answers)
     for _ in range(POWER_STEPS):
         sums = answers.option_sums(scores)
@@ -107,7 +108,7 @@ def first_scores(answers: Answers) -> Floats:
         else:
             loadings = centred(answers, sums - _shares(answers) * layout.item_sums(sums)[layout.item_of])
         scores = answers.person_sums(loadings / max(np.abs(loadings).max(), 1e-12))
-    return ndtri(percent_ranks(scores.round(4)))
+    return ndtri(percent_ranks(scores.round(4), answers.weights))
 
 
 def first_lines(answers: Answers, scores: Floats) -> Floats:
