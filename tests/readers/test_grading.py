@@ -188,6 +188,11 @@ def test_an_edited_key_or_option_makes_another_item(edited):
     assert "77 (2)" in notes(r, "edited")
 
 
+def test_terms_from_different_systems_keep_their_own_points():
+    r = fs.read([file(write()) for write in (quiz.canvas, quiz.moodle, quiz.blackboard, quiz.kahoot)])
+    assert (r.n_items, r.points.tolist()) == (6, [*TOTALS, *TOTALS, *2 * TOTALS, *TOTALS])
+
+
 def test_a_question_may_change_its_worth():
     doubled = ("Guess.", "6.0", lambda n: (NEGATIVE[2](n)[0], 2 * NEGATIVE[2](n)[1]))
     r = fs.read([file(canvas(NEGATIVE)), file(canvas(doubled))])

@@ -301,3 +301,9 @@ def test_hidden_sheets_are_passed_over_and_percentages_match():
     book.active.sheet_state, book.active = "hidden", 1
     book.save(file := io.BytesIO())
     assert fs.read(io.BytesIO(file.getvalue()), {"Q1": "25%"}).sum_scores.tolist() == [1, 0]
+
+
+def test_polars_categories():
+    words = ["low", "mid", "high"]
+    ordered, plain = (pl.Series(words[::-1], dtype=kind) for kind in (pl.Enum(words), pl.Categorical))
+    assert fs.read(pl.DataFrame({"Q1": ordered, "Q2": plain})).items[0].options == tuple(words)

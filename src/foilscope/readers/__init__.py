@@ -1,9 +1,11 @@
 """From a file or a data frame to `Responses`.
 
     sources/   bytes -> a `Table` of text
-    layouts/   a table -> a `Draft` of questions and people, by one module for each layout
+    layouts/   a table -> a `Draft` of questions and people, by a description of each layout
+    pooling    several drafts -> one
     pipeline   a draft -> `Responses`, in the same way for all, by the steps in
                people/, answers/, items/ and scoring/; `checks` then says what is odd about the result
+    privacy    the gate for text from the cells, which every step asks before it keeps or quotes any
 
 The other modules are the types and words that all of these share.
 """

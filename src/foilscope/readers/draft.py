@@ -110,7 +110,6 @@ class Draft:
     joiner    what joins several answers, in an export whose cells a program wrote
     attempts  the order in which an export lists a person's attempts, if it lists several
     aside     the questions that no model takes, whose points count all the same
-    full_grade  the most that the column of grades can hold, where the questions have no points of their own
     serials   the people counted from 1, so that numbers still point into the file once rows are left out
     """
 
@@ -122,7 +121,6 @@ class Draft:
     joiner: str = ""
     attempts: Order = ""
     aside: Sequence[Question] = ()
-    full_grade: float = 0.0
     serials: Ints = field(default_factory=lambda: np.zeros(0, dtype=int))
 
     def __post_init__(self) -> None:

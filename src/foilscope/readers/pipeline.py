@@ -41,7 +41,9 @@ def settle(draft: Draft, headings: list[str], layout: str, settings: Settings) -
     if settings.expect:
         # A model has its scale and its key, and a few new people leave most options unchosen.
         found = tuple(note for note in found if note.kind == "no_answers")
-    elif not any(note.kind == "versions_apart" for note in draft.people.notes):
+    elif any(note.kind == "versions_apart" for note in draft.people.notes):
+        found = tuple(note for note in found if note.kind != "weak_link")
+    else:
         checks.refuse_unlinked(responses)
     return replace(responses, notes=(*draft.people.notes, *found)), draft.people
 

@@ -39,16 +39,20 @@ def pool(drafts: dict[str, Draft]) -> Draft:
                 found[wording].append(item := {})
                 items.append(item)
             item[file] = question
+    graded = any(q.earned or q.possible for draft in drafts.values() for q in draft.questions)
     names = made_distinct(next(iter(item.values())).name for item in items)
     questions = [
         replace(
-            assemble([(_rows(starts, file), _with_worth(q)) for file, q in item.items()], starts[-1]),
+            assemble(
+                [(_rows(starts, file), _with_worth(q) if graded else q) for file, q in item.items()],
+                starts[-1],
+            ),
             name=name,
         )
         for item, name in zip(items, names, strict=True)
     ]
     partly = [name for item, name in zip(items, names, strict=True) if len(item) < len(drafts)]
-    first, *others = drafts.values()
+    first = next(iter(drafts.values()))
     reasons = dict.fromkeys(reason for draft in drafts.values() for reason in draft.excluded)
     pooled = replace(
         first,
@@ -62,7 +66,6 @@ def pool(drafts: dict[str, Draft]) -> Draft:
         },
         shuffled=bool(partly) or any(draft.shuffled for draft in drafts.values()),
         joiner="|".join(dict.fromkeys(draft.joiner for draft in drafts.values() if draft.joiner)),
-        full_grade=first.full_grade * all(draft.full_grade == first.full_grade for draft in others),
     )
     message = "Kept {items} apart from an earlier file's, whose wording, options or key differ."
     pooled = pooled.noting_items("edited", {message: [names[place] for place in changed]})
@@ -77,10 +80,10 @@ def _rows(starts: Ints, file: int) -> Ints:
 
 def _with_worth(question: Question) -> Question:
     """A question's worth may change from term to term, so each file's rows carry their own."""
-    if question.earned is None or question.possible is not None:
+    if question.possible is not None:
         return question
-    most = np.nanmax(question.earned.numbers(), initial=0)
-    return replace(question, possible=Column.constant(str(most) if most else "", len(question.earned)))
+    most = 1 if question.earned is None else np.nanmax(question.earned.numbers(), initial=0)
+    return replace(question, possible=Column.constant(str(most) if most else "", len(question.answers)))
 
 
 def _differ(first: Question, second: Question) -> bool:

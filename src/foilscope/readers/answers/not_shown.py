@@ -38,8 +38,7 @@ def _by_groups(draft: Draft, groups: Column) -> Draft:
         if "" not in question.answers.values or not question.tally:
             continue
         unseen = large & ~groups_answering(question, groups)
-        if unseen.any():
-            rows = unseen[groups.codes] & ~question.answers.filled
+        if (rows := unseen[groups.codes] & ~question.answers.filled).any():
             questions[place] = replace(question, answers=question.answers.put(rows, NOT_SHOWN))
             changed.append(question.name)
     message = f"Where a whole {groups.name} has no answer, the cells count as not shown: {{items}}."

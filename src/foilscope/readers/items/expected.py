@@ -52,7 +52,7 @@ def _spelt(question: Question, item: Item) -> Question:
         question = question.recode(dict.fromkeys(right, item.key[0]))
         earning = [label for label in earning if label in item.options]
         question = question.recode(dict.fromkeys(set(question.tally) - set(item.options), item.pooled))
-    if item.credit and question.earned is None:
+    if item.credit and not (question.earned or question.possible):
         worth = Column.constant(str(max(item.credit)), len(question.answers))
         question = replace(question, possible=worth, credit=dict(zip(item.options, item.credit, strict=True)))
     return replace(question, key=item.key, credited=(), marked_key=tuple(earning))

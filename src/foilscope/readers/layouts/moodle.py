@@ -9,7 +9,7 @@ import numpy as np
 
 from foilscope.arrays import Mask
 from foilscope.errors import InputError
-from foilscope.readers.draft import Draft, Question
+from foilscope.readers.draft import NOT_SHOWN, Draft, Question
 from foilscope.readers.layouts.groups import find
 from foilscope.readers.layouts.layout import Group, Parts
 from foilscope.readers.privacy import FEW, SMALL_CLASS
@@ -171,14 +171,36 @@ def finish(draft: Draft, settings: Settings) -> Draft:
     about, grade = draft.people, _grade(draft.people)
     # Names come first. Whatever else has no telling heading is Moodle's own record.
     roles = {c: role_of(c) or (Role.PRIVATE if n < 2 else Role.RECORD) for n, c in enumerate(about.columns)}
-    full = re.findall(_GRADE, grade.name)[0] if grade else "0"
+    questions = [_with_whole_options(question) for question in draft.questions]
     return replace(
         draft,
-        questions=[_with_whole_options(question) for question in draft.questions],
+        questions=_with_worths(questions, grade) if grade and has_key else questions,
         people=about.with_roles(roles | ({grade: Role.GRADE} if grade else {})),
         excluded={**draft.excluded, **_unfinished(draft)},
-        full_grade=number(full) or 0.0,
     )
+
+
+def _with_worths(questions: list[Question], grade: Column) -> list[Question]:
+    """Only the total is exported, so the worths are those that reproduce it: equal, or by least squares."""
+    totals = grade.numbers()
+    if not (graded := ~np.isnan(totals)).any():
+        return questions
+    n_shown = np.sum([question.answers.where(NOT_SHOWN.__ne__) for question in questions], axis=0).max()
+    worths = np.full(len(questions), (number(_GRADE.findall(grade.name)[0]) or 0) / n_shown)
+    keys = [{*map(_as_set, _common(q.right))} if q.right else set() for q in questions]
+    rows = [
+        q.answers.where({a for a in q.tally if _as_set(a) in key}.__contains__)
+        for q, key in zip(questions, keys, strict=True)
+    ]
+    right, totals = np.column_stack(rows)[graded].astype(float), totals[graded]
+    fitted, _, rank, _ = np.linalg.lstsq(right, totals)
+    fits_equal, fits = (np.allclose(right @ each, totals, atol=0.011) for each in (worths, fitted))
+    if fits and not fits_equal and rank == len(questions) < len(totals) - 2:
+        worths = fitted.round(2)
+    return [
+        replace(q, possible=Column.constant(str(w), len(grade)))
+        for q, w in zip(questions, worths, strict=True)
+    ]
 
 
 def _unfinished(draft: Draft) -> dict[str, Mask]:

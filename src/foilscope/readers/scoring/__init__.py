@@ -1,1 +1,1 @@
-"""What counts as right: keys, the points in an export, and the weights of a rating scale."""
+"""What counts as right: keys, the points as marked, and the weights of a rating scale."""

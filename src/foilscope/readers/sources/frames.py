@@ -80,7 +80,10 @@ def _from_other_frame(source: Any) -> Table:
         series = frame[name]
         column = _column(name, np.fromiter(series.to_list(), object, len(frame)))
         if nw.is_ordered_categorical(series):
-            column = replace(column, order=tuple(map(tidy, series.cat.get_categories().to_list())))
+            order = (
+                series.dtype.categories if isinstance(series.dtype, nw.Enum) else series.cat.get_categories()
+            )
+            column = replace(column, order=tuple(map(tidy, order)))
         columns.append(column)
     return Table(columns, np.arange(1, len(frame) + 1))
 
