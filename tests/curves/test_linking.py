@@ -80,6 +80,14 @@ def test_a_score_does_not_depend_on_the_group():
     assert scores["theta"].iloc[0] == scores["theta"].iloc[-1]
 
 
+def test_a_group_of_two_is_not_reported():
+    whole = forms(n_persons=100)[3]
+    whole.people.loc[:1, "cohort"] = "0"
+    table = fs.fit_curves(whole, group="cohort").populations
+    assert table["n"].to_dict() == {"1": 98, "2": 100}
+    assert table["effect_size"]["1"] == 0
+
+
 def test_routes_of_a_multistage_test_are_no_populations():
     responses = cohort(TRUE, 1_000, 0, 3)
     high = (responses.codes[:, :10] == 0).sum(axis=1) > 5
@@ -110,6 +118,14 @@ def test_an_anchor_that_drifted_is_set_free(saved):
     assert freed["drift"].to_dict() == pytest.approx({"Q18": -0.6, "Q23": -1.0}, abs=0.35)
     assert curves.populations["mean"].item() == pytest.approx(0.8, abs=0.12)
     assert "anchors_drifted" in kinds(curves)
+
+
+def test_anchors_that_all_move_widen_the_interval_instead(saved):
+    drifts = dict(zip(range(15, 25), np.linspace(-0.8, 0.8, 10), strict=True))
+    curves = fs.fit_curves(forms(drifts)[1], anchor=saved)
+    assert curves.anchors["held"].all()
+    assert curves.populations["mean_se"].item() > 0.14
+    assert "weak_link" in kinds(curves)
 
 
 def test_the_same_form_again_scores_as_the_saved_model_does(saved):

@@ -212,8 +212,22 @@ def against_the_rest(shifts: Floats, variances: Floats, held: Mask) -> tuple[Flo
     return np.where(known, shifts - mean, np.nan), np.where(known, errors, np.nan)
 
 
+def scatter(shifts: Floats, variances: Floats, held: Mask) -> float:
+    """The variance of the anchors' true shifts, where most of them move, as between countries or curricula.
+
+    It comes from the median absolute deviation, which a few drifted anchors do not raise. That is a rough
+    figure among ten items, so it counts only beyond twice the variance that chance explains.
+    """
+    known = held & np.isfinite(variances)
+    if known.sum() < FEW_ANCHORS:
+        return 0.0
+    spread = np.median(np.abs(shifts[known] - np.median(shifts[known]))) / ndtri(0.75)
+    return float(max(spread**2 - 2 * np.median(variances[known]), 0))
+
+
 def find_drifted(shifts: Floats, variances: Floats, held: Mask, n_anchors: int) -> Mask:
     """Set free the clearest case and look again, while most of the `n_anchors` remain to judge by."""
+    variances = variances + scatter(shifts, variances, held)
     critical, remaining = -ndtri(DRIFT_LEVEL / n_anchors / 2), held.copy()
     while remaining.sum() - 1 > n_anchors / 2:
         drift, error = against_the_rest(shifts, variances, remaining)
@@ -222,6 +236,11 @@ def find_drifted(shifts: Floats, variances: Floats, held: Mask, n_anchors: int) 
             break
         remaining[clarity.argmax()] = False
     return held & ~remaining
+
+
+def link_scatter(table: pd.DataFrame) -> float:
+    """The `scatter` of the anchors that are held, from the table of `Curves.anchors`."""
+    return scatter(table["drift"].to_numpy(), table["drift_se"].to_numpy() ** 2, table["held"].to_numpy())
 
 
 def anchor_notes(table: pd.DataFrame) -> list[Note]:
@@ -240,6 +259,12 @@ def anchor_notes(table: pd.DataFrame) -> list[Note]:
         message = (
             f"The link to the anchor rests on only {len(held)} of {counted(len(table), 'shared item')}. "
             "Scores may be off its scale by more than their errors say."
+        )
+        notes.append(Note("weak_link", message))
+    if (spread := np.sqrt(link_scatter(table))) > LEAST_DRIFT / 2:
+        message = (
+            f"The shared items disagree on the link to the anchor, by about {spread:.1f} standard deviations "
+            "each. Other shared items would give another link; the intervals of the means allow for that."
         )
         notes.append(Note("weak_link", message))
     return notes

@@ -22,6 +22,8 @@ from foilscope.curves.expectation import Expectation, Likelihood
 from foilscope.curves.forms import Design
 
 REACH = float(ndtri(0.975))
+# A smaller group is not reported. Its mean says little, and could give away one person's score.
+FEWEST_REPORTED = 5
 
 
 def line_information(information: Floats, nodes: Floats) -> Floats:
@@ -31,33 +33,43 @@ def line_information(information: Floats, nodes: Floats) -> Floats:
 
 
 def population_table(
-    likelihood: Likelihood, point: Expectation, design: Design, thetas: Floats, saved_takers: Floats | None
+    likelihood: Likelihood,
+    point: Expectation,
+    design: Design,
+    thetas: Floats,
+    saved_takers: Floats | None,
+    scatter: float,
 ) -> pd.DataFrame:
     """A row for each of the design's labels. Intervals are 95%.
 
     thetas        (nodes,) where the quadrature's nodes lie on the final scale
     saved_takers  (items,) on how many people each anchor's curves were fitted, and 0 for the other items
+    scatter       the variance of the anchors' true shifts, whose mean moves all populations alike
     """
     shares = point.people / point.people.sum(axis=1, keepdims=True)
     means = shares @ thetas
     log_sds = np.log((shares * (thetas - means[:, None]) ** 2).sum(axis=1)) / 2
     sizes = np.eye(len(design.labels))[design.reported].T * likelihood.populations.sizes
-    anchored = saved_takers is not None
+    counts = np.bincount(design.reported[design.members])
+    is_reported = (counts >= FEWEST_REPORTED) | (len(counts) == 1)
+    reference = int(is_reported.argmax()) if saved_takers is None else None
 
     def figures(moments: Floats) -> Floats:
-        return _figures(moments[::2], moments[1::2], sizes, anchored)
+        return _figures(moments[::2], moments[1::2], sizes, reference)
 
     moments = np.c_[means, log_sds].ravel()
     variances = np.zeros((3, len(design.labels)))
     if likelihood.populations.are_free:
         covariance = _covariance(likelihood, point, means, log_sds, saved_takers)
+        if saved_takers is not None:
+            covariance[::2, ::2] += scatter / np.count_nonzero(saved_takers)
         jacobian = _jacobian(figures, moments)
         variances = ((jacobian @ covariance) * jacobian).sum(axis=-1).clip(min=0)
     if saved_takers is not None:
         variances[2] += 1 / saved_takers.max()  # The saved model's people were a sample too.
     (mean, log_sd, effect), (mean_se, log_sd_se, effect_se) = figures(moments), np.sqrt(variances)
     columns = {
-        "n": np.bincount(design.reported[design.members]),
+        "n": counts,
         "mean": mean,
         "mean_se": mean_se,
         "mean_low": mean - REACH * mean_se,
@@ -71,20 +83,23 @@ def population_table(
         "effect_size_low": effect - REACH * effect_se,
         "effect_size_high": effect + REACH * effect_se,
     }
-    return pd.DataFrame(columns, index=pd.Index(design.labels, name="population"))
+    return pd.DataFrame(columns, index=pd.Index(design.labels, name="population"))[is_reported]
 
 
-def _figures(means: Floats, log_sds: Floats, sizes: Floats, anchored: bool) -> Floats:
-    """(3, labels): mean, log sd and effect size. `sizes` is (labels, populations)."""
+def _figures(means: Floats, log_sds: Floats, sizes: Floats, reference: int | None) -> Floats:
+    """(3, labels): mean, log sd and effect size. `sizes` is (labels, populations).
+
+    Effect sizes are against the `reference` label or, with None, against the anchor's standard normal people.
+    """
     within = sizes / sizes.sum(axis=1, keepdims=True)
     mean = within @ means
     variance = within @ (np.exp(2 * log_sds) + means**2) - mean**2
-    if anchored:
+    if reference is None:
         return np.stack([mean, np.log(variance) / 2, mean / np.sqrt((1 + variance) / 2)])
     shares = sizes.sum(axis=1) / sizes.sum()
     mean = mean - shares @ mean
     total = shares @ (variance + mean**2)
-    effect = (mean - mean[0]) / np.sqrt(shares @ variance)
+    effect = (mean - mean[reference]) / np.sqrt(shares @ variance)
     return np.stack([mean / np.sqrt(total), np.log(variance / total) / 2, effect])
 
 

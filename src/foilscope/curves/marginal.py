@@ -119,7 +119,7 @@ def fit_marginal(problem: Problem, anchors: Anchors | None, progress: Progress) 
         blank_is_wrong=problem.blank_is_wrong,
     )
     model = anchors.restore(model) if anchors else model
-    saved_takers = anchors.takers if anchors else None
+    saved_takers, scatter = (anchors.takers, anchoring.link_scatter(drift)) if anchors else (None, 0.0)
     return Estimate(
         model=model,
         history=_history(model, to_splines, solution, shown, full),
@@ -128,7 +128,9 @@ def fit_marginal(problem: Problem, anchors: Anchors | None, progress: Progress) 
         noise=noise,
         scale_information=max(float(real.weights @ shown.means[:, 1] ** 2), 1.0),
         flexibility=float(n_parameters.sum() / max(full.layout.n_free, 1)),
-        populations=population_table(likelihood, solution.point, problem.design, thetas, saved_takers),
+        populations=population_table(
+            likelihood, solution.point, problem.design, thetas, saved_takers, scatter
+        ),
         anchors=drift,
         converged=solution.converged and converged,
         tightened=solution.tightenings > 0,
@@ -227,7 +229,7 @@ def _standardised(likelihood: Likelihood, point: Expectation) -> Floats:
 def _errors(
     point: Expectation, grid: Quadrature, used: Prior, learnt: Prior
 ) -> tuple[ItemBlocks, ItemBlocks, Floats]:
-    """The covariance of the coefficients' error, its part that is noise, and each item's effective parameters.
+    """The coefficients' error covariance, its part that is noise, and each item's effective parameters.
 
     With information H, the `used` prior's precision P and C = (H + P)^-1, the covariance is C (H + P S P) C,
     where S is the covariance that was `learnt`. H brings the noise and P S P the bias. An anchor is treated

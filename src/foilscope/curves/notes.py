@@ -28,7 +28,7 @@ def fit_notes(estimate: Estimate, answers: Answers, fitted: Mask) -> Iterator[No
             "not_converged",
             f"The curves had not settled after {len(estimate.history)} cycles, so scores may be off.",
         )
-    if not has_points(answers):
+    if not has_points(answers) and estimate.anchors is None:
         yield Note(
             "direction_unknown",
             "No key or weights tell these people apart. The index follows the main pattern in the answers, "

@@ -17,7 +17,7 @@ def populations(curves: Curves) -> go.Figure:
     """Each population's mean with its 95% interval, on a bar of one standard deviation either way."""
     table = curves.populations
     if table.empty:
-        raise InputError("The cycle fits no populations.")
+        raise InputError("There are no populations to draw. The cycle fits none.")
     places = list(range(len(table)))
     names = [plain(name) for name in distinct([_everyone(label) for label in table.index], 18)]
     spreads = {
