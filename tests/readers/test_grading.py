@@ -193,6 +193,13 @@ def test_terms_from_different_systems_keep_their_own_points():
     assert (r.n_items, r.points.tolist()) == (6, [*TOTALS, *TOTALS, *2 * TOTALS, *TOTALS])
 
 
+def test_without_stems_or_keys_other_options_show_another_question():
+    first = pd.DataFrame({"Q1": ["up", "down"] * 3, "Q2": ["red", "blue"] * 3, "Q3": ["hot", "cold"] * 3})
+    assert fs.read([first, first.assign(Q2=["cat", "dog"] * 3)]).item_names == ["Q1", "Q2", "Q3", "Q2 (2)"]
+    with pytest.raises(fs.InputError, match="given twice"):
+        fs.read(["spring.csv", "spring.csv"])
+
+
 def test_a_question_may_change_its_worth():
     doubled = ("Guess.", "6.0", lambda n: (NEGATIVE[2](n)[0], 2 * NEGATIVE[2](n)[1]))
     r = fs.read([file(canvas(NEGATIVE)), file(canvas(doubled))])

@@ -463,6 +463,11 @@ def test_moodle_in_another_language_leaves_out_what_is_unfinished():
     assert letters(read(rows)) == (ANSWERS, KEY)
 
 
+def test_moodle_is_known_without_its_grades_or_its_english():
+    r = read(only_columns(quiz.moodle_in_polish(), lambda name: "/" not in name))
+    assert (r.layout, letters(r)) == ("moodle", (ANSWERS, KEY))
+
+
 def test_moodle_all_tries_counts_the_first():
     header, *rows = quiz.moodle()
     tries = [[[*row[:3], "", *row[4:6], "", *row[7:]], [*row[:2], "", *rows[0][3:]]] for row in rows]

@@ -117,20 +117,19 @@ def _read(
     source: Any, sheet: str | int | None, encoding: str | None, separator: str | None, **options: Any
 ) -> tuple[Responses, Table]:
     sources = list(source) if is_several(source) else [source]
-    settings = _settings(sources[0], **options)
+    names = [describe(each, f"table {place}") for place, each in enumerate(sources, 1)]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{twice[0]} is given twice.")
+    settings, sheet = _settings(sources[0], **options), None if sheet is None else str(sheet)
     drafts: dict[str, Draft] = {}
     headings, found = [], []
-    for place, each in enumerate(sources, 1):
-        with naming(describe(each, "The answers")):
-            tables = load_tables(
-                each, None if sheet is None else str(sheet), encoding, separator, bool(settings.positions)
-            )
+    for each, name in zip(sources, names, strict=True):
+        with naming(name if len(sources) > 1 else describe(each, "The answers")):
+            tables = load_tables(each, sheet, encoding, separator, lines=bool(settings.positions))
             for part, table in enumerate(tables, 1):
-                name = Path(describe(each, f"table {place}")).name + (
-                    f" part {part}" if len(tables) > 1 else ""
-                )
                 layout, draft = layouts.read(table, settings)
-                drafts[made_distinct([*drafts, name])[-1]] = expand_counts(draft, settings)
+                label = Path(name).name + f" part {part}" * (len(tables) > 1)
+                drafts[made_distinct([*drafts, label])[-1]] = expand_counts(draft, settings)
                 headings += table.names
                 found.append(layout)
     with naming(", ".join(dict.fromkeys(describe(each, "The answers") for each in sources))):
@@ -180,8 +179,7 @@ def _key(source: Any, key: Any) -> list[Entry]:
         if key is None:
             return load_key(source) if key_sheet(source) else []
         entries = load_key(key)
-        if not any(entry.labels or entry.stem or entry.options for entry in entries) and (
-            entries or not isinstance(key, Mapping | list)
-        ):
+        is_empty = not any(entry.labels or entry.stem or entry.options for entry in entries)
+        if is_empty and (entries or not isinstance(key, Mapping | list)):
             raise InputError("The key holds no right answers.")
         return entries

@@ -6,76 +6,67 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from foilscope.arrays import Ints
+from foilscope.arrays import Mask
 from foilscope.notes import Note
 from foilscope.readers.answers.right import credited, stated
 from foilscope.readers.draft import Draft, Question, assemble
+from foilscope.readers.roles import is_free_text
 from foilscope.readers.table import Column, Role, Table, stack
 from foilscope.readers.text import fold, made_distinct, number, ticks
 
 FILE = "file"
 # An option that so many chose in one file would be missed by chance in another once in 1,000 times.
 _EXPECTED_CHOOSERS = 7
+_EDITED = "Kept {items} apart from an earlier file's, whose wording, options or key differ."
+_LACKING = "Where a file lacks them, these count as not shown: {items}."
+
+# One item's questions, by the place of their file.
+Match = dict[int, Question]
 
 
-def pool(drafts: dict[str, Draft]) -> Draft:
-    """`drafts` go by their files' names. A question that a file lacks was not shown to its people."""
-    starts = np.cumsum([0, *map(len, drafts.values())])
-    found: dict[str, list[dict[int, Question]]] = defaultdict(list)
-    items: list[dict[int, Question]] = []
-    changed = []
-    for file, draft in enumerate(drafts.values()):
-        earlier = [wording for wording in found if " " in wording]
+def pool(files: dict[str, Draft]) -> Draft:
+    """The drafts go by their files' names. A question that a file lacks was not shown to its people."""
+    drafts = list(files.values())
+    starts = np.cumsum([0, *map(len, drafts)])
+    matches, edited = _matched(drafts)
+    names = made_distinct(next(iter(match.values())).name for match in matches)
+    worth = _with_worth if any(q.earned or q.possible for d in drafts for q in d.questions) else lambda q: q
+    questions = []
+    for match, name in zip(matches, names, strict=True):
+        pieces = [(np.arange(starts[file], starts[file + 1]), worth(q)) for file, q in match.items()]
+        questions.append(replace(assemble(pieces, starts[-1]), name=name))
+    excluded: dict[str, Mask] = defaultdict(lambda: np.zeros(starts[-1], dtype=bool))
+    for start, draft in zip(starts, drafts, strict=False):
+        for reason, rows in draft.excluded.items():
+            excluded[reason][start : start + len(rows)] = rows
+    lacking = [name for match, name in zip(matches, names, strict=True) if len(match) < len(drafts)]
+    shuffled = bool(lacking) or any(draft.shuffled for draft in drafts)
+    joiner = "|".join(dict.fromkeys(draft.joiner for draft in drafts if draft.joiner))
+    pooled = Draft(
+        questions, _people(files), dict(excluded), drafts[0].naming, shuffled, joiner, drafts[0].attempts
+    )
+    pooled = pooled.noting_items("edited", {_EDITED: [names[place] for place in edited]})
+    return pooled.noting_items("not_shown", {_LACKING: lacking})
+
+
+def _matched(drafts: list[Draft]) -> tuple[list[Match], list[int]]:
+    """The items, and the places of those that are an earlier one edited."""
+    by_wording: dict[str, list[Match]] = defaultdict(list)
+    matches: list[Match] = []
+    edited = []
+    for file, draft in enumerate(drafts):
         wordings = [fold(question.stem or question.name) for question in draft.questions]
-        gone = [wording for wording in earlier if wording not in wordings]
+        gone = [wording for wording in by_wording if " " in wording and wording not in wordings]
         for question, wording in zip(draft.questions, wordings, strict=True):
-            alike = [item for item in found[wording] if file not in item]
-            item = next(
-                (item for item in alike if not any(_differ(q, question) for q in item.values())), None
-            )
-            if item is None:
-                if alike or get_close_matches(wording, gone[:200], 1, 0.85):
-                    changed.append(len(items))
-                found[wording].append(item := {})
-                items.append(item)
-            item[file] = question
-    graded = any(q.earned or q.possible for draft in drafts.values() for q in draft.questions)
-    names = made_distinct(next(iter(item.values())).name for item in items)
-    questions = [
-        replace(
-            assemble(
-                [(_rows(starts, file), _with_worth(q) if graded else q) for file, q in item.items()],
-                starts[-1],
-            ),
-            name=name,
-        )
-        for item, name in zip(items, names, strict=True)
-    ]
-    partly = [name for item, name in zip(items, names, strict=True) if len(item) < len(drafts)]
-    first = next(iter(drafts.values()))
-    reasons = dict.fromkeys(reason for draft in drafts.values() for reason in draft.excluded)
-    pooled = replace(
-        first,
-        questions=questions,
-        people=_people(drafts),
-        excluded={
-            reason: np.concatenate(
-                [d.excluded.get(reason, np.zeros(len(d), dtype=bool)) for d in drafts.values()]
-            )
-            for reason in reasons
-        },
-        shuffled=bool(partly) or any(draft.shuffled for draft in drafts.values()),
-        joiner="|".join(dict.fromkeys(draft.joiner for draft in drafts.values() if draft.joiner)),
-    )
-    message = "Kept {items} apart from an earlier file's, whose wording, options or key differ."
-    pooled = pooled.noting_items("edited", {message: [names[place] for place in changed]})
-    return pooled.noting_items(
-        "not_shown", {"Where a file lacks them, these count as not shown: {items}.": partly}
-    )
-
-
-def _rows(starts: Ints, file: int) -> Ints:
-    return np.arange(starts[file], starts[file + 1])
+            alike = [match for match in by_wording[wording] if file not in match]
+            same = [match for match in alike if not any(_differ(q, question) for q in match.values())]
+            if not same:
+                edited += [len(matches)] * bool(alike or get_close_matches(wording, gone[:200], 1, 0.85))
+                same = [{}]
+                by_wording[wording] += same
+                matches += same
+            same[0][file] = question
+    return matches, edited
 
 
 def _with_worth(question: Question) -> Question:
@@ -90,14 +81,12 @@ def _differ(first: Question, second: Question) -> bool:
     """Whether an answer is right in one and wrong in the other, or one option stands in for another."""
     keys = [{*map(ticks, stated(q) or credited(q)[0])} for q in (first, second)]
     chosen = [{*map(ticks, question.tally)} for question in (first, second)]
-    if all(keys):
-        in_words = not any(number(part) is not None for label in keys[0] for part in label)
-        if (
-            keys[0] & chosen[1] - keys[1]
-            or keys[1] & chosen[0] - keys[0]
-            or (in_words and not keys[0] & keys[1])
-        ):
-            return True
+    in_words = not any(number(part) is not None for label in chosen[0] | keys[0] for part in label)
+    contradict = keys[0] & chosen[1] - keys[1] or keys[1] & chosen[0] - keys[0]
+    if all(keys) and (contradict or (in_words and not keys[0] & keys[1])):
+        return True
+    if in_words and not any(keys) and min(map(len, chosen)) > 1 and not chosen[0] & chosen[1]:
+        return not is_free_text(first.answers)
     return _has_own_option(first, second, chosen[1]) and _has_own_option(second, first, chosen[0])
 
 
@@ -110,15 +99,12 @@ def _has_own_option(question: Question, other: Question, chosen: set[frozenset[s
 def _people(drafts: dict[str, Draft]) -> Table:
     tables = {file: draft.people for file, draft in drafts.items()}
     by_name = [dict(zip(made_distinct(t.squashed), t.columns, strict=True)) for t in tables.values()]
-    columns = [
-        stack([replace(Column.constant(file, len(t), FILE), role=Role.FILE) for file, t in tables.items()])
-    ]
+    names = stack([Column.constant(file, len(table), FILE) for file, table in tables.items()])
+    columns = [replace(names, role=Role.FILE)]
     for name, like in {name: column for found in by_name for name, column in found.items()}.items():
         pairs = zip(by_name, tables.values(), strict=True)
         joined = stack([found.get(name, Column.constant("", len(table))) for found, table in pairs])
         columns.append(like.holding(joined.codes, joined.values))
-    rows = np.array(
-        [f"{row} of {file}" for file, table in tables.items() for row in table.rows], dtype=object
-    )
+    rows = [f"{row} of {file}" for file, table in tables.items() for row in table.rows]
     notes = [Note(note.kind, f"{file}: {note.message}") for file, t in tables.items() for note in t.notes]
-    return Table(columns, rows, tuple(notes))
+    return Table(columns, np.array(rows, dtype=object), tuple(notes))

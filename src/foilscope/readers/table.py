@@ -95,6 +95,10 @@ class Column:
     def n_distinct(self) -> int:
         return len(self.sample) if len(self.values) <= 300 else len(self.values)
 
+    @property
+    def commonest(self) -> str:
+        return self.values[self.counts.argmax()] if len(self) else ""
+
     def tally(self) -> dict[str, int]:
         return dict(zip(self.values, self.counts.tolist(), strict=True))
 

@@ -13,6 +13,7 @@ from foilscope.readers.table import Column, Table
 from foilscope.readers.text import number, unwrapped
 
 _QUESTION = re.compile(r"(\d+):(?: (.*))?")
+_TYPED_NUMBER = re.compile(r"-?[\d,\\]+\.\d{4}")
 _NEW_BLOCK = re.compile(r"itemid\d* itemtype\d* \S* earnedpoints\d* status\d*")
 
 
@@ -33,19 +34,14 @@ def classic_groups(table: Table, settings: Settings) -> list[Group]:
     for column, after in zip(table.columns, [*table.columns[1:], None], strict=True):
         if not (found := _QUESTION.fullmatch(column.name)):
             continue
-        if after is None or not ((worth := _worth(after.name)) or not after.name):
-            raise InputError(
-                f"Question {found[1]} is not followed by its points. Use the export as Canvas wrote it."
-            )
+        if after is None or (after.name and not _worth(after.name)):
+            raise InputError(f"Question {found[1]} is not followed by its points. Use the export as it was.")
         # A spreadsheet saves 1.0 as 1, whose repeats pandas then calls 1.1 and 1.2.
-        if (whole := worth.partition(".")[0]) in table.names and number(whole) == np.nanmax(
-            after.numbers(), initial=0
-        ):
-            worth = whole
-        possible = Column.constant(worth, len(table))
-        groups.append(
-            Group(found[1], found[2] or "", {"answer": column, "points": after, "possible": possible})
-        )
+        whole = after.name.partition(".")[0]
+        is_repeat = whole in table.names and number(whole) == np.nanmax(after.numbers(), initial=0)
+        possible = Column.constant(whole if is_repeat else _worth(after.name), len(table))
+        parts = {"answer": column, "points": after, "possible": possible}
+        groups.append(Group(found[1], found[2] or "", parts))
     return groups
 
 
@@ -54,34 +50,30 @@ def new_groups(table: Table, settings: Settings) -> list[Group]:
     groups = []
     for start in (place for place, name in enumerate(table.squashed) if re.fullmatch(r"itemid\d*", name)):
         if not _NEW_BLOCK.fullmatch(" ".join(table.squashed[start : start + 5])):
-            raise InputError(
-                "Each ItemID must be followed by ItemType, the question, EarnedPoints and Status."
-            )
+            raise InputError("Each ItemID needs ItemType, the question, EarnedPoints and Status after it.")
         parts = dict(zip(("item", "kind", "answer", "points", "status"), table.columns[start:], strict=False))
-        stem = unwrapped(parts["answer"].name)
-        commonest = parts["item"].values[parts["item"].counts.argmax()]
-        stems = Column.coded(
-            "", parts["item"].where(commonest.__eq__).astype(int), ["", stem if commonest else ""]
-        )
-        groups.append(Group("", stem, parts | {"stem": stems}))
+        ids, stem = parts["item"], unwrapped(parts["answer"].name)
+        # The heading is taken for the stem of the item that most people had.
+        stems = dict.fromkeys(ids.values, "") | {ids.take(ids.filled).commonest: stem, "": ""}
+        groups.append(Group("", stem, parts | {"stem": ids.recode(stems)}))
     return groups
 
 
 def finish(draft: Draft, settings: Settings) -> Draft:
-    """In a graded quiz, a question worth nothing asks about the student."""
-    questions = [_with_pictures(question) for question in draft.questions]
-    worthless = [
-        q
-        for q in questions
-        if q.possible and q.earned and number(q.possible[0]) == 0 and not np.any(q.earned.numbers() > 0)
-    ]
-    if len(worthless) < len(questions):
-        questions = [replace(q, unusable="worth no points") if q in worthless else q for q in questions]
-    # Canvas writes a typed number with four decimals.
-    numeric = [
-        q for q in questions if q.tally and all(re.fullmatch(r"-?[\d,\\]+\.\d{4}", c) for c in q.tally)
-    ]
-    return draft.having(replace(q, typed=True) if q in numeric else q for q in questions)
+    """In a graded quiz, a question worth nothing asks about the student. Typed numbers have four decimals."""
+    is_graded, questions = not all(map(_is_worthless, draft.questions)), []
+    for question in map(_with_pictures, draft.questions):
+        if question.tally and all(map(_TYPED_NUMBER.fullmatch, question.tally)):
+            question = replace(question, typed=True)
+        if is_graded and _is_worthless(question):
+            question = replace(question, unusable="worth no points")
+        questions.append(question)
+    return draft.having(questions)
+
+
+def _is_worthless(question: Question) -> bool:
+    columns = (question.possible, question.earned)
+    return all(column and not np.any(column.numbers() > 0) for column in columns)
 
 
 def _with_pictures(question: Question) -> Question:

@@ -113,7 +113,7 @@ def described(question: Question, parts: Parts) -> Question:
         options = sorted((text for text, count in listed.items() if count >= enough), key=natural)
         question = replace(question, options=tuple(options))
     kinds = parts["kind"].take(parts["kind"].filled) if "kind" in parts else None
-    kind = kinds.values[kinds.counts.argmax()] if kinds else ""
+    kind = kinds.commonest if kinds else ""
     if kinds and squash(kind) not in _CHOICE | _SET | _TYPED:
         return replace(question, unusable=f"its type is {quoted(kinds, [kind])}, not multiple choice")
     return replace(question, is_set=squash(kind) in _SET, typed=squash(kind) in _TYPED)
@@ -162,7 +162,7 @@ def pivoted(
             part: parts[part].take(entries) for part in ("stem", "kind", "options") if part in parts
         }
         if "stem" in own and not question.name.startswith("(rare"):
-            question = replace(question, stem=own["stem"].values[own["stem"].counts.argmax()])
+            question = replace(question, stem=own["stem"].commonest)
         question = described(question, own)
         shared = "different questions share this text" if question.name in ambiguous else ""
         questions.append(replace(question, unusable=shared or question.unusable))

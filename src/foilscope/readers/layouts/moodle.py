@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -18,7 +19,7 @@ from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table
 from foilscope.readers.text import fold, level, natural, number, tidy
 
-_GRADE = re.compile(r"\D+/ ?(\d+[.,]\d+)")
+_GRADE = re.compile(r"\D+/ ?(\d+([.,]\d+)?)")
 _NUMBERED = re.compile(r"(\D*)(\d{1,4})(\D*)")
 # Where the grades are hidden, English words still tell.
 _SIGNS = r"state|status|surname|lastname|emailaddress|startedon"
@@ -42,13 +43,16 @@ def _slots(table: Table) -> list[Parts]:
     columns = [family for family in families.values() if family.keys() == largest.keys()]
     if not 1 <= len(columns) <= 3:
         return []
-    # A question's text is its stem, a colon and its options.
-    colons = [
-        np.mean([0, *(": " in cell for c in family.values() for cell in c.sample)]) for family in columns
-    ]
-    has_texts = len(columns) == 3 or colons[0] > 0.5 > colons[-1]
+    texts = [_holds_texts(family.values()) for family in columns]
+    has_texts = len(columns) == 3 or (texts[0] and not texts[-1])
     names = ["stem", "answer", "key"][not has_texts :]
     return [{part: family[n] for part, family in zip(names, columns, strict=False)} for n in sorted(largest)]
+
+
+def _holds_texts(columns: Iterable[Column]) -> bool:
+    """A question's text is its stem, a colon, and its options with semicolons between them."""
+    cells = [cell for column in columns for cell in column.sample]
+    return 2 * sum("; " in cell.partition(": ")[2] for cell in cells) > len(cells)
 
 
 def _grade(table: Table) -> Column | None:
@@ -56,10 +60,14 @@ def _grade(table: Table) -> Column | None:
 
 
 def recognises(table: Table) -> bool:
-    in_english = table.matching(r"response\d+") and (
-        table.matching(r"(question|rightanswer)\d+") or table.matching(_SIGNS)[1:]
-    )
-    return bool((in_english or _grade(table)) and _slots(table))
+    """By its grade, by its texts, or by its English headings. A plain table may have a column Mark/20."""
+    if not (slots := _slots(table)):
+        return False
+    grade, has_parts = _grade(table), len(slots[0]) > 1
+    if table.matching(r"response\d+") and (has_parts or table.matching(_SIGNS)[1:]):
+        return True
+    has_texts = _holds_texts(parts["stem"] for parts in slots if "stem" in parts)
+    return has_texts or bool(grade and (has_parts or re.search(r"[.,]\d+$", grade.name)))
 
 
 @lru_cache(maxsize=4096)
@@ -78,14 +86,11 @@ def groups(table: Table, settings: Settings) -> list[Group]:
         return [Group(str(n), "", parts) for n, parts in enumerate(slots, 1)]
     cells = [{part: column.map(clean) for part, column in parts.items()} for parts in slots]
     shown = _split(cells)
-    ids, found = _ids(cells, shown), []
     stems = {text: stem for text, (stem, _) in shown.items()}
     options = {text: "\n".join(listed) for text, (_, listed) in shown.items()}
+    splits, found = {"item": _ids(cells, shown), "stem": stems, "options": options}, []
     for n, (parts, own) in enumerate(zip(slots, cells, strict=True), 1):
-        split = {
-            part: own["stem"].recode(texts)
-            for part, texts in (("item", ids), ("stem", stems), ("options", options))
-        }
+        split = {part: own["stem"].recode(texts) for part, texts in splits.items()}
         found.append(Group(str(n), "", parts | split | {"text": parts["stem"]}))
     return found
 
@@ -107,27 +112,25 @@ def _split(cells: list[Parts]) -> dict[str, Shown]:
     options, and is shared by the texts of students who saw other orders.
     """
     given: dict[str, set[str]] = defaultdict(set)
-    for parts in cells:
-        for part in {"answer", "key"} & set(parts):
-            for text, answer in set(zip(parts["stem"].cells(), parts[part].cells(), strict=True)):
-                given[text] |= _as_set(answer)
-    splits: dict[str, list[Shown]] = {}
-    for text in filter(None, given):
-        pairs = [(text[: at.start()].strip(), text[at.end() :].split("; ")) for at in re.finditer(": ", text)]
-        fits = {
-            (stem, frozenset(map(str.strip, options))): len(given[text] & {*map(fold, options)})
-            for stem, options in pairs
-            if len(options) > 1
-        }
-        most = max(fits.values(), default=0)
-        splits[text] = [split for split, fit in fits.items() if fit == most >= bool(given[text])] or [
-            (text, frozenset())
-        ]
+    for text, answer in _beside_texts(cells, "answer") | _beside_texts(cells, "key"):
+        given[text] |= _as_set(answer)
+    splits = {text: _fitting(text, answers) for text, answers in given.items() if text}
     shared = Counter(_levelled(split) for found in splits.values() for split in found)
-    return {
-        text: max(reversed(found), key=lambda split: shared[_levelled(split)])
-        for text, found in splits.items()
-    }
+    return {text: max(found[::-1], key=lambda s: shared[_levelled(s)]) for text, found in splits.items()}
+
+
+def _beside_texts(cells: list[Parts], part: str) -> set[tuple[str, str]]:
+    slots = [parts for parts in cells if part in parts]
+    return {pair for s in slots for pair in zip(s["stem"].cells(), s[part].cells(), strict=True)}
+
+
+def _fitting(text: str, answers: set[str]) -> list[Shown]:
+    fits = {}
+    for colon in re.finditer(": ", text):
+        if len(options := frozenset(map(str.strip, text[colon.end() :].split("; ")))) > 1:
+            fits[text[: colon.start()].strip(), options] = len(answers & {*map(fold, options)})
+    most = max([bool(answers), *fits.values()])
+    return [split for split, fit in fits.items() if fit == most] or [(text, frozenset())]
 
 
 def _levelled(shown: Shown) -> Shown:
@@ -139,19 +142,14 @@ def _ids(cells: list[Parts], shown: dict[str, Shown]) -> dict[str, str]:
 
     Texts are one question if they have the same stem, the same right answer and mostly the same options.
     """
-    rights: dict[str, frozenset[str]] = {}
-    for parts in (parts for parts in cells if "key" in parts):
-        rights |= {
-            text: _as_set(key) for text, key in zip(parts["stem"].cells(), parts["key"].cells(), strict=True)
-        }
+    rights = {text: _as_set(key) for text, key in sorted(_beside_texts(cells, "key"))}
     questions: dict[str, list[tuple[str, set[str]]]] = defaultdict(list)
     ids: dict[str, str] = {}
     for text in sorted(shown, key=lambda text: sorted(shown[text][1])):
         stem, options = _levelled(shown[text])
         for first, known in questions[stem]:
-            if options == known or (
-                2 * len(known & options) > len(options) and rights.get(text) == rights.get(first)
-            ):
+            is_variant = 2 * len(known & options) > len(options) and rights.get(text) == rights.get(first)
+            if options == known or is_variant:
                 known |= options
                 ids[text] = ids[first]
                 break
@@ -186,21 +184,19 @@ def _with_worths(questions: list[Question], grade: Column) -> list[Question]:
     if not (graded := ~np.isnan(totals)).any():
         return questions
     n_shown = np.sum([question.answers.where(NOT_SHOWN.__ne__) for question in questions], axis=0).max()
-    worths = np.full(len(questions), (number(_GRADE.findall(grade.name)[0]) or 0) / n_shown)
-    keys = [{*map(_as_set, _common(q.right))} if q.right else set() for q in questions]
-    rows = [
-        q.answers.where({a for a in q.tally if _as_set(a) in key}.__contains__)
-        for q, key in zip(questions, keys, strict=True)
-    ]
-    right, totals = np.column_stack(rows)[graded].astype(float), totals[graded]
+    worths = np.full(len(questions), (number(grade.name.partition("/")[2]) or 0) / n_shown)
+    right, totals = np.column_stack(list(map(_is_right, questions)))[graded].astype(float), totals[graded]
     fitted, _, rank, _ = np.linalg.lstsq(right, totals)
     fits_equal, fits = (np.allclose(right @ each, totals, atol=0.011) for each in (worths, fitted))
     if fits and not fits_equal and rank == len(questions) < len(totals) - 2:
         worths = fitted.round(2)
-    return [
-        replace(q, possible=Column.constant(str(w), len(grade)))
-        for q, w in zip(questions, worths, strict=True)
-    ]
+    columns = [Column.constant(str(worth), len(grade)) for worth in worths]
+    return [replace(question, possible=column) for question, column in zip(questions, columns, strict=True)]
+
+
+def _is_right(question: Question) -> Mask:
+    keys = {*map(_as_set, _common(question.right))} if question.right else set()
+    return question.answers.where(lambda answer: _as_set(answer) in keys)
 
 
 def _unfinished(draft: Draft) -> dict[str, Mask]:

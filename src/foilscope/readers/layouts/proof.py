@@ -19,6 +19,8 @@ from foilscope.readers.text import Matcher, fold, named, squash
 _ROWS_TRIED, _COLUMNS_TRIED = 400, 60
 # The log of the odds against a column following from another by chance.
 _LEAST_EVIDENCE = 10
+_ITEM_NAME = re.compile(r"(q|item|question)[ _.]?\d{1,3}\b.*", re.IGNORECASE)
+_WORTH = re.compile(r"\d ?/ ?\d+[.,]\d\d$|\([\d.,]+ (pts|points?)\)$")
 _AS_GROUPS = (
     'Name the items with --items, or the parts as in --columns "answer=Resp *,key=Key *,points=Pts *"'
 )
@@ -30,14 +32,12 @@ def prove(draft: Draft, settings: Settings) -> None:
     items = [replace(question.answers, name=question.name) for question in draft.questions]
     known = Matcher(settings.known_items)
     unsure = [column for column in items if known.find(column.name) is None]
+    is_unscored = not (settings.scale or settings.key)
     for seen, advice in (
         (_turned_round(draft, unsure), "Turn it round, as with a spreadsheet's Paste Transposed"),
         (_person_on_many_rows(draft, items, settings), _AS_ROWS),
         (not settings.scale and (_following(items, unsure) or _families(unsure)), _AS_GROUPS),
-        (
-            not (settings.scale or settings.key) and _points(draft, unsure),
-            "Export the answers, or give --scale",
-        ),
+        (is_unscored and _points(draft, unsure), "Export the answers, or give --scale"),
         (_foreign_rows(draft, items), "Remove what is no person's"),
     ):
         if seen:
@@ -49,21 +49,17 @@ def prove(draft: Draft, settings: Settings) -> None:
 
 def _turned_round(draft: Draft, unsure: list[Column]) -> str:
     """People may stand across the top, and their names must not become the items'."""
-    firsts = [c for c in [*draft.people.columns, *unsure[:2]] if c.n_distinct == len(draft) > 2]
-    numbered = re.compile(r"(?i)(q|item|question)[ _.]?\d+\b.*")
-    are_listed = any(
-        squash(c.name) in ("item", "question") or all(map(numbered.fullmatch, c.sample)) for c in firsts
-    )
+    labels = [c for c in [*draft.people.columns, *unsure[:2]] if c.n_distinct == len(draft) > 2]
+    is_headed = any(squash(column.name) in ("item", "question") for column in labels)
+    are_listed = is_headed or any(all(map(_ITEM_NAME.fullmatch, column.sample)) for column in labels)
     names = [column for column in unsure if looks_like_name(column.name) and column.name.count(" ") < 4]
     return "the rows are questions" * (are_listed or (2 * len(names) > len(unsure) > len(draft) > 2))
 
 
 def _person_on_many_rows(draft: Draft, items: list[Column], settings: Settings) -> str:
     """In a row per answer, some column lists the same questions or options for every person."""
-    persons, chosen = (
-        draft.people.with_role(Role.ID, Role.ACCOUNT, Role.PRIVATE),
-        Matcher(settings.person_columns),
-    )
+    persons = draft.people.with_role(Role.ID, Role.ACCOUNT, Role.PRIVATE)
+    chosen = Matcher(settings.person_columns)
     are_distinct = any(2 * len(c.values) > len(draft) for c in persons if c.role is not Role.ID)
     if len(items) > 20 or len(draft) < SMALL_CLASS or are_distinct or draft.people.with_role(Role.COUNT):
         return ""
@@ -71,9 +67,8 @@ def _person_on_many_rows(draft: Draft, items: list[Column], settings: Settings) 
     repeated = [c for c in {*persons, *unknown, *items} if 3 <= len(c.values) <= len(draft) / 3]
     repeated.sort(key=lambda column: (-len(column.values), column.name))
     for person, listed in permutations(repeated, 2):
-        if (listed in items or (listed in unknown and len(items) <= 3)) and family(listed.name) != (
-            family(person.name) or None
-        ):
+        are_kin = family(listed.name) and family(listed.name) == family(person.name)
+        if not are_kin and (listed in items or (listed in unknown and len(items) <= 3)):
             sizes = np.bincount(combinations([person, listed], len(draft)))
             is_crossed = len(sizes) >= len(person.values) * max(3, len(listed.values) / 2)
             is_sparse = person in persons and len(items) <= 3 and len(sizes) == len(draft)
@@ -92,9 +87,8 @@ def _following(items: list[Column], unsure: list[Column]) -> str:
         own, place = codes[items.index(column)], items.index(column)
         counts = np.bincount(own[column.filled[:_ROWS_TRIED]], minlength=1)
         surprise = -np.log(np.sum((counts / max(1, counts.sum())) ** 2) or 1)
-        is_source = (own[alike] == own[:, None]).all(axis=0) & (
-            (sizes > sizes[place]) | (np.arange(len(items)) < place)
-        )
+        is_richer = (sizes > sizes[place]) | (np.arange(len(items)) < place)
+        is_source = is_richer & (own[alike] == own[:, None]).all(axis=0)
         if np.any(is_source & ((counts.sum() - sizes) * surprise > _LEAST_EVIDENCE)):
             found.append(column.name)
     is_many = len(found) >= max(2, min(len(items), _COLUMNS_TRIED / 2) / 6)
@@ -111,13 +105,10 @@ def _families(columns: list[Column]) -> str:
     for ((prefix, _), first), ((other_prefix, suffix), second) in permutations(large.items(), 2):
         if first.keys() != second.keys():
             continue
-        labels = [
-            {text for column in members.values() for text in column.sample} for members in (first, second)
-        ]
+        labels = [{text for c in members.values() for text in c.sample} for members in (first, second)]
         are_constant = all(column.n_distinct == 1 for column in second.values()) and len(columns[0]) > FEW + 2
-        are_boxes = labels[1] == {"0", "1"} and not any(
-            np.any(first[n].numbers() * second[n].numbers()) for n in first
-        )
+        both_ticked = (np.any(a.numbers() * second[n].numbers()) for n, a in first.items())
+        are_boxes = labels[1] == {"0", "1"} and not any(both_ticked)
         are_numbers = all(map(str.isalpha, labels[0])) and all(map(str.isdecimal, labels[1]))
         if are_constant or are_boxes or are_numbers or (prefix == other_prefix and len(suffix) > 1):
             names = [next(iter(members.values())).name for members in (first, second)]
@@ -127,9 +118,7 @@ def _families(columns: list[Column]) -> str:
 
 def _points(draft: Draft, unsure: list[Column]) -> str:
     """Points show by a worth in each heading, or by adding up to the total. Scores of 0 and 1 can be read."""
-    if any(
-        re.search(r"\d ?/ ?\d+[.,]\d\d$|\([\d.,]+ (pts|points?)\)$", c.name) and is_numeric(c) for c in unsure
-    ):
+    if any(_WORTH.search(column.name) and is_numeric(column) for column in unsure):
         return "the columns hold points, not answers"
     totals = draft.people.with_role(Role.TOTAL)
     if not totals or not unsure or not all(map(is_numeric, unsure)):
@@ -156,5 +145,5 @@ def _foreign_rows(draft: Draft, items: list[Column]) -> str:
 
 
 def _is_foreign(column: Column, row: int) -> bool:
-    text, usual = column[row].strip(), column.values[column.counts.argmax()]
+    text, usual = column[row].strip(), column.commonest
     return column.counts[column.codes[row]] == 1 and (len(text) > 1 or (text.isdigit() and usual.isalpha()))

@@ -4,9 +4,12 @@ import html
 import re
 from collections import defaultdict
 from dataclasses import replace
+from functools import lru_cache
 from itertools import compress
 
-from foilscope.readers.draft import NOT_SHOWN, Draft
+import numpy as np
+
+from foilscope.readers.draft import NOT_SHOWN, Draft, Question
 from foilscope.readers.layouts import canvas, enem, groups, lasso, moodle, qualtrics, rows, strings, wide
 from foilscope.readers.layouts.layout import Group, Layout
 from foilscope.readers.settings import Settings
@@ -17,6 +20,7 @@ _BARE_COMMA = r"(?<!\\),(?! )"
 _OUT_OF = re.compile(r"(--|[\d.,]+) ?/ ?[\d.,]+")
 
 
+@lru_cache(maxsize=4096)
 def _without_markup(cell: str) -> str:
     """Blackboard joins paragraphs by commas, and leaves the tags between them. x<sup>2</sup> is not x2."""
     return tidy(html.unescape(re.sub(r"</?(p|b|i|em|strong|span|div|br)(\s[^<>]*)?/?>", "", cell)))
@@ -26,33 +30,35 @@ def _google_words(table: Table) -> dict[str, str]:
     """The words for the score and the feedback, in whichever language: `stem [Score]` holds 1.00 / 1."""
     found = {column: re.fullmatch(r"(.*?) ?\[([^][]+)\](\.\d+)?", column.name) for column in table.columns}
     details = {c: match[2] for c, match in found.items() if match and squash(match[1]) in table.squashed}
-    scores = [
-        word
-        for c, word in details.items()
-        if 2 * sum(bool(_OUT_OF.fullmatch(fold(v))) for v in c.sample) > len(c.sample)
-    ]
+    scores = {word for column, word in details.items() if _OUT_OF.fullmatch(fold(column.commonest))}
     return {"points" if word in scores else word: f"*{squash(word)}" for word in details.values() if scores}
+
+
+def _earned(cell: str) -> str:
+    return cell.partition("/")[0]
 
 
 def _google_groups(table: Table, settings: Settings) -> list[Group]:
     found = groups.find(table, {"answer": "*"} | words) if (words := _google_words(table)) else []
     for parts in (group.parts for group in found if "points" in group.parts):
         score = parts["score"] = parts["points"]
-        parts["points"] = score.map(lambda cell: cell.partition("/")[0])
+        parts["points"] = score.map(_earned)
         parts["possible"] = score.map(lambda cell: cell.partition("/")[2])
     return found
 
 
+def _is_graded(question: Question) -> bool:
+    if question.possible:
+        return bool(np.any(question.possible.numbers() > 0))
+    return bool(question.earned and question.earned.sample)
+
+
 def _without_ungraded(draft: Draft, settings: Settings) -> Draft:
     """In a graded form, a question without points asks about the student, as for their section."""
-    marks = {question: question.possible or question.earned for question in draft.questions}
-    graded = [
-        q for q, c in marks.items() if c and (c.numbers() > 0 if q.possible else c.filled).any()
-    ] or list(marks)
-    asked = [replace(q.answers.recode({NOT_SHOWN: ""}), name=q.name) for q in marks if q not in graded]
+    graded = list(filter(_is_graded, draft.questions)) or draft.questions
+    asked = [q.answers.recode({NOT_SHOWN: ""}) for q in draft.questions if q not in graded]
     columns = [
-        c.map(lambda cell: cell.partition("/")[0]) if c.role is Role.GRADE else c
-        for c in draft.people.columns
+        column.map(_earned) if column.role is Role.GRADE else column for column in draft.people.columns
     ]
     return replace(draft, questions=graded, people=replace(draft.people, columns=[*columns, *asked]))
 
@@ -69,19 +75,14 @@ def _brightspace_answers(table: Table) -> Table:
     answer, ticked, section, number = map(table.find, ("answer", "answermatch", "section", "q"))
     if not (answer and ticked and number):
         return table
-    questions = combinations(
-        table.without([answer, ticked, *table.matching("score|qtext")]).columns, len(table)
-    )
+    same_on_its_rows = table.without([answer, ticked, *table.matching("score|qtext")])
+    questions = combinations(same_on_its_rows.columns, len(table))
     texts, boxes = defaultdict(list), defaultdict(list)
-    for question, text, box in zip(
-        questions, answer.map(_without_markup).cells(), ticked.cells(), strict=True
-    ):
-        texts[question].append(text or "(no text)")
-        boxes[question].append(fold(box) == "checked")
+    for row, question in enumerate(questions):
+        texts[question].append(_without_markup(answer[row]) or "(no text)")
+        boxes[question].append(fold(ticked[row]) == "checked")
     options = [made_distinct(found) for found in texts.values()]
-    chosen = [
-        " | ".join(compress(found, ticks)) for found, ticks in zip(options, boxes.values(), strict=True)
-    ]
+    chosen = list(map(" | ".join, map(compress, options, boxes.values())))
     firsts = first_rows(questions)
     places = [f"{section[row] if section else ''}.{number[row]}".lstrip(".") for row in firsts]
     table = table.without([answer, ticked, section, number]).take(firsts)

@@ -123,9 +123,8 @@ def _lacks_header(table: Table) -> bool:
     columns = [column for column in table.columns if tidy(column[0])]
     if any(map(_starts_with_answer_string, columns)):
         return True
-    if any(
-        column.counts[column.codes[0]] == 1 for column in _person_headings(table)[:1]
-    ) or _names_right_answers(table):
+    is_headed = _person_headings(table) and len(set(table.row(0))) == len(table.columns)
+    if (is_headed and min(len(tidy(column[0])) for column in columns) > 1) or _names_right_answers(table):
         return False
     copies = _like_first_row(table).sum()
     cells = [tidy(column[0]) for column in columns]
