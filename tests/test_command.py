@@ -53,6 +53,10 @@ def test_awkward_data_get_named_notes_and_the_model_scores_them_again(quiz):
         assert run("score", "out/model.zip", "quiz.csv", "-o", "new.csv").exit_code == 0
     assert (quiz / "new.csv").read_bytes() == (quiz / "out/tables/scores.csv").read_bytes()
     assert "left alone" in run("score", "out/model.zip", "quiz.csv", "-o", "key.csv").stderr
+    edited = (quiz / "new.csv").read_bytes().replace(b"\r\n", b",mine\r\n")
+    (quiz / "new.csv").write_bytes(edited)
+    assert "new.csv has changed" in run("score", "out/model.zip", "quiz.csv", "-o", "new.csv").stderr
+    assert (quiz / "new.csv").read_bytes() == edited
 
 
 def test_check_names_the_wrong_key_and_writes_nothing(quiz):
@@ -133,3 +137,13 @@ def test_real_data_are_analysed(shared, tmp_path, name, flag):
     )
     assert json.loads((tmp_path / "summary.json").read_text("utf-8"))["converged"]
     assert flag is None or flag in table(tmp_path, "flags").iloc[:, :3].to_numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    "arguments", [["-o", "taken"], ["--order", "a,b", "--occasion", "id"], ["--name", "X=Y"]]
+)
+def test_a_refusal_comes_before_the_fits(quiz, monkeypatch, arguments):
+    (quiz / "taken/tables").mkdir(parents=True)
+    (quiz / "taken/tables/scores.csv").write_text("mine")
+    monkeypatch.setattr("foilscope.analysis.fit_curves", None)
+    assert run("analyze", "quiz.csv", "--key", "key.csv", *arguments).exit_code == 2

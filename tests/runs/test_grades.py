@@ -105,3 +105,17 @@ def test_a_gradebook_that_could_not_be_matched_is_refused(tmp_path, text, readin
     with pytest.raises(InputError, match=cause):
         grades.file("moodle")
     assert len(rows(grades.file("csv"))) == 4
+
+
+def test_a_question_dropped_from_one_version_asks_for_scaling(tmp_path):
+    (tmp_path / "long.csv").write_text(
+        "person,item,response\n"
+        + "".join(f"s{n},Q{q + n % 2},{'ABC'[n * q % 3]}\n" for n in range(12) for q in (1, 2, 3))
+    )
+    run = Run("Versions", [tmp_path / "long.csv"], {"key": {f"Q{q}": "A" for q in range(1, 5)}})
+    assert Grades.of(run).cautions == []
+    dropped = replace(run, decisions=Decisions(drop=["Q1"]))
+    assert "different totals" in Grades.of(dropped).cautions[0].message
+    scaled = Grades.of(replace(dropped, gradebook=Gradebook(out_of=6)))
+    # Persons 0 and 3 chose A throughout, one on two questions that count and one on three.
+    assert (scaled.cautions, scaled.table["new"][[0, 3]].tolist()) == ([], [6, 6])

@@ -20,7 +20,7 @@ _ROUTINE = {
 
 
 def print_notes(notes: Iterable[Note]) -> None:
-    for note in notes:
+    for note in dict.fromkeys(notes):
         if note.kind not in _ROUTINE:
             click.echo(f"{'Warning' if note.is_warning else 'Note'}: {note.message}", err=True)
 

@@ -53,7 +53,7 @@ def execute(
     responses = grades.after if grades else decided(run)
     responses = replace(responses, notes=(*responses.notes, *_changed_inputs(run, checksums)))
     if tell:
-        tell(responses.notes)
+        tell([*responses.notes, *(grades.cautions if grades else ())])
     contents: dict[str, files.Content] = dict(_gradebooks(grades, gradebooks)) if grades else {}
     report.check_folder(folder, untouched, list(contents))
 

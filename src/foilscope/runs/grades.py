@@ -12,6 +12,7 @@ import pandas as pd
 
 from foilscope.arrays import Floats, Mask
 from foilscope.errors import InputError
+from foilscope.notes import Note
 from foilscope.report.tables import guarded
 from foilscope.responses import Responses
 from foilscope.runs.answers import decided, first_marked, marks_of
@@ -54,7 +55,7 @@ class Grades:
         """A row per person: name, file, and old and new grades with the points that each is out of."""
         full_names = (self.roster["first_name"] + " " + self.roster["last_name"]).str.strip()
         labels = pd.Series(self.before.persons)
-        fallback = ("Row " + labels) if labels.equals(pd.Series(labels.index + 1).astype(str)) else labels
+        fallback = labels.where(~labels.str.isdecimal(), "Person " + labels)
         name = _first_filled(
             self.roster["name"], full_names, self.roster["username"], self.roster["email"], fallback
         )
@@ -93,6 +94,22 @@ class Grades:
             except InputError as error:
                 reasons[system] = str(error)
         return reasons
+
+    @property
+    def cautions(self) -> list[Note]:
+        """Why the points may not be those that a gradebook expects."""
+        if self.run.gradebook.out_of or not self.after.scored:
+            return []
+        messages = []
+        if self.before.marks is None and self.own_format != "csv":
+            messages.append("The export gives no points by question, so each right answer counts one.")
+        if (self.table.groupby("file")["new_out_of"].nunique() > 1).any():
+            messages.append(
+                "Students could earn different totals, since they were shown different questions."
+            )
+        return [
+            Note("grades", f"{message} Scale the grades to your gradebook's total.") for message in messages
+        ]
 
     def moved_by(self, item: str) -> tuple[int, int]:
         """How many people gain points on an item, and how many lose some."""
@@ -146,7 +163,9 @@ class Grades:
         roster, table = self.roster[rows], self.table[rows]
         from_canvas = self.own_format == "canvas"
         # Canvas matches on its own ID first, so another system's number there could grade the wrong student.
-        number = roster["sis_id"] if from_canvas else _first_filled(roster["sis_id"], roster["id"])
+        # Nor are Canvas's ID and the serial number of a form's response known to other systems.
+        is_private_id = from_canvas or "microsoft-forms" in self.before.layout
+        number = roster["sis_id"] if is_private_id else _first_filled(roster["sis_id"], roster["id"])
         login = _first_filled(roster["username"], roster["email"])
         identifiers = {
             "canvas": {
