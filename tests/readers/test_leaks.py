@@ -58,14 +58,15 @@ def with_column(write, name, cell):
 
 
 @every_table
-def test_a_name_in_one_cell(write, layout, key):
+def test_a_name_in_one_or_two_cells(write, layout, key):
     rows, rng = write(), np.random.default_rng(len(write.__name__))
     # The columns of the second and later questions are like those of the first.
     for place in range(min(len(rows[0]), 18)):
         planted = [list(row) for row in rows]
-        row = rng.integers(HEADER_ROWS.get(write, 1), len(rows))
-        planted[row][place] = rng.choice(FORMS)
-        assert MARK not in told(planted, key), (rows[0][place], row, planted[row][place])
+        name = rng.choice(FORMS)
+        for row in rng.integers(HEADER_ROWS.get(write, 1), len(rows), 1 + place % 2):
+            planted[row][place] = name
+        assert MARK not in told(planted, key), (rows[0][place], name)
 
 
 @every_table

@@ -126,8 +126,9 @@ def own_words(question: Question, wording: Wording, is_coded: bool) -> set[str]:
     has_surplus = answered >= SMALL_CLASS and len(question.labels) > wording.n_options
     others = set(question.labels) - rare
     offers_names = not others or any(map(looks_like_name, others))
-    single = {label for label in rare if has_surplus and question.tally[label] == 1}
-    return single | {c for c in rare if is_address(c) or (not offers_names and wording.names_someone(c))}
+    fewest = min((question.tally[label] for label in rare), default=0)
+    rarest = {label for label in rare if has_surplus and question.tally[label] == fewest}
+    return rarest | {c for c in rare if is_address(c) or (not offers_names and wording.names_someone(c))}
 
 
 def quoted(column: Column, texts: Iterable[str], most: int = 8) -> str:

@@ -31,7 +31,7 @@ def find(table: Table, layout: Layout) -> Parts:
 
 def read(table: Table, layout: Layout, settings: Settings) -> Draft | None:
     parts = find(table, layout)
-    if "answer" not in parts or not (item := parts.get("item") or parts.get("stem")):
+    if "answer" not in parts or not (item := parts.get("item") or parts.get("stem")) or not item.sample:
         return None
     table = table.leave_out(~item.filled, "no item is named")
     parts = find(table, layout)
