@@ -93,15 +93,17 @@ def routed_merit(answers: Answers) -> Floats | None:
 
 
 def first_scores(answers: Answers) -> Floats:
-    """Normal scores on the first principal component, which survives wrong keys and reversed items.
+    """Normal scores of the number right or, where there is no key, of the first principal component.
 
-    It is the component of the items' points where there are any, and otherwise of the options chosen.
+    That is the component of a rating scale's points, which survives reversed items, or else of the options
+    chosen. In a small class it follows chance, and would turn sound keys over.
     """
     layout, scored = answers.layout, has_points(answers)
     if (routed := routed_merit(answers)) is not None:
         return ndtri(percent_ranks(routed.round(4), answers.weights))
     points, scores = centred_points(answers), merit(answers)
-    for _ in range(POWER_STEPS):
+    is_keyed = scored and not layout.is_rating.any()
+    for _ in range(0 if is_keyed else POWER_STEPS):
         sums = answers.option_sums(scores)
         if scored:
             loadings = points * layout.item_sums(points * sums)[layout.item_of]
