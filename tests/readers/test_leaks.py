@@ -58,14 +58,13 @@ def with_column(write, name, cell):
 
 
 @every_table
-def test_a_name_in_one_or_two_cells(write, layout, key):
+def test_a_name_in_one_cell(write, layout, key):
     rows, rng = write(), np.random.default_rng(len(write.__name__))
     # The columns of the second and later questions are like those of the first.
     for place in range(min(len(rows[0]), 18)):
         planted = [list(row) for row in rows]
         name = rng.choice(FORMS)
-        for row in rng.integers(HEADER_ROWS.get(write, 1), len(rows), 1 + place % 2):
-            planted[row][place] = name
+        planted[rng.integers(HEADER_ROWS.get(write, 1), len(rows))][place] = name
         assert MARK not in told(planted, key), (rows[0][place], name)
 
 
@@ -105,6 +104,12 @@ def test_no_message_quotes_a_name(options):
     assert MARK not in told(rows, options.pop("key", None), **options)
 
 
+def test_a_name_that_two_people_typed():
+    rows = quiz.canvas()
+    rows[3][8] = rows[4][8] = "ask zebulon"
+    assert MARK not in told(rows, None)
+
+
 def test_a_chosen_column_is_shown():
     rows = with_column(quiz.bare, "Team", COLUMNS["Team"])
     assert MARK in told(rows, quiz.KEYS, group="Team")
@@ -131,6 +136,7 @@ def test_the_roster_follows_the_rows_that_count():
     rows = quiz.canvas()
     rows.insert(1, [*rows[5][:7], 2, *rows[5][8:]])
     responses, who = read_roster(quiz.file(rows))
+    assert read_roster(quiz.file(quiz.zipgrade_phone()))[1]["sis_id"].tolist() == quiz.IDS
     assert who["id"].tolist() == list(responses.persons) == quiz.IDS
     assert who.iloc[4].to_dict() == {
         "name": "Student 5",

@@ -159,7 +159,11 @@ class Draft:
 
     def title(self, name: str) -> str:
         """A teacher knows a question by its place, not by a system's id."""
-        known = (q for q in [*self.questions, *self.aside] if q.name == name != str(q.number) and q.stem)
+        known = (
+            q
+            for q in [*self.questions, *self.aside]
+            if q.name == name != str(q.number) and q.stem and q.number
+        )
         return next((f"{name} (question {q.number})" for q in known), name) if name.isdecimal() else name
 
     def with_people(self, people: Table) -> "Draft":

@@ -34,7 +34,9 @@ def pool(files: dict[str, Draft]) -> Draft:
     questions = []
     for match, name in zip(matches, names, strict=True):
         pieces = [(np.arange(starts[file], starts[file + 1]), worth(q)) for file, q in match.items()]
-        questions.append(replace(assemble(pieces, starts[-1]), name=name))
+        # Places are those in the first file, so a question that came later has none.
+        place = match[0].number if 0 in match else 0
+        questions.append(replace(assemble(pieces, starts[-1]), name=name, number=place))
     excluded: dict[str, Mask] = defaultdict(lambda: np.zeros(starts[-1], dtype=bool))
     for start, draft in zip(starts, drafts, strict=False):
         for reason, rows in draft.excluded.items():

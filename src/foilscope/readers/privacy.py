@@ -59,12 +59,9 @@ def telling_ids(column: Column) -> set[str]:
         return set()
     tokens = [value for value in column.sample if _TOKEN.fullmatch(value)]
     length = len(tokens[0]) if 2 * len(tokens) > len(column.sample) and len({*map(len, tokens)}) == 1 else 0
-    return {
-        value
-        for value in column.values
-        if looks_like_name(value)
-        or not (set(_WORD.findall(value)) <= prefixes or (len(value) == length and " " not in value))
-    }
+    worded = [value for value in column.values if not prefixes.issuperset(_WORD.findall(value))]
+    are_tokens = {v for v in worded if len(v) == length and " " not in v and not v.isalpha()}
+    return {*worded, *filter(looks_like_name, column.values)} - are_tokens
 
 
 def background(column: Column, names: set[str]) -> Column:
@@ -123,10 +120,10 @@ def own_words(question: Question, wording: Wording, is_coded: bool) -> set[str]:
     is_unused = len(question.answers) >= SMALL_CLASS and answered <= FEW
     if is_coded or is_unused or (question.options and answered >= SMALL_CLASS):
         return rare
-    has_surplus = answered >= SMALL_CLASS and len(question.labels) > wording.n_options
     others = set(question.labels) - rare
     offers_names = not others or any(map(looks_like_name, others))
     fewest = min((question.tally[label] for label in rare), default=0)
+    has_surplus = answered >= SMALL_CLASS * fewest and len(question.labels) > wording.n_options
     rarest = {label for label in rare if has_surplus and question.tally[label] == fewest}
     return rarest | {c for c in rare if is_address(c) or (not offers_names and wording.names_someone(c))}
 

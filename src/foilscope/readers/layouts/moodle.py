@@ -79,11 +79,12 @@ def clean(text: str) -> str:
 def groups(table: Table, settings: Settings) -> list[Group]:
     """With each text split into the question's name and its options."""
     slots = _slots(table)
-    if not slots or "stem" not in slots[0]:
+    if not slots or any("stem" not in parts for parts in slots):
         for n, parts in enumerate(slots, 1):
             if "key" in parts and len({_as_set(clean(text)) for text in _common(parts["key"])}) > 1:
                 raise InputError(f"Slot {n} holds different questions for different students. {_HOW}")
-        return [Group(str(n), "", parts) for n, parts in enumerate(slots, 1)]
+        unworded = [{"text" if part == "stem" else part: c for part, c in parts.items()} for parts in slots]
+        return [Group(str(n), "", parts) for n, parts in enumerate(unworded, 1)]
     cells = [{part: column.map(clean) for part, column in parts.items()} for parts in slots]
     shown = _split(cells)
     stems = {text: stem for text, (stem, _) in shown.items()}

@@ -19,10 +19,9 @@ _FIELDS = {
 
 def roster(people: Table) -> pd.DataFrame:
     """A row for each of the table's, with those of the fields that the file has."""
+    people = people.without(column for column in people.columns if not column.sample)
     found = {field: people.find(*names.split()) for field, names in _FIELDS.items()}
     addresses = [column for column in people.with_role(Role.ACCOUNT) if "@" in "".join(column.sample)]
     found["email"] = found["email"] or next(iter(addresses), None)
-    cells = {
-        field: column.map(str.strip).cells() for field, column in found.items() if column and column.sample
-    }
+    cells = {field: column.map(str.strip).cells() for field, column in found.items() if column}
     return pd.DataFrame(cells, index=pd.RangeIndex(len(people)), dtype=object)

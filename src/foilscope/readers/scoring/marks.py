@@ -20,7 +20,7 @@ _ADDED = f"Points that the export's total has beyond its questions' are under {R
 
 def marks_of(draft: Draft) -> tuple[Draft, Marks | None]:
     """None where neither the file nor the key speaks of points. The gradebook's total has the last word."""
-    questions = sorted([*draft.questions, *draft.aside], key=lambda question: question.number)
+    questions = sorted([*draft.questions, *draft.aside], key=lambda question: question.number or np.inf)
     if not any(question.earned or question.possible or question.is_free for question in questions):
         return draft, None
     totals = [column.numbers() for column in draft.people.with_role(Role.GRADE)]
