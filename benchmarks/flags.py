@@ -1,29 +1,35 @@
-"""How often the flags name a planted fault, and how often they accuse a sound item.
+"""How often the checks name a planted fault, and how often they accuse a sound item or person.
 
-python benchmarks/flags.py real --data FOLDER    wrong keys and second answers, planted in real tests
-python benchmarks/flags.py simulated             the same in simulated tests
-python benchmarks/flags.py groups --data FOLDER  groups that differ in ability alone, or on one option too
+python benchmarks/flags.py real       wrong keys, planted in real tests
+python benchmarks/flags.py simulated  the same in simulated tests
+python benchmarks/flags.py versions   a second version that no column names
+python benchmarks/flags.py fit        the error rates of item fit and person fit
+python benchmarks/flags.py groups     groups that differ in ability alone, or on one option too
+python benchmarks/flags.py speed      the time of the checks, as a multiple of the curves' fit
+
+The first two use only public names, so they also run on an earlier release.
 """
 
 import argparse
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import foilscope as fs
-from foilscope.diagnostics import Thresholds
-from foilscope.diagnostics.groups import group_tables, read_groups
-from foilscope.diagnostics.run import screen
+from foilscope.responses import Missing
 from foilscope.simulate import draw_responses, nominal
 from foilscope.simulate.planted import planted
 
-REAL = ("swesat22b_quant", "swesat13b", "sat12", "sphere_fci", "sphere_fmce", "refraction")
+REAL = ("swesat22b_quant", "swesat13b", "sat12", "sphere_fci")
 KNOWN_FAULTS = {"swesat13b": "Item39", "sat12": "Item.32"}
-SIZES = [30, 200, 2000]
+KEY_FLAGS = ["wrong_key", "two_answers"]
 Rng = np.random.Generator
 Source = Callable[[int, Rng], fs.Responses]
 
@@ -40,15 +46,52 @@ def simulated(n_persons: int, rng: Rng, **design: object) -> fs.Responses:
     return planted(n_persons, seed=int(rng.integers(2**31)), guessing=0.1, **design).responses
 
 
-def hard(n_persons: int, rng: Rng, difficulty: float) -> fs.Responses:
-    """25 three-parameter logistic items of this mean difficulty, whose distractors vary with ability."""
-    ability, shape = rng.standard_normal((n_persons, 1)), (25, 3)
-    logits = 1.3 * rng.lognormal(0.2, 0.25, 25) * (ability - rng.normal(difficulty, 0.9, 25))
-    right = rng.random(logits.shape) < 0.2 + 0.8 / (1 + np.exp(-logits))
-    pulls = rng.normal(0, 0.7, shape) + rng.normal(0, 0.3, shape) * ability[:, :, None]
+def nested_logit(
+    n_persons: int,
+    rng: Rng,
+    difficulty: float = 0.0,
+    floor: float = 0.0,
+    lure: float = 0.0,
+    slope_sd: float = 0.3,
+    n_items: int = 30,
+    n_options: int = 5,
+) -> fs.Responses:
+    """Logistic keys with a floor. A `lure` makes one distractor that much more popular, and rise a little."""
+    ability, shape = rng.standard_normal((n_persons, 1)), (n_items, n_options - 1)
+    logits = rng.lognormal(0.3, 0.25, n_items) * (ability - rng.normal(difficulty, 0.9, n_items))
+    right = rng.random(logits.shape) < floor + (1 - floor) * expit(logits)
+    pulls = rng.normal(0, 0.7, shape) + rng.normal(0, slope_sd, shape) * ability[:, :, None]
+    pulls[:, :, 0] += lure * (1 + 0.2 * ability)
     wrong = 1 + (pulls + rng.gumbel(size=pulls.shape)).argmax(axis=2)
-    items = [fs.Item(f"Q{number + 1}", tuple("ABCD"), ("A",)) for number in range(25)]
-    return fs.Responses.from_codes(np.where(right, 0, wrong), items)
+    keys, labels = rng.integers(n_options, size=n_items), tuple("ABCDE"[:n_options])
+    items = [fs.Item(f"Q{place + 1}", labels, (labels[key],)) for place, key in enumerate(keys)]
+    return fs.Responses.from_codes((np.where(right, 0, wrong) + keys) % n_options, items)
+
+
+def adaptive(n_persons: int, rng: Rng, n_items: int = 40, length: int = 14) -> fs.Responses:
+    """Each next item is one near the person's running estimate."""
+    ability, difficulty = rng.standard_normal((n_persons, 1)), rng.permutation(np.linspace(-2, 2, n_items))
+    right = rng.logistic(size=(n_persons, n_items)) < 1.5 * (ability - difficulty)
+    wrong = 1 + (rng.normal(0, 0.7, (n_items, 3)) + rng.gumbel(size=(n_persons, n_items, 3))).argmax(axis=2)
+    estimate, rows, shown = np.zeros(n_persons), np.arange(n_persons), np.zeros(right.shape, dtype=bool)
+    for step in range(length):
+        given = (abs(difficulty - estimate[:, None]) + rng.random(right.shape) / 2 + 99 * shown).argmin(
+            axis=1
+        )
+        shown[rows, given] = True
+        estimate += (right[rows, given] - 0.5) * 3 / (step + 2)
+    items = [fs.Item(f"Q{place + 1}", tuple("ABCD"), ("A",)) for place in range(n_items)]
+    return fs.Responses.from_codes(np.where(shown, np.where(right, 0, wrong), Missing.NOT_SHOWN), items)
+
+
+SOURCES: dict[str, Source] = {
+    "misconceptions": simulated,
+    "nested logit": partial(nested_logit, slope_sd=0.5),
+    "pretest": partial(nested_logit, difficulty=1.2, floor=0.03, lure=1.5),
+    "very hard": partial(nested_logit, difficulty=2.0, floor=0.2, n_options=4),
+    "adaptive": adaptive,
+    "nine dimensions": lambda size, rng: nominal(size, seed=int(rng.integers(2**31))).responses,
+}
 
 
 def spoil(responses: fs.Responses, places: np.ndarray, rng: Rng, twins: bool) -> tuple[fs.Responses, dict]:
@@ -66,105 +109,165 @@ def spoil(responses: fs.Responses, places: np.ndarray, rng: Rng, twins: bool) ->
     return replace(responses, items=tuple(items), codes=codes), truth
 
 
-def key_trial(responses: fs.Responses, known_fault: str, rng: Rng) -> dict[str, float]:
+def key_trial(
+    responses: fs.Responses, known_fault: str, options: argparse.Namespace, rng: Rng
+) -> pd.DataFrame:
+    """A row per item: whether it was spoilt, named or accused, and the probability of a fault."""
     sound = [place for place, item in enumerate(responses.items) if item.key and item.name != known_fault]
-    places = rng.choice(sound, 3 if len(sound) > 20 else 1, replace=False)
-    rates = {}
-    for fault in ("wrong_key", "two_answers"):
-        spoilt, truth = spoil(responses, places, rng, twins=fault == "two_answers")
-        flags = [flag for flag in screen(spoilt, Thresholds()).flags if flag.item != known_fault]
-        named = sum(flag.flag == fault and truth.get(flag.item) == flag.option for flag in flags)
-        rates[f"{fault} found"] = named / len(places)
-        if fault == "wrong_key":
-            others = [flag.flag for flag in flags if flag.item not in truth]
-            accused = others.count("wrong_key") + others.count("two_answers")
-            rates["sound accused"] = accused / (len(sound) - len(places))
-    return rates
+    spoilt, truth = spoil(responses, rng.choice(sound, options.spoil, replace=False), rng, options.twins)
+    # Item pairs take no part in the verdict on a key, and much of the time.
+    with mock.patch("foilscope.diagnostics.run.MAX_OPTIONS_IN_ALL", 0):
+        diagnosis = fs.diagnose(spoilt)
+    flags = diagnosis.flags[diagnosis.flags["flag"].isin(KEY_FLAGS)]
+    wanted = flags[flags["flag"] == KEY_FLAGS[options.twins]]
+    named = [row.item for row in wanted.itertuples() if truth.get(row.item) == row.option]
+    items = diagnosis.items.iloc[sound]
+    columns = {"spoilt": truth, "named": named, "flagged": flags["item"]}
+    table = pd.DataFrame({name: items.index.isin(list(members)) for name, members in columns.items()})
+    return table.assign(doubt=1 - np.asarray(items.get("key_probability", np.nan)))
 
 
-def key_rates(source: Source, sizes: list[int], known_fault: str, draws: int, rng: Rng) -> pd.DataFrame:
-    trials = {size: [key_trial(source(size, rng), known_fault, rng) for _ in range(draws)] for size in sizes}
-    return 100 * pd.DataFrame({size: pd.DataFrame(rows).mean() for size, rows in trials.items()}).T
+def key_rates(sources: dict[str, Source], options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
+    """Percentages. The calibration of the probabilities is printed on the way."""
+    trials = pd.concat(
+        {
+            (name, size, draw): key_trial(source(size, rng), KNOWN_FAULTS.get(name, ""), options, rng)
+            for name, source in sources.items()
+            if not options.tests or name in options.tests
+            for size in options.sizes
+            for draw in range(options.draws)
+        },
+        names=["test", "people", "draw"],
+    )
+    bins = pd.cut(trials["doubt"], [-1, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
+    calibration = trials.groupby(bins, observed=True).agg(
+        items=("doubt", "size"), stated=("doubt", "mean"), spoilt=("spoilt", "mean")
+    )
+    print(calibration.round(3).to_string())
 
-
-def study_real(data: Path, draws: int, rng: Rng) -> pd.DataFrame:
-    rates = {}
-    for name in REAL:
-        responses = read(data, name)
-        sizes = [size for size in SIZES if size <= responses.n_persons]
-        rates[name] = key_rates(partial(drawn, responses), sizes, KNOWN_FAULTS.get(name, ""), draws, rng)
-    return pd.concat(rates)
-
-
-def study_simulated(data: Path, draws: int, rng: Rng) -> pd.DataFrame:
-    sources: dict[str, Source] = {
-        "misconceptions": simulated,
-        "strong lures": partial(simulated, popularity=1.5),
-        "weak items": partial(simulated, discrimination=(0.1, 1.0), n_misconceptions=0),
-        "nine dimensions": lambda size, rng: nominal(size, seed=int(rng.integers(2**31))).responses,
-        "hard": partial(hard, difficulty=1.0),
-        "very hard": partial(hard, difficulty=2.0),
+    sound, by = trials[~trials["spoilt"]], ["people", "test"]
+    rates = {
+        "named": trials[trials["spoilt"]].groupby(by)["named"].mean(),
+        "sound accused": sound.groupby(by)["flagged"].mean(),
+        "tests with one accused": sound.groupby([*by, "draw"])["flagged"].any().groupby(by).mean(),
     }
-    return pd.concat({name: key_rates(source, SIZES, "", draws, rng) for name, source in sources.items()})
+    table = 100 * pd.DataFrame(rates)
+    means = table.groupby("people").mean().assign(test="(mean)").set_index("test", append=True)
+    return pd.concat([table, means])
 
 
-def two_groups(
-    n_persons: int, n_items: int, gap: float, shift: float, rng: Rng
-) -> tuple[fs.Responses, np.ndarray]:
-    """Groups `gap` SD apart, with guessing. The second favours Q1's option B by `shift` logits more."""
+def study_real(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
+    return key_rates({name: partial(drawn, read(options.data, name)) for name in REAL}, options, rng)
+
+
+def study_simulated(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
+    return key_rates(SOURCES, options, rng)
+
+
+def second_version(responses: fs.Responses, moved: np.ndarray, rng: Rng) -> fs.Responses:
+    """These people had each item's options in a random order."""
+    codes = responses.codes.copy()
+    for column, n_options in zip(codes.T, responses.n_options, strict=True):
+        rows = moved & (column >= 0)
+        column[rows] = rng.permutation(n_options)[column[rows]]
+    return replace(responses, codes=codes)
+
+
+def study_versions(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
+    """The percentage of tests of 200 people with a warning, by the share on a second version."""
+    from foilscope.screening.versions import check_versions
+
+    sources = {
+        name: partial(drawn, read(options.data, name)) for name in (*REAL, "sphere_fmce", "icar16", "spm")
+    }
+    rates: dict[str, dict[float, float]] = {}
+    for name, source in (sources | SOURCES).items():
+        for share in (0, 0.15, 0.3, 0.5):
+            moved = np.arange(200) < 200 * share
+            found = [
+                check_versions(second_version(source(200, rng), moved, rng)) for _ in range(options.draws)
+            ]
+            rates.setdefault(name, {})[share] = 100 * np.mean([bool(one.notes) for one in found])
+    return pd.DataFrame(rates).T
+
+
+def study_fit(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
+    """The percentage of p-values under 0.05 and 0.01, where one ability explains everything."""
+    rates = {}
+    for name, source in {"no floor": nested_logit, "floor": partial(nested_logit, floor=0.2)}.items():
+        for size in options.sizes:
+            found = [fs.diagnose(source(size, rng)) for _ in range(options.draws)]
+            items = pd.concat([one.items["fit_p"] for one in found]).dropna()
+            persons = pd.concat([one.person_fit["p_value"] for one in found]).dropna()
+            rates[name, size] = {
+                f"{kind} {level}": 100 * (p_values < level).mean()
+                for kind, p_values in {"items": items, "persons": persons}.items()
+                for level in (0.05, 0.01)
+            }
+    return pd.DataFrame(rates).T
+
+
+def two_groups(n_persons: int, n_items: int, shift: float, rng: Rng) -> tuple[fs.Responses, np.ndarray]:
+    """Groups one SD apart, with guessing. The second favours Q1's option B by `shift` logits more."""
     groups = (rng.random(n_persons) < 0.4).astype(int)
     slopes = np.zeros((n_items, 4, 2))
     slopes[:, 1:, 0] = -rng.uniform(0.5, 2.2, (n_items, 1)) * rng.uniform(0.6, 1.4, (n_items, 3))
     intercepts = np.hstack([np.zeros((n_items, 1)), rng.normal(-1.3, 1, (n_items, 3))])
     slopes[0, 1, 1], intercepts[0] = shift, (0, -1, -1.5, -1.5)
-    traits = np.column_stack([rng.standard_normal(n_persons) - gap * (groups - 0.4), groups])
+    traits = np.column_stack([rng.standard_normal(n_persons) - (groups - 0.4), groups])
     items = [fs.Item(f"Q{number + 1}", tuple("ABCD"), ("A",)) for number in range(n_items)]
     responses = draw_responses(items, slopes.reshape(-1, 2), intercepts.ravel(), traits, rng)
     guesses = rng.integers(4, size=responses.codes.shape, dtype=np.int8)
-    return replace(
-        responses, codes=np.where(rng.random(guesses.shape) < 0.1, guesses, responses.codes)
-    ), groups
+    codes = np.where(rng.random(guesses.shape) < 0.1, guesses, responses.codes)
+    return replace(responses, codes=codes), groups
 
 
-def split_by_other_items(responses: fs.Responses, rng: Rng) -> tuple[fs.Responses, np.ndarray]:
-    """Half the items, with groups formed by a noisy score on the other half."""
-    halves = [
-        replace(responses, codes=responses.codes[:, half], items=tuple(responses.items[i] for i in half))
-        for half in np.array_split(rng.permutation(responses.n_items), 2)
-    ]
-    scores = halves[0].sum_scores
-    return halves[1], scores + rng.normal(0, scores.std(), len(scores)) > scores.mean()
-
-
-def group_trial(responses: fs.Responses, groups: np.ndarray, planted_on: str = "") -> dict[str, float]:
-    table, _ = group_tables(fs.fit_curves(responses), read_groups(responses, groups), Thresholds())
+def group_trial(n_persons: int, n_items: int, shift: float, rng: Rng) -> dict[str, float]:
+    responses, groups = two_groups(n_persons, n_items, shift, rng)
+    table = fs.diagnose(responses, group=groups).group_differences
     flagged = table[table["flagged"]]
+    planted_on = "Q1" if shift else ""
     found = ((flagged["item"] == planted_on) & (flagged["option"] == "B")).any()
-    return {"any false flag": (flagged["item"] != planted_on).any(), "found": found if planted_on else np.nan}
+    return {"any false flag": (flagged["item"] != planted_on).any(), "found": found if shift else np.nan}
 
 
-def study_groups(data: Path, draws: int, rng: Rng) -> pd.DataFrame:
-    trials = {}
-    for size, n_items in ((60, 30), (300, 30), (2000, 30), (30_000, 10)):
-        for shift in (0, 1):
-            trials[f"{size:,} x {n_items}, shift {shift}"] = [
-                group_trial(*two_groups(size, n_items, 1.0, shift, rng), "Q1" * shift)
-                for _ in range(draws if size < 10_000 else draws // 5)
-            ]
-    real = read(data, "swesat22b_quant")
-    trials["swesat22b_quant"] = [group_trial(*split_by_other_items(real, rng)) for _ in range(draws // 5)]
-    return 100 * pd.DataFrame({name: pd.DataFrame(rows).mean() for name, rows in trials.items()}).T
+def study_groups(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
+    trials = {
+        (size, shift): pd.DataFrame([group_trial(size, 30, shift, rng) for _ in range(options.draws)]).mean()
+        for size in options.sizes
+        for shift in (0, 1)
+    }
+    return 100 * pd.DataFrame(trials).T
+
+
+def study_speed(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
+    rows = {}
+    for n_persons, n_items in ((300, 30), (300_000, 60), (5_000, 1_000)):
+        responses = nested_logit(n_persons, rng, floor=0.2, n_items=n_items, n_options=4)
+        start = time.perf_counter()
+        curves = fs.fit_curves(responses)
+        curves.scores  # noqa: B018 (cached)
+        fitted = time.perf_counter()
+        fs.diagnose(responses, curves)
+        seconds = {"curves": fitted - start, "diagnose": time.perf_counter() - fitted}
+        rows[n_persons, n_items] = seconds | {"ratio": seconds["diagnose"] / seconds["curves"]}
+    return pd.DataFrame(rows).T
 
 
 if __name__ == "__main__":
-    studies = {"real": study_real, "simulated": study_simulated, "groups": study_groups}
+    studies = {
+        name.removeprefix("study_"): run for name, run in globals().items() if name.startswith("study_")
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("study", choices=studies)
     parser.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[2] / "shared" / "data")
-    parser.add_argument("--draws", type=int, default=50)
-    parser.add_argument("--seed", type=int, default=2024)
+    parser.add_argument("--tests", nargs="*", help="only the tests of these names")
+    parser.add_argument("--sizes", nargs="+", type=int, default=[30, 60, 200], help="numbers of people")
+    parser.add_argument("--spoil", type=int, default=3, help="how many items to spoil")
+    parser.add_argument("--twins", action="store_true", help="plant second answers, not wrong keys")
+    parser.add_argument("--draws", type=int, default=30)
+    parser.add_argument("--seed", type=int, default=2027)
     arguments = parser.parse_args()
-    table = studies[arguments.study](arguments.data, arguments.draws, np.random.default_rng(arguments.seed))
-    print(table.round(2).to_string())
+    print(studies[arguments.study](arguments, np.random.default_rng(arguments.seed)).round(2).to_string())

@@ -5,7 +5,8 @@ import pytest
 from simulated_class import note_kinds, sound_class, with_cells, with_item
 
 import foilscope as fs
-from foilscope.responses import Missing
+from foilscope.diagnostics.classical import alpha_interval
+from foilscope.responses import Marks, Missing
 
 
 def textbook_alpha(points):
@@ -88,7 +89,14 @@ def test_no_key_at_all():
     assert np.isnan([diagnosis.alpha, diagnosis.mean]).all()
     assert diagnosis.reliability > 0.5
     assert diagnosis.options["share"].groupby("item").sum().to_numpy() == pytest.approx(1)
-    assert list(diagnosis.tables()["flags"].columns) == ["item", "flag", "option", "detail"]
+    assert list(diagnosis.tables()["flags"].columns) == [
+        "item",
+        "flag",
+        "option",
+        "detail",
+        "action",
+        "probability",
+    ]
     assert note_kinds(diagnosis) == {"no_key"}
     assert "nan" not in repr(diagnosis)
 
@@ -103,3 +111,63 @@ def test_tiny_data_say_that_keys_were_not_checked(n_persons, n_items):
 def test_curves_of_other_responses_are_refused():
     with pytest.raises(fs.InputError, match="other responses"):
         fs.diagnose(sound_class(50, 8), fs.fit_curves(sound_class(50, 8, seed=1)))
+
+
+def test_case_weights_act_as_repeated_rows_but_widen_the_interval():
+    responses = with_cells(sound_class(200, 10), np.s_[::9, 3], Missing.BLANK)
+    repeats = np.where(responses.sum_scores < 6, 4, 1)
+    weighted = fs.diagnose(replace(responses, case_weights=repeats * 2.5))
+    repeated = fs.diagnose(responses.take(np.repeat(np.arange(200), repeats)))
+    columns = ["difficulty", "item_rest", "alpha_if_dropped", "omitted"]
+    np.testing.assert_allclose(weighted.items[columns], repeated.items[columns])
+    np.testing.assert_allclose(
+        weighted.options[["share", "item_rest"]], repeated.options[["share", "item_rest"]]
+    )
+    assert (weighted.mean, weighted.alpha) == pytest.approx((repeated.mean, repeated.alpha))
+    assert weighted.percentiles.tolist() == repeated.percentiles.tolist()
+    assert weighted.score_distribution.sum() == pytest.approx(200)
+    kish = repeats.sum() ** 2 / (repeats**2).sum()
+    assert weighted.alpha_interval == pytest.approx(alpha_interval(weighted.alpha, kish, 10))
+
+
+def test_mean_distribution_and_alpha_are_of_the_points_as_graded():
+    responses, worth = sound_class(100, 6), np.array([1, 1, 1, 3, 3, 3, 10.0])
+    essay = np.random.default_rng(0).binomial(10, (responses.sum_scores + 1) / 8)
+    earned = np.column_stack([(responses.codes == 0) * worth[:6], essay])
+    marks = Marks(
+        (*responses.item_names, "Essay", "Fudge"), np.append(worth, 0), np.pad(earned, ((0, 0), (0, 1)))
+    )
+    diagnosis = fs.diagnose(replace(responses, marks=marks))
+    assert diagnosis.in_points
+    assert diagnosis.mean == pytest.approx(earned.sum(axis=1).mean())
+    assert diagnosis.score_distribution.index.max() == earned.sum(axis=1).max()
+    assert diagnosis.alpha == pytest.approx(textbook_alpha(earned))
+    assert diagnosis.items.loc["Q4", "alpha_if_dropped"] == pytest.approx(
+        textbook_alpha(np.delete(earned, 3, axis=1))
+    )
+    assert diagnosis.items["difficulty"].tolist() == pytest.approx((responses.codes == 0).mean(axis=0))
+
+
+def test_a_table_of_scores_gets_figures_and_no_verdict_on_keys():
+    right = sound_class(200, 10).codes == 0
+    items = [fs.Item(f"Q{number}", ("0", "1"), ("1",), pooled="0") for number in range(10)]
+    diagnosis = fs.diagnose(fs.Responses.from_codes(right, items))
+    assert diagnosis.alpha == pytest.approx(textbook_alpha(right))
+    assert diagnosis.items["key_probability"].isna().all()
+    assert "which wrong answers" in diagnosis.notes[0].message
+
+
+def test_a_rating_is_measured_on_its_scales_range_whatever_was_chosen():
+    rng = np.random.default_rng(0)
+    tops = [3, 5, 5, 5, 7, 7]
+    items = [
+        fs.Item(f"S{n}", tuple("1234567"[:top]), weights=tuple(range(1, top + 1)))
+        for n, top in enumerate(tops)
+    ]
+    codes = rng.integers(tops, size=(300, 6))
+    one_scale = fs.diagnose(fs.Responses.from_codes(codes[:20, :4], items[:4], scale=True))
+    assert one_scale.items["difficulty"].tolist() == pytest.approx(codes[:20, :4].mean(axis=0) / 4)
+    two_scales = fs.diagnose(fs.Responses.from_codes(codes[:, 1:], items[1:], scale=True))
+    assert two_scales.items["difficulty"].tolist() == pytest.approx(
+        codes[:, 1:].mean(axis=0) / [4, 4, 4, 6, 6]
+    )

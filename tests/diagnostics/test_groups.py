@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from simulated_class import flagged, note_kinds, sound_class, with_cells
 
 import foilscope as fs
+from foilscope.diagnostics.dif import deltas
 from foilscope.diagnostics.mantel_haenszel import mantel_haenszel
 from foilscope.responses import Missing
 
@@ -80,3 +82,57 @@ def test_one_group_is_a_note_and_a_wrong_column_is_refused():
         fs.diagnose(responses, group="site")
     with pytest.raises(fs.InputError, match="each of the 50 rows"):
         fs.diagnose(responses, group=["a", "b"])
+
+
+def counted_delta(right, total, focal):
+    """By the definition, one stratum at a time."""
+    above = below = 0
+    for score in set(total):
+        here = total == score
+        above += (here & ~focal & right).sum() * (here & focal & ~right).sum() / here.sum()
+        below += (here & ~focal & ~right).sum() * (here & focal & right).sum() / here.sum()
+    return -2.35 * np.log(above / below)
+
+
+def test_delta_and_its_interval_match_statsmodels():
+    counts = np.array([[[4, 11], [2, 13]], [[9, 6], [5, 10]], [[12, 3], [8, 7]]])[None, :, :, ::-1]
+    row = deltas(counts[:, :, 0], counts[:, :, 1]).iloc[0]
+    odds_ratios = np.exp(row[["delta", "delta_high", "delta_low"]].to_numpy(float) / -2.35)
+    # From StratifiedTable.oddsratio_pooled_confint.
+    assert odds_ratios == pytest.approx([2.973684211, 1.1537591, 7.6643365], rel=1e-5)
+    assert (row["p_value"], row["class"]) == (pytest.approx(0.041991088), "B")
+
+
+def test_deltas_on_real_data_equal_a_plain_count(shared):
+    folder = shared / "data" / "fims"
+    responses = fs.read(folder / "responses.csv", key=folder / "key.csv")
+    country = pd.read_csv(folder / "people.csv")["country"].to_numpy()
+    diagnosis = fs.diagnose(responses, group=country, reference="2")
+    kept = responses.answered
+    right = [
+        np.append(item.is_key, [False] * 5)[column]
+        for item, column in zip(responses.items, responses.codes[kept].T, strict=True)
+    ]
+    expected = [counted_delta(own, responses.sum_scores[kept], country[kept] == 1) for own in right]
+    assert diagnosis.dif["delta"].tolist() == pytest.approx(expected)
+    assert diagnosis.serious_dif["item"].tolist() == ["M1PTI22", "M1PTI14", "M1PTI7", "M1PTI12"]
+
+
+@pytest.mark.parametrize("forms_differ", [False, True])
+def test_an_item_much_harder_for_one_group_is_serious_dif(forms_differ):
+    responses, groups = unequal_groups(2000, 20)
+    responses = with_cells(responses, np.s_[np.flatnonzero(groups == "high")[::3], 10], 1)
+    if forms_differ:
+        responses = with_cells(responses, np.s_[groups == "low", :5], Missing.NOT_SHOWN)
+    diagnosis = fs.diagnose(responses, group=groups, reference="low")
+    assert diagnosis.serious_dif[["item", "group"]].to_numpy().tolist() == [["Q11", "high"]]
+    assert "much harder for group high than for group low" in diagnosis.serious_dif["detail"][0]
+    assert diagnosis.dif["delta"].isna().sum() == 5 * forms_differ
+    assert diagnosis.rewrite["item"][0] == "Q11"
+
+
+def test_a_reference_must_be_one_of_the_groups():
+    with pytest.raises(fs.InputError, match="reference group c is none of those compared: a, b"):
+        fs.diagnose(sound_class(50, 8), group=["a", "b"] * 25, reference="c")
+    with pytest.raises(fs.InputError, match="needs a column of groups"):
+        fs.diagnose(sound_class(50, 8), reference="c")

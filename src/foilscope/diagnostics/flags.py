@@ -1,22 +1,21 @@
-"""Flags, each worded so that an instructor can act on it."""
+"""Flags, each worded so that an instructor can act on it.
+
+A flag carries its suggestion as data, in `action` and `option`. Each front puts that into its own words.
+"""
 
 import re
-import shlex
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from foilscope.diagnostics import keys, weak
 from foilscope.diagnostics.classical import ItemStatistics
-from foilscope.diagnostics.routing import Unrestricted
+from foilscope.diagnostics.keys import KeyPosterior
 from foilscope.diagnostics.thresholds import Thresholds
 from foilscope.notes import counted, listing
 from foilscope.responses import Item
 
-_ENOUGH_FOR_A_CURVE = 100
 # Most urgent first.
 FLAGS = (
     "wrong_key",
@@ -26,150 +25,137 @@ FLAGS = (
     "dependent_pair",
     "dead_distractor",
 )
+# With this share of all answers, an option may be a misconception that nearly everyone holds.
+_NEARLY_EVERYONE = 0.8
 
 
 class Flag(NamedTuple):
+    """`action` is "rekey", "accept", "drop", "reverse" or empty. `probability` is that `option` is right."""
+
     item: str
     flag: str
     option: str
     detail: str
+    action: str = ""
+    probability: float = np.nan
 
 
-def item_flags(
-    item: Item,
-    stats: ItemStatistics,
-    contest: keys.Contest | None,
-    alpha: float,
-    widened: Unrestricted | None,
-    thresholds: Thresholds,
-) -> Iterator[Flag]:
-    """A doubt about the key comes alone: the item's other figures mean little until it is settled."""
-    if contest and widened and widened.people >= _ENOUGH_FOR_A_CURVE:
-        # Routing lowers alpha however well the test measures, and the curves have followed it.
-        contest = replace(contest, reliable=True)
-    verdict = keys.verdict(contest, thresholds) if contest else None
-    if contest and widened and not contest.nearly_unanimous:
-        # The best of a weak audience are no experts, so only a key whose curve fails to rise is doubted.
-        verdict = (
-            verdict if verdict == "wrong_key" and widened.correlation < thresholds.discrimination else None
-        )
-    if contest and verdict:
-        word = _wrong_key if verdict == "wrong_key" else _two_answers
-        yield Flag(item.name, verdict, item.options[contest.option], word(item, stats, contest))
-        return
-    if weak.fails_to_discriminate(item, stats, alpha, widened, thresholds):
-        yield Flag(item.name, "no_discrimination", "", _no_discrimination(item, stats, contest))
-    for place in np.flatnonzero(weak.dead_distractors(item, stats, thresholds)):
-        count, option = stats.counts[place], item.options[place]
+def key_doubt(
+    item: Item, stats: ItemStatistics, keys: KeyPosterior, place: int, thresholds: Thresholds
+) -> tuple[Flag, bool]:
+    """The case for the likeliest other option, and whether it is strong enough for a flag."""
+    instead, as_well = keys.instead[place], keys.as_well[place]
+    best = int((instead + as_well).argmax())
+    probability = float(instead[best] + as_well[best])
+    strongest = keys.strata.strongest(place)[: len(item.options)]
+
+    option, gain, lose = _label(item.options[best]), stats.counts[best], stats.counts[item.is_key].sum()
+    chance = f"(probability {min(probability, 0.99):.0%}{' or more' * (probability > 0.99)})"
+    vote = (
+        f"Of the {strongest.sum():,} people who did best on the other items, {strongest[best]:,} chose "
+        f"option {option} and {strongest[item.is_key].sum():,} chose the key, "
+        f"{' or '.join(map(_label, item.key))}."
+    )
+    alike = "a very hard one can look the same"
+    if gain >= _NEARLY_EVERYONE * stats.counts.sum():
+        vote += f" In all, {gain:,} chose option {option} and {lose:,} the key."
+        alike = "a misconception that nearly everyone shares can look the same"
+
+    if instead[best] >= as_well[best]:
+        name, action, claim = "wrong_key", "rekey", f"The right answer may be option {option}"
+        effect = f"Changing the key would change {_scores(gain + lose)} ({gain:,} up, {lose:,} down)."
+    else:
+        name, action, claim = "two_answers", "accept", f"Option {option} may be a second right answer"
+        effect = f"If the option can be defended, accepting it would raise {_scores(gain)}."
+    detail = f"{claim} {chance}. {vote} Read the item before you decide: {alike}. {effect}"
+    draws_the_strongest = strongest[best] >= thresholds.rival_share * strongest.sum()
+    flagged = bool(probability > thresholds.key_bar(name) and draws_the_strongest)
+    return Flag(item.name, name, item.options[best], detail, action, probability), flagged
+
+
+def weak_item_flag(item: Item, stats: ItemStatistics) -> Flag:
+    figure = f"(item-rest correlation {stats.item_rest:z.2f})"
+    if stats.constant:
+        what = "gave the same rating" if item.weights else f"got it {'right' if stats.mean else 'wrong'}"
+        check = "" if item.weights or stats.mean else " Check the key."
+        detail = f"All {stats.counted:,} people {what}, so it tells nobody apart.{check}"
+    elif item.weights:
+        detail = f"Its ratings hardly follow the other items' {figure}. It may measure something else."
+    else:
+        lower, upper = stats.lower_shares[item.is_key].sum(), stats.upper_shares[item.is_key].sum()
         detail = (
-            f"{f'Only {count:,}' if count else 'None'} of the {stats.counts.sum():,} who answered "
-            f"chose option {_label(option)}. Scores are not harmed, but a more tempting one would tell more."
+            f"It does little to tell stronger people from weaker: {upper:.0%} of the upper group got it "
+            f"right, and {lower:.0%} of the lower {figure}. Check its wording and key."
         )
-        yield Flag(item.name, "dead_distractor", option, detail)
+    return Flag(item.name, "no_discrimination", "", detail, "drop")
 
 
-def group_flags(differences: pd.DataFrame) -> Iterator[Flag]:
+def contrary_item_flag(item: Item, stats: ItemStatistics) -> Flag:
+    """For a rating item that runs against its scale."""
+    finding = f"Its ratings run against the scale (item-rest correlation {stats.item_rest:z.2f})."
+    if item.reversed:
+        return Flag(item.name, "no_discrimination", "", f"{finding} It was reversed, and should not be.")
+    detail = f"{finding} If it is worded the other way round, it needs reversing."
+    return Flag(item.name, "no_discrimination", "", detail, "reverse")
+
+
+def dead_distractor_flag(item: Item, stats: ItemStatistics, place: int) -> Flag:
+    count, option = stats.counts[place], item.options[place]
+    detail = (
+        f"{f'Only {count:,}' if count else 'None'} of the {stats.counts.sum():,} who answered "
+        f"chose option {_label(option)}. Scores are not harmed, but a more tempting one would tell more."
+    )
+    return Flag(item.name, "dead_distractor", option, detail)
+
+
+def group_flags(differences: pd.DataFrame, *, scale: bool) -> Iterator[Flag]:
     """One flag an option, for the group that differs most. Of two, the one that favours it is named."""
     names = differences["group"].unique()
     flagged = differences[differences["flagged"]]
     size = flagged["gap"] if len(names) == 2 else flagged["gap"].abs()
+    matched = "At the same place on the scale" if scale else "At equal ability"
+    cause = "background" if scale else "teaching or background"
     for (item, option), rows in flagged.assign(size=size).groupby(["item", "option"], sort=False):
         row = rows.loc[rows["size"].idxmax()]
         others = f"in group {names[names != row['group']][0]}" if len(names) == 2 else "in the other groups"
         detail = (
-            f"At equal ability, {row['share']:.0%} in group {row['group']} chose option {_label(option)}, "
+            f"{matched}, {row['share']:.0%} in group {row['group']} chose option {_label(option)}, "
             f"against {row['others_share']:.0%} {others}. Look for wording that suits one group, "
-            "or a difference in teaching or background."
+            f"or a difference in {cause}."
         )
         yield Flag(item, "group_difference", option, detail)
 
 
-def dependence_flags(pairs: pd.DataFrame, thresholds: Thresholds) -> Iterator[Flag]:
-    """One flag an item, naming all its partners, closest first."""
-    partners: dict[str, list[str]] = {}
+def dependence_flags(
+    pairs: pd.DataFrame, thresholds: Thresholds, together: Sequence[Collection[str]], *, scale: bool
+) -> Iterator[Flag]:
+    """One flag an item, naming its partners, closest first. Pairs within a set of `together` are expected."""
     # Copying or a second dimension ties all pairs a little. Only those that stand out are the items' fault.
     effects = pairs["effect"].dropna()
     stands_out = pairs["effect"] >= thresholds.dependence + (effects.median() if len(effects) > 2 else 0)
     dependent = pairs[pairs["dependent"] & stands_out].sort_values("effect", ascending=False, kind="stable")
+    partners: dict[str, list[str]] = {}
     for first, second in zip(dependent["item_1"], dependent["item_2"], strict=True):
-        partners.setdefault(first, []).append(second)
-        partners.setdefault(second, []).append(first)
-    for item, others in partners.items():
-        detail = (
-            f"Answers here go with those on {listing(others)} more closely than ability explains. The items "
-            "may share a passage or a misconception, or one may give another away. Counting them all "
-            "overstates the test's reliability."
+        if not any(first in names and second in names for names in together):
+            partners.setdefault(first, []).append(second)
+            partners.setdefault(second, []).append(first)
+    if scale:
+        wording = (
+            "Ratings here go with those on {} more closely than the scale explains. The items may say much "
+            "the same. Counting them all overstates the scale's reliability."
         )
-        yield Flag(item, "dependent_pair", "", detail)
-
-
-def _wrong_key(item: Item, stats: ItemStatistics, contest: keys.Contest) -> str:
-    option = item.options[contest.option]
-    gain, lose = stats.counts[contest.option], stats.counts[item.is_key].sum()
-    evidence, alike = _vote(item, contest), "a very hard one can look the same"
-    if contest.nearly_unanimous:
-        evidence += f" In all, {gain:,} chose option {_label(option)} and {lose:,} the key."
-        alike = "a misconception that nearly everyone shares can look the same"
-    return (
-        f"The right answer may be option {_label(option)}. {evidence} Read the item before "
-        f"you decide: {alike}. {_command('rekey', item, option)} would change "
-        f"{_scores(gain + lose)} ({gain:,} up, {lose:,} down)."
-    )
-
-
-def _two_answers(item: Item, stats: ItemStatistics, contest: keys.Contest) -> str:
-    option = item.options[contest.option]
-    return (
-        f"Option {_label(option)} behaves like a second right answer: the abler people are, the more they "
-        f"choose it. {_vote(item, contest)} Read the item before you decide: a very hard one can look the "
-        f"same. If the option can be defended, {_command('accept', item, option)} would raise "
-        f"{_scores(stats.counts[contest.option])}."
-    )
-
-
-def _no_discrimination(item: Item, stats: ItemStatistics, contest: keys.Contest | None) -> str:
-    drop = f"--drop {_argument(item.name)} leaves it out."
-    if stats.constant:
-        what = "gave the same rating" if item.weights else f"got it {'right' if stats.mean else 'wrong'}"
-        check = "" if item.weights or stats.mean else " Check the key."
-        return f"All {stats.counted:,} people {what}, so it tells nobody apart.{check} {drop}"
-    figure = f"(item-rest correlation {stats.item_rest:z.2f})"
-    if item.weights:
-        if stats.item_rest < -0.1:
-            return (
-                f"Its ratings run against the other items' {figure}. It may need reversing; otherwise {drop}"
-            )
-        return f"Its ratings hardly follow the other items' {figure}. It may measure something else; {drop}"
-    lower, upper = stats.lower_shares[item.is_key].sum(), stats.upper_shares[item.is_key].sum()
-    outvoted = contest and contest.rival.strongest > contest.key.strongest
-    vote = f"{_vote(item, contest)} It may just be very hard. " if contest and outvoted else ""
-    return (
-        f"It does little to tell stronger people from weaker: {upper:.0%} of the upper group got it "
-        f"right, and {lower:.0%} of the lower {figure}. {vote}Check its wording and key; {drop}"
-    )
-
-
-def _vote(item: Item, contest: keys.Contest) -> str:
-    return (
-        f"Of the {contest.everyone.strongest:,} people who did best on the other items, "
-        f"{contest.rival.strongest:,} chose option {_label(item.options[contest.option])} and "
-        f"{contest.key.strongest:,} chose the key, {' or '.join(map(_label, item.key))}."
-    )
+    else:
+        wording = (
+            "Answers here go with those on {} more closely than ability explains. The items may share a "
+            "passage, or one may give another away. Counting them all overstates the test's reliability."
+        )
+    for item, others in partners.items():
+        yield Flag(item, "dependent_pair", "", wording.format(listing(others)))
 
 
 def _label(option: str) -> str:
     """A letter or a number stands bare. Words are quoted, or they would run into the sentence."""
     return option if re.fullmatch(r"\w{1,2}|\d+", option) else f'"{option}"'
-
-
-def _argument(text: str) -> str:
-    """Quoted for a shell. Windows knows only double quotes, so they serve wherever other shells allow."""
-    quoted = shlex.quote(text)
-    return quoted if quoted == text or re.search(r'[$`!"\\]', text) else f'"{text}"'
-
-
-def _command(name: str, item: Item, option: str) -> str:
-    return f"--{name} {_argument(f'{item.name}={option}')}"
 
 
 def _scores(count: int) -> str:

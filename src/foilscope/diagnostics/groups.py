@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from foilscope.arrays import Ints
-from foilscope.curves import Curves, fit_curves
-from foilscope.diagnostics.mantel_haenszel import MIN_GROUP, Contrast, compare_groups
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.curves.layout import Layout
+from foilscope.diagnostics import dif
+from foilscope.diagnostics.mantel_haenszel import MIN_GROUP, MOST_STRATA, Contrast, compare_groups
 from foilscope.diagnostics.thresholds import Thresholds
 from foilscope.errors import InputError
 from foilscope.notes import Note, listing
-from foilscope.responses import Responses
+from foilscope.responses import Missing, Responses
 
 MAX_GROUPS = 100
 FEWEST_IN_A_BAND = 5
@@ -25,13 +26,14 @@ class Grouping:
     members: Ints
     names: tuple[str, ...]
     notes: tuple[Note, ...]
+    reference: int = 0
 
 
 NO_GROUPS = Grouping(np.empty(0, dtype=int), (), ())
 
 
-def read_groups(responses: Responses, group: str | ArrayLike) -> Grouping:
-    """`group` is a person column's name, or a label for each row."""
+def read_groups(responses: Responses, group: str | ArrayLike, reference: str | None) -> Grouping:
+    """`group` is a person column's name, or a label for each row. The default `reference` is the largest."""
     labels = _labels(responses, group)
     sizes = labels[responses.answered].value_counts()
     names = tuple(sorted(sizes.index[sizes >= MIN_GROUP]))
@@ -40,24 +42,46 @@ def read_groups(responses: Responses, group: str | ArrayLike) -> Grouping:
     if len(names) < 2:
         message = f"Groups were not compared: that needs two groups of at least {MIN_GROUP} people."
         return replace(NO_GROUPS, notes=(Note("groups_not_compared", message),))
+    reference = max(names, key=sizes.__getitem__) if reference is None else str(reference)
+    if reference not in names:
+        raise InputError(f"The reference group {reference} is none of those compared: {listing(names)}.")
     members = pd.Index(names).get_indexer(labels)
     left_out = int((members < 0).sum())
     message = (
         f"Left out of the comparison of groups, for having no group or one of under {MIN_GROUP} people: "
         f"{left_out:,} of {len(members):,} rows."
     )
-    return Grouping(members, names, (Note("ungrouped_rows", message),) if left_out else ())
+    notes = (Note("ungrouped_rows", message),) if left_out else ()
+    return Grouping(members, names, notes, names.index(reference))
 
 
-def group_tables(
-    curves: Curves, grouping: Grouping, thresholds: Thresholds
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row per item, option and group; and the shares again by band of ability."""
-    responses = curves.responses
-    # Matching needs curves over a normal ability, which the cycle does not give.
-    model = (fit_curves(responses) if curves.method == "cycle" else curves).model
+def check_reference(responses: Responses, group: str | ArrayLike | None, reference: str | None) -> None:
+    """Refuse a reference that is not among the groups, before anything is fitted."""
+    if reference is None:
+        return
+    if group is None:
+        raise InputError("A reference group needs a column of groups.")
+    read_groups(responses, group, reference)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The tables that `Diagnosis` calls `group_differences`, `group_bands` and `dif`."""
+
+    differences: pd.DataFrame
+    bands: pd.DataFrame
+    dif: pd.DataFrame | None
+
+
+def compare(
+    responses: Responses, layout: Layout, probabilities: Floats, grouping: Grouping, thresholds: Thresholds
+) -> Comparison:
+    """Compare the groups on every option, and on every keyed item. The curves are (rows, nodes)."""
     kept = (grouping.members >= 0) & responses.answered
-    contrasts, flagged = compare_groups(model, responses.codes[kept], grouping.members[kept], thresholds)
+    codes, members = responses.codes[kept], grouping.members[kept]
+    contrasts, flagged = compare_groups(
+        layout, probabilities, codes, members, len(grouping.names), thresholds
+    )
     differences = responses.option_index.repeat(len(grouping.names)).to_frame(index=False)
     differences["group"] = np.tile(grouping.names, len(responses.option_index))
     people = [one.band_counts.sum(axis=(0, 2))[:, None] + np.zeros_like(one.share, int) for one in contrasts]
@@ -65,7 +89,51 @@ def group_tables(
     for name in ("share", "others_share", "gap", "odds_ratio", "p_value"):
         differences[name] = _stacked([getattr(contrast, name) for contrast in contrasts])
     differences["flagged"] = _stacked(flagged)
-    return differences, _band_table(responses, grouping.names, contrasts)
+    table = _dif_table(responses, codes, members, grouping, contrasts, flagged) if responses.key else None
+    return Comparison(differences, _band_table(responses, grouping.names, contrasts), table)
+
+
+def serious_dif(table: pd.DataFrame | None) -> pd.DataFrame:
+    """The serious rows of a table of deltas, the largest first, each with a sentence as `detail`."""
+    if table is None:
+        return pd.DataFrame(columns=["item", "group", "reference", "delta", "detail"])
+    serious = table[table["serious"]].sort_values("delta", key=abs, ascending=False, ignore_index=True)
+    return serious.assign(detail=[dif.describe(row) for _, row in serious.iterrows()])
+
+
+def _dif_table(
+    responses: Responses,
+    codes: Ints,
+    members: Ints,
+    grouping: Grouping,
+    contrasts: list[Contrast],
+    flagged: list[Mask],
+) -> pd.DataFrame:
+    """A row per keyed item and focal group.
+
+    Matching on the total score is the field's standard, but on a short test it overstates the DIF of good
+    items between unequal groups. So class C is `serious` only where the test of options agrees.
+    """
+    keyed = [place for place, item in enumerate(responses.items) if item.key]
+    n_groups, reference = len(grouping.names), grouping.reference
+    if (codes[:, keyed] == Missing.NOT_SHOWN).any():
+        # Totals on different forms cannot be compared, so the strata are those of the test of options.
+        tables = np.zeros((len(keyed), MOST_STRATA, n_groups, 2))
+        for table, place in zip(tables, keyed, strict=True):
+            counts, is_key = contrasts[place].counts, responses.items[place].is_key
+            table[: len(counts)] = counts @ np.column_stack([~is_key, is_key])
+    else:
+        right = [np.isin(codes[:, place], np.flatnonzero(responses.items[place].is_key)) for place in keyed]
+        tables = dif.tables_by_total(np.array(right).T, members, n_groups)
+
+    parts = []
+    for focal in np.delete(np.arange(n_groups), reference):
+        part = dif.deltas(tables[:, :, reference], tables[:, :, focal])
+        confirmed = np.array([flagged[place][[reference, int(focal)]].any() for place in keyed])
+        labels = {"group": grouping.names[focal], "reference": grouping.names[reference]}
+        named = pd.DataFrame({"item": np.array(responses.item_names, dtype=object)[keyed], **labels})
+        parts.append(named.join(part).assign(serious=(part["class"] == "C") & confirmed))
+    return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
 
 
 def _labels(responses: Responses, group: str | ArrayLike) -> pd.Series:

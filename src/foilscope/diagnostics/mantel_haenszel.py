@@ -6,18 +6,24 @@ import numpy as np
 from scipy.special import ndtr
 
 from foilscope.arrays import Floats, Ints, Mask
-from foilscope.curves import CurveModel
+from foilscope.curves.layout import Layout
+from foilscope.diagnostics.fit import upper_tail
 from foilscope.diagnostics.matching import Matching, match
 from foilscope.diagnostics.thresholds import Thresholds
 
 MIN_GROUP = 10
 N_BANDS = 5
+# A band is cut into at most this many strata, of at least this many people.
+_MOST_STRATA_A_BAND = 20
+_PEOPLE_A_STRATUM = 20
+MOST_STRATA = N_BANDS * _MOST_STRATA_A_BAND
 
 
 @dataclass(frozen=True)
 class Contrast:
     """One item: each group against everyone else, as (groups, options) arrays, missing if not comparable.
 
+    `counts` (strata, groups, options) is what they come from.
     `band_counts` (bands, groups, options) and `band_percentiles` (bands, groups) are for display.
     """
 
@@ -25,6 +31,7 @@ class Contrast:
     others_share: Floats
     odds_ratio: Floats
     p_value: Floats
+    counts: Ints
     band_counts: Ints
     band_percentiles: Floats
 
@@ -34,11 +41,11 @@ class Contrast:
 
 
 def compare_groups(
-    model: CurveModel, codes: Ints, groups: Ints, thresholds: Thresholds
+    layout: Layout, probabilities: Floats, codes: Ints, groups: Ints, n_groups: int, thresholds: Thresholds
 ) -> tuple[list[Contrast], list[Mask]]:
     """Each item's contrast, and which of its cells are flagged. `groups` numbers the rows' groups from 0."""
     anchors = np.ones(codes.shape[1], dtype=bool)
-    contrasts = _contrasts(match(model, codes, groups, anchors), codes, groups)
+    contrasts = _contrasts(match(layout, probabilities, codes, groups, anchors), codes, groups, n_groups)
     flagged = _flagged(contrasts, thresholds)
     # Items that differ distort the matching, so the worst of them, up to a third of all, are taken out of it.
     worst = np.array(
@@ -46,13 +53,17 @@ def compare_groups(
     )
     anchors = worst <= np.quantile(worst, 2 / 3, method="higher")
     if not anchors.all():
-        contrasts = _contrasts(match(model, codes, groups, anchors), codes, groups)
+        contrasts = _contrasts(match(layout, probabilities, codes, groups, anchors), codes, groups, n_groups)
         flagged = _flagged(contrasts, thresholds)
     return contrasts, flagged
 
 
 def mantel_haenszel(counts: Ints) -> tuple[Floats, Floats, Floats, Floats]:
-    """From (strata, groups, options): the two matched shares, the common odds ratio and a two-sided p."""
+    """From (strata, groups, options): the two matched shares, the common odds ratio and a two-sided p.
+
+    Each group is set against all others. A stratum weighs inside * outside / everyone, and a count varies
+    hypergeometrically about its expected value, given the stratum's margins.
+    """
     inside = counts.sum(axis=2, keepdims=True).astype(float)
     everyone, chose = inside.sum(axis=1, keepdims=True), counts.sum(axis=1, keepdims=True)
     outside, others, size = everyone - inside, chose - counts, np.maximum(everyone, 1)
@@ -75,12 +86,12 @@ def _two_sided(excess: Floats, variance: Floats, third_moment: Floats) -> Floats
     """Corrected for continuity and, after Wilson and Hilferty, for the long tail of a rare option's count."""
     variance = np.maximum(variance, 1e-12)
     z = np.maximum(np.abs(excess) - 0.5, 0) / np.sqrt(variance)
-    skew = np.maximum(np.sign(excess) * third_moment / variance**1.5, 1e-6)
-    return 2 * ndtr(-np.minimum(z, 6 / skew * (np.cbrt(1 + skew * z / 2) - 1) + skew / 6))
+    skew = np.sign(excess) * third_moment / variance**1.5
+    return 2 * np.maximum(ndtr(-z), upper_tail(z, skew))
 
 
-def _contrasts(matching: Matching, codes: Ints, groups: Ints) -> list[Contrast]:
-    contrasts, n_groups = [], groups.max() + 1
+def _contrasts(matching: Matching, codes: Ints, groups: Ints, n_groups: int) -> list[Contrast]:
+    contrasts = []
     for place, column in enumerate(codes.T):
         rows = np.flatnonzero(column >= 0)
         choices, n_options = column[rows], len(matching.layout.items[place].options)
@@ -90,7 +101,7 @@ def _contrasts(matching: Matching, codes: Ints, groups: Ints) -> list[Contrast]:
 
 
 def _contrast(ability: Floats, groups: Ints, choices: Ints, n_groups: int, n_options: int) -> Contrast:
-    per_band = int(np.clip(len(ability) // (20 * N_BANDS), 1, 20))
+    per_band = int(np.clip(len(ability) // (_PEOPLE_A_STRATUM * N_BANDS), 1, _MOST_STRATA_A_BAND))
     n_strata = per_band * N_BANDS
     # Rounding makes equal abilities tie, whatever the order of the rows.
     ability = ability.round(3)
@@ -104,7 +115,7 @@ def _contrast(ability: Floats, groups: Ints, choices: Ints, n_groups: int, n_opt
     bands = np.arange(0, n_strata, per_band)
     in_bands = np.maximum(np.add.reduceat(people, bands), 1)
     centres = np.add.reduceat(people * percentiles[:, None], bands) / in_bands
-    return Contrast(*mantel_haenszel(counts), np.add.reduceat(counts, bands), centres)
+    return Contrast(*mantel_haenszel(counts), counts, np.add.reduceat(counts, bands), centres)
 
 
 def _flagged(contrasts: list[Contrast], thresholds: Thresholds) -> list[Mask]:

@@ -10,55 +10,49 @@ from dataclasses import dataclass
 import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
-from foilscope.curves import CurveModel
-from foilscope.curves.layout import Layout, person_blocks
-from foilscope.curves.scoring import normalise
-from foilscope.responses import Missing
+from foilscope.curves.layout import Layout
+from foilscope.diagnostics import strata
 
-_NODES = np.linspace(-4, 4, 41, dtype=np.float32)
-_EM_STEPS = 30
-# Each group's distribution is drawn towards the pooled one as by this many people.
+_NODES = strata.NODES.astype(np.float32)
+_MOST_EM_STEPS = 30
+# Each group's variance is drawn towards one, as by this many people.
 _PRIOR_PEOPLE = 2
 
 
 @dataclass(frozen=True)
 class Matching:
-    """`posteriors` is (persons, nodes), and `probabilities` (rows, nodes)."""
+    """`posteriors` is (persons, nodes). `curves` is (rows, nodes), and flat for items that took no part."""
 
     posteriors: Floats
     layout: Layout
-    probabilities: Floats
-    anchors: Mask
+    curves: Floats
 
     def ability(self, place: int, rows: Ints, choices: Ints) -> Floats:
         """The posterior mean of these people, with their choice on this item taken out again."""
-        probabilities = self.probabilities[self.layout.rows(place)]
-        undo = (1 / probabilities if self.anchors[place] else np.ones_like(probabilities)).T
-        weights = np.hstack([undo * _NODES[:, None], undo])
+        inverses = 1 / self.curves[self.layout.rows(place)].T
+        numerators_and_denominators = np.hstack([inverses * _NODES[:, None], inverses])
+        # Copying out the rows pays only where few people answered.
         few = 2 * len(rows) < len(self.posteriors)
-        sums = self.posteriors[rows] @ weights if few else self.posteriors @ weights
+        sums = (self.posteriors[rows] if few else self.posteriors) @ numerators_and_denominators
         persons = np.arange(len(rows)) if few else rows
-        return sums[persons, choices] / sums[persons, choices + len(probabilities)]
+        return sums[persons, choices] / sums[persons, choices + inverses.shape[1]]
 
 
-def match(model: CurveModel, codes: Ints, groups: Ints, anchors: Mask) -> Matching:
+def match(layout: Layout, probabilities: Floats, codes: Ints, groups: Ints, anchors: Mask) -> Matching:
     """Estimate each group's normal distribution of ability from the `anchors`, then everyone's posterior."""
-    model = model.without_blanks()  # Groups may differ in how readily they skip.
-    probabilities = model.probabilities(_NODES.astype(float)).clip(min=1e-6).astype(np.float32)
-    table, posteriors = np.log(probabilities), np.empty((len(codes), len(_NODES)), dtype=np.float32)
-    for rows in person_blocks(codes):
-        anchored = np.where(anchors, codes[rows], np.int8(Missing.NOT_SHOWN))
-        posteriors[rows] = normalise(model.layout.one_hot(anchored, np.float32) @ table)[0]
+    curves = np.where(anchors[layout.item_of, None], probabilities.clip(min=strata.LEAST_PROBABILITY), 1)
+    posteriors = strata.likelihoods(layout, curves, codes)
     for group in np.unique(groups):
         members = groups == group
         posteriors[members] *= _fit_normal(posteriors[members])
     posteriors /= posteriors.sum(axis=1, keepdims=True)
-    return Matching(posteriors, model.layout, probabilities, anchors)
+    return Matching(posteriors, layout, curves.astype(np.float32))
 
 
 def _fit_normal(likelihoods: Floats) -> Floats:
+    """(nodes,): the normal density that best explains these likelihoods (persons, nodes), by EM."""
     mean, variance = 0.0, 1.0
-    for _ in range(_EM_STEPS):
+    for _ in range(_MOST_EM_STEPS):
         prior = _normal(mean, variance)
         counts = prior * ((1 / (likelihoods @ prior)) @ likelihoods)
         last, mean = mean, float(counts @ _NODES / counts.sum())

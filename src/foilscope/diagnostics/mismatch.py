@@ -1,19 +1,27 @@
-"""Whether the key as a whole belongs to these answers."""
+"""Whether the key as a whole belongs to these answers.
 
+The key model judges each key by abilities from the others, so it cannot see that all of them are wrong.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foilscope.diagnostics.keys import MIN_ALPHA, MIN_OTHER_ITEMS, MIN_PERSONS
-from foilscope.diagnostics.totals import Totals, add_up
+from foilscope.diagnostics.classical import Classical
+from foilscope.diagnostics.keys import MIN_ITEMS, MIN_PERSONS
+from foilscope.diagnostics.totals import Totals
+from foilscope.responses import Item
 
 # Scores count as near chance within this share of the way from chance to full marks.
 _NEAR_CHANCE = 0.2
-# How many times less of the variance must be error under the popular answers than under the key.
-_BETTER = 1.25
-# On a pretest the lures are popular and consistent too, but there the key still makes a test of sorts.
-# This is the alpha that spares it, and the higher one needed where the favourites draw a majority.
-_A_TEST, _DESPITE_MAJORITY = 0.25, 0.6
+# Scored as right, the most popular options must reach this alpha, with this many times less error.
+_LEAST_ALPHA = 0.4
+_LESS_ERROR = 1.25
+# On a pretest the lures are popular and consistent too, but there the key still makes a test of sorts. This
+# alpha under the key spares it, or the higher one where the popular options draw most of the answers.
+_PRETEST_ALPHA = 0.25
+_PRETEST_ALPHA_AGAINST_A_MAJORITY = 0.6
 
 
 @dataclass(frozen=True)
@@ -26,25 +34,30 @@ class Mismatch:
     n_items: int
 
 
-def key_mismatch(totals: Totals) -> Mismatch | None:
+def key_mismatch(items: Sequence[Item], classical: Classical) -> Mismatch | None:
     """A hard test also has scores near chance, but its most popular answers make no better a test."""
-    keyed = np.array([bool(item.key) for item in totals.items]) & totals.included
-    if keyed.sum() <= MIN_OTHER_ITEMS or len(totals.counts) < MIN_PERSONS:
+    totals = classical.totals
+    keyed = [place for place, item in enumerate(items) if item.key and totals.included[place]]
+    if len(keyed) < MIN_ITEMS or len(totals.counts) < MIN_PERSONS:
         return None
-    items, places = list(totals.items), np.flatnonzero(keyed)
-    right, chance = totals.means[keyed].mean(), np.mean([items[place].is_key.mean() for place in places])
+    right = totals.means[keyed].mean()
+    chance = np.mean([items[place].is_key.mean() for place in keyed])
     if right >= chance + _NEAR_CHANCE * (1 - chance):
         return None
-    outvoted = 0
-    for place in places:
-        item, column = items[place], totals.columns[place]
-        counts = np.bincount(column[column >= 0], minlength=len(item.options))
+
+    rekeyed, outvoted = list(items), 0
+    for place in keyed:
+        item, counts = items[place], classical.items[place].counts
+        counts = np.where(np.array(item.options) == item.pooled, 0, counts)
         if counts.max() > counts[item.is_key].max():
-            items[place] = replace(item, key=tuple(np.array(item.options)[counts == counts.max()].tolist()))
+            rekeyed[place] = replace(item, key=tuple(np.array(item.options)[counts == counts.max()].tolist()))
             outvoted += 1
-    popular = add_up(items, totals.columns, keyed, totals.lowest)
+    popular = Totals.of_answers(rekeyed, classical.columns, totals.weights, scale=False)
+
     alpha = np.nan_to_num(totals.alpha)
-    spared = alpha >= (_DESPITE_MAJORITY if popular.means[keyed].mean() > 0.5 else _A_TEST)
-    if not spared and popular.alpha >= MIN_ALPHA and 1 - alpha >= _BETTER * (1 - popular.alpha):
-        return Mismatch(float(right), float(chance), outvoted, len(places))
+    majority = popular.means[keyed].mean() > 0.5
+    if alpha >= (_PRETEST_ALPHA_AGAINST_A_MAJORITY if majority else _PRETEST_ALPHA):
+        return None
+    if popular.alpha >= _LEAST_ALPHA and 1 - alpha >= _LESS_ERROR * (1 - popular.alpha):
+        return Mismatch(float(right), float(chance), outvoted, len(keyed))
     return None

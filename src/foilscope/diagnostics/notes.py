@@ -1,67 +1,81 @@
 """Notes on what the figures leave out, and on what these data cannot show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from foilscope.diagnostics.keys import MIN_MASTERY, Contest
+from foilscope.diagnostics.keys import KeyPosterior
 from foilscope.diagnostics.mismatch import Mismatch
-from foilscope.diagnostics.totals import Totals
+from foilscope.diagnostics.totals import Totals, effective_size
+from foilscope.diagnostics.verdicts import FEW_PEOPLE
 from foilscope.notes import Note
 from foilscope.responses import Responses
 
-FEW_PEOPLE = 100
+# Below this mastery, lures that pose as keys are commoner than wrong keys, so that few keys can be flagged.
+_LEAST_MASTERY = 0.55
+
+ROUTING_LOST = Note(
+    "weak_trait",
+    "Items were chosen to suit each person, but the fitted scores do not follow which items people were "
+    "given. Do not rely on the curves or scores. Items that only some people saw could not be checked.",
+)
 
 
-def diagnosis_notes(
-    responses: Responses, totals: Totals, contests: Sequence[Contest | None], mismatch: Mismatch | None = None
-) -> Iterator[Note]:
+def figure_notes(responses: Responses, totals: Totals) -> Iterator[Note]:
     n_persons = len(totals.counts)
     if absent := responses.n_persons - n_persons:
         message = (
             f"Rows with no answers are left out of the statistics: {absent:,} of {responses.n_persons:,}."
         )
         yield Note("no_answers", message)
+    if responses.case_weights is not None:
+        yield Note(
+            "weighted_figures",
+            f"Means, shares, correlations and alpha take the case weights, under which the {n_persons:,} "
+            f"people are worth {effective_size(totals.weights):,.0f}. The checks of keys, fit, pairs and "
+            "groups count each person once.",
+        )
     if not responses.scored:
         yield Note("no_key", "Without a key there is no difficulty, discrimination or alpha to report.")
-        return
-    if not responses.scale and (totals.forms_differ or np.ptp(totals.counts) > 0):
+    elif not responses.scale and (totals.forms_differ or np.ptp(totals.counts) > 0):
         yield Note(
             "unequal_forms",
             "People saw different items, so compare their expected scores, not their sum scores. "
             f"Alpha and the standard error are for {totals.counts.mean():.0f} items, the average. Alpha and "
             "the item-rest correlations come out too low if items were chosen to suit each person.",
         )
-    if mismatch:
-        yield Note(
-            "key_doubt",
-            f"The key seems not to belong to these answers. People got {mismatch.right:.0%} right, where "
-            f"guessing gives {mismatch.chance:.0%}. On {mismatch.outvoted:,} of {mismatch.n_items:,} items "
-            "they favoured another option, and their favourites make a more consistent test than the key "
-            "does. Before you use any score, make sure that the key belongs to this version of the test. If "
-            "it does, the test was far too hard for these people.",
-        )
-        yield Note("keys_unchecked", "No single item is judged while the whole key is in doubt.")
-    elif responses.key:
-        yield from _key_notes(n_persons, [contest for contest in contests if contest])
 
 
-def _key_notes(n_persons: int, contests: Sequence[Contest]) -> Iterator[Note]:
-    if not contests:
-        yield Note("keys_unchecked", "There are too few people, items or different scores to check the key.")
-    elif (mastery := np.median([contest.mastery for contest in contests])) < MIN_MASTERY:
+def mismatch_notes(mismatch: Mismatch) -> Iterator[Note]:
+    yield Note(
+        "key_doubt",
+        f"The key seems not to belong to these answers. People got {mismatch.right:.0%} right, where "
+        f"guessing gives {mismatch.chance:.0%}. On {mismatch.outvoted:,} of {mismatch.n_items:,} items "
+        "they favoured another option, and their favourites make a more consistent test than the key "
+        "does. Before you use any score, make sure that the key belongs to this version of the test. If "
+        "it does, the test was far too hard for these people.",
+    )
+    yield Note("keys_unchecked", "No single item is judged while the whole key is in doubt.")
+
+
+def power_notes(responses: Responses, keys: KeyPosterior) -> Iterator[Note]:
+    """What a lack of flags does not show."""
+    n_persons = int(responses.answered.sum())
+    has_distractors = any(set(item.options) - {*item.key, item.pooled} for item in responses.items)
+    if responses.key and not has_distractors:
+        yield Note(
+            "keys_unchecked", "The file does not say which wrong answers were given, so no key is checked."
+        )
+    elif responses.key and not keys.judged.any():
+        yield Note("keys_unchecked", "There are too few people or items to check the key.")
+    elif keys.mastery < _LEAST_MASTERY:
         yield Note(
             "keys_unchecked",
-            f"Even the strongest people got only {mastery:.0%} right, too little to check any key by, "
-            "unless almost nobody chose it. If that is lower than you expect, make sure that the key "
-            "belongs to this version of the test.",
+            f"Even the strongest people get only about {keys.mastery:.0%} right, too little to tell a wrong "
+            "key from a common misconception, unless nearly all of them chose one option. If that is lower "
+            "than you expect, make sure that the key belongs to this version of the test.",
         )
-    elif not contests[0].reliable:
-        yield Note(
-            "keys_unchecked",
-            "The items agree too little on who is strong to check any key, unless almost nobody chose it.",
-        )
-    elif n_persons < FEW_PEOPLE:
+    elif responses.scored and n_persons < FEW_PEOPLE:
         yield Note(
             "few_people_for_flags",
             f"With {n_persons} people only glaring faults can be told from chance. An item without a flag "

@@ -1,12 +1,15 @@
 """The labelled result of `diagnose`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
 from foilscope.diagnostics.dependence import Dependence
+from foilscope.diagnostics.groups import serious_dif
 from foilscope.diagnostics.thresholds import Thresholds
-from foilscope.notes import Note
+from foilscope.notes import Note, listing
+from foilscope.responses import Item
 from foilscope.summary import Summarised
 
 
@@ -14,21 +17,34 @@ from foilscope.summary import Summarised
 class Diagnosis(Summarised):
     """Classical statistics and flags. A figure that the data do not define is NaN.
 
+    questions           the items themselves
     items               index item
     options             index (item, option)
-    flags               item, flag, option, detail; most urgent first
+    flags               item, flag, option, detail, action, probability; most urgent first
+    worth_a_look        the same for keys in doubt that miss the bar of a flag; likeliest first
+    rewrite             rank, item, reasons, advice: the questions to improve before the next use
+    person_fit          index person: answers, lz, p_value, surprise
+    other_version       person, probability: who seems to have sat a version that the key is not for
+    in_points           whether mean, sd, alpha, sem and the distribution are of the points as graded
     forms_differ        whether people saw different items, so that `reliability` says more than alpha
-    score_distribution  how many people have each sum score
-    percentiles         the sum score at the five marker percentiles
+    score_distribution  how many people have each total score
+    percentiles         the total score at the five marker percentiles
     dependence          what every pair of items shares; None if there are too many
     group_differences   a row per item, option and group; None unless groups were compared
     group_bands         the groups' shares by band of ability; likewise
+    dif                 a row per keyed item and focal group: the Mantel-Haenszel delta and class; likewise
     """
 
+    questions: tuple[Item, ...]
     items: pd.DataFrame
     options: pd.DataFrame
     flags: pd.DataFrame
+    worth_a_look: pd.DataFrame
+    rewrite: pd.DataFrame
+    person_fit: pd.DataFrame
+    other_version: pd.DataFrame
     n_persons: int
+    in_points: bool
     mean: float
     sd: float
     alpha: float
@@ -42,9 +58,15 @@ class Diagnosis(Summarised):
     dependence: Dependence | None
     group_differences: pd.DataFrame | None
     group_bands: pd.DataFrame | None
+    dif: pd.DataFrame | None
     scale: bool
     thresholds: Thresholds
     notes: tuple[Note, ...]
+
+    @cached_property
+    def serious_dif(self) -> pd.DataFrame:
+        """The rows of `dif` that call for a review, the largest first, each with a sentence as `detail`."""
+        return serious_dif(self.dif)
 
     @property
     def figures(self) -> dict[str, float]:
@@ -61,15 +83,23 @@ class Diagnosis(Summarised):
         }
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        """Flat tables by name. `person_fit` and `other_version` have a row per person."""
         tables = {
             "items": self.items.reset_index(),
             "options": self.options.reset_index(),
             "flags": self.flags,
+            "worth_a_look": self.worth_a_look,
+            "rewrite": self.rewrite,
+            "person_fit": self.person_fit.reset_index(),
             "test": pd.DataFrame([{"people": self.n_persons, **self.figures}]),
             "score_distribution": self.score_distribution.reset_index(),
         }
         if self.group_differences is not None:
             tables["group_differences"] = self.group_differences
+        if self.dif is not None:
+            tables["dif"] = self.dif
+        if len(self.other_version):
+            tables["other_version"] = self.other_version
         return tables | (self.dependence.tables() if self.dependence else {})
 
     def _summary(self) -> tuple[list[str], pd.DataFrame]:
@@ -84,6 +114,7 @@ class Diagnosis(Summarised):
             f"Diagnosis: {self.n_persons:,} people, {len(self.items):,} items, "
             f"{self.flags['item'].nunique():,} with a flag",
             figures.capitalize(),
+            *([f"Worth a look: {listing(self.worth_a_look['item'])}"] if len(self.worth_a_look) else []),
             *(note.message for note in self.notes),
         ]
         return lines, self.flags.drop(columns="detail")

@@ -1,46 +1,40 @@
 """The one entry point to the classical statistics and the flags."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from foilscope.arrays import Floats
 from foilscope.curves import Curves, fit_curves
-from foilscope.diagnostics import classical, keys, tables
+from foilscope.curves.layout import Layout
+from foilscope.diagnostics import notes, tables
+from foilscope.diagnostics.classical import Classical, alpha_interval, case_weights, classical_statistics
 from foilscope.diagnostics.dependence import MAX_OPTIONS_IN_ALL, item_dependence
-from foilscope.diagnostics.flags import Flag, dependence_flags, group_flags, item_flags
-from foilscope.diagnostics.groups import NO_GROUPS, group_tables, read_groups
+from foilscope.diagnostics.fit import item_fit, person_fit
+from foilscope.diagnostics.flags import dependence_flags, group_flags
+from foilscope.diagnostics.groups import NO_GROUPS, check_reference, compare, read_groups, serious_dif
+from foilscope.diagnostics.keys import KeyPosterior, key_posterior
 from foilscope.diagnostics.mismatch import key_mismatch
-from foilscope.diagnostics.notes import diagnosis_notes
 from foilscope.diagnostics.result import Diagnosis
-from foilscope.diagnostics.routing import Unrestricted, find_routing, unrestricted
+from foilscope.diagnostics.rewrite import rewrite_list
+from foilscope.diagnostics.routing import find_routing, unrestricted
+from foilscope.diagnostics.strata import NODES, Sample, Strata, stratify
 from foilscope.diagnostics.thresholds import Thresholds
-from foilscope.diagnostics.totals import Totals, item_columns
+from foilscope.diagnostics.totals import effective_size
+from foilscope.diagnostics.verdicts import Verdicts, judge_items
 from foilscope.errors import InputError
 from foilscope.notes import Note
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
+from foilscope.screening.versions import check_versions
 
 _STAGE = "Checking items"
 _PAIRS_UNCHECKED = Note(
     "pairs_unchecked", f"Item pairs are not checked beyond {MAX_OPTIONS_IN_ALL:,} options."
 )
-_ROUTING_LOST = Note(
-    "weak_trait",
-    "Items were chosen to suit each person, but the fitted scores do not follow which items people were "
-    "given. Do not rely on the curves or scores. Items that only some people saw could not be checked.",
-)
-
-
-@dataclass(frozen=True)
-class Screening:
-    """The classical statistics, and the flags on single items."""
-
-    totals: Totals
-    statistics: list[classical.ItemStatistics]
-    flags: list[Flag]
-    notes: tuple[Note, ...]
 
 
 def diagnose(
@@ -49,90 +43,145 @@ def diagnose(
     group: str | ArrayLike | None = None,
     thresholds: Thresholds = Thresholds(),  # noqa: B008 (frozen)
     *,
+    reference: str | None = None,
+    together: Sequence[Collection[str]] = (),
     progress: Progress = silent,
 ) -> Diagnosis:
     """Compute the classical statistics and flag the items that need a look. No key is ever changed.
 
-    curves  a fit to these same responses, if one is at hand; otherwise it is made here
-    group   a person column's name, or a label for each row, to compare groups at equal ability
+    responses   the answers
+    curves      a fit to these same responses, if one is at hand; otherwise it is made here
+    group       a person column's name, or a label for each row, to compare groups at equal ability
+    thresholds  what it takes to raise each flag
+    reference   the group that the others' deltas are measured against; by default the largest
+    together    the item names of each known misconception, whose items are not flagged for going together
+    progress    called with the stage, the steps done and their number
     """
-    grouping = NO_GROUPS if group is None else read_groups(responses, group)
-    curves = _checked(curves, responses) if curves else fit_curves(responses, progress=progress)
+    check_reference(responses, group, reference)
+    grouping = NO_GROUPS if group is None else read_groups(responses, group, reference)
+    if curves:
+        responses = _as_fitted(responses, curves)
+    curves = curves or fit_curves(responses, progress=progress)
     progress(_STAGE, 0, 3)
-    routing = find_routing(curves)
-    found = screen(responses, thresholds, unrestricted(curves, routing) if routing else {})
+    classical = classical_statistics(responses)
+
+    # The figures describe the test as it was graded. The checks leave out answers to some other question.
+    versions = check_versions(responses)
+    checked = versions.usable(responses)
+    checked_classical = classical if checked is responses else classical_statistics(checked)
+    # The cycle's curves do not run over a normal ability, which the checks need.
+    fitted = curves if checked is responses and curves.method != "cycle" else fit_curves(checked)
+
+    layout, probabilities = curve_table(checked, fitted)
+    sample = Sample.of(checked.codes)
+    strata = stratify(layout, probabilities, sample)
+    keys, verdicts, item_notes = _check_items(checked, checked_classical, fitted, sample, strata, thresholds)
+    persons = person_fit(layout, probabilities, responses.codes).set_axis(responses.persons)
     progress(_STAGE, 1, 3)
-    dependence = item_dependence(curves) if responses.n_options.sum() <= MAX_OPTIONS_IN_ALL else None
+
+    dependence = item_dependence(fitted) if responses.n_options.sum() <= MAX_OPTIONS_IN_ALL else None
     progress(_STAGE, 2, 3)
-    differences, bands = group_tables(curves, grouping, thresholds) if grouping.names else (None, None)
+    comparison = compare(checked, layout, probabilities, grouping, thresholds) if grouping.names else None
     progress(_STAGE, 3, 3)
-    flags = [*found.flags, *(dependence_flags(dependence.pairs, thresholds) if dependence else ())]
-    flags += group_flags(differences) if differences is not None else ()
-    flag_table = tables.flag_table(responses, flags)
-    scores = tables.sum_scores(responses)
-    n_persons, (alpha, sem) = len(found.totals.counts), found.totals.consistency()
-    lost = routing and not routing.followed
-    reliability, length = np.nan if lost else _model_reliability(curves), found.totals.counts.mean()
+
+    raised = list(verdicts.flags)
+    if dependence:
+        raised += dependence_flags(dependence.pairs, thresholds, together, scale=responses.scale)
+    if comparison:
+        raised += group_flags(comparison.differences, scale=responses.scale)
+    flags = tables.flag_table(tables.by_urgency(responses, raised))
+    worth_a_look = tables.flag_table(verdicts.worth_a_look)
+    fit = item_fit(layout, probabilities, strata, fitted.flexibility)
+    items = tables.item_table(responses, classical.items, keys, fit, flags)
+    dif = comparison.dif if comparison else None
+
+    graded, scores = classical.graded, tables.TotalScores.of(responses)
+    size = effective_size(graded.weights)
+    reliability = np.nan if notes.ROUTING_LOST in item_notes else _model_reliability(curves)
     return Diagnosis(
-        items=tables.item_table(responses, found.statistics, flag_table),
-        options=tables.option_table(responses, found.statistics),
-        flags=flag_table,
-        n_persons=n_persons,
-        mean=float(scores.mean()) if len(scores) else np.nan,
-        sd=float(scores.std(ddof=1)) if len(scores) else np.nan,
-        alpha=float(alpha),
-        alpha_interval=classical.alpha_interval(alpha, n_persons, length),
-        sem=float(sem),
+        questions=responses.items,
+        items=items,
+        options=tables.option_table(responses, classical.items, keys),
+        flags=flags,
+        worth_a_look=worth_a_look,
+        rewrite=rewrite_list(items, flags, worth_a_look, serious_dif(dif)),
+        person_fit=persons,
+        other_version=versions.table(responses),
+        n_persons=len(graded.counts),
+        in_points=responses.marks is not None,
+        mean=scores.mean,
+        sd=scores.sd,
+        alpha=graded.alpha,
+        alpha_interval=alpha_interval(graded.alpha, size, graded.counts.mean()),
+        sem=graded.sem,
         reliability=reliability,
-        reliability_interval=classical.alpha_interval(reliability, n_persons, length),
-        forms_differ=found.totals.forms_differ and not responses.scale,
-        score_distribution=tables.score_distribution(scores),
-        percentiles=tables.percentiles(scores),
+        reliability_interval=alpha_interval(reliability, size, classical.totals.counts.mean()),
+        forms_differ=classical.totals.forms_differ and not responses.scale,
+        score_distribution=scores.distribution,
+        percentiles=scores.percentiles,
         dependence=dependence,
-        group_differences=differences,
-        group_bands=bands,
+        group_differences=comparison.differences if comparison else None,
+        group_bands=comparison.bands if comparison else None,
+        dif=dif,
         scale=responses.scale,
         thresholds=thresholds,
         notes=(
-            *([_ROUTING_LOST] if lost else []),
-            *found.notes,
+            *versions.notes,
+            *item_notes,
+            *notes.figure_notes(responses, graded),
             *grouping.notes,
             *(dependence.notes if dependence else [_PAIRS_UNCHECKED]),
         ),
     )
 
 
-def screen(
-    responses: Responses, thresholds: Thresholds, widened: Mapping[int, Unrestricted] | None = None
-) -> Screening:
-    totals = classical.scored_totals(responses.items, item_columns(responses.codes), scale=responses.scale)
-    statistics = [classical.item_statistics(totals, place) for place in range(responses.n_items)]
-    if mismatch := key_mismatch(totals):
+def curve_table(responses: Responses, curves: Curves) -> tuple[Layout, Floats]:
+    """The options' layout, and their curves (rows, nodes) given that an option was chosen.
+
+    Blanks are left out, since people differ in how readily they skip. The nodes are centred on these
+    people, who may stand anywhere on the scale of an earlier year.
+    """
+    centre = np.nan_to_num(curves.scores["theta"].mean()).round(1)
+    probabilities = curves.model.without_blanks().probabilities(centre + NODES)
+    return Layout(responses.items, blank_option=False), probabilities
+
+
+def _check_items(
+    responses: Responses,
+    classical: Classical,
+    curves: Curves,
+    sample: Sample,
+    strata: Strata,
+    thresholds: Thresholds,
+) -> tuple[KeyPosterior, Verdicts, list[Note]]:
+    if mismatch := key_mismatch(responses.items, classical):
         # Under another test's key every item looks faulty, and none is to blame.
-        return Screening(totals, statistics, [], tuple(diagnosis_notes(responses, totals, [], mismatch)))
-    yardstick = keys.yardstick(totals, np.array([stats.item_rest for stats in statistics]))
-    contests = [keys.contest(yardstick, place) for place in range(responses.n_items)]
-    flags = [
-        flag
-        for place, item in enumerate(responses.items)
-        for flag in item_flags(
-            item, statistics[place], contests[place], totals.alpha, (widened or {}).get(place), thresholds
-        )
-    ]
-    return Screening(totals, statistics, flags, tuple(diagnosis_notes(responses, totals, contests)))
+        return KeyPosterior.unjudged(strata), Verdicts([], []), list(notes.mismatch_notes(mismatch))
+    keys = key_posterior(*curve_table(responses, curves), sample, strata)
+    routing = find_routing(curves)
+    found = [notes.ROUTING_LOST] if routing and not routing.followed else []
+    if routing and not routing.followed:
+        keys = replace(keys, judged=keys.judged & ~routing.targeted)
+    widened = unrestricted(curves, routing) if routing else {}
+    verdicts = judge_items(responses, classical, keys, widened, thresholds)
+    return keys, verdicts, [*found, *notes.power_notes(responses, keys)]
 
 
-def _checked(curves: Curves, responses: Responses) -> Curves:
+def _as_fitted(responses: Responses, curves: Curves) -> Responses:
+    """The responses with the options of their curves, to which an anchor may have added unchosen ones."""
     fitted = curves.responses
-    if not (
-        fitted.option_index.equals(responses.option_index) and np.array_equal(fitted.codes, responses.codes)
-    ):
-        raise InputError("The curves were fitted to other responses. Leave them out, or fit them to these.")
-    return curves
+    if fitted.item_names == responses.item_names and (fitted.n_options >= responses.n_options).all():
+        if not fitted.option_index.equals(responses.option_index):
+            responses = responses.conform(fitted.items)
+        if np.array_equal(fitted.codes, responses.codes):
+            return responses
+    raise InputError("The curves were fitted to other responses. Leave them out, or fit them to these.")
 
 
 def _model_reliability(curves: Curves) -> float:
     """The share of the variance in ability that the scores carry: signal over signal plus error."""
     name = curves.model.position_name
-    signal, error = curves.scores[name].var(), (curves.scores[f"{name}_se"] ** 2).mean()
-    return float(signal / (signal + error))
+    scores = pd.DataFrame(curves.scores[[name, f"{name}_se"]]).assign(weight=case_weights(curves.responses))
+    position, error, weights = scores.dropna().to_numpy().T
+    signal = np.cov(position, aweights=weights)
+    return float(signal / (signal + np.average(error**2, weights=weights)))

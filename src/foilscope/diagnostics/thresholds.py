@@ -4,13 +4,18 @@ from dataclasses import dataclass, fields
 
 from foilscope.errors import InputError
 
+# The posterior odds that a flag on the key needs at the default significance. A new key takes points away
+# from some people and a second answer from nobody, so the first needs more.
+_KEY_ODDS = {"wrong_key": 2.5, "two_answers": 1.5}
+_DEFAULT_SIGNIFICANCE = 0.01
+
 
 @dataclass(frozen=True)
 class Thresholds:
     """A flag needs both a size that matters and a test that rules out chance.
 
-    significance       the one-sided level of the tests on a single item
-    rival_share        the share of the strongest people that a second answer must draw
+    significance       the one-sided level of the tests on a single item; it also sets `key_bar`
+    rival_share        the share of the strongest people that another option must draw for a flag on the key
     discrimination     the item-rest correlation under which an item of middling difficulty is flagged
     dead_share         the share of answers under which a distractor is flagged
     dependence         how far a pair's dependence, as a correlation, must exceed the median pair's
@@ -19,7 +24,7 @@ class Thresholds:
     group_significance the chance of any false group flag in the whole test
     """
 
-    significance: float = 0.01
+    significance: float = _DEFAULT_SIGNIFICANCE
     rival_share: float = 0.25
     discrimination: float = 0.10
     dead_share: float = 0.02
@@ -27,6 +32,11 @@ class Thresholds:
     group_gap: float = 0.05
     group_odds: float = 1.5
     group_significance: float = 0.05
+
+    def key_bar(self, flag: str) -> float:
+        """The probability that `wrong_key` or `two_answers` needs. Half the significance doubles the odds."""
+        odds = _KEY_ODDS[flag] * _DEFAULT_SIGNIFICANCE / self.significance
+        return odds / (1 + odds)
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):

@@ -1,13 +1,18 @@
-"""Sum scores that allow for items not shown, and the rest scores and alpha that follow from them."""
+"""Total scores that allow for items not shown, and the rest scores and alpha that follow from them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
-from foilscope.responses import Item, Missing
+from foilscope.responses import Item, Marks, Missing
+
+# Takes an item's place, and gives the rows of the people who count on it and their points.
+PointsOf = Callable[[int], tuple[Ints, Floats]]
+# With a smaller share of the items shown to a person, people count as having taken different forms.
+_SAME_FORM = 0.9
 
 
 def item_columns(codes: Ints) -> Ints:
@@ -30,98 +35,128 @@ def item_columns(codes: Ints) -> Ints:
     return columns
 
 
-def _points_for(item: Item, codes: Ints) -> Floats:
-    return np.append(item.points, np.zeros(len(Missing))).take(codes)
+def effective_size(weights: Floats) -> float:
+    """Kish's number of equally weighted people who would be as informative: (sum w)² / sum w²."""
+    return float(weights.sum() ** 2 / (weights @ weights)) if len(weights) else 0.0
 
 
 @dataclass(frozen=True)
 class Totals:
-    """Each person's points above the item means, summed over the `included` items, and over how many.
+    """Each person's points above the item means, summed over the items that count.
 
-    `people`, `means` and `squares` are by item; `sums` and `counts` by person.
-    Only cells with a code of `lowest` or more count. Measuring from the item means puts people who saw
-    different items on one scale; where all saw all, the rest score is the textbook's up to a linear map.
+    Measuring from the item means puts people who saw different items on one scale. Where all saw all, the
+    rest score is the textbook's up to a linear map.
+
+    weights   (persons,) case weights, with a mean of one
+    included  (items,) whether the item is in the total
+    means     (items,) mean points
+    squares   (items,) weighted sum of squared deviations from that mean
+    sums      (persons,) sum of the person's deviations
+    counts    (persons,) over how many items
     """
 
-    items: Sequence[Item]
-    columns: Ints
+    points_of: PointsOf
+    weights: Floats
     included: Mask
-    lowest: int
-    people: Ints
     means: Floats
     squares: Floats
     sums: Floats
-    counts: Ints
+    counts: Floats
 
-    def rows(self, place: int) -> Ints:
-        return np.flatnonzero(self.columns[place] >= self.lowest)
+    @classmethod
+    def of_answers(cls, items: Sequence[Item], columns: Ints, weights: Floats, *, scale: bool) -> "Totals":
+        """On a test a missing answer is a wrong one. On a rating scale it is no answer at all."""
+        lowest_code = 0 if scale else Missing.NOT_REACHED
 
-    def own(self, place: int, rows: Ints) -> Floats:
-        return _points_for(self.items[place], self.columns[place, rows]) - self.means[place]
+        def points_of(place: int) -> tuple[Ints, Floats]:
+            rows = np.flatnonzero(columns[place] >= lowest_code)
+            return rows, np.append(items[place].points, np.zeros(len(Missing))).take(columns[place, rows])
 
-    def rest(self, place: int, rows: Ints) -> Floats:
-        """These people's mean on the other items."""
+        return cls._summed(points_of, np.array([bool(item.key or item.weights) for item in items]), weights)
+
+    @classmethod
+    def of_marks(cls, marks: Marks, persons: Mask, weights: Floats) -> "Totals":
+        """The points as graded, of these persons. A question that is worth nothing is no item of the test."""
+
+        def points_of(place: int) -> tuple[Ints, Floats]:
+            earned = marks.earned[:, place][persons]
+            rows = np.flatnonzero(~np.isnan(earned))
+            return rows, earned[rows].astype(float)
+
+        return cls._summed(points_of, marks.worth != 0, weights)
+
+    @classmethod
+    def _summed(cls, points_of: PointsOf, included: Mask, weights: Floats) -> "Totals":
+        means, squares = np.zeros((2, len(included)))
+        sums, counts = np.zeros((2, len(weights)))
+        for place in np.flatnonzero(included).tolist():
+            rows, points = points_of(place)
+            if not len(rows):
+                included[place] = False
+                continue
+            own_weights = weights[rows]
+            means[place] = own_weights @ points / own_weights.sum()
+            deviations = points - means[place]
+            squares[place] = own_weights @ deviations**2
+            sums[rows] += deviations
+            counts[rows] += 1
+        return cls(points_of, weights, included, means, squares, sums, counts)
+
+    def rest(self, place: int, rows: Ints, points: Floats) -> Floats:
+        """These people's mean deviation on the other items, given their points on this one."""
         sums, counts = self.sums[rows], self.counts[rows]
         if self.included[place]:
-            sums, counts = sums - self.own(place, rows), counts - 1
+            sums, counts = sums - (points - self.means[place]), counts - 1
         # Rounding makes equal scores tie, in whatever order they were summed.
         return np.round(sums / np.maximum(counts, 1), 9)
-
-    def rest_mean(self, place: int) -> float:
-        """The mean points of the other items, which `rest` is measured from."""
-        others = self.included & (np.arange(len(self.items)) != place)
-        return float(self.means[others].mean()) if others.any() else np.nan
 
     @property
     def forms_differ(self) -> bool:
         """Whether people missed over a tenth of the items, as in booklets or an adaptive test."""
-        return bool(self.counts.sum() < 0.9 * self.included.sum() * len(self.counts))
+        return bool(self.counts.sum() < _SAME_FORM * self.included.sum() * len(self.counts))
 
     @cached_property
     def alpha(self) -> float:
-        return self.consistency()[0]
+        return _consistency(self._moments, self.squares.sum())[0]
 
-    def consistency(self, without: int | None = None) -> tuple[float, float]:
-        """Alpha and the standard error of measurement, for the mean number of items that a person saw."""
-        sums, counts, squares = self.sums, self.counts, self.squares.sum()
-        if without is not None and self.included[without]:
-            rows, sums, counts = self.rows(without), sums.copy(), counts.copy()
-            sums[rows] -= self.own(without, rows)
-            counts[rows] -= 1
-            squares -= self.squares[without]
-        n_cells, n_persons = counts.sum(), np.count_nonzero(counts)
-        n_pairs = counts @ counts - n_cells
-        if not n_pairs or n_persons < 2:
-            return np.nan, np.nan
-        variance, covariance = squares / n_cells, (sums @ sums - squares) / n_pairs
-        length = n_cells / n_persons
-        spread = variance + (length - 1) * covariance
-        error = np.sqrt(max(length * (variance - covariance), 0) * n_persons / (n_persons - 1))
-        return (length * covariance / spread if spread > 1e-12 else np.nan), error
+    @property
+    def sem(self) -> float:
+        """The standard error of measurement, SD * sqrt(1 - alpha), with the SD's usual n - 1."""
+        size = effective_size(self.weights[self.counts > 0])
+        error_variance = _consistency(self._moments, self.squares.sum())[1]
+        return float(np.sqrt(error_variance * size / (size - 1))) if size > 1 else np.nan
 
+    def alpha_without(self, place: int) -> float:
+        if not self.included[place]:
+            return np.nan
+        rows, points = self.points_of(place)
+        weights, sums, counts = self.weights[rows], self.sums[rows], self.counts[rows]
+        before = _moments(weights, sums, counts)
+        after = _moments(weights, sums - (points - self.means[place]), counts - 1)
+        return _consistency(self._moments - before + after, self.squares.sum() - self.squares[place])[0]
 
-def add_up(items: Sequence[Item], columns: Ints, included: Mask, lowest: int) -> Totals:
-    n_items, n_persons = columns.shape
-    people, means, squares = np.zeros((3, n_items))
-    sums, counts = np.zeros(n_persons), np.zeros(n_persons)
-    included = included.copy()
-    for place in np.flatnonzero(included).tolist():
-        rows = np.flatnonzero(columns[place] >= lowest)
-        if not len(rows):
-            included[place] = False
-            continue
-        points = _points_for(items[place], columns[place, rows])
-        people[place], means[place] = len(rows), points.mean()
-        points -= means[place]
-        squares[place] = points @ points
-        sums[rows] += points
-        counts[rows] += 1
-    return Totals(items, columns, included, lowest, people, means, squares, sums, counts)
+    @cached_property
+    def _moments(self) -> Floats:
+        return _moments(self.weights, self.sums, self.counts)
 
 
-def standardised(values: Floats) -> Floats:
-    """Mean 0 and variance 1, or all missing if the values do not vary."""
-    if not len(values) or np.ptp(values) < 1e-8:
-        return np.full(len(values), np.nan)
-    centred = values - values.mean()
-    return centred / np.sqrt(centred @ centred / len(values))
+def _moments(weights: Floats, sums: Floats, counts: Floats) -> Floats:
+    """Weighted numbers of persons, of their items and of their pairs of items; and of squared totals."""
+    return np.array([weights @ term for term in (counts > 0, counts, counts * (counts - 1), sums**2)])
+
+
+def _consistency(moments: Floats, squares: float) -> tuple[float, float]:
+    """Alpha and the error variance of a total, for the mean number k of items that a person saw.
+
+    With v the items' mean variance and c their mean covariance, alpha = k c / (v + (k - 1) c), and the error
+    variance is k (v - c).
+    """
+    persons, cells, pairs, squared_totals = moments
+    if pairs < 1e-6:
+        return np.nan, np.nan
+    length = cells / persons
+    variance = squares / cells
+    covariance = (squared_totals - squares) / pairs
+    spread = variance + (length - 1) * covariance
+    alpha = length * covariance / spread if spread > 1e-12 else np.nan
+    return float(alpha), float(max(length * (variance - covariance), 0))

@@ -1,0 +1,12 @@
+"""Which options are right, as one posterior.
+
+hypotheses  what may be true of an item
+likelihood  the nested logit model of its answers under each
+priors      what is expected beforehand, learnt from the whole test
+posterior   the loop that joins them
+"""
+
+from foilscope.diagnostics.keys.hypotheses import MIN_ITEMS, MIN_PERSONS
+from foilscope.diagnostics.keys.posterior import KeyPosterior, key_posterior
+
+__all__ = ["MIN_ITEMS", "MIN_PERSONS", "KeyPosterior", "key_posterior"]

@@ -1,0 +1,60 @@
+"""Which questions to rewrite before the test is used again, and why."""
+
+import pandas as pd
+
+from foilscope.diagnostics.dependence import holm
+
+# Reasons by rank, the weightiest first. A wrong key is none: the question only needs its right key.
+_ADVICE = {
+    "two_answers": "Option {} can pass for a right answer: make it clearly wrong.",
+    "no_discrimination": "It hardly follows the other items: check that it asks one clear thing.",
+    "dif": "It is much harder for one group than for another: look for content that favours one.",
+    "dependent_pair": "It overlaps with another item: keep one, or make them independent.",
+    "close_rival": "Able people are drawn to option {}: make sure that it is clearly wrong.",
+    "misfit": "Its answers do not follow its curves: it may be read in two ways.",
+    "group_difference": "Groups differ on option {}: check its wording.",
+    "dead_distractor": "Almost nobody chose option {}: replace it with an error that people make.",
+}
+# An item misfits when its test is significant after Holm's correction, and its shares are off by this much.
+_MISFIT_LEVEL = 0.05
+_MISFIT_RMSD = 0.05
+# A second answer that misses its flag is still a reason from this probability.
+_CLOSE_RIVAL = 0.25
+
+
+def rewrite_list(
+    items: pd.DataFrame, flags: pd.DataFrame, worth_a_look: pd.DataFrame, serious_dif: pd.DataFrame
+) -> pd.DataFrame:
+    """A row per item: rank, item, reasons and advice.
+
+    Items go by their weightiest reason, then by the number of reasons, then from the least discriminating.
+    """
+    tested = items.dropna(subset="fit_p")
+    misfits = tested[
+        (holm(tested["fit_p"].to_numpy()) < _MISFIT_LEVEL) & (tested["fit_rmsd"] >= _MISFIT_RMSD)
+    ]
+    rivals = worth_a_look[
+        (worth_a_look["flag"] == "two_answers") & (worth_a_look["probability"] >= _CLOSE_RIVAL)
+    ]
+    # A rating item that runs the wrong way needs other scoring, like a question with a wrong key.
+    is_contrary = (flags["flag"] == "no_discrimination") & (flags["action"] != "drop")
+    rescored = set(flags["item"][is_contrary | (flags["flag"] == "wrong_key")])
+    findings = [
+        *zip(flags["item"], flags["flag"], flags["option"], strict=True),
+        *((row.item, "close_rival", row.option) for row in rivals.itertuples()),
+        *((name, "dif", "") for name in serious_dif["item"]),
+        *((name, "misfit", "") for name in misfits.index),
+    ]
+    options: dict[str, dict[str, list[str]]] = {}
+    for name, reason, option in findings:
+        if name not in rescored:
+            options.setdefault(name, {}).setdefault(reason, []).append(option)
+
+    ranks, discrimination, rows = list(_ADVICE), items["item_rest"].fillna(0), []
+    for name, by_reason in options.items():
+        reasons = sorted(by_reason, key=ranks.index)
+        advice = " ".join(_ADVICE[reason].format(" or ".join(by_reason[reason])) for reason in reasons)
+        order = (ranks.index(reasons[0]), -len(reasons), discrimination[name])
+        rows.append((order, name, ", ".join(reasons), advice))
+    ranked = [(rank, *row[1:]) for rank, row in enumerate(sorted(rows), 1)]
+    return pd.DataFrame(ranked, columns=["rank", "item", "reasons", "advice"])

@@ -1,0 +1,76 @@
+"""The verdict on each single item: a doubt about its key, or else a weakness."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from foilscope.diagnostics import flags, weak
+from foilscope.diagnostics.classical import Classical
+from foilscope.diagnostics.flags import Flag
+from foilscope.diagnostics.keys import KeyPosterior
+from foilscope.diagnostics.routing import Unrestricted
+from foilscope.diagnostics.thresholds import Thresholds
+from foilscope.responses import Responses
+
+# Reading an item again costs little, so it is worth doing from this chance of a fault.
+WORTH_A_LOOK = 0.1
+# Under this many people most faults miss the bar of a flag.
+FEW_PEOPLE = 100
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """`worth_a_look` holds the doubts about keys that miss the bar of a flag, likeliest first."""
+
+    flags: list[Flag]
+    worth_a_look: list[Flag]
+
+
+def judge_items(
+    responses: Responses,
+    classical: Classical,
+    keys: KeyPosterior,
+    widened: Mapping[int, Unrestricted],
+    thresholds: Thresholds,
+) -> Verdicts:
+    """A flag on the key comes alone: the item's other figures mean little until that is settled.
+
+    widened  by place, the discrimination that a routed item would show if everyone had seen it
+    """
+    raised, doubts = [], []
+    for place, item in enumerate(responses.items):
+        if keys.judged[place]:
+            doubt, flagged = flags.key_doubt(item, classical.items[place], keys, place, thresholds)
+            # The best of a routed item's audience may be far from mastery, and then any lure can keep pace.
+            if flagged and not (place in widened and doubt.flag == "two_answers"):
+                raised.append(doubt)
+                continue
+            doubts.append(doubt)
+        raised += _weaknesses(responses, classical, keys, place, widened.get(place), thresholds)
+
+    doubts.sort(key=lambda doubt: -doubt.probability)
+    listed = [doubt for doubt in doubts if doubt.probability >= WORTH_A_LOOK]
+    if not listed and len(classical.totals.counts) < FEW_PEOPLE:
+        # A small class cannot clear a test, so it is shown where to look first.
+        listed = doubts[:1]
+    return Verdicts(raised, listed)
+
+
+def _weaknesses(
+    responses: Responses,
+    classical: Classical,
+    keys: KeyPosterior,
+    place: int,
+    widened: Unrestricted | None,
+    thresholds: Thresholds,
+) -> Iterator[Flag]:
+    item, stats = responses.items[place], classical.items[place]
+    # Items that were left unreversed spoil the rest score, but not the position that the curves give.
+    with_scale = keys.strata.correlation(place, item.points) if item.weights else np.nan
+    if weak.runs_against_the_scale(with_scale, stats, thresholds):
+        yield flags.contrary_item_flag(item, stats)
+    elif weak.fails_to_discriminate(item, stats, with_scale, classical.totals.alpha, widened, thresholds):
+        yield flags.weak_item_flag(item, stats)
+    for option in np.flatnonzero(weak.dead_distractors(item, stats, thresholds)).tolist():
+        yield flags.dead_distractor_flag(item, stats, option)

@@ -1,0 +1,103 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from simulated_class import flagged, hard_class, note_kinds, with_cells, with_item
+
+import foilscope as fs
+from foilscope.screening.versions import check_versions
+
+
+def shuffled(responses, rows, rng):
+    """These people had each item's options in a random order."""
+    codes = responses.codes.copy()
+    for column in codes.T:
+        column[rows] = rng.permutation(4)[column[rows]]
+    return replace(responses, codes=codes)
+
+
+def exam(n_persons=200, seed=0):
+    """Thirty items whose keys are spread over the letters."""
+    responses, rng = hard_class(n_persons, -0.4, seed, n_items=30), np.random.default_rng(seed)
+    keys = rng.integers(4, size=30)
+    items = [replace(item, key=(item.options[key],)) for item, key in zip(responses.items, keys, strict=True)]
+    return fs.Responses.from_codes((responses.codes + keys) % 4, items)
+
+
+def with_forms(responses):
+    people = pd.DataFrame({"version": np.array(["A", "B"])[np.arange(responses.n_persons) % 2]})
+    return replace(responses, people=people, form_column="version")
+
+
+@pytest.mark.parametrize("n_moved", [30, 100, 140])
+def test_people_on_another_version_are_listed_and_the_items_judged_without_them(n_moved):
+    responses = shuffled(exam(), np.s_[:n_moved], np.random.default_rng(n_moved))
+    diagnosis = fs.diagnose(responses)
+    assert diagnosis.notes[0].kind == "other_version"
+    assert diagnosis.notes[0].is_warning
+    listed = diagnosis.tables()["other_version"]["person"].astype(int)
+    assert (listed <= n_moved).sum() >= 0.8 * n_moved
+    assert (listed > n_moved).sum() <= 8
+    assert flagged(diagnosis, "wrong_key", "two_answers", "dependent_pair") == []
+    assert diagnosis.mean == pytest.approx(responses.sum_scores.mean())
+
+
+def test_two_other_versions_one_with_its_items_in_another_order():
+    rng, responses = np.random.default_rng(1), exam(240)
+    responses = with_cells(responses, np.s_[80:160], responses.codes[80:160, rng.permutation(30)])
+    elsewhere = check_versions(shuffled(responses, np.s_[160:], rng)).elsewhere
+    assert elsewhere[:80].mean() < 0.15 < 0.85 < min(elsewhere[80:160].mean(), elsewhere[160:].mean())
+
+
+@pytest.mark.parametrize("habit", ["guessing", "one letter", "copying", "a wrong rule", "every lure"])
+def test_other_things_that_weak_people_share_are_no_version(habit):
+    rng, responses = np.random.default_rng(2), exam(300)
+    keys = np.array([item.is_key.argmax() for item in responses.items])
+    lures = [
+        np.where(item.is_key, 0, counts).argmax()
+        for item, counts in zip(responses.items, responses.counts, strict=True)
+    ]
+    sheets = {
+        "guessing": rng.integers(4, size=(60, 30)),
+        "one letter": np.full(30, 2),
+        "copying": rng.integers(4, size=30),
+        "a wrong rule": np.where(
+            np.arange(30) < 22, (keys + rng.integers(1, 4, 30)) % 4, responses.codes[:60]
+        ),
+        "every lure": lures,
+    }
+    follows = rng.random((60, 30)) < (0.97 if habit == "copying" else 0.75)
+    responses = with_cells(responses, np.s_[:60], np.where(follows, sheets[habit], responses.codes[:60]))
+    assert check_versions(responses).notes == ()
+
+
+def test_a_key_for_everyones_wrong_version_blames_the_key_and_not_the_people():
+    diagnosis = fs.diagnose(shuffled(exam(), np.s_[:], np.random.default_rng(0)))
+    assert note_kinds(diagnosis) == {"key_doubt", "keys_unchecked"}
+
+
+def test_items_swapped_in_a_form_map_are_named_and_not_blamed():
+    responses = with_forms(exam(120))
+    assert check_versions(responses).notes == ()
+    assert responses.items[2].key != responses.items[7].key
+    codes = responses.codes.copy()
+    codes[1::2, [2, 7]] = codes[1::2, [7, 2]]
+    diagnosis = fs.diagnose(replace(responses, codes=codes))
+    assert [note.kind for note in diagnosis.notes] == ["form_map_slip"]
+    assert diagnosis.notes[0].message.startswith("On version B, Q3 and Q8 seem to be swapped.")
+    assert flagged(diagnosis, "wrong_key", "two_answers", "no_discrimination") == []
+
+
+def test_options_swapped_in_a_form_map_are_named():
+    responses = with_forms(with_item(hard_class(300, -1), 0, name="First"))
+    responses = with_cells(responses, np.s_[::2, 0], np.array([2, 1, 0, 3])[responses.codes[::2, 0]])
+    (note,) = check_versions(responses).notes
+    assert note.message.startswith("On version A, options A and C of First seem to be swapped.")
+
+
+def test_a_form_with_abler_people_is_no_slip():
+    responses = exam(3000)
+    noisy = responses.sum_scores + np.random.default_rng(0).normal(0, 5, 3000)
+    people = pd.DataFrame({"version": np.where(noisy > np.median(noisy), "A", "B")})
+    assert check_versions(replace(responses, people=people, form_column="version")).notes == ()
