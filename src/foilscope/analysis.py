@@ -17,6 +17,7 @@ from foilscope.curves import CurveModel, Curves, fit_curves
 from foilscope.curves.anchors import aligned_with, extend_bank, match_anchors
 from foilscope.curves.fit import check_settings, saved_curves
 from foilscope.diagnostics import Diagnosis, Thresholds, diagnose
+from foilscope.diagnostics.groups import check_reference
 from foilscope.disguise import Disguise
 from foilscope.errors import ConvergenceWarning, InputError, NotApplicable
 from foilscope.gains import Gains, measure_gains
@@ -24,7 +25,7 @@ from foilscope.misconceptions import Comparison, Misconceptions, compare_misconc
 from foilscope.misconceptions.comparison.cells import Cells, read_cells
 from foilscope.misconceptions.find import METHODS
 from foilscope.misconceptions.known import read_known
-from foilscope.nominal import ENGINES, Nominal, fit_nominal
+from foilscope.nominal import ENGINES, Nominal, check_folds, fit_nominal
 from foilscope.notes import Note, listing
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
@@ -65,6 +66,8 @@ class Settings:
     scheduler: str | None = None
     anchor: Any = None
     topics: Any = None
+    reference: str | None = None
+    folds: int = 0
 
     def __post_init__(self) -> None:
         """A mistyped setting is refused at once, and not after the fits that come before its own."""
@@ -193,6 +196,8 @@ def analyze(responses: Responses, *, progress: Progress = silent, **keywords: An
     topics = None if settings.topics is None else read_topics(settings.topics, responses)
     known = read_known(settings.known, responses)
     _check_names(settings.names or {}, known)
+    check_folds(settings.folds, responses)
+    check_reference(responses, settings.group, settings.reference)
     anchor = _read_anchor(settings.anchor)
     listed = {
         name: [(place, responses.items[place].options[option]) for place, option in own]
@@ -216,7 +221,15 @@ def analyze(responses: Responses, *, progress: Progress = silent, **keywords: An
         by_topic = fit_topics(shown, topics, anchors, method=settings.curves, seed=settings.seed, **fitting)
     gains = measure_gains(shown, cells) if cells and shown.scored else None
     found, skipped = _find(responses, searching, disguise, progress)
-    diagnosis = diagnose(shown, curves, settings.group, settings.thresholds, progress=progress)
+    diagnosis = diagnose(
+        shown,
+        curves,
+        settings.group,
+        settings.thresholds,
+        reference=settings.reference,
+        together=_items_of_findings(found),
+        progress=progress,
+    )
     comparison = _compare(found, settings, progress)
     nominal = rotated = None
     if not responses.scale:
@@ -225,6 +238,7 @@ def analyze(responses: Responses, *, progress: Progress = silent, **keywords: An
             settings.max_dims,
             settings.engine,
             settings.seed,
+            folds=settings.folds,
             max_steps=settings.max_steps,
             scheduler=settings.scheduler,
             progress=progress,
@@ -340,6 +354,13 @@ def _find(
             raise
         return None, [Note("not_searched", str(reason))] if responses.key else []
     return (disguise.hide(found) if disguise else found), []
+
+
+def _items_of_findings(found: Misconceptions | None) -> list[set[str]]:
+    if not found:
+        return []
+    supported = found.summary["misconception"][found.summary["supported"]]
+    return [set(found.options["item"][found.options["misconception"] == name]) for name in supported]
 
 
 def _compare(found: Misconceptions | None, settings: Settings, progress: Progress) -> Comparison | None:

@@ -12,6 +12,7 @@ from foilscope.arrays import Ints, Mask
 from foilscope.errors import ConvergenceWarning, InputError
 from foilscope.nominal import newton
 from foilscope.nominal.crowd import assemble
+from foilscope.nominal.held_out import cross_validate
 from foilscope.nominal.identification import identify, prune
 from foilscope.nominal.layout import Layout
 from foilscope.nominal.posterior import Estimate, Posterior
@@ -26,6 +27,7 @@ __all__ = ["Nominal", "fit_nominal"]
 
 ENGINES = ("newton", "svi")
 DEFAULT_ALLOWANCES = (12, 24, 48)
+MAX_FOLDS = 20
 # Entries in all items' posterior covariances, of which a fit holds several copies.
 MAX_COVARIANCE_ENTRIES = 100_000_000
 
@@ -36,6 +38,7 @@ def fit_nominal(
     engine: str = "newton",
     seed: int = 0,
     *,
+    folds: int = 0,
     max_steps: int | None = None,
     scheduler: str | None = None,
     progress: Progress = silent,
@@ -44,12 +47,14 @@ def fit_nominal(
 
     `max_dims` caps them. Left out, 12 are allowed, and twice as many whenever all stay alive.
     `engine="svi"` is the paper's recipe. `max_steps` cuts either engine short.
+    `folds` of 2 or more also cross-validates every number of dimensions, into the result's `held_out`.
     `scheduler` is the address of a Dask cluster over which to spread the people.
     """
     if engine not in ENGINES:
         raise InputError(f"There is no engine {engine}. Choose from {listing(ENGINES)}.")
     if (max_dims is not None and max_dims < 1) or (max_steps is not None and max_steps < 1):
         raise InputError("max_dims and max_steps must be at least 1.")
+    check_folds(folds, responses)
     if scheduler and engine == "svi":
         raise InputError("Only the newton engine spreads over a cluster.")
     run: Callable[..., Estimate]
@@ -74,7 +79,24 @@ def fit_nominal(
 
     notes = _notes(responses, estimate, crowded=posterior.n_dims == allowed < possible)
     estimate = replace(estimate, posterior=_with_silent_persons(posterior, answered))
-    return Nominal.principal(responses, estimate, engine, notes)
+    fitted = Nominal.principal(responses, estimate, engine, notes)
+    if not folds:
+        return fitted
+
+    def refit(training: Responses, dims: int) -> Nominal:
+        return fit_nominal(training, dims, engine, seed, max_steps=max_steps, scheduler=scheduler)
+
+    # One dimension more than was kept shows that the gains have ended.
+    most_dims = min(fitted.n_dims + 1, allowed)
+    return replace(fitted, held_out=cross_validate(responses, refit, most_dims, folds, seed, progress))
+
+
+def check_folds(folds: int, responses: Responses) -> None:
+    if folds == 0:
+        return
+    most = min(MAX_FOLDS, responses.persons[responses.answered].nunique() // 2)
+    if not isinstance(folds, int | np.integer) or not 2 <= folds <= most:
+        raise InputError(f"`folds` must be 0, or a whole number from 2 to {most}, not {folds!r}.")
 
 
 def _allowances(layout: Layout, max_dims: int | None, possible: int) -> list[int]:

@@ -33,10 +33,7 @@ def solve(layout: Layout, sums: Sums, prior_variances: Floats) -> ItemNormals:
     uncertainty, log_determinant = np.zeros((size, size)), 0.0
     for group in layout.groups:
         covariance, group_log_determinant = _covariances(group, sums, prior_variances)
-        first, second = group.pairs
-        own = np.einsum("icdce->cide", covariance)
-        shared = covariance[:, first, :, second]
-        group.pairs_of(pair_covariances)[:] = own[first] + own[second] - shared - shared.swapaxes(2, 3)
+        group.pairs_of(pair_covariances)[:] = group.difference_covariances(covariance)
         targets = group.options_of(sums.targets).swapaxes(0, 1).reshape(len(group.items), -1, 1)
         solution = covariance.reshape(len(targets), targets.shape[1], -1) @ targets
         group.options_of(means)[:] = solution.reshape(len(targets), -1, size).swapaxes(0, 1)

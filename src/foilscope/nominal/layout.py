@@ -49,6 +49,13 @@ class Group:
         second = np.concatenate([np.arange(gap, self.n_options) for gap in range(1, self.n_options)])
         return first, second
 
+    def difference_covariances(self, covariances: Floats) -> Floats:
+        """(pairs, items, k, k) of two options' difference, from (items, options, k, options, k)."""
+        first, second = self.pairs
+        own = np.einsum("icdce->cide", covariances)
+        shared = covariances[:, first, :, second]
+        return own[first] + own[second] - shared - shared.swapaxes(2, 3)
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:

@@ -8,11 +8,14 @@ import pandas as pd
 
 from foilscope import rotation
 from foilscope.arrays import Floats
-from foilscope.nominal import orient
+from foilscope.nominal import orient, scoring
 from foilscope.nominal.posterior import Estimate, Posterior
 from foilscope.notes import Note
 from foilscope.responses import Responses
 from foilscope.summary import Summarised
+
+# A dimension shows a set of options if belonging to the set explains this share of its slopes' variance.
+_SHOWING = 0.3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,6 +23,7 @@ class Nominal(Summarised):
     """Posterior means and standard deviations, in the principal basis or in a rotated one.
 
     Principal slopes and intercepts sum to zero within an item; rotated ones are measured from the key.
+    `held_out` is the cross-validation of the number of dimensions, if `fit_nominal` was given `folds`.
     """
 
     responses: Responses
@@ -32,6 +36,7 @@ class Nominal(Summarised):
     _principal: Posterior
     _posterior: Posterior
     _correlations: Floats
+    held_out: pd.DataFrame | None = None
 
     @classmethod
     def principal(
@@ -144,6 +149,38 @@ class Nominal(Summarised):
             parts.append(powers / powers.sum(axis=1, keepdims=True))
         return pd.DataFrame(np.hstack(parts), at.index, self.responses.option_index)
 
+    def score(self, responses: Responses) -> pd.DataFrame:
+        """New people's abilities in this basis, and their posterior SDs in columns that end in `_sd`.
+
+        Items and options are matched by name, and an absent item counts as not shown.
+        """
+        codes = responses.conform(self.responses.items).codes
+        to_this_basis = np.linalg.pinv(self._principal.basis) @ self._posterior.basis
+        blocks = []
+        for _, means, covariances in scoring.ability_normals(self._principal, codes):
+            variances = ((covariances @ to_this_basis) * to_this_basis).sum(axis=1)
+            blocks.append(np.hstack([means @ to_this_basis, np.sqrt(variances)]))
+        columns = [*self._dims, *(f"{dim}_sd" for dim in self._dims)]
+        return pd.DataFrame(np.vstack(blocks), responses.persons, columns)
+
+    def log_likelihood(self, responses: Responses | None = None) -> pd.Series:
+        """Per person of `responses`, or else of the fit: in nats, with the abilities integrated out."""
+        people = self.responses if responses is None else responses.conform(self.responses.items)
+        logs = scoring.log_likelihoods(self._principal, people.codes)
+        return pd.Series(logs, people.persons, name="log_likelihood")
+
+    def showing(self, options: pd.DataFrame) -> str | None:
+        """The dimension that shows a set of options, given as the columns item and option; or None.
+
+        That is the one whose distractors' slopes correlate most with belonging to the set, if they do enough.
+        """
+        distractors = self.slopes[orient.chosen_distractors(self.responses)]
+        member = distractors.index.isin(list(zip(options["item"], options["option"], strict=True)))
+        if not self.n_dims or member.all() or not member.any():
+            return None
+        shares = distractors.corrwith(pd.Series(member, distractors.index, dtype=float)) ** 2
+        return str(shares.idxmax()) if shares.max() >= _SHOWING else None
+
     def leading(self, count: int = 6) -> pd.DataFrame:
         """For each dimension, the distractors with the largest slopes, of those that somebody chose."""
         rows = np.flatnonzero(orient.chosen_distractors(self.responses))
@@ -164,7 +201,7 @@ class Nominal(Summarised):
             "abilities": pd.concat(
                 [self.abilities, self.ability_sds.add_suffix("_sd")], axis=1
             ).reset_index(),
-        }
+        } | ({} if self.held_out is None else {"held_out": self.held_out.reset_index()})
 
     def _summary(self) -> tuple[list[str], pd.DataFrame]:
         basis = f"rotated by {self.rotation}" if self.rotation else "principal basis"

@@ -17,6 +17,7 @@ from foilscope.plots.style import (
     SERIES_DASHES,
     Trace,
     assemble,
+    item_label,
     plain,
 )
 from foilscope.responses import Responses
@@ -34,23 +35,26 @@ _LEGEND_ON_TOP = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
 
 
 def sum_scores(responses: Responses) -> go.Figure:
-    """A histogram of the sum scores, with a smooth line and the five percentile markers."""
-    scores = tables.sum_scores(responses)
-    return _histogram(tables.score_distribution(scores), tables.percentiles(scores))
+    """A histogram of the sum scores or graded points, with a smooth line and five percentile markers."""
+    scores = tables.TotalScores.of(responses)
+    return _histogram(scores.distribution, scores.percentiles, responses.marks is not None)
 
 
 def score_distribution(diagnosis: Diagnosis) -> go.Figure:
     """The figure of `sum_scores`, from a diagnosis."""
-    return _histogram(diagnosis.score_distribution, diagnosis.percentiles)
+    return _histogram(diagnosis.score_distribution, diagnosis.percentiles, diagnosis.in_points)
 
 
 def item_map(diagnosis: Diagnosis) -> go.Figure:
     """Each item's difficulty against its discrimination, with the items to check named."""
-    items = diagnosis.items.dropna(subset="difficulty")
+    items = diagnosis.items.assign(label=[item_label(item, 24) for item in diagnosis.questions]).dropna(
+        subset="difficulty"
+    )
     if items.empty:
         raise InputError("There is no item map without a key or a rating scale.")
     rest, kinds = items, []
     for flag, name, colour, symbol in _KINDS:
+        name = "Out of step" if diagnosis.scale else name
         has_it = rest["flags"].str.contains(flag)
         kinds.append((rest[has_it], name, {"color": colour, "symbol": symbol, "size": 11}))
         rest = rest[~has_it]
@@ -79,7 +83,7 @@ def group_difference(diagnosis: Diagnosis, item: str, option: str) -> go.Figure:
     groups = sorted(order["group"][: len(SERIES_COLOURS)])
     traces = [_group_line(bands[bands["group"] == name], name, place) for place, name in enumerate(groups)]
     layout = {
-        "xaxis": {"title": {"text": "Percentile of ability, from the other items"}, "range": [0, 100]},
+        "xaxis": {"title": {"text": "Percentile, from the other items"}, "range": [0, 100]},
         "yaxis": {
             "title": {"text": f"Chose {plain(option, 30)}"},
             "rangemode": "tozero",
@@ -89,20 +93,23 @@ def group_difference(diagnosis: Diagnosis, item: str, option: str) -> go.Figure:
     return assemble(traces, layout | {"legend": _LEGEND_ON_TOP, "showlegend": True})
 
 
-def _histogram(distribution: pd.Series, percentiles: pd.Series) -> go.Figure:
+def _histogram(distribution: pd.Series, percentiles: pd.Series, in_points: bool) -> go.Figure:
     if distribution.empty:
         raise InputError("Sum scores need some answers, and a key or a rating scale's weights.")
     people, width = _bars(distribution)
     bars = {
         "type": "bar",
         "x": people.index.tolist(),
-        "y": people.tolist(),
+        "y": people.round(1).tolist(),
         "width": 0.88 * width,
         "marker": {"color": "#8fc1df"},
         "hovertemplate": "Score %{x}: %{y:,} people<extra></extra>",
     }
     layout = {
-        "xaxis": {"title": {"text": "Sum score, with percentiles marked"}, "showgrid": False},
+        "xaxis": {
+            "title": {"text": f"{'Points' if in_points else 'Sum score'}, with percentiles marked"},
+            "showgrid": False,
+        },
         "xaxis2": marker_axis(percentiles),
         "yaxis": {"title": {"text": "People"}} | ({"dtick": 1} if people.max() < 6 else {}),
     }
@@ -137,7 +144,7 @@ def _item_points(items: pd.DataFrame, name: str, marker: dict, labelled: bool) -
         "x": items["difficulty"].round(3).tolist(),
         # An item that everyone got right has no correlation, and tells nobody apart.
         "y": items["item_rest"].fillna(0).round(3).tolist(),
-        "text": [plain(label, 24) for label in items.index],
+        "text": [plain(label, 24) for label in items["label"]],
         "name": name,
         "mode": "markers+text" if labelled else "markers",
         "textposition": "bottom center",

@@ -7,19 +7,32 @@ from foilscope.arrays import Ints
 from foilscope.errors import InputError
 from foilscope.nominal import Nominal
 from foilscope.notes import listing
-from foilscope.plots.style import GRID, MUTED, NEGATIVE, POSITIVE, assemble, figure, plain, short
+from foilscope.plots.style import (
+    GRID,
+    MUTED,
+    NEGATIVE,
+    POSITIVE,
+    Trace,
+    assemble,
+    figure,
+    item_label,
+    plain,
+    short,
+)
 from foilscope.responses import Item
 
 _ITEMS_A_BAND = 50
 _ROW_PIXELS = 20
 _LARGEST_DOT = 17
 _MOST_OPTIONS_WITH_TEXT = 400
+_LONGEST_ROW_LABEL = 7
 
 
 def dot_grid(nominal: Nominal, dimension: str | int = 0) -> go.Figure:
     """One slope vector as items by options: a dot's area is the slope's size, its colour and shape the sign.
 
-    The largest dot stands for the largest slope, or for 1 if that is more, so weak vectors look weak.
+    All grids of a fit share one scale, so that weak vectors look weak. Its largest dot stands for the fit's
+    largest slope, or for 1 if that is more.
     """
     slopes = nominal.slopes
     names = list(slopes.columns)
@@ -30,17 +43,18 @@ def dot_grid(nominal: Nominal, dimension: str | int = 0) -> go.Figure:
     n_bands = -(-len(items) // _ITEMS_A_BAND)
     width = -(-len(items) // n_bands)
     band, column = np.divmod(np.repeat(np.arange(len(items)), n_options), width)
-    row = np.concatenate([np.arange(n) for n in n_options])
-    sizes = _LARGEST_DOT * np.sqrt(np.abs(values) / max(np.abs(values).max(), 1))
+    row_labels, row = _rows(items)
+    largest = max(np.abs(slopes.to_numpy()).max(), 1)
+    sizes = _LARGEST_DOT * np.sqrt(np.abs(values) / largest)
     hover = np.array(_hover_texts(items), dtype=object)
     chosen, is_key = np.concatenate(nominal.responses.counts) > 0, np.concatenate([i.is_key for i in items])
 
     kinds = {
-        "Positive slope": (chosen & (values > 0), {"color": POSITIVE}, sizes),
-        "Negative slope": (chosen & (values < 0), {"color": NEGATIVE, "symbol": "diamond"}, 0.89 * sizes),
+        "Positive": (chosen & (values > 0), {"color": POSITIVE}, sizes),
+        "Negative": (chosen & (values < 0), {"color": NEGATIVE, "symbol": "diamond"}, 0.89 * sizes),
         "Key": (is_key, {"color": "#aab2bd", "symbol": "square-open"}, np.full(len(values), 15)),
     }
-    traces, named = [], set()
+    traces = []
     for b in range(n_bands):
         for name, (shown, marker, size) in kinds.items():
             if not (at := shown & (band == b)).any():
@@ -51,7 +65,7 @@ def dot_grid(nominal: Nominal, dimension: str | int = 0) -> go.Figure:
                     "mode": "markers",
                     "name": name,
                     "legendgroup": name,
-                    "showlegend": name not in named,
+                    "showlegend": False,
                     "xaxis": f"x{_suffix(b)}",
                     "yaxis": f"y{_suffix(b)}",
                     "x": column[at].tolist(),
@@ -67,8 +81,7 @@ def dot_grid(nominal: Nominal, dimension: str | int = 0) -> go.Figure:
                     },
                 }
             )
-            named.add(name)
-    return assemble(traces, *_bands(items, n_options, n_bands, width))
+    return assemble([*traces, *_legend(kinds, largest)], *_bands(items, row_labels, n_bands, width))
 
 
 def dimension_strength(nominal: Nominal) -> go.Figure:
@@ -88,26 +101,47 @@ def dimension_strength(nominal: Nominal) -> go.Figure:
     return fig.update_xaxes(range=[-0.6, max(len(strength), 5) - 0.4], showgrid=False)
 
 
+def _rows(items: tuple[Item, ...]) -> tuple[list[str], Ints]:
+    """The rows' labels, and each option's row. Options in words go by their place in the item."""
+    labels = {label for item in items for label in item.options}
+    most = max(len(item.options) for item in items)
+    if len(labels) <= 2 * most and max(map(len, labels)) <= _LONGEST_ROW_LABEL:
+        longest = max((item.options for item in items), key=len)
+        rows = list(longest) if len(labels) == most else sorted(labels, key=lambda label: (len(label), label))
+        return rows, np.array([rows.index(label) for item in items for label in item.options])
+    places = np.concatenate([np.arange(len(item.options)) for item in items])
+    return [_ordinal(place + 1) for place in range(most)], places
+
+
+def _ordinal(number: int) -> str:
+    endings = {} if 10 <= number % 100 < 20 else {1: "st", 2: "nd", 3: "rd"}
+    return f"{number}{endings.get(number % 10, 'th')}"
+
+
+def _legend(kinds: dict[str, tuple], largest: float) -> list[Trace]:
+    """Traces without points: one for each kind of mark, and two round slopes at their size."""
+    marks = {name: marker | {"size": 10} for name, (shown, marker, _) in kinds.items() if shown.any()}
+    for slope in (0.25, 1.0) if largest < 2 else (0.5, 2.0):
+        marks[f"{slope:g}"] = {"color": MUTED, "size": round(_LARGEST_DOT * np.sqrt(slope / largest), 1)}
+    empty = {"type": "scatter", "mode": "markers", "x": [None], "y": [None]}
+    return [empty | {"name": name, "legendgroup": name, "marker": marker} for name, marker in marks.items()]
+
+
 def _hover_texts(items: tuple[Item, ...]) -> list[str]:
     brief = sum(len(item.options) for item in items) > _MOST_OPTIONS_WITH_TEXT
     return [
-        plain(f"{short(item.name, 24)}: {short(label, 24)}")
+        plain(f"{item_label(item, 24)}: {short(label, 24)}")
         if brief
-        else plain(f"{short(item.name, 60)}: {short(f'{label} {item.text(label)}', 160)}", 50)
+        else plain(f"{item_label(item, 60)}: {short(f'{label} {item.text(label)}', 160)}", 50)
         for item in items
         for label in item.options
     ]
 
 
-def _bands(items: tuple[Item, ...], n_options: Ints, n_bands: int, width: int) -> tuple[dict, int]:
+def _bands(items: tuple[Item, ...], rows: list[str], n_bands: int, width: int) -> tuple[dict, int]:
     """The layout and height of axes for the items, wrapped into bands of equal width."""
-    longest = items[int(n_options.argmax())].options
-    lettered = max(map(len, longest)) <= 3 and all(
-        item.options == longest[: len(item.options)] for item in items
-    )
-    options = [plain(label) for label in longest] if lettered else [f"#{n + 1}" for n in range(len(longest))]
-    names = [short(item.name, 12) for item in items]
-    label_pixels, grid_pixels = 14 + 7 * max(map(len, names)), _ROW_PIXELS * len(longest)
+    names = [item_label(item, 12) for item in items]
+    label_pixels, grid_pixels = 14 + 7 * max(map(len, names)), _ROW_PIXELS * len(rows)
     inner = n_bands * (grid_pixels + label_pixels) - label_pixels
 
     axis = {
@@ -132,12 +166,12 @@ def _bands(items: tuple[Item, ...], n_options: Ints, n_bands: int, width: int) -
         axes[f"yaxis{_suffix(b)}"] = axis | {
             "anchor": f"x{_suffix(b)}",
             "domain": [max(top - grid_pixels / inner, 0), top],
-            "range": [len(longest) - 0.5, -0.5],
-            "tickvals": list(range(len(longest))),
-            "ticktext": options,
+            "range": [len(rows) - 0.5, -0.5],
+            "tickvals": list(range(len(rows))),
+            "ticktext": [plain(label) for label in rows],
         }
-    legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemsizing": "constant"}
-    margin = {"l": 34, "t": 34, "b": label_pixels}
+    legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
+    margin = {"l": 14 + 7 * max(map(len, rows)), "t": 34, "b": label_pixels}
     return axes | {"margin": margin, "legend": legend}, inner + label_pixels + 34
 
 
