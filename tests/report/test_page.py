@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from canvas_quiz import RIGHT_ON_14, write_export
 
 import foilscope as fs
 from foilscope.demo import demo_responses, planted
+from foilscope.plots.style import distinct
 from foilscope.report.headlines import headlines
 from foilscope.responses import Item, Missing, Responses
 
@@ -64,7 +66,7 @@ def test_a_shareable_analysis_is_the_same_wherever_the_key_stands(demo):
 def test_a_small_class_is_told_what_it_cannot_show(demo, tmp_path):
     text = overview(written(demo.take(slice(30)), tmp_path))
     assert "No misconception was found" in text
-    assert text.count("needs about") == 1
+    assert "only glaring faults" in text.partition("Misconceptions")[0]
     assert headlines(fs.analyze(demo.take(slice(30))))[-1].endswith("can easily hide one")
 
 
@@ -95,6 +97,9 @@ def test_an_undeclared_reversed_item_is_on_the_first_screen(tmp_path):
     items = [Item(f"R{n}", tuple("1234"), weights=(1, 2, 3, 4)) for n in range(8)]
     files = written(Responses.from_codes(ratings, items, scale=True), tmp_path)
     assert "run against the rest of the scale: R5" in overview(files)
+    assert "R5 May need reversing" in overview(files)
+    assert "--reverse R5" in files["report.html"]
+    assert re.findall("key|right|question|strong|lank", overview(files) + files["methods.txt"]) == []
     assert "slopes.csv" not in files
 
 
@@ -102,12 +107,35 @@ def test_occasions_are_compared(tmp_path):
     course = fs.simulate.planted_course(500, seed=3).responses
     files = written(course, tmp_path, occasion="occasion")
     assert "pre to post" in files["report.html"]
+    assert re.search(r"% of sittings. Its answers went from \d+% \(pre\) to \d+% \(post\)", overview(files))
+    assert "The mean total went from" in overview(files)
     assert "1,000 sittings of 500 people" in files["methods.txt"]
     assert "left out one person at a time" in files["methods.txt"]
     assert all(
         "among the 500 people with both sittings" in files[name] for name in ("report.html", "methods.txt")
     )
     assert ",matched," in files["misconception_changes.csv"]
+
+
+def test_an_unfair_item_is_on_the_first_screen(demo, tmp_path):
+    codes = demo.codes.copy()
+    favoured = (demo.people["section"] == "Morning").to_numpy() & (np.arange(700) % 3 > 0)
+    codes[favoured, 4] = demo.items[4].is_key.argmax()
+    files = written(replace(demo, codes=codes), tmp_path, group="section")
+    assert re.search(r"of 24 questions may be unfair to a group.*? Q5 ", overview(files))
+    assert "Mantel-Haenszel delta" in files["methods.txt"]
+
+
+def test_canvas_items_go_by_their_place_but_the_command_by_their_id(tmp_path):
+    files = written(fs.read(write_export(tmp_path / "quiz.csv", 100)), tmp_path / "out")
+    assert "Question 14 Key may be wrong" in overview(files)
+    assert f'--rekey "114={RIGHT_ON_14}"' in files["report.html"]
+
+
+def test_labels_that_begin_alike_stay_apart():
+    labels = [f"The force on the truck is {end}" for end in ("larger", "larger, by far", "smaller")]
+    cut = distinct([*labels, "None", "None"], 20)
+    assert cut == ["…larger", "…larger, by far", "…smaller", "None", "None"]
 
 
 def test_two_hundred_items_stay_under_twelve_megabytes(tmp_path):
@@ -117,5 +145,5 @@ def test_two_hundred_items_stay_under_twelve_megabytes(tmp_path):
         for item in drawn.items
     ]
     page = fs.write_report(fs.analyze(replace(drawn, items=tuple(wordy))), tmp_path)
-    assert page.read_text("utf-8").count('class="card" id="item-') == 200
+    assert page.read_text("utf-8").count('" id="item-') == 200
     assert page.stat().st_size < 12_000_000

@@ -47,8 +47,7 @@ def distinct(labels: Sequence[str], most: int) -> list[str]:
 
 def item_label(item: Item, most: int = 40) -> str:
     """What a teacher calls an item: its number, where its name is a course system's id or a whole stem."""
-    number = getattr(item, "number", 0)
-    return f"Question {number}" if number else short(item.name, most)
+    return f"Question {item.number}" if item.number else short(item.name, most)
 
 
 def plain(text: object, width: int = 0) -> str:

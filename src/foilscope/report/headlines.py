@@ -41,19 +41,15 @@ def optional(result: object, name: str) -> pd.DataFrame:
     return getattr(result, name, pd.DataFrame(columns=["misconception", "item", "option", "share"]))
 
 
-def urgent_flags(diagnosis: Diagnosis) -> pd.DataFrame:
-    return diagnosis.flags[diagnosis.flags["flag"].isin(URGENT_FLAGS)]
-
-
 def remarks(diagnosis: Diagnosis) -> list[dict[str, Any]]:
     """All that is said of items, most pressing first: item, flag, option, action, detail, words and level.
 
     `level` is "urgent", "doubt" for a key in doubt that misses the bar, or "minor".
     """
-    flags = [{"action": ""} | flag for flag in diagnosis.flags.to_dict("records")]
+    flags = diagnosis.flags.to_dict("records")
     levels = {
         "urgent": [flag for flag in flags if flag["flag"] in URGENT_FLAGS],
-        "doubt": optional(diagnosis, "worth_a_look").head(_MOST_DOUBTS).to_dict("records"),
+        "doubt": diagnosis.worth_a_look.head(_MOST_DOUBTS).to_dict("records"),
         "minor": [flag for flag in flags if flag["flag"] not in URGENT_FLAGS],
     }
     return [
@@ -191,7 +187,7 @@ def on_scores(analysis: Analysis) -> list[tuple[str, str]]:
 
 
 def _unfair_items(analysis: Analysis) -> list[str]:
-    names = optional(analysis.diagnosis, "serious_dif")["item"].unique()
+    names = analysis.diagnosis.serious_dif["item"].unique()
     labels = [item_label(analysis.responses.item(name), 24) for name in names]
     return [f"Items on which groups of equal ability differ: {listing(labels, 12)}"] * bool(labels)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from foilscope import __version__
 from foilscope.analysis import Analysis, Settings
-from foilscope.report.headlines import findings, optional
+from foilscope.report.headlines import findings
 
 
 def record(analysis: Analysis) -> dict[str, Any]:
@@ -20,7 +20,7 @@ def record(analysis: Analysis) -> dict[str, Any]:
         "converged": analysis.converged,
         "n_dims": analysis.nominal.n_dims if analysis.nominal else None,
         "misconceptions": findings(analysis)["misconception"].tolist(),
-        "serious_dif": optional(diagnosis, "serious_dif")["item"].unique().tolist(),
+        "serious_dif": diagnosis.serious_dif["item"].unique().tolist(),
         "flags": {flag: int(count) for flag, count in diagnosis.flags["flag"].value_counts().items()},
         **{name: value if math.isfinite(value) else None for name, value in figures.items()},
         "settings": _settings(analysis.settings),
