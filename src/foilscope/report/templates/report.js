@@ -131,7 +131,7 @@ unfold();
 addEventListener("beforeprint", () => {
   nearby.disconnect();
   for (const figure of figures.filter((one) => !one.closest("details:not([open]), .card.quiet"))) {
-    draw(figure, PRINT_WIDTH[figure.closest(".halves, .cards") && !figure.closest(".across") ? "half" : "whole"]);
+    draw(figure, PRINT_WIDTH[figure.closest(".halves, .cards") && !figure.closest(".across, #cards") ? "half" : "whole"]);
   }
 });
 addEventListener("afterprint", drawAnew);
