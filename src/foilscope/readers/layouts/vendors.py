@@ -257,7 +257,7 @@ DESCRIPTIONS = [
         roles={
             Role.ID: "zipgradeid",
             Role.GRADE: "earned(points|pts)",
-            Role.RECORD: "dataexported|possiblepts|externalref",
+            Role.RECORD: "possiblepts|externalref",
         },
         naming="numbers",
     ),
