@@ -96,7 +96,7 @@ def understood(request: Request) -> Response:
         files=roles_of(run),
         roles=ROLES,
         as_typed={name: _as_typed(value) for name, value in run.reading.items()},
-        layouts=[layout.name for layout in LAYOUTS],
+        layouts=LAYOUTS,
         columns=list(dict.fromkeys(filter(None, [*columns, *["file"] * (len(run.inputs) > 1)]))),
     )
 
