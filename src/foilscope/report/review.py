@@ -91,6 +91,9 @@ def everything(analysis: Analysis) -> dict[str, Any]:
     return {
         "warnings": [note.message for note in analysis.notes if note.is_warning],
         "caveats": headlines.caveats(analysis.diagnosis),
+        "urgent": [
+            flag["item"] for flag in headlines.remarks(analysis.diagnosis) if flag["level"] == "urgent"
+        ],
         "cards": cards(analysis),
         "findings": findings(analysis),
         "nothing_found": headlines.why_none_found(analysis),
