@@ -25,7 +25,7 @@ USUAL_ITEMS, USUAL_PEOPLE = 100, 5_000
 # Precisions per person that are added to the prior in turn, while a second trait pulls on theta. An answer
 # gives a slope a precision of about 0.1, so the last leaves the sum alone. Small samples count as
 # FEWEST_PEOPLE.
-TIGHTENINGS, FEWEST_PEOPLE = (0.01, 0.04, 20.0), 1_000
+TIGHTENINGS, FEWEST_PEOPLE = (0.015, 0.05, 20.0), 1_000
 # A share of 0.02 is a correlation of 0.99 between theta and the sum's true score.
 MOST_MISSED = 0.02
 # The longest fold allowed, by the number of people. Curves of a single trait stay under it, and a second
@@ -83,8 +83,9 @@ def maximise(
         rounds, is_near = len(steps) // STEPS_PER_ROUND, gains[-1] < NEAR_GAIN * for_size
         may_tighten = first.has_bends and tightenings < len(TIGHTENINGS)
         if may_tighten and _has_folded(likelihood, point, start, first, tightenings):
-            # A fold is a local maximum that tightening would not leave, so the fit starts again.
-            tightenings, learning, checking = tightenings + 1, False, True
+            # A fold is a local maximum that tightening would not leave, so the fit starts again. What was
+            # learnt on the way there describes the fold, and is dropped.
+            tightenings, learnt, learning, checking = tightenings + 1, first, False, True
             optimiser = Optimiser(likelihood, _tightened(learnt, tightenings, answers.size), coefficients)
             continue
         if checking and likelihood.populations.are_free:

@@ -42,9 +42,9 @@ HISTORY_POINTS = 61
 # The prior that predicts best shortens the curves. With twice its variance, the length that noise adds makes
 # up for that, to first order.
 WIDENING = 2.0
-# Errors in the curves blur a person's likelihood in step with the parameters fitted per person. This factor
-# brought intervals nearest to their stated coverage over simulated classes of 40 to 600.
-TEMPERING = 1 / 6
+# The factor by which parameters per person blur a likelihood. It brought intervals nearest to their stated
+# coverage over simulated classes of 40 to 150.
+BLUR_PER_PARAMETER = 1 / 12
 # Quantiles count between the 2nd and 98th percentiles, and are smoothed over about one span of the knots.
 KNOWN_THETA, QUANTILE_BANDWIDTH = 2.0, 0.6
 
@@ -114,7 +114,7 @@ def fit_marginal(problem: Problem, anchors: Anchors | None, progress: Progress) 
         nodes=SCORING_NODES,
         weights=SCORING_WEIGHTS,
         takers=solution.point.totals.sum(axis=1),
-        tempering=float(1 / (1 + TEMPERING * n_estimated / real.size)),
+        tempering=_tempering(likelihood, solution.point, n_estimated),
         scoring=scoring @ to_splines,
         blank_is_wrong=problem.blank_is_wrong,
     )
@@ -243,6 +243,22 @@ def _errors(
     for group, left, right in zip(point.layout.groups, inverse.blocks, observed.blocks, strict=True):
         n_parameters[group.items] = (left * right).sum(axis=(1, 2))
     return inverse.around(observed.plus(bias)), inverse.around(observed), n_parameters
+
+
+def _tempering(likelihood: Likelihood, point: Expectation, n_parameters: float) -> float:
+    """The power to which a person's likelihood is raised, so that their interval allows for two more errors.
+
+    One is that of the curves, which grows with the parameters per person. The other is that of the scale, if
+    N people set it: their mean and spread add a variance of 1.5 / N to a score's own.
+    """
+    answers = likelihood.answers
+    blur = BLUR_PER_PARAMETER * n_parameters
+    if not likelihood.populations.anchored:
+        reliability = (
+            answers.weights @ point.means[:, 1] ** 2 / (point.people.sum(axis=0) @ likelihood.grid.nodes**2)
+        )
+        blur += 1.5 * reliability / max(1 - reliability, 0.005)
+    return float(1 / (1 + blur / answers.size))
 
 
 def _history(

@@ -28,7 +28,9 @@ RATING_SPAN = 2.5
 # Before the data speak: how far keys' slopes differ, how far a distractor's differs from its item's other
 # distractors', and how large bends are.
 KEY_SLOPE_SD, DISTRACTOR_SLOPE_SD, BEND_SD = 0.35, 0.2, 0.15
-# Those first values weigh as much as this many well-measured curves.
+# Blanks come in runs from a few people, so they tell far less of their curves than their number suggests.
+BLANK_SLOPE_SD, BLANK_BEND_SD = 0.15, 0.05
+# The first values weigh as much as this many well-measured curves.
 PRIOR_CURVES = 3.0
 # A precision that no sample can overcome.
 FIXED_PRECISION = 1e9
@@ -131,7 +133,8 @@ def keyed_prior(keying: Floats, is_rating: Mask, n_bends: int, smoothing: float 
     """The prior of the spline curves before anything is learnt. `smoothing` is the bends' precision."""
     kinds = np.select([keying == 1, is_rating & (keying == 0)], [Kind.KEY, Kind.BOTTOM_CATEGORY])
     bends = [smoothing or BEND_SD**-2] * n_bends
-    slope_sds = [DISTRACTOR_SLOPE_SD, KEY_SLOPE_SD, KEY_SLOPE_SD, KEY_SLOPE_SD]
+    precisions = _precisions([DISTRACTOR_SLOPE_SD, KEY_SLOPE_SD, KEY_SLOPE_SD, BLANK_SLOPE_SD], bends)
+    precisions[Kind.BLANK, 2:, 2:] *= (BEND_SD / BLANK_BEND_SD) ** 2
     mean_bends = [smoothing or MEAN_BEND_SD**-2] * n_bends
     keying = np.where(is_rating, RATING_SPAN * (keying - 0.5), keying)
     offset = np.zeros((len(keying), 2 + n_bends))
@@ -139,7 +142,7 @@ def keyed_prior(keying: Floats, is_rating: Mask, n_bends: int, smoothing: float 
     mean_precision = np.diag([FIXED_PRECISION, MEAN_SLOPE_SD**-2, *mean_bends])
     return Prior(
         kinds,
-        _precisions(slope_sds, bends),
+        precisions,
         offset,
         keying,
         mean_precision,
