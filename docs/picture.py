@@ -24,6 +24,7 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
             for name in ("Try the demo", "Analyse", "Re-key to the ticked answer"):
                 page.get_by_role("button", name=name, exact=True).first.click()
             page.wait_for_selector("#item-14:has(.outcome) .legend")
+            page.evaluate("scrollTo(0, 0)")
             card = page.locator("#item-14").bounding_box()
             shot = page.screenshot(
                 clip={"x": 0, "y": 0, "width": 1180, "height": card["y"] + card["height"] + 12}
