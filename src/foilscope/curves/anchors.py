@@ -216,13 +216,14 @@ def scatter(shifts: Floats, variances: Floats, held: Mask) -> float:
     """The variance of the anchors' true shifts, where most of them move, as between countries or curricula.
 
     It comes from the median absolute deviation, which a few drifted anchors do not raise. That is a rough
-    figure among ten items, so it counts only beyond twice the variance that chance explains.
+    figure among ten items, so it counts only where it is over twice what chance explains.
     """
     known = held & np.isfinite(variances)
     if known.sum() < FEW_ANCHORS:
         return 0.0
-    spread = np.median(np.abs(shifts[known] - np.median(shifts[known]))) / ndtri(0.75)
-    return float(max(spread**2 - 2 * np.median(variances[known]), 0))
+    deviations = np.abs(shifts[known] - np.median(shifts[known])) / np.sqrt(variances[known])
+    times_chance = np.median(deviations) / ndtri(0.75)
+    return float((times_chance**2 - 1) * np.median(variances[known])) if times_chance > 2 else 0.0
 
 
 def find_drifted(shifts: Floats, variances: Floats, held: Mask, n_anchors: int) -> Mask:
@@ -261,7 +262,7 @@ def anchor_notes(table: pd.DataFrame) -> list[Note]:
             "Scores may be off its scale by more than their errors say."
         )
         notes.append(Note("weak_link", message))
-    if (spread := np.sqrt(link_scatter(table))) > LEAST_DRIFT / 2:
+    if (spread := np.sqrt(link_scatter(table))) > LEAST_DRIFT:
         message = (
             f"The shared items disagree on the link to the anchor, by about {spread:.1f} standard deviations "
             "each. Other shared items would give another link; the intervals of the means allow for that."
