@@ -165,7 +165,7 @@ def _tail_shares(codes: Ints, rest: Floats, weights: Floats, n_options: int) -> 
     """Each option's share in the lower and in the upper group."""
     if not len(rest) or np.isnan(rest[0]):
         return np.full(n_options, np.nan), np.full(n_options, np.nan)
-    if np.ptp(weights):
+    if weights.min() < weights.max():
         low, high = np.quantile(rest, [_TAIL, 1 - _TAIL], weights=weights, method="inverted_cdf")
     else:
         low, high = np.quantile(rest, [_TAIL, 1 - _TAIL])

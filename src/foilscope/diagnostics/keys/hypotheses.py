@@ -1,7 +1,7 @@
 """What may be true of each item's key."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -32,6 +32,7 @@ class Hypotheses:
 
     item, kind  (hypotheses,)
     option      (hypotheses,) the option proposed, or 0 where none is
+    share       (hypotheses,) its part of the prior of its kind, which the item's candidates divide equally
     chance      (hypotheses,) that a blind guess is right
     right, wrong, pool  (hypotheses, categories); `wrong` includes the pool
     categories  (items, options) each option's category, or -1
@@ -40,6 +41,7 @@ class Hypotheses:
     item: Ints
     kind: Ints
     option: Ints
+    share: Floats
     chance: Floats
     right: Mask
     wrong: Mask
@@ -75,7 +77,12 @@ class Hypotheses:
         wrong = ~right & (every_category <= categories.max(axis=1)[places, None])
         pool = wrong & (every_category == pools[places, None])
         chance = n_right / np.array([len(item.options) for item in items])[places]
-        return cls(places, kind, option, chance, right, wrong, pool, categories)
+        share = np.where(kind == Kind.SOUND, 1, 1 / (pools[places] - 1))
+        return cls(places, kind, option, share, chance, right, wrong, pool, categories)
+
+    def keeping(self, kept: Mask) -> "Hypotheses":
+        by_row = (field.name for field in fields(self) if field.name != "categories")
+        return replace(self, **{name: getattr(self, name)[kept] for name in by_row})
 
     @cached_property
     def by_item(self) -> dict[int, Ints]:

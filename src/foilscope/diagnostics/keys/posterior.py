@@ -29,6 +29,8 @@ from foilscope.diagnostics.strata import NODES, Sample, Strata, stratify
 # Abilities are estimated this many times, and for each the priors take this many steps.
 _ROUNDS = 3
 _STEPS = 2
+# Better abilities do not revive a hypothesis this improbable, so later rounds save its cost.
+_HOPELESS = 1e-7
 # Real items that fit well reach this dispersion by chance, and through bends that the curves allow for.
 _USUAL_DISPERSION = 2.0
 
@@ -94,6 +96,7 @@ def key_posterior(layout: Layout, probabilities: Floats, sample: Sample, strata:
         if done + 1 < _ROUNDS:
             probabilities = _rescored(layout, probabilities, hypotheses, beliefs, strata)
             strata = stratify(layout, probabilities, sample)
+            hypotheses = hypotheses.keeping((beliefs.weights > _HOPELESS) | (hypotheses.kind == Kind.SOUND))
 
     instead, as_well = np.zeros((2, *hypotheses.categories.shape))
     faulty = beliefs.weights * beliefs.genuine * (hypotheses.kind != Kind.SOUND)
@@ -187,9 +190,7 @@ def _beliefs(hypotheses: Hypotheses, evidence: _Evidence, priors: Priors) -> Bel
     split = logsumexp(evidence.split, axis=1, b=1 / len(SPLITS))
     near_miss = softmax(evidence.split, axis=1)[:, NEAR_MISS] * (hypotheses.kind == Kind.TWO_KEYS)
 
-    item_and_kind = hypotheses.item * len(Kind) + hypotheses.kind
-    n_alike = np.bincount(item_and_kind)[item_and_kind]
-    logs = peaks + np.log(totals / n_alike) + wrong + split
+    logs = peaks + np.log(totals * hypotheses.share) + wrong + split
     _, starts, which = np.unique(hypotheses.item, return_index=True, return_inverse=True)
     weights = np.exp(logs - np.logaddexp.reduceat(logs, starts)[which])
     return Beliefs(weights, genuine, np.exp(with_lure - wrong), near_miss, curves, evidence.moments)
