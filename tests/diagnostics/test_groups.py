@@ -33,6 +33,7 @@ def test_a_gap_in_ability_alone_is_no_difference_even_on_a_short_test():
     diagnosis = fs.diagnose(responses, group=groups)
     assert diagnosis.group_differences["gap"].abs().max() < 0.025
     assert flagged(diagnosis, "group_difference") == []
+    assert diagnosis.serious_dif.empty
     # Matching on the observed rest score would have found one.
     rest = (responses.codes[:, 1:] == 0).sum(axis=1)
     counts = np.zeros((8, 2, 4), dtype=int)
@@ -48,7 +49,9 @@ def test_groups_that_took_different_forms_are_compared_on_the_shared_items():
     diagnosis = fs.diagnose(responses, group=groups)
     assert flagged(diagnosis, "group_difference") == []
     compared = diagnosis.group_differences.dropna(subset="gap")["item"].unique()
-    assert list(compared) == [f"Q{number}" for number in range(9, 17)]
+    deltas = diagnosis.dif.dropna(subset="delta")
+    assert (deltas["class"] == "A").all()
+    assert list(compared) == list(deltas["item"]) == [f"Q{number}" for number in range(9, 17)]
 
 
 @pytest.mark.parametrize("names", [("low", "high"), ("low", "middle", "high")])
@@ -115,7 +118,7 @@ def test_deltas_on_real_data_equal_a_plain_count(shared):
     ]
     expected = [counted_delta(own, responses.sum_scores[kept], country[kept] == 1) for own in right]
     assert diagnosis.dif["delta"].tolist() == pytest.approx(expected)
-    assert diagnosis.serious_dif["item"].tolist() == ["M1PTI22", "M1PTI14", "M1PTI7", "M1PTI12"]
+    assert diagnosis.serious_dif["item"].tolist() == ["M1PTI22", "M1PTI14", "M1PTI7"]
 
 
 @pytest.mark.parametrize("forms_differ", [False, True])
@@ -136,3 +139,11 @@ def test_a_reference_must_be_one_of_the_groups():
         fs.diagnose(sound_class(50, 8), group=["a", "b"] * 25, reference="c")
     with pytest.raises(fs.InputError, match="needs a column of groups"):
         fs.diagnose(sound_class(50, 8), reference="c")
+
+
+def test_anchors_that_the_reference_group_did_not_meet_are_still_compared():
+    responses, groups = unequal_groups(1500, 15, ("a", "b", "c"))
+    responses = with_cells(responses, np.s_[groups == "a", 10:], Missing.NOT_SHOWN)
+    table = fs.diagnose(responses, group=groups, reference="a").dif.dropna(subset="delta")
+    assert table.groupby("item", sort=False).size().tolist() == [2] * 10 + [1] * 5
+    assert (table["reference"] == "a").tolist() == [True] * 20 + [False] * 5

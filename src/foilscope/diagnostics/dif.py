@@ -26,7 +26,7 @@ def tables_by_total(right: Mask, groups: Ints, n_groups: int) -> Ints:
 
 
 def deltas(reference: Floats, focal: Floats) -> pd.DataFrame:
-    """A row per item, from two groups' tables (items, strata, 2) of the numbers wrong and right.
+    """A row per comparison, from two groups' tables (comparisons, strata, 2) of wrong and right answers.
 
     The 95% interval takes Robins, Breslow and Greenland's variance, and the p-value is that of the
     Mantel-Haenszel chi-square with its continuity correction. All is missing where no stratum tells.

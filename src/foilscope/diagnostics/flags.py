@@ -40,10 +40,8 @@ class Flag(NamedTuple):
     probability: float = np.nan
 
 
-def key_doubt(
-    item: Item, stats: ItemStatistics, keys: KeyPosterior, place: int, thresholds: Thresholds
-) -> tuple[Flag, bool]:
-    """The case for the likeliest other option, and whether it is strong enough for a flag."""
+def key_doubt(item: Item, stats: ItemStatistics, keys: KeyPosterior, place: int) -> Flag:
+    """The case for the likeliest other option, however weak it is."""
     instead, as_well = keys.instead[place], keys.as_well[place]
     best = int((instead + as_well).argmax())
     probability = float(instead[best] + as_well[best])
@@ -68,9 +66,7 @@ def key_doubt(
         name, action, claim = "two_answers", "accept", f"Option {option} may be a second right answer"
         effect = f"If the option can be defended, accepting it would raise {_scores(gain)}."
     detail = f"{claim} {chance}. {vote} Read the item before you decide: {alike}. {effect}"
-    draws_the_strongest = strongest[best] >= thresholds.rival_share * strongest.sum()
-    flagged = bool(probability > thresholds.key_bar(name) and draws_the_strongest)
-    return Flag(item.name, name, item.options[best], detail, action, probability), flagged
+    return Flag(item.name, name, item.options[best], detail, action, probability)
 
 
 def weak_item_flag(item: Item, stats: ItemStatistics) -> Flag:

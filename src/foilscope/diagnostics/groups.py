@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from foilscope.arrays import Floats, Ints, Mask
+from foilscope.arrays import Floats, Ints
 from foilscope.curves.layout import Layout
 from foilscope.diagnostics import dif
 from foilscope.diagnostics.mantel_haenszel import MIN_GROUP, MOST_STRATA, Contrast, compare_groups
@@ -89,7 +89,7 @@ def compare(
     for name in ("share", "others_share", "gap", "odds_ratio", "p_value"):
         differences[name] = _stacked([getattr(contrast, name) for contrast in contrasts])
     differences["flagged"] = _stacked(flagged)
-    table = _dif_table(responses, codes, members, grouping, contrasts, flagged) if responses.key else None
+    table = _dif_table(responses, codes, members, grouping, contrasts, thresholds) if responses.key else None
     return Comparison(differences, _band_table(responses, grouping.names, contrasts), table)
 
 
@@ -107,33 +107,38 @@ def _dif_table(
     members: Ints,
     grouping: Grouping,
     contrasts: list[Contrast],
-    flagged: list[Mask],
+    thresholds: Thresholds,
 ) -> pd.DataFrame:
     """A row per keyed item and focal group.
 
     Matching on the total score is the field's standard, but on a short test it overstates the DIF of good
-    items between unequal groups. So class C is `serious` only where the test of options agrees.
+    items between unequal groups, and among many items some reach class C by chance. So C is `serious` only
+    if matching on estimated ability gives at least B the same way, after Bonferroni's correction.
     """
     keyed = [place for place, item in enumerate(responses.items) if item.key]
-    n_groups, reference = len(grouping.names), grouping.reference
-    if (codes[:, keyed] == Missing.NOT_SHOWN).any():
-        # Totals on different forms cannot be compared, so the strata are those of the test of options.
-        tables = np.zeros((len(keyed), MOST_STRATA, n_groups, 2))
-        for table, place in zip(tables, keyed, strict=True):
-            counts, is_key = contrasts[place].counts, responses.items[place].is_key
-            table[: len(counts)] = counts @ np.column_stack([~is_key, is_key])
-    else:
+    names, n_groups = np.array(grouping.names, dtype=object), len(grouping.names)
+    by_ability = np.zeros((len(keyed), MOST_STRATA, n_groups, 2))
+    for table, place in zip(by_ability, keyed, strict=True):
+        counts, is_key = contrasts[place].counts, responses.items[place].is_key
+        table[: len(counts)] = counts @ np.column_stack([~is_key, is_key])
+    # Totals on different forms cannot be compared.
+    by_total = by_ability
+    if (codes[:, keyed] != Missing.NOT_SHOWN).all():
         right = [np.isin(codes[:, place], np.flatnonzero(responses.items[place].is_key)) for place in keyed]
-        tables = dif.tables_by_total(np.array(right).T, members, n_groups)
+        by_total = dif.tables_by_total(np.array(right).T, members, n_groups)
 
-    parts = []
-    for focal in np.delete(np.arange(n_groups), reference):
-        part = dif.deltas(tables[:, :, reference], tables[:, :, focal])
-        confirmed = np.array([flagged[place][[reference, int(focal)]].any() for place in keyed])
-        labels = {"group": grouping.names[focal], "reference": grouping.names[reference]}
-        named = pd.DataFrame({"item": np.array(responses.item_names, dtype=object)[keyed], **labels})
-        parts.append(named.join(part).assign(serious=(part["class"] == "C") & confirmed))
-    return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+    # On an item that the reference group did not meet, the largest group that did takes its place.
+    sizes = by_ability.sum(axis=(1, 3))
+    references = np.where(sizes[:, grouping.reference] > 0, grouping.reference, sizes.argmax(axis=1))
+    item, focal = np.nonzero(np.arange(n_groups) != references[:, None])
+    reference = references[item]
+    found, check = (dif.deltas(t[item, :, reference], t[item, :, focal]) for t in (by_total, by_ability))
+    significant = check["p_value"] * check["p_value"].count() < thresholds.group_significance
+    confirmed = significant & (check["class"] != "A") & (check["delta"] * found["delta"] > 0)
+
+    items = np.array(responses.item_names, dtype=object)[keyed]
+    labels = pd.DataFrame({"item": items[item], "group": names[focal], "reference": names[reference]})
+    return labels.join(found).assign(serious=(found["class"] == "C") & confirmed)
 
 
 def _labels(responses: Responses, group: str | ArrayLike) -> pd.Series:

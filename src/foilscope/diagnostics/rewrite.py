@@ -12,7 +12,7 @@ _ADVICE = {
     "dependent_pair": "It overlaps with another item: keep one, or make them independent.",
     "close_rival": "Able people are drawn to option {}: make sure that it is clearly wrong.",
     "misfit": "Its answers do not follow its curves: it may be read in two ways.",
-    "group_difference": "Groups differ on option {}: check its wording.",
+    "group_difference": "Groups differ on option {}: check the wording.",
     "dead_distractor": "Almost nobody chose option {}: replace it with an error that people make.",
 }
 # An item misfits when its test is significant after Holm's correction, and its shares are off by this much.

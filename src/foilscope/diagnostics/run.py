@@ -61,7 +61,8 @@ def diagnose(
     grouping = NO_GROUPS if group is None else read_groups(responses, group, reference)
     if curves:
         responses = _as_fitted(responses, curves)
-    curves = curves or fit_curves(responses, progress=progress)
+    column = group if isinstance(group, str) else None
+    curves = curves or fit_curves(responses, group=column, progress=progress)
     progress(_STAGE, 0, 3)
     classical = classical_statistics(responses)
 
@@ -70,7 +71,9 @@ def diagnose(
     checked = versions.usable(responses)
     checked_classical = classical if checked is responses else classical_statistics(checked)
     # The cycle's curves do not run over a normal ability, which the checks need.
-    fitted = curves if checked is responses and curves.method != "cycle" else fit_curves(checked)
+    fitted = (
+        curves if checked is responses and curves.method != "cycle" else fit_curves(checked, group=column)
+    )
 
     layout, probabilities = curve_table(checked, fitted)
     sample = Sample.of(checked.codes)

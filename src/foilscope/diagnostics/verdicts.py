@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from foilscope.diagnostics import flags, weak
 from foilscope.diagnostics.classical import Classical
@@ -11,7 +12,7 @@ from foilscope.diagnostics.flags import Flag
 from foilscope.diagnostics.keys import KeyPosterior
 from foilscope.diagnostics.routing import Unrestricted
 from foilscope.diagnostics.thresholds import Thresholds
-from foilscope.responses import Responses
+from foilscope.responses import Item, Responses
 
 # Reading an item again costs little, so it is worth doing from this chance of a fault.
 WORTH_A_LOOK = 0.1
@@ -41,9 +42,8 @@ def judge_items(
     raised, doubts = [], []
     for place, item in enumerate(responses.items):
         if keys.judged[place]:
-            doubt, flagged = flags.key_doubt(item, classical.items[place], keys, place, thresholds)
-            # The best of a routed item's audience may be far from mastery, and then any lure can keep pace.
-            if flagged and not (place in widened and doubt.flag == "two_answers"):
+            doubt = flags.key_doubt(item, classical.items[place], keys, place)
+            if _merits_a_flag(doubt, item, keys, place, place in widened, thresholds):
                 raised.append(doubt)
                 continue
             doubts.append(doubt)
@@ -55,6 +55,24 @@ def judge_items(
         # A small class cannot clear a test, so it is shown where to look first.
         listed = doubts[:1]
     return Verdicts(raised, listed)
+
+
+def _merits_a_flag(
+    doubt: Flag, item: Item, keys: KeyPosterior, place: int, routed: bool, thresholds: Thresholds
+) -> bool:
+    """The option must be probably right, and draw enough of the strongest people to matter."""
+    option, strongest = item.options.index(doubt.option), keys.strata.strongest(place)
+    if doubt.probability <= thresholds.key_bar(doubt.flag):
+        return False
+    if strongest[option] < thresholds.rival_share * strongest.sum():
+        return False
+    if doubt.flag == "wrong_key":
+        return True
+    # A second answer has the lower bar, so it must also be seen to gain with ability. That shows nothing on a
+    # routed item, whose best answerers may be far from mastery.
+    correlation = keys.strata.correlation(place, np.arange(len(item.options)) == option)
+    z = correlation * np.sqrt(keys.strata.sizes[place].sum())
+    return bool(z > -ndtri(thresholds.significance) and not routed)
 
 
 def _weaknesses(
