@@ -6,7 +6,7 @@ from foilscope.errors import InputError
 
 # The posterior odds that a flag on the key needs at the default significance. A new key takes points away
 # from some people and a second answer from nobody, so the first needs more.
-_KEY_ODDS = {"wrong_key": 2.5, "two_answers": 1.5}
+_KEY_ODDS = {"wrong_key": 2.0, "two_answers": 1.5}
 _DEFAULT_SIGNIFICANCE = 0.01
 
 
