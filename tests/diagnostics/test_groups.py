@@ -147,3 +147,12 @@ def test_anchors_that_the_reference_group_did_not_meet_are_still_compared():
     table = fs.diagnose(responses, group=groups, reference="a").dif.dropna(subset="delta")
     assert table.groupby("item", sort=False).size().tolist() == [2] * 10 + [1] * 5
     assert (table["reference"] == "a").tolist() == [True] * 20 + [False] * 5
+
+
+def test_a_difference_that_a_known_misconception_explains_asks_for_no_rewrite():
+    responses, groups = unequal_groups(2000, 12)
+    wrong = (groups == "high") & (responses.codes[:, 3] > 0)
+    responses = with_cells(responses, np.s_[wrong, 3], 1)
+    curves = fs.fit_curves(responses)
+    assert fs.diagnose(responses, curves, groups).rewrite["reasons"].tolist() == ["group_difference"]
+    assert fs.diagnose(responses, curves, groups, together=[{"Q4", "Q9"}]).rewrite.empty

@@ -60,3 +60,15 @@ def test_the_sample_caps_common_items_and_keeps_every_answer_to_a_rare_one(monke
     sample = strata.Sample.of(codes)
     assert [len(rows) for rows in sample.answerers] == [100, 60]
     assert len(sample.codes) < 3000
+
+
+def test_an_offset_far_from_thousands_of_answers_only_costs_its_prior():
+    abilities = np.linspace(-2.5, 1.2, 9)[None]
+    second = 1000 / (1 + np.exp(abilities))
+    counts, both = np.stack([1000 - second, second], axis=2), np.ones((1, 2), dtype=bool)
+    priors = np.broadcast_to(np.diag([0.3, 0.15, 0.15]) ** 2, (1, 2, 3, 3))
+    plain, offset = (
+        likelihood.choice_evidence(counts, both, abilities, priors, np.array([0, lead])).evidence[0]
+        for lead in (0, 3.0)
+    )
+    assert plain - offset == pytest.approx(3**2 / (2 * 2 * 0.3**2), rel=0.1)

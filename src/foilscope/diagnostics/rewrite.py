@@ -1,5 +1,7 @@
 """Which questions to rewrite before the test is used again, and why."""
 
+from collections.abc import Collection, Sequence
+
 import pandas as pd
 
 from foilscope.diagnostics.dependence import holm
@@ -23,11 +25,16 @@ _CLOSE_RIVAL = 0.25
 
 
 def rewrite_list(
-    items: pd.DataFrame, flags: pd.DataFrame, worth_a_look: pd.DataFrame, serious_dif: pd.DataFrame
+    items: pd.DataFrame,
+    flags: pd.DataFrame,
+    worth_a_look: pd.DataFrame,
+    serious_dif: pd.DataFrame,
+    together: Sequence[Collection[str]],
 ) -> pd.DataFrame:
     """A row per item: rank, item, reasons and advice.
 
     Items go by their weightiest reason, then by the number of reasons, then from the least discriminating.
+    Groups may hold a known misconception unequally, which is no fault of its items, the sets of `together`.
     """
     tested = items.dropna(subset="fit_p")
     misfits = tested[
@@ -47,7 +54,8 @@ def rewrite_list(
     ]
     options: dict[str, dict[str, list[str]]] = {}
     for name, reason, option in findings:
-        if name not in rescored:
+        explained = reason == "group_difference" and any(name in names for names in together)
+        if name not in rescored and not explained:
             options.setdefault(name, {}).setdefault(reason, []).append(option)
 
     ranks, discrimination, rows = list(_ADVICE), items["item_rest"].fillna(0), []

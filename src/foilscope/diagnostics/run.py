@@ -107,7 +107,7 @@ def diagnose(
         options=tables.option_table(responses, classical.items, keys),
         flags=flags,
         worth_a_look=worth_a_look,
-        rewrite=rewrite_list(items, flags, worth_a_look, serious_dif(dif)),
+        rewrite=rewrite_list(items, flags, worth_a_look, serious_dif(dif), together),
         person_fit=persons,
         other_version=versions.table(responses),
         n_persons=len(graded.counts),

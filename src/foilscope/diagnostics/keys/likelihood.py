@@ -113,22 +113,30 @@ def _laplace(counts: Floats, base_weights: Floats, abilities: Floats, priors: Fl
     counts = counts * among[:, None]
     basis = np.stack([np.ones_like(abilities), abilities, (abilities**2 - 1) / 2], axis=2)
     precisions = np.linalg.inv(priors)
-    log_counts = np.log(counts.sum(axis=1) + 1)
+    log_counts = np.log((counts.sum(axis=1) + 1) / np.where(among, base_weights, 1))
     means = np.zeros((n_problems, n_options, 3))
     means[:, :, 0] = among * (log_counts - log_counts.mean(axis=1, where=among, keepdims=True))
 
-    evidence = np.empty(n_problems)
+    evidence, best = np.full((2, n_problems), -np.inf)
     hessians = np.empty((n_problems, 3 * n_options, 3 * n_options))
-    moving = np.arange(n_problems)
+    steps, moving = np.zeros_like(means), np.arange(n_problems)
     for _ in range(_MOST_NEWTON_STEPS):
         parts = (array[moving] for array in (counts, base_weights, basis, precisions, means))
-        value, gradient, hessians[moving] = _log_posterior(*parts)
-        step = np.linalg.solve(hessians[moving], gradient[:, :, None])[:, :, 0]
-        gain = (step * gradient).sum(axis=1) / 2
-        evidence[moving] = value + gain
+        value, gradient, hessian = _log_posterior(*parts)
+        # A step that overshot is taken half back.
+        rose = value >= best[moving]
+        overshot, better = moving[~rose], moving[rose]
+        steps[overshot] /= 2
+        means[overshot] -= steps[overshot]
+
+        step = np.linalg.solve(hessian[rose], gradient[rose, :, None])[:, :, 0]
+        gain = (step * gradient[rose]).sum(axis=1) / 2
+        best[better], hessians[better] = value[rose], hessian[rose]
+        evidence[better] = value[rose] + np.minimum(gain, _TOLERANCE)
         step *= _LONGEST_STEP / np.maximum(np.abs(step).max(axis=1, keepdims=True), _LONGEST_STEP)
-        means[moving] += step.reshape(-1, n_options, 3)
-        moving = moving[gain > _TOLERANCE]
+        steps[better] = step.reshape(-1, n_options, 3)
+        means[better] += steps[better]
+        moving = np.concatenate([overshot, better[gain > _TOLERANCE]])
         if not len(moving):
             break
 
