@@ -52,3 +52,26 @@ def test_a_model_without_dimensions_still_gives_a_likelihood():
 def test_impossible_folds_are_refused(fitted, folds):
     with pytest.raises(fs.InputError, match="from 2 to 20"):
         fs.fit_nominal(fitted.responses, folds=folds)
+
+
+def test_a_set_of_options_is_tied_to_the_dimension_that_shows_it(fitted):
+    rotated = fitted.rotate("geomin")
+    distractors = rotated.slopes[(rotated.slopes != 0).all(axis=1)]
+    strongest = distractors["sparse2"].nsmallest(30).index.to_frame(index=False)
+    assert rotated.showing(strongest) == "sparse2"
+    assert rotated.showing(distractors.index[::9].to_frame(index=False)) is None
+
+
+def test_the_grids_of_a_fit_share_one_scale_and_label_rows_by_their_options(fitted):
+    def area_per_slope(figure):
+        dots = figure.data[0]
+        largest = np.argmax(dots.marker.size)
+        return dots.marker.size[largest] ** 2 / dots.customdata[largest]
+
+    first, second = (fs.plots.dot_grid(fitted, dimension) for dimension in (0, 1))
+    assert area_per_slope(first) == pytest.approx(area_per_slope(second), rel=0.05)
+    assert first.layout.yaxis.ticktext == fitted.responses.items[0].options
+    key_to_sizes = first.data[-1]
+    assert key_to_sizes.marker.size**2 / float(key_to_sizes.name) == pytest.approx(
+        area_per_slope(first), rel=0.05
+    )
