@@ -9,24 +9,26 @@ from foilscope.cli.options import FILE, read_thresholds, threshold_option
 from foilscope.cli.reading import read_from_options, reading_options
 from foilscope.cli.terminal import print_notes, progress_bars
 from foilscope.errors import InputError, naming
+from foilscope.notes import listing
 
 
 @click.command()
-@click.argument("responses", type=FILE)
+@click.argument("responses", type=FILE, nargs=-1, required=True)
 @reading_options
 @threshold_option
-def check(responses: Path, **options: Any) -> None:
+def check(responses: tuple[Path, ...], **options: Any) -> None:
     """Look for wrong keys and faulty items, as analyze does, but sooner and without writing anything."""
     from foilscope.curves import fit_curves
     from foilscope.diagnostics import diagnose
     from foilscope.report.headlines import items_to_check, size
 
     thresholds = read_thresholds(options["thresholds"])
+    files = listing(responses)
     answers = read_from_options(responses, options)
     if not answers.scored:
-        raise InputError(f"{responses} has no key to check. Give one with --key.")
+        raise InputError(f"{files} has no key to check. Give one with --key.")
     print_notes(answers.notes)
-    with progress_bars() as progress, naming(responses):
+    with progress_bars() as progress, naming(files):
         curves = fit_curves(answers, progress=progress)
         diagnosis = diagnose(answers, curves, thresholds=thresholds, progress=progress)
     print_notes([*diagnosis.notes, *(note for note in curves.notes if note.is_warning)])
