@@ -3,6 +3,8 @@
 python benchmarks/misconceptions.py planted              the standard design, beside the baselines
 python benchmarks/misconceptions.py designs              departures from it
 python benchmarks/misconceptions.py null --data FOLDER   nothing planted
+python benchmarks/misconceptions.py rules --data FOLDER  known rules in real answers, also shuffled
+python benchmarks/misconceptions.py strong               one rule held outright, from another generator
 python benchmarks/misconceptions.py change               coverage of the comparison's intervals
 python benchmarks/misconceptions.py power                whether "could have been detected" holds
 python benchmarks/misconceptions.py real --data FOLDER   real tests, with two seeds
@@ -25,6 +27,7 @@ from misconceptions_baselines import dense_rotation, network
 import foilscope as fs
 from foilscope.responses import Missing
 from foilscope.simulate import match_planted, planted, planted_course
+from foilscope.simulate.wrong_rule import class_with_rule
 
 DESIGNS = {
     "weak: slopes 0.6 to 1.0": {"strength": (0.6, 1.0)},
@@ -47,6 +50,7 @@ DESIGNS = {
         "popularity": -2,
     },
     "40% hurried, one letter": {"hurried": 0.4},
+    "22 overlapping": {"n_misconceptions": 22, "overlap": 0.3, "n_items": 40},
     "topics, letters, copies too": {"n_topics": 2, "letter_liking": 0.3, "copied": 0.1},
 }
 ENDINGS = ("one letter", "own letter", "random", "blank")
@@ -62,16 +66,39 @@ NULLS = {
     "letter liking": {"letter_liking": 0.5},
     **{f"40% hurried, {ending}": {"hurried": 0.4, "ending": ending} for ending in ENDINGS},
 }
-REAL = ("sphere_fci", "sphere_fmce", "refraction", "sat12", "swesat13b", "swesat22b_quant")
+REAL = (
+    "sphere_fci",
+    "sphere_fmce",
+    "refraction",
+    "sat12",
+    "swesat13b",
+    "swesat22b_quant",
+    "spm",
+    "icar16",
+    "fims",
+)
 
 
-def option_sets(found: object) -> list[set]:
-    groups = found.options.groupby("misconception", sort=False)
+# The probability of each lead seen so far, and whether it overlapped a planted set.
+LEADS: list[tuple[float, bool]] = []
+
+
+def option_sets(found: object, table: str = "options") -> list[set]:
+    groups = getattr(found, table).groupby("misconception", sort=False)
     return [set(zip(rows["item"], rows["option"], strict=True)) for _, rows in groups]
 
 
+def sparse(responses: fs.Responses, truth: tuple = ()) -> list[set]:
+    found = fs.find_misconceptions(responses)
+    if hasattr(found, "leads"):  # so that the same script measures release 0.2.0
+        probabilities = found.leads.groupby("misconception", sort=False)["probability"].first()
+        for probability, lead in zip(probabilities, option_sets(found, "leads"), strict=True):
+            LEADS.append((probability, not match_planted(truth, [lead])[1]))
+    return option_sets(found)
+
+
 METHODS: dict[str, Callable[[fs.Responses], list[set]]] = {
-    "sparse": lambda responses: option_sets(fs.find_misconceptions(responses)),
+    "sparse": sparse,
     "rotation": lambda responses: option_sets(fs.find_misconceptions(responses, "rotation")),
     "dense": dense_rotation,
     "network": network,
@@ -82,7 +109,12 @@ def recovery(args: argparse.Namespace, n_persons: int, design: dict) -> str:
     totals, n_planted, only_rotation = {method: np.zeros(3, dtype=int) for method in args.methods}, 0, 0
     for seed in args.seeds:
         truth = planted(n_persons, seed=seed, **design)
-        reports = {method: METHODS[method](truth.responses) for method in args.methods}
+        reports = {
+            method: sparse(truth.responses, truth.sets)
+            if method == "sparse"
+            else METHODS[method](truth.responses)
+            for method in args.methods
+        }
         n_planted += len(truth.sets)
         for method, sets in reports.items():
             totals[method] += (*match_planted(truth.sets, sets), len(sets))
@@ -107,7 +139,9 @@ def designs(args: argparse.Namespace) -> None:
 
 def null(args: argparse.Namespace) -> None:
     print("data sets with any report")
-    for name in chosen(args, [*NULLS, "answers repeated", *["swesat13b curves"] * bool(args.data)]):
+    for name in chosen(
+        args, [*NULLS, "answers repeated", "rows repeated", *["swesat13b curves"] * bool(args.data)]
+    ):
         for n_persons in args.people or (100, 300, 1000, 10_000):
             counts = dict.fromkeys(args.methods, 0)
             for seed in args.seeds:
@@ -126,6 +160,12 @@ def without_misconceptions(name: str, n_persons: int, seed: int, data: Path) -> 
         both = planted_course(n_persons // 2, seed=seed + 7 * n_persons, n_misconceptions=0).responses
         first, second = np.split(both.codes, 2)
         return replace(both, codes=np.r_[first, np.where(rng.random(first.shape) < 0.6, first, second)])
+    if name == "rows repeated":  # twelve items, and a fifth of the rows are entered twice
+        short = planted(
+            n_persons * 5 // 6, seed=seed + 7 * n_persons, n_items=12, n_misconceptions=0
+        ).responses
+        again = rng.permutation(short.n_persons)[: n_persons // 6]
+        return fs.Responses.from_codes(np.r_[short.codes, short.codes[again]], short.items)
     model = spline_curves(data)
     chances = np.exp(model.log_probabilities(rng.standard_normal(n_persons)))
     columns = [
@@ -140,11 +180,72 @@ def spline_curves(data: Path) -> object:
     return fs.fit_curves(read(data, "swesat13b"), blanks="ignore").model
 
 
+def rules(args: argparse.Namespace) -> None:
+    """How many findings and leads show each known rule, as filed and then with items and options shuffled."""
+    for name in chosen(args, ("fractions", "kids_arc", "probability", "balance")):
+        responses = read(args.data, name)
+        truth = pd.read_csv(args.data / name / "truth.csv", dtype=str)
+        known = {
+            rule: set(zip(rows["item"], rows["option"], strict=True)) for rule, rows in truth.groupby("name")
+        }
+        counts = {rule: [] for rule in known}
+        for seed in (None, *args.seeds):
+            found = fs.find_misconceptions(responses if seed is None else shuffled(responses, seed))
+            for rule, options in known.items():
+                tables = ("options", "leads") if hasattr(found, "leads") else ("options",)
+                showing = [
+                    sum(
+                        len(unmarked(own) & options) >= max(3, 0.6 * len(own))
+                        for own in option_sets(found, table)
+                    )
+                    for table in tables
+                ]
+                counts[rule].append("+".join(map(str, showing)))
+        for rule, cells in counts.items():
+            print(f"{name} | {rule} | findings+leads:", *cells, flush=True)
+
+
+def shuffled(responses: fs.Responses, seed: int) -> fs.Responses:
+    """Items in another order, and a random mark before each label, which changes the labels' order."""
+    rng, items = np.random.default_rng(seed), []
+    order = rng.permutation(responses.n_items)
+    for item in (responses.items[place] for place in order):
+        new = {label: f"{rng.integers(1000):03}~{label}" for label in item.options}
+        key, pooled = tuple(new[label] for label in item.key), getattr(item, "pooled", "")
+        items.append(
+            fs.Item(item.name, tuple(new.values()), key, **({"pooled": new[pooled]} if pooled else {}))
+        )
+    return fs.Responses.from_codes(responses.codes[:, order], items)
+
+
+def unmarked(options: set) -> set:
+    return {(item, option.rpartition("~")[2]) for item, option in options}
+
+
+def strong(args: argparse.Namespace) -> None:
+    cases = {
+        "on 10 of 30 items": {"n_rule_items": 10},
+        "on 6 of 12 items": {"n_rule_items": 6, "n_items": 12},
+        "all on one letter": {"n_rule_items": 6, "one_letter": True},
+        "held by 65%": {"n_rule_items": 10, "share": 0.65},
+        "correlated 0.9 with low ability": {"n_rule_items": 6, "link": 0.9},
+    }
+    for name in chosen(args, cases):
+        for n_persons in args.people or (1000,):
+            totals = np.zeros(2, dtype=int)
+            for seed in args.seeds:
+                responses, rule, _ = class_with_rule(n_persons, seed=seed, **cases[name])
+                totals += match_planted([rule], sparse(responses, (rule,)))
+            print(
+                f"{name} | {n_persons} | found {totals[0]}/{len(args.seeds)}, false {totals[1]}", flush=True
+            )
+
+
 def change(args: argparse.Namespace) -> None:
     """The truth for whichever options were found is their change among 50,000 people on the same test."""
     settings = {
         "300 people, 15% absent": (300, {"absent": 0.15}, [None]),
-        "600 people in 12 courses that differ": (600, {"n_courses": 12, "course_sd": 0.5}, ["course", None]),
+        "600 people in 12 courses that differ": (600, {"n_courses": 12, "course_sd": 0.5}, [None, ""]),
         "1,500 people, 25% drop out, no change": (
             1500,
             {"dropout": 0.25, "change": 0, "learning": 0},
@@ -265,7 +366,10 @@ def chosen(args: argparse.Namespace, names: object) -> list[str]:
 def main() -> None:
     studies = {
         "planted": standard,
-        **{study.__name__: study for study in (designs, null, change, power, real, cost, shown)},
+        **{
+            study.__name__: study
+            for study in (designs, null, rules, strong, change, power, real, cost, shown)
+        },
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", choices=studies)
@@ -278,6 +382,16 @@ def main() -> None:
     args = parser.parse_args()
     args.seeds = range(args.first_seed, args.first_seed + args.repeats)
     studies[args.study](args)
+    if LEADS:
+        leads = pd.DataFrame(LEADS, columns=["probability", "real"])
+        bands = leads.groupby(pd.cut(leads["probability"], [0, 0.25, 0.4, 0.6]), observed=True)
+        print(
+            "leads:",
+            *(
+                f"{len(own)} of mean {own['probability'].mean():.2f}, {own['real'].sum()} real;"
+                for _, own in bands
+            ),
+        )
 
 
 if __name__ == "__main__":

@@ -33,7 +33,15 @@ from foilscope.storage import Model, Part, load, score_table
 from foilscope.summary import Summarised
 from foilscope.topics import Topics, fit_topics, read_topics, topic_scores
 
-_PERSON_TABLES = ("scores", "abilities", "people", "similar_sheets", "person_fit", "other_version")
+_PERSON_TABLES = (
+    "scores",
+    "abilities",
+    "people",
+    "similar_sheets",
+    "similar_pairs",
+    "person_fit",
+    "other_version",
+)
 # Facts about the answers, which the reader and every fit notice for themselves.
 _SAID_ONCE = ("no_answers", "unanswered_items", "no_key")
 

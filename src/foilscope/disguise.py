@@ -10,10 +10,12 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pandas as pd
+
 from foilscope.arrays import Ints
 from foilscope.misconceptions import Misconceptions
-from foilscope.misconceptions.kinds import Kind
 from foilscope.misconceptions.known import read_known
+from foilscope.misconceptions.lookalikes import Reason
 from foilscope.notes import Note, listing
 from foilscope.responses import Item, Responses
 from foilscope.simulate.paper import SIMULATED
@@ -24,7 +26,7 @@ _CODE = re.compile(r"[A-Za-z_.]{0,10}[ -]?\d[\w.]{0,9}")
 
 @dataclass(frozen=True, eq=False)
 class Disguise:
-    """lettered keeps the options' labels, by which a liking for one letter is told from a misconception;
+    """lettered keeps the options' labels and texts, by which a liking is told from a misconception;
     relabelled has the new labels in the old order; hidden has them in the new order too."""
 
     original: Responses
@@ -36,11 +38,20 @@ class Disguise:
     def of(cls, responses: Responses) -> "Disguise":
         coded = all(_CODE.fullmatch(name) for name in responses.item_names)
         bare = [
-            replace(item, name=item.name if coded else f"Item {place}", stem="", texts=())
+            replace(item, name=item.name if coded else f"Item {place}", stem="")
             for place, item in enumerate(responses.items, 1)
         ]
         pairs = [_relabel(item, column) for item, column in zip(bare, responses.codes.T, strict=True)]
-        relabelled = replace(responses, items=tuple(pair[0] for pair in pairs), notes=_notes(responses))
+        marks = responses.marks
+        if marks:
+            names = dict(zip(responses.item_names, (item.name for item in bare), strict=True))
+            questions = (
+                names.get(name, f"Other question {place}") for place, name in enumerate(marks.questions, 1)
+            )
+            marks = replace(marks, questions=tuple(questions))
+        relabelled = replace(
+            responses, items=tuple(pair[0] for pair in pairs), notes=_notes(responses), marks=marks
+        )
         hidden = relabelled.conform([pair[1] for pair in pairs])
         return cls(responses, replace(responses, items=tuple(bare)), relabelled, hidden)
 
@@ -52,26 +63,38 @@ class Disguise:
         } or None
 
     def hide(self, found: Misconceptions) -> Misconceptions:
-        """Take the options' labels out of what was found in `lettered`."""
+        """Take the options' labels and texts out of what was found in `lettered`."""
         new = dict(
             zip(self.lettered.option_index, self.relabelled.option_index.get_level_values(1), strict=True)
         )
-        labels = [new[pair] for pair in zip(found.options["item"], found.options["option"], strict=True)]
-        options = found.options.assign(option=labels)
+
+        def relabelled(table: pd.DataFrame) -> pd.DataFrame:
+            return table.assign(
+                option=[new[pair] for pair in zip(table["item"], table["option"], strict=True)], text=""
+            )
+
+        options = relabelled(found.options)
         listed = [
             listing(
                 (f"{row.item}: {row.option}" for row in options.itertuples() if row.misconception == name), 30
             )
             for name in found.summary["misconception"]
         ]
-        # The items on which a favoured letter is wrong would tell where it is right.
-        items = found.lookalikes["items"].where(found.lookalikes["kind"] != Kind.LETTER.value, "")
+        # The items on which a favoured kind of option is wrong would tell where it is right.
+        is_liking = found.lookalikes["kind"].isin([Reason.LETTER.value, Reason.WORDING.value])
         return replace(
             found,
             responses=self.relabelled,
             options=options,
+            leads=relabelled(found.leads),
+            # Errors that are equally common would otherwise stay in the order of their labels.
+            common_errors=relabelled(found.common_errors).sort_values(
+                ["share", "item", "option"], ascending=[False, True, True], ignore_index=True
+            ),
             summary=found.summary.assign(options=listed, suggested=""),
-            lookalikes=found.lookalikes.assign(items=items, options=""),
+            lookalikes=found.lookalikes.assign(
+                items=found.lookalikes["items"].mask(is_liking, ""), options=""
+            ),
         )
 
 
@@ -91,7 +114,12 @@ def _relabel(item: Item, codes: Ints) -> tuple[Item, Item]:
         order = order[::-1]
     in_place = tuple(labels[order.index(place)] for place in range(len(order)))
     weights = tuple(item.weights[place] for place in order) if item.weights else ()
-    return replace(item, options=in_place, key=keys), replace(item, options=labels, key=keys, weights=weights)
+    pooled = in_place[item.options.index(item.pooled)] if item.pooled in item.options else ""
+    item = replace(item, key=(), texts=(), credit=(), tolerance=0.0, pooled="")
+    return (
+        replace(item, options=in_place, key=keys, pooled=pooled),
+        replace(item, options=labels, key=keys, pooled=pooled, weights=weights),
+    )
 
 
 def _notes(responses: Responses) -> tuple[Note, ...]:

@@ -1,112 +1,125 @@
-"""The numerical parts against brute force."""
+"""The sampler's compiled pieces against plain sums."""
 
-from dataclasses import replace
+import copy
 
 import numpy as np
 import pytest
-from scipy.linalg import block_diag
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
-from foilscope.misconceptions.ability import GRID, fit_ability
-from foilscope.misconceptions.association import associate, indicator_curves
-from foilscope.misconceptions.likelihood import HOLDING, fit_set, holding_moments
-from foilscope.misconceptions.pair_sums import residual_products
-from foilscope.misconceptions.rivals import likings
-from foilscope.misconceptions.search.evidence import prior_weights
-from foilscope.misconceptions.search.factors import Factors, fit_covariance, unexplained
-from foilscope.misconceptions.search.refine import refine
-from foilscope.misconceptions.sheets import _likest_earlier, _match_weights
-from foilscope.misconceptions.slots import assign_slots, to_slots
+from foilscope.core import compiled
+from foilscope.misconceptions.categories import categorise
+from foilscope.misconceptions.sample import usable_rows, with_curves
+from foilscope.misconceptions.sampler import holdings, members, regression
+from foilscope.misconceptions.sampler.chain import Chain
+from foilscope.misconceptions.sampler.state import ability_terms
 from foilscope.simulate import planted
 
-ITEMS, SLOTS = np.array([0, 0, 2, 5]), np.array([1, 2, 1, 1])
+SHAPE = np.array([-0.3, 1.5, -0.2, 0.4])
 
 
-def prepared(n_persons, **design):
-    responses = planted(n_persons, n_misconceptions=0, **design).responses
-    slots = assign_slots(responses)
-    answers = to_slots(responses.codes, slots.of_option)
-    return answers, fit_ability(answers, slots.option.shape[1]), slots
+@pytest.fixture(scope="module", params=[1.0, 0.4], ids=["all shown", "few shown"])
+def chain(request):
+    responses = planted(150, n_items=8, n_options=4, n_misconceptions=1, seen=request.param).responses
+    categories = categorise(responses)
+    choices = categories.recode(responses.codes)
+    drawn = with_curves(categories, usable_rows(choices, responses.persons)[0], choices, responses.persons)
+    chain = Chain(drawn.screened([]), seed=0)
+    for _ in range(3):
+        chain.sweep()
+    return chain
 
 
-def test_likelihood_ratios_and_scores_match_a_plain_double_sum():
-    answers, ability, _ = prepared(120, n_items=8, seen=0.8)
-    fit = fit_set(answers, ability, ITEMS, SLOTS)
-    logits = np.repeat(ability.log_curves[..., None], len(HOLDING), axis=3)
-    for item, slot, (shift, tilt, slope) in zip(ITEMS, SLOTS, fit.members.effects, strict=True):
-        logits[item, slot] += shift + tilt * GRID[:, None] + slope * HOLDING
-    chances, weights = softmax(logits, axis=1), [softmax(-(grid**2) / 2) for grid in (GRID, HOLDING)]
-    moments = holding_moments(answers, ability.log_curves, ability.posterior, fit.members)
-    for row, own in enumerate(answers):
-        seen = np.flatnonzero(own >= 0)
-        by_holding = weights[0] @ chances[seen, own[seen]].prod(axis=0) * weights[1]
-        without = weights[0] @ np.exp(ability.log_curves[seen, own[seen]].sum(axis=0))
-        mean = np.average(HOLDING, weights=by_holding)
-        assert fit.gains[row] == pytest.approx(np.log(by_holding.sum() / without), abs=1e-4)
-        assert moments[:, row] == pytest.approx(
-            [mean, np.average((HOLDING - mean) ** 2, weights=by_holding) ** 0.5]
-        )
+def log_likelihood(chain, coefficients, slopes):
+    """Of the worked answers, with one factor summed out, straight from the model's formula."""
+    state, answers = chain.state, chain.answers
+    levels, prior, _ = holdings.level_prior(SHAPE, state.terms[1], state.common)
+    logits = (coefficients @ state.terms)[:, None] + np.outer(slopes, levels)[:, :, None]
+    joint = np.log(prior.astype(float))
+    for item in range(8):
+        chances = softmax(logits[answers.item_of == item], axis=0)
+        places = np.arange(*answers.first_place[item : item + 2])
+        places = places[state.worked[places] > 0]
+        persons = answers.person[places]
+        joint[:, persons] += np.log(chances[answers.choice[places], :, persons]).T
+    return logsumexp(joint, axis=0).sum()
 
 
-def test_residual_products_match_a_plain_sum_over_people_and_levels():
-    answers, ability, _ = prepared(40, n_items=140, n_options=3, seen=0.2)
-    curves = indicator_curves(ability.log_curves)
-    on = np.stack([answers > 0, answers == 1, answers == 2], axis=2)
-    left = ((on[..., None] - curves) * (answers >= 0)[..., None, None]).reshape(40, -1, len(GRID))
-    plain = np.tensordot(left * ability.posterior[:, None], left, ((0, 2), (0, 2)))
-    between = np.kron(1 - np.eye(140), np.ones((3, 3)))
-    assert np.abs((residual_products(answers, curves, ability.posterior) - plain) * between).max() < 2e-3
+def some_slopes(chain):
+    """Two distractors of one item, one of another, and a lowered key."""
+    slopes, first = np.zeros(len(chain.answers.item_of)), chain.answers.first_option
+    slopes[[first[0] + 1, first[0] + 2, first[3] + 1, first[5]]] = 1.4, 0.8, 1.1, -0.9
+    return slopes
 
 
-def test_each_sheets_partner_is_the_likest_earlier_one_of_another_person():
-    answers, ability, _ = prepared(600, n_items=40, seen=0.6, copied=0.2)
-    matches, person = _match_weights(answers, ability), np.arange(600) % 400
-    common = (answers >= 0)[:, None] & (answers >= 0)
-    ratio = (common * ((answers[:, None] == answers) * matches[:, None] + np.log(0.15))).sum(axis=2)
-    ratio *= np.tri(600, k=-1) * (person[:, None] != person)
-    partner = _likest_earlier(answers, matches, person, 5)
-    assert (ratio.max(axis=1) > 10).sum() > 30
-    assert ratio[np.arange(600), partner] == pytest.approx(ratio.max(axis=1), abs=0.05)
+def test_the_fast_exponential_and_logarithm_have_single_precision():
+    for x in np.linspace(-24, 24, 97, dtype=np.float32):
+        assert compiled.exp(x) == pytest.approx(np.exp(float(x)), rel=5e-6)
+        assert compiled.log(np.exp(x)) == pytest.approx(float(x), abs=5e-6)
 
 
-def test_a_liking_beyond_the_factors_is_that_of_what_they_leave():
-    answers, ability, slots = prepared(500, letter_liking=0.5, seen=0.8)
-    data = associate(answers, ability)
-    factors = fit_covariance(data, (data.unit * (slots.letters == 0) * (np.arange(5) > 0))[:, :, None])
-    factors = replace(factors, covariance=block_diag(0, factors.correlations))
-    left = replace(data, cross=unexplained(data, factors))
-    beyond = [liking.z for liking in likings(data, slots.letters, factors)]
-    assert beyond == pytest.approx([liking.z for liking in likings(left, slots.letters)], abs=1e-3)
-
-
-def test_ability_curves_level_off_where_people_guess():
-    answers, ability, _ = prepared(5000, guessing=0.5)
-    right = np.exp(ability.log_curves[:, 0]).mean(axis=0)
-    assert right[np.abs(GRID - 2.4).argmin()] == pytest.approx(0.58, abs=0.03)
-    assert (ability.posterior @ right).mean() == pytest.approx((answers == 0).mean(), abs=0.002)
-
-
-def test_residual_correlations_are_standard_normal_under_one_dimension():
-    answers, ability, _ = prepared(3000, seen=0.7, guessing=0.1, skew=1)
-    data = associate(answers, ability)
-    apart = ~np.eye(30, dtype=bool)
-    z = data.cross.reshape(30, 5, 30, 5)[:, 1:, :, 1:].transpose(0, 2, 1, 3)[apart] / np.sqrt(
-        data.pairs[apart, None, None]
+def test_the_terms_of_a_curve_are_orthonormal_and_their_derivatives_right():
+    nodes, weights = np.polynomial.hermite_e.hermegauss(80)
+    terms, derivatives = ability_terms(nodes)
+    assert terms * (weights / weights.sum()) @ terms.T == pytest.approx(np.eye(4), abs=2e-3)
+    assert (ability_terms(nodes + 0.01)[0] - ability_terms(nodes - 0.01)[0]) / 0.02 == pytest.approx(
+        derivatives, abs=2e-3
     )
-    assert z.mean() == pytest.approx(0, abs=0.05)
-    assert z.std() == pytest.approx(1, abs=0.05)
 
 
-def test_exact_correlations_give_back_overlapping_correlated_factors():
-    answers, ability, slots = prepared(3000)
-    data, members = associate(answers, ability), np.zeros((30, 5, 2))
-    members[:5, 1, 0] = members[4:9, 1, 1] = members[0, 2, 1] = 1
-    loadings, correlations = members * data.unit[:, :, None], np.array([[1, 0.3], [0.3, 1]])
-    exact = Factors(loadings, block_diag(0, correlations), None, None, 0)
-    data = replace(data, cross=-unexplained(replace(data, cross=0 * data.cross), exact))
-    assert fit_covariance(data, loadings / 2).loadings == pytest.approx(loadings, rel=0.03)
-    start = loadings.copy()
-    start[[0, 4]] = 0
-    factors = refine(data, start, prior_weights(data, slots.eligible))
-    assert factors.loadings == pytest.approx(loadings, rel=0.1)
-    assert factors.correlations == pytest.approx(correlations, abs=0.03)
+@pytest.mark.parametrize("shape", [np.zeros(4), SHAPE, np.array([-0.5, 4, 0.3, 0.8])], ids=str)
+def test_a_holding_has_mean_zero_and_sd_one_whatever_its_shape(shape):
+    ability, common = np.random.default_rng(0).standard_normal((2, 50_000), dtype=np.float32)
+    levels, prior, _ = holdings.level_prior(shape, ability, common)
+    assert [(levels**power @ prior).mean() for power in (1, 2)] == pytest.approx([0, 1], abs=0.04)
+
+
+def test_a_factors_gain_is_that_of_the_formula(chain):
+    slopes, coefficients = some_slopes(chain), chain.state.coefficients
+    gain = holdings.level_posterior(chain.answers, chain.state, slopes, SHAPE)[2]
+    expected = log_likelihood(chain, coefficients, slopes) - log_likelihood(chain, coefficients, 0 * slopes)
+    assert gain == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("item", [0, 6], ids=["beside other members", "on a new item"])
+def test_a_members_bayes_factor_is_the_integral_over_its_parameters(chain, item):
+    state, slopes, option = (
+        copy.deepcopy(chain.state),
+        some_slopes(chain),
+        chain.answers.first_option[item] + 3,
+    )
+    nodes, weights = np.polynomial.hermite_e.hermegauss(5)
+
+    def log_marginal(new_slopes):
+        """By the trapezium rule in the intercept, and by Gauss and Hermite's in the slope on ability."""
+        values, (mean, sd) = [], (state.prior_mean[option], state.prior_precision[option] ** -0.5)
+        for intercept in state.coefficients[option, 0] + np.linspace(-2.4, 1.8, 15):
+            for node, weight in zip(nodes, weights, strict=True):
+                coefficients = state.coefficients.copy()
+                coefficients[option, :2] = intercept, mean[1] + sd[1] * node
+                log_prior = np.log(weight) - ((intercept - mean[0]) / sd[0]) ** 2 / 2
+                values.append(log_likelihood(chain, coefficients, new_slopes) + log_prior)
+        return logsumexp(values)
+
+    own = np.arange(len(slopes)) == option
+    inside = [log_marginal(slopes + own * (1 + members.SCATTER * node)) for node in nodes]
+    expected = logsumexp(inside, b=weights / weights.sum()) - log_marginal(slopes)
+    levels, posterior, _ = holdings.level_posterior(chain.answers, state, slopes, SHAPE)
+    found = members.draw_member(chain.answers, state, option, slopes, levels, posterior, 1.0, -1e9)
+    assert found == pytest.approx(expected, abs=0.25)
+    assert posterior == pytest.approx(
+        holdings.level_posterior(chain.answers, state, slopes, SHAPE)[1], abs=1e-3
+    )
+
+
+def test_the_regressions_gradient_is_that_of_its_likelihood(chain):
+    slopes, option = some_slopes(chain), chain.answers.first_option[0] + 3
+    levels, posterior, _ = holdings.level_posterior(chain.answers, chain.state, slopes, SHAPE)
+    belief = compiled.gather(posterior, chain.answers.person[: chain.answers.first_place[1]])
+    problem = regression.regression_of(chain.answers, chain.state, option, slopes, levels, belief)
+    point, system = np.array([0.2, -0.1, 0.7]), np.zeros((4, 3))
+    values = [
+        [regression.likelihood(problem, point + sign * step, 2, system) for sign in (1, -1)]
+        for step in 0.01 * np.eye(3)
+    ]
+    regression.likelihood(problem, point, 2, system)
+    assert system[3] == pytest.approx(np.subtract(*np.transpose(values)) / 0.02, abs=0.02)

@@ -27,7 +27,7 @@ def test_the_planted_change_shows_and_learning_alone_is_adjusted_away(course_fou
 
 
 def test_one_sitting_is_kept_and_the_matched_give_a_paired_t_interval(course_found):
-    changes = fs.compare_misconceptions(course_found, occasion="occasion").changes
+    changes = fs.compare_misconceptions(course_found, occasion="occasion", cluster="").changes
     rows = changes[changes["misconception"] == "changed"].set_index("students")
     sittings = course_found.responses.people["occasion"].to_numpy()
     wide = course_found.shares.assign(occasion=sittings).pivot(columns="occasion", values="changed")
@@ -41,7 +41,7 @@ def test_one_sitting_is_kept_and_the_matched_give_a_paired_t_interval(course_fou
 def test_two_groups_give_welchs_interval(course_found):
     first = course_found.responses.people["course"].isin(["1", "2", "3"]).to_numpy()
     halves = with_people(course_found, half=np.where(first, "a", "b"))
-    compared = fs.compare_misconceptions(halves, group="half", occasion="occasion")
+    compared = fs.compare_misconceptions(halves, group="half", occasion="occasion", cluster="")
     differences = compared.differences
     pre, shares = (halves.responses.people["occasion"] == "pre").to_numpy(), halves.shares["changed"]
     interval = stats.ttest_ind(
@@ -97,7 +97,9 @@ def test_adjusted_differences_cover_when_the_groups_scores_differ():
 
 def test_groups_that_are_the_clusters_have_intervals_of_their_own(course_found):
     both, unclustered, ungrouped = (
-        fs.compare_misconceptions(course_found, occasion="occasion", **dict.fromkeys(roles, "course"))
+        fs.compare_misconceptions(
+            course_found, occasion="occasion", **{"cluster": ""} | dict.fromkeys(roles, "course")
+        )
         for roles in (["group", "cluster"], ["group"], ["cluster"])
     )
     everyone, low = both.changes["group"] == "(all)", both.changes["change_low"]
@@ -140,7 +142,7 @@ def test_sittings_without_common_ids_and_rows_without_a_group(course_found):
     found = with_people(
         replace(course_found, responses=anonymous), course=responses.people["course"].replace("1", "")
     )
-    compared = fs.compare_misconceptions(found, group="course", occasion="occasion")
+    compared = fs.compare_misconceptions(found, group="course", occasion="occasion", cluster="")
     assert [note.kind for note in compared.notes] == ["empty_cells", "unmatched"]
     assert compared.groups == list("2345678")
 
@@ -193,3 +195,14 @@ def test_an_order_that_is_not_plain_must_be_given(labels):
 def test_refusals(course_found, arguments, cause):
     with pytest.raises(fs.InputError, match=cause):
         fs.compare_misconceptions(with_people(course_found, same="x"), **arguments)
+
+
+def test_a_change_allows_for_a_course_column_unasked(course_found):
+    unasked, asked, undone = (
+        fs.compare_misconceptions(course_found, occasion="occasion", cluster=name)
+        for name in (None, "course", "")
+    )
+    assert (unasked.cluster, undone.cluster) == ("course", None)
+    pd.testing.assert_frame_equal(unasked.changes, asked.changes)
+    assert not unasked.changes["change_low"].equals(undone.changes["change_low"])
+    assert "clustered" in [note.kind for note in unasked.notes]

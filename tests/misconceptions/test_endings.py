@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import foilscope as fs
-from foilscope.misconceptions import discover
+from foilscope.misconceptions.sampler import habits
 from foilscope.responses import Item, Responses
 from foilscope.simulate import match_planted, planted
 
@@ -41,9 +41,10 @@ def test_filling_in_one_letter_is_no_misconception(monkeypatch):
     found = fs.find_misconceptions(responses)
     assert found.options.empty
     assert found.lookalikes["kind"].tolist() == ["filled endings"]
-    monkeypatch.setattr(discover, "is_speeded", lambda *_: False)
-    assert fs.find_misconceptions(responses).options.empty
-    monkeypatch.setattr(discover, "without_any_filling", lambda sample, _: sample)
+    monkeypatch.setattr(habits, "FIRST_TRANSITIONS", np.eye(3))
+    monkeypatch.setattr(
+        habits, "draw_transitions", lambda n_moves, _: np.tile(np.eye(3), (len(n_moves), 1, 1))
+    )
     assert len(fs.find_misconceptions(responses).options), "these data no longer pose as a misconception"
 
 

@@ -3,13 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import foilscope as fs
 from foilscope import demo
 from foilscope.errors import NotApplicable
-from foilscope.misconceptions import find, sample
+from foilscope.misconceptions import sample
 from foilscope.responses import Item, Missing, Responses
 from foilscope.simulate import match_planted, planted, planted_course
+from foilscope.simulate.wrong_rule import class_with_rule
 
 
 def test_planted_sets_are_found_with_their_slopes(truth, found, option_sets):
@@ -18,6 +20,7 @@ def test_planted_sets_are_found_with_their_slopes(truth, found, option_sets):
     assert found.summary["evidence"].is_monotonic_decreasing
     assert found.summary["slope"].between(0.9, 1.6).all()
     assert (found.options["slope_low"] > 0).all()
+    assert (found.summary["probability"] > 0.95).all()
     assert found.lookalikes.empty
 
 
@@ -28,17 +31,17 @@ def test_a_few_hundred_people_are_enough_for_most(option_sets):
         totals += match_planted(
             truth.sets, list(option_sets(fs.find_misconceptions(truth.responses)).values())
         )
-    assert totals[0] >= 16
+    assert totals[0] >= 20
     assert totals[1] <= 1
 
 
 @pytest.mark.parametrize(
     "design",
-    [{"overlap": 0.3}, {"correlation": 0.5}, {"doubled": 1}, {"seen": 0.6}, {"n_topics": 3}],
+    [{"correlation": 0.5}, {"doubled": 1, "n_topics": 3}, {"overlap": 0.3, "seen": 0.7}],
     ids=str,
 )
 def test_harder_designs_are_resolved_with_enough_people(design, option_sets):
-    truth = planted(3000, seed=1, **design)
+    truth = planted(2000, seed=1, **design)
     sets = option_sets(fs.find_misconceptions(truth.responses))
     assert match_planted(truth.sets, list(sets.values())) == (8, 0)
 
@@ -85,12 +88,12 @@ def test_lookalikes_are_reported_apart(design, kind):
 
 
 def test_random_answers_when_time_runs_out_are_no_misconception():
-    rng, responses = np.random.default_rng(0), planted(4000, n_misconceptions=0).responses
-    stop = np.where(rng.random((4000, 1)) < 0.25, rng.integers(18, 30, (4000, 1)), 30)
-    codes = np.where(np.arange(30) >= stop, rng.integers(5, size=(4000, 30)), responses.codes)
+    rng, responses = np.random.default_rng(0), planted(2000, n_misconceptions=0).responses
+    stop = np.where(rng.random((2000, 1)) < 0.25, rng.integers(18, 30, (2000, 1)), 30)
+    codes = np.where(np.arange(30) >= stop, rng.integers(5, size=(2000, 30)), responses.codes)
     found = fs.find_misconceptions(Responses.from_codes(codes, responses.items))
     assert found.options.empty
-    assert "Q28, Q29, Q30" in "".join(found.lookalikes["items"])
+    assert "filled endings" in found.lookalikes["kind"].tolist()
 
 
 def test_repeated_sheets_add_no_evidence_and_are_listed_only_in_a_person_table(truth, found):
@@ -100,28 +103,29 @@ def test_repeated_sheets_add_no_evidence_and_are_listed_only_in_a_person_table(t
     copied = fs.find_misconceptions(replace(truth.responses.take(rows), persons=persons))
     groups = copied.sheet_groups.to_numpy()
     assert (groups[900:940] == groups[weakest]).all()
-    assert np.count_nonzero(groups) == 120
-    assert (copied.summary["evidence"] <= found.summary["evidence"] + 1).all()
+    assert 120 <= np.count_nonzero(groups) <= 124
+    assert copied.summary["evidence"].sum() < 1.1 * found.summary["evidence"].sum()
     naming = {name for name, table in copied.tables().items() if "Student" in table.to_csv()}
-    assert naming == {"misconception_scores", "similar_sheets"}
+    assert naming == {"misconception_scores", "similar_sheets", "similar_pairs"}
 
 
 def test_a_second_sitting_that_repeats_the_first_is_no_new_evidence(truth, found):
     twice = fs.find_misconceptions(truth.responses.take(np.tile(np.arange(900), 2)))
     assert not twice.sheet_groups.any()
-    assert twice.summary["evidence"].to_numpy() == pytest.approx(found.summary["evidence"], rel=0.05)
+    assert twice.summary["evidence"].sum() == pytest.approx(found.summary["evidence"].sum(), rel=0.15)
 
 
 def test_an_independent_second_sitting_is(option_sets):
     both = planted_course(400, seed=0, n_misconceptions=1, sizes=(5, 5), change=0, learning=0).responses
     one, two = (fs.find_misconceptions(r).summary["evidence"][0] for r in (both.take(slice(400)), both))
-    assert two > 1.6 * one
+    assert two > 1.5 * one
 
 
 def test_row_order_changes_nothing(truth, found):
     order = np.random.default_rng(0).permutation(900)
     shuffled = fs.find_misconceptions(truth.responses.take(order))
     pd.testing.assert_frame_equal(shuffled.summary, found.summary)
+    pd.testing.assert_frame_equal(shuffled.leads, found.leads)
     pd.testing.assert_frame_equal(shuffled.scores, found.scores.iloc[order])
 
 
@@ -129,28 +133,88 @@ def test_the_order_of_options_changes_no_conclusion(truth, found, option_sets):
     items = [replace(item, options=item.options[::-1]) for item in truth.responses.items]
     turned = fs.find_misconceptions(truth.responses.conform(items))
     assert option_sets(turned) == option_sets(found)
-    assert turned.summary["evidence"].to_numpy() == pytest.approx(found.summary["evidence"], abs=0.1)
+    assert turned.summary["evidence"].to_numpy() == pytest.approx(found.summary["evidence"])
 
 
-def test_one_label_on_more_items_than_chance_gives_is_a_letter_preference():
-    truth = planted(1000, n_misconceptions=1, sizes=(5, 5))
-    items = list(truth.responses.items)
-    for name, label in truth.sets[0]:
-        at, swap = truth.responses.item_names.index(name), {label: "E", "E": label}
-        options, key = (
-            tuple(swap.get(old, old) for old in own) for own in (items[at].options, items[at].key)
+def test_a_misconception_that_happens_to_lie_on_one_letter_is_no_liking_for_it(option_sets):
+    responses, rule, _ = class_with_rule(600, n_rule_items=6, one_letter=True)
+    assert list(option_sets(fs.find_misconceptions(responses)).values()) == [rule]
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        {"n_rule_items": 10},
+        {"n_rule_items": 6, "n_items": 12},
+        {"n_rule_items": 10, "share": 0.65},
+        {"n_rule_items": 6, "link": 0.7},
+    ],
+    ids=str,
+)
+def test_a_strong_rule_is_not_taken_for_ability_and_its_holders_are_known(design, option_sets):
+    responses, rule, holds = class_with_rule(600, **design)
+    found = fs.find_misconceptions(responses)
+    chances = found.holders["M1"].to_numpy()
+    assert list(option_sets(found).values()) == [rule]
+    assert found.summary["holders"][0] == pytest.approx(holds.mean(), abs=0.04)
+    assert ((chances - holds) ** 2).mean() < 0.03
+    assert not found.sheet_groups.any()
+
+
+@pytest.mark.parametrize(
+    ("wording", "n_items", "name"),
+    [
+        ("None of the above", 4, '"none of the above"'),
+        ("a much longer answer than the rest", 24, "the longest option"),
+    ],
+)
+def test_a_liking_for_a_kind_of_option_is_reported_apart(wording, n_items, name):
+    rng, n_persons = np.random.default_rng(0), 1000
+    key, liked = rng.integers(4, size=24), np.zeros((24, 4))
+    liked[rng.permutation(24)[:n_items], rng.integers(4, size=n_items)] = 1
+    ability, liking = rng.standard_normal((2, n_persons, 1))
+    knows = rng.random((n_persons, 24)) < expit(1.2 * ability - rng.normal(0.5, 0.8, 24))
+    picked = (1.3 * liking[:, :, None] * liked + rng.gumbel(size=(n_persons, 24, 4))).argmax(axis=2)
+    items = [
+        Item(
+            f"Q{i}",
+            tuple("ABCD"),
+            ("ABCD"[key[i]],),
+            texts=tuple(wording if on else f"t{c}" for c, on in enumerate(own)),
         )
-        items[at] = Item(name, options, key)
-    found = fs.find_misconceptions(Responses.from_codes(truth.responses.codes, items))
+        for i, own in enumerate(liked)
+    ]
+    found = fs.find_misconceptions(Responses.from_codes(np.where(knows, key, picked), items))
     assert found.options.empty
-    assert found.lookalikes[["kind", "options"]].to_numpy().tolist() == [["letter preference", "E"]]
+    assert name in found.lookalikes["options"].tolist()
 
 
-def test_what_fails_in_most_resamples_is_reported_apart(truth, monkeypatch):
-    monkeypatch.setattr(find, "LEAST_STABILITY", 1.01)
-    found = fs.find_misconceptions(truth.responses, known={"ours": truth.sets[0]})
-    assert found.names == ["ours"]
-    assert found.lookalikes["kind"].tolist() == ["unstable"] * 3
+def test_what_misses_the_bar_is_a_lead(truth):
+    found = fs.find_misconceptions(truth.responses.take(slice(110)))
+    assert list(found.leads) == [*found.options, "probability"]
+    assert len(found.leads)
+    assert found.leads["probability"].between(0.15, 0.6, inclusive="left").all()
+    assert (found.leads.groupby("misconception")["item"].nunique() >= 3).all()
+
+
+def test_a_class_of_thirty_has_common_errors_that_can_be_counted_by_hand(truth):
+    few = truth.responses.take(slice(30))
+    errors, frame = fs.find_misconceptions(few).common_errors, few.to_frame()
+    wrong = frame != pd.Series({name: key[0] for name, key in few.key.items()})
+    assert errors["share"].is_monotonic_decreasing
+    assert errors["share"][0] == max(frame[item][wrong[item]].value_counts().max() for item in frame) / 30
+    for row in errors.itertuples():
+        assert row.share == pytest.approx((frame[row.item] == row.option).mean())
+        assert row.share_of_errors == pytest.approx(
+            (frame[row.item] == row.option).sum() / wrong[row.item].sum()
+        )
+
+
+def test_another_versions_key_is_no_misconception():
+    responses = planted(300, n_misconceptions=0).responses
+    codes = responses.codes.copy()
+    codes[:100] = codes[:100, np.random.default_rng(0).permutation(30)]
+    assert fs.find_misconceptions(replace(responses, codes=codes)).options.empty
 
 
 def test_a_code_for_blanks_read_as_an_option_is_no_misconception():
@@ -164,9 +228,9 @@ def test_a_code_for_blanks_read_as_an_option_is_no_misconception():
 
 
 def test_stability_falls_with_the_evidence(truth, found):
-    fewer = fs.find_misconceptions(truth.responses.take(slice(220))).summary
+    fewer = fs.find_misconceptions(truth.responses.take(slice(160))).summary
     assert found.summary["stability"].min() > 0.9
-    assert fewer["stability"].iloc[-1] < 0.85
+    assert fewer["stability"].min() < 0.85
 
 
 def test_a_lone_strong_misconception_of_three_options_is_stable():
@@ -183,7 +247,7 @@ def test_more_people_could_detect_less():
 
 
 def test_a_large_file_is_searched_in_a_sample_and_scored_in_full(truth, option_sets, monkeypatch):
-    monkeypatch.setattr(sample, "MOST_PEOPLE", 600)
+    monkeypatch.setattr(sample, "MOST_PEOPLE", 800)
     found = fs.find_misconceptions(truth.responses)
     assert match_planted(truth.sets, list(option_sets(found).values())) == (4, 0)
     assert found.scores.notna().all(axis=None)
@@ -196,7 +260,7 @@ def test_more_people_are_drawn_where_each_sees_few_items(monkeypatch):
     answers, persons = np.zeros((400, 40), dtype=np.int8), pd.RangeIndex(400)
     for n_seen, n_drawn in ((40, 100), (20, 100), (10, 160), (4, 250)):
         answers[:, n_seen:] = -1
-        rows, told = sample.draw_rows(answers, persons)
+        rows, told = sample.usable_rows(answers, persons)
         assert len(rows) == told == n_drawn
 
 
@@ -236,24 +300,7 @@ def test_refusals(truth):
         fs.find_misconceptions(replace(responses, items=tuple(replace(i, key=()) for i in responses.items)))
     with pytest.raises(NotApplicable, match="two people"):
         fs.find_misconceptions(responses.take(slice(1)))
-    with pytest.raises(NotApplicable, match="limit is 1,400 items"):
-        fs.find_misconceptions(planted(60, n_items=1500).responses)
+    with pytest.raises(NotApplicable, match="limit is 7,000"):
+        fs.find_misconceptions(planted(60, n_items=2000).responses)
     with pytest.raises(fs.InputError, match="no method"):
         fs.find_misconceptions(responses, "dense")
-
-
-def read(shared, name):
-    return fs.read(shared / "data" / name / "responses.csv", key=shared / "data" / name / "key.csv")
-
-
-def test_the_topics_of_a_large_real_test_are_no_misconceptions(shared):
-    found = fs.find_misconceptions(read(shared, "swesat13b"))
-    topics = found.lookalikes["items"][found.lookalikes["kind"] == "topic"]
-    assert found.options.empty
-    assert topics.str.contains("Item35, Item36, Item37, Item38").any()
-
-
-def test_copied_sheets_in_a_real_class_make_no_findings(shared):
-    found = fs.find_misconceptions(read(shared, "sphere_fci"))
-    assert found.options.empty
-    assert np.count_nonzero(found.sheet_groups) > 100

@@ -3,6 +3,7 @@ import pytest
 
 import foilscope as fs
 from foilscope.misconceptions.known import read_known
+from foilscope.misconceptions.labels import choose_names
 from foilscope.simulate import match_planted, planted
 
 
@@ -76,7 +77,13 @@ def test_users_supply_names(truth):
     assert (
         list(found.scores) == list(found.options["misconception"].unique()) == ["M1", "Impetus", "M3", "M4"]
     )
+    sets = [sorted(own) for own in truth.sets]
     with pytest.raises(fs.InputError, match="no misconception M9"):
-        fs.find_misconceptions(truth.responses, names={"M9": "Impetus"})
+        choose_names([], sets, {"M9": "Impetus"})
     with pytest.raises(fs.InputError, match="name of its own"):
-        fs.find_misconceptions(truth.responses, names={"M2": "M1"})
+        choose_names([], sets, {"M2": "M1"})
+
+
+def test_a_name_follows_its_options_and_is_given_to_no_other_set(truth):
+    sets, gone = [sorted(own) for own in truth.sets], [("Q98", "A"), ("Q99", "B")]
+    assert choose_names([], sets, {"M1": sets[2], "M2": gone}) == ["M3", "M4", "M1", "M5"]

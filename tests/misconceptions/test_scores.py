@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -47,10 +48,32 @@ def test_a_saved_model_scores_each_row_as_the_analysis_did(n_misconceptions):
     np.savez(file, **found.model.to_arrays())
     file.seek(0)
     model = MisconceptionModel.from_arrays(np.load(file, allow_pickle=False), responses.items)
-    assert found.person_scores.shape == (600, 4 * n_misconceptions)
+    assert found.person_scores.shape == (600, 5 * n_misconceptions)
     for rows in (np.array([17]), np.arange(600)[::-7]):
         scores = model.score(responses.take(rows))
         pd.testing.assert_frame_equal(scores, found.person_scores.iloc[rows], rtol=1e-12, atol=1e-12)
+
+
+def test_the_chance_of_holding_is_calibrated(option_sets):
+    truth = planted(1500, seed=2, n_misconceptions=4, sizes=(4, 6), holders=0.25)
+    found, chances, holds = fs.find_misconceptions(truth.responses), [], []
+    for name, options in option_sets(found).items():
+        chances.append(found.holders[name].to_numpy())
+        holds.append(truth.holdings[:, np.argmax([jaccard(options, own) for own in truth.sets])] > 0)
+    people = pd.DataFrame({"chance": np.concatenate(chances), "holds": np.concatenate(holds)})
+    bands = people.groupby(pd.cut(people["chance"], [0, 0.1, 0.3, 0.7, 0.9, 1]), observed=True).mean()
+    assert bands["holds"].to_numpy() == pytest.approx(bands["chance"], abs=0.1)
+    assert found.summary["holders"].to_numpy() == pytest.approx(found.holders.mean())
+
+
+def test_case_weights_count_in_prevalence_and_widen_its_interval(truth, found, option_sets):
+    weights = np.where(found.shares["M1"] >= 0.5, 3.0, 1.0)
+    weighted = fs.find_misconceptions(replace(truth.responses, case_weights=weights))
+    before, after = found.summary.iloc[0], weighted.summary.iloc[0]
+    assert after["prevalence"] == pytest.approx(3 * before["prevalence"] / (1 + 2 * before["prevalence"]))
+    assert after["holders"] == pytest.approx(np.average(found.holders["M1"], weights=weights))
+    unweighted_width = 2 * 1.96 * np.sqrt(after["prevalence"] * (1 - after["prevalence"]) / 900)
+    assert after["prevalence_high"] - after["prevalence_low"] > 1.1 * unweighted_width
 
 
 def test_arrays_for_other_items_are_refused(truth, found):

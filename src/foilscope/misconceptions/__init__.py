@@ -1,11 +1,11 @@
 """Sets of distractors that the same people choose, beyond what their general ability explains.
 
 The modules, in the order that `find` uses them:
-    prepare   known, slots, ability, sheets, sample
-    measure   pair_sums, association, rivals
-    propose   search/
-    decide    kinds, likelihood, judge, all run by discover
-    describe  stability, prevalence, power, model, labels, result
+    prepare   known, categories, sample; rotated, for the paper's candidates
+    sample    sampler/, run by search
+    read      posterior, variants, lookalikes, all run by discovery
+    measure   estimates, listing, prevalence, power
+    report    model, labels, notes, result
 """
 
 from foilscope.misconceptions.comparison.compare import Comparison, compare_misconceptions

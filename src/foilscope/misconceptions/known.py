@@ -7,7 +7,7 @@ import numpy as np
 
 from foilscope.arrays import Mask
 from foilscope.errors import InputError
-from foilscope.misconceptions.slots import MAX_SLOTS, Slots
+from foilscope.misconceptions.categories import MOST_DISTRACTORS, Categories
 from foilscope.notes import listing
 from foilscope.readers.sources import describe, load_rows
 from foilscope.responses import Responses
@@ -34,12 +34,10 @@ def read_known(source: Any, responses: Responses) -> Known:
     return known
 
 
-def known_members(known: Known, slots: Slots) -> list[Mask]:
-    sets = np.zeros((len(known), *slots.option.shape), dtype=bool)
-    for members, places in zip(sets, known.values(), strict=True):
-        items, options = np.transpose(places)
-        members[items, slots.of_option[items, options]] = True
-    return list(sets)
+def known_members(known: Known, categories: Categories) -> list[Mask]:
+    """(categories,) for each name."""
+    numbers = [[categories.number(*place) for place in places] for places in known.values()]
+    return [np.isin(np.arange(len(categories.item)), own) for own in numbers]
 
 
 def restates(members: Mask, known: Mask) -> bool:
@@ -76,6 +74,8 @@ def _locate(responses: Responses, name: str, item_name: str, option: str) -> tup
             break
     else:
         raise InputError(f"{name}: item {item.name} has no option {option}. It has {listing(item.options)}.")
+    if item.options[position] == item.pooled:
+        raise InputError(f"{name}: option {option} of item {item.name} stands for many different answers.")
     if not item.key or item.is_key[position]:
         cause = f"{option} is the key of item {item.name}" if item.key else f"item {item.name} has no key"
         raise InputError(f"{name} may list only wrong options, but {cause}.")
@@ -88,6 +88,6 @@ def _check_sizes(known: Known, responses: Responses) -> None:
     if lone := [name for name, places in known.items() if len({item for item, _ in places}) < 2]:
         raise InputError(f"A misconception shows only across two items or more: {listing(lone)} has one.")
     listed = np.bincount([item for item, _ in set().union(*known.values())], minlength=1)
-    if listed.max() > MAX_SLOTS - 2:
+    if listed.max() > MOST_DISTRACTORS:
         name = responses.items[listed.argmax()].name
-        raise InputError(f"Item {name} has {listed.max()} listed options; the limit is {MAX_SLOTS - 2}.")
+        raise InputError(f"Item {name} has {listed.max()} listed options; the limit is {MOST_DISTRACTORS}.")

@@ -2,116 +2,227 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from foilscope.arrays import Floats, Ints
+from foilscope.core.compiled import kernel
+from foilscope.core.quadrature import LOG_WEIGHTS, NODES, log_likelihoods
 from foilscope.errors import InputError
-from foilscope.misconceptions.ability import GRID, ability_posterior
-from foilscope.misconceptions.likelihood import Members, holding_moments
-from foilscope.misconceptions.slots import blocks, to_slots
+from foilscope.misconceptions.categories import recode
 from foilscope.parallel import block_threads
 from foilscope.responses import Item, Missing, Responses
 
-MEASURES = ("score", "se", "share", "expected")
-_LEVELS = np.linspace(0, 1, 41)
+MEASURES = ("score", "se", "share", "expected", "holds")
+SHARES_RIGHT = np.linspace(0, 1, 41)
+_PEOPLE_AT_ONCE = 8192
 
 
 @dataclass(frozen=True, eq=False)
 class MisconceptionModel:
-    """names       (misconceptions,)
-    slots       (items, most options): each option's row in `log_curves`, or -1
-    log_curves  (items, slots, 25): log chances by general ability, from -3.6 to 3.6
+    """Each misconception is scored on its own, by integrating over the nodes of ability and its levels.
+
+    names       (misconceptions,)
+    categories  (items, most options): each option's row in `log_curves`, or -1
+    log_curves  (items, rows, nodes): log chances by general ability
     members     (members, 3): positions of the misconception, the item and the option
-    effects     (members, 3): shift, tilt and slope of the member's logit
+    levels      (misconceptions, levels): the values of its holding, in SDs among people of equal ability
+    prior       (misconceptions, nodes, levels): their chances at each ability
+    ratios      (pairs, rows, nodes, levels): for each misconception and each of its items, in that order,
+                how many times as likely an answer is at a level as by ability alone
     expected    (members, 41): the chance of choosing it, by share right from 0 to 1
     """
 
     names: Ints
-    slots: Ints
+    categories: Ints
     log_curves: Floats
     members: Ints
-    effects: Floats
+    levels: Floats
+    prior: Floats
+    ratios: Floats
     expected: Floats
 
     def score(self, responses: Responses) -> pd.DataFrame:
-        """Four columns a misconception; missing for someone who answered none of its items.
+        """Five columns a misconception; missing for someone who answered none of its items.
 
         score, se  posterior mean and SD of how strongly it is held, in SDs among people of equal ability
         share      of its items that were answered, the share answered with one of its options
         expected   that share among people with the same total score
+        holds      the chance that the person holds it
         """
         values = np.empty((responses.n_persons, len(self.names), len(MEASURES)))
-        right = share_right(responses)
 
-        def fill(rows: slice) -> None:
-            answers, own = to_slots(responses.codes[rows], self.slots), values[rows]
-            posterior = ability_posterior(answers, self.log_curves)
-            for k in range(len(self.names)):
-                own[:, k, :2] = holding_moments(answers, self.log_curves, posterior, self.of(k)).T
-                own[:, k, 2:] = self._shares(k, responses.codes[rows], right[rows])
+        def fill(start: int) -> None:
+            rows = slice(start, start + _PEOPLE_AT_ONCE)
+            codes, own = responses.codes[rows], values[rows]
+            choices = recode(codes, self.categories)
+            likelihood = softmax(log_likelihoods(choices, self.log_curves) + LOG_WEIGHTS, axis=1)
+            for k, quantities in enumerate(self._quantities):
+                items, ratios = self.items_of(k), self.ratios[self._pairs[:, 0] == k]
+                mean, square, own[:, k, 4] = _posterior_means(
+                    choices, likelihood, items, ratios, quantities
+                ).T
+                own[:, k, 0], own[:, k, 1] = mean, np.sqrt((square - mean**2).clip(0))
+                own[:, k, 2:4] = self._shares(k, codes, right[rows])
             own[np.isnan(own[:, :, 2])] = np.nan
 
         if len(self.names):
+            right = share_right(responses)
             with block_threads() as spread:
-                list(spread(fill, list(blocks(responses.n_persons, responses.n_items + 4 * len(GRID)))))
+                list(spread(fill, range(0, responses.n_persons, _PEOPLE_AT_ONCE)))
         columns = [f"{name}_{measure}" for name in self.names for measure in MEASURES]
         return pd.DataFrame(values.reshape(len(values), len(columns)), responses.persons, columns, copy=False)
 
-    def of(self, misconception: int) -> Members:
-        own = self.members[:, 0] == misconception
-        _, items, options = self.members[own].T
-        return Members(items, self.slots[items, options], self.effects[own])
+    def options(self, items: Sequence[Item]) -> dict[str, list[tuple[str, str]]]:
+        """Each misconception's (item, option) pairs, under the names and labels of the model's `items`."""
+        return {
+            name: [(items[i].name, items[i].options[c]) for _, i, c in self.members[self.members[:, 0] == k]]
+            for k, name in enumerate(self.names.tolist())
+        }
+
+    def items_of(self, misconception: int) -> Ints:
+        return self._pairs[self._pairs[:, 0] == misconception, 1]
 
     def to_arrays(self) -> dict[str, Floats]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Floats], items: Sequence[Item]) -> "MisconceptionModel":
-        model = cls(*(np.asarray(arrays[field.name]) for field in fields(cls)))
-        n_members, most_options = len(model.members), max(len(item.options) for item in items)
-        shapes = (model.slots.shape, model.log_curves.shape[::2], model.effects.shape, model.expected.shape)
-        fitting = (
-            (len(items), most_options),
-            (len(items), len(GRID)),
-            (n_members, 3),
-            (n_members, len(_LEVELS)),
-        )
-        limits = (len(model.names), len(items), most_options)
-        if shapes != fitting or model.members.shape[1:] != (3,) or (model.members >= limits).any():
+        """Check the arrays' shapes against the saved `items`, since compiled code checks no index."""
+        if "effects" in arrays:
+            arrays = _from_version_1(arrays)
+        model = cls(*(np.ascontiguousarray(arrays[field.name]) for field in fields(cls)))
+        n_names, n_levels = model.levels.shape
+        n_rows, most_options = model.log_curves.shape[1], max(len(item.options) for item in items)
+        fitting = {
+            "names": (n_names,),
+            "categories": (len(items), most_options),
+            "log_curves": (len(items), n_rows, len(NODES)),
+            "members": (len(model.members), 3),
+            "prior": (n_names, len(NODES), n_levels),
+            "ratios": (len(model._pairs), n_rows, len(NODES), n_levels),
+            "expected": (len(model.members), len(SHARES_RIGHT)),
+        }
+        if (
+            any(getattr(model, name).shape != shape for name, shape in fitting.items())
+            or not ((model.members >= 0) & (model.members < (n_names, len(items), most_options))).all()
+            or model.categories.max() >= n_rows
+        ):
             raise InputError("The saved misconceptions do not fit the saved items.")
         return model
+
+    @cached_property
+    def _pairs(self) -> Ints:
+        return np.unique(self.members[:, :2], axis=0).astype(np.int64)
+
+    @cached_property
+    def _quantities(self) -> list[Floats]:
+        """For each one, (4, nodes, levels): the prior times 1, the score, its square, and holding it."""
+        tables = []
+        for k, (levels, prior) in enumerate(zip(self.levels, self.prior, strict=True)):
+            scores = levels - (prior @ levels)[:, None]
+            tables.append(np.array([prior, prior * scores, prior * scores**2, prior * self._holding(k)]))
+        return tables
+
+    def _holding(self, misconception: int) -> Floats:
+        """(levels,) the share of the people at each level who count as holders.
+
+        A holder is nearer to the strongest level than to the weakest in how often they would choose its
+        options. A level stands for a range of people, so the one that the boundary crosses counts in part.
+        """
+        own = self.members[self.members[:, 0] == misconception]
+        items, rows = own[:, 1], self.categories[own[:, 1], own[:, 2]]
+        ratios = self.ratios[self._pairs[:, 0] == misconception][
+            np.searchsorted(self.items_of(misconception), items), rows
+        ]
+        chosen = np.einsum("n,mn,mnq->q", np.exp(LOG_WEIGHTS), np.exp(self.log_curves[items, rows]), ratios)
+        places = np.arange(len(chosen))
+        boundary = np.interp((chosen[0] + chosen[-1]) / 2, np.maximum.accumulate(chosen), places)
+        return np.clip(places + 0.5 - boundary, 0, 1)
 
     def _shares(self, misconception: int, codes: Ints, right: Floats) -> Floats:
         own = self.members[:, 0] == misconception
         _, items, options = self.members[own].T
         chosen, expected = (codes[:, items] == options).sum(axis=1), np.zeros(len(codes))
         for item, curve in zip(items, self.expected[own], strict=True):
-            expected += np.interp(right, _LEVELS, curve) * (codes[:, item] >= 0)
+            expected += np.interp(right, SHARES_RIGHT, curve) * (codes[:, item] >= 0)
         answered = (codes[:, np.unique(items)] >= 0).sum(axis=1)
         return np.c_[chosen, expected] / np.where(answered, answered, np.nan)[:, None]
 
 
+@kernel
+def _posterior_means(
+    choices: Ints, ability: Floats, items: Ints, ratios: Floats, quantities: Floats
+) -> Floats:
+    """(persons, 3): the sums of each quantity times the person's weight, over that of the first quantity.
+
+    The weight of a node and a level is `ability` (persons, nodes) times the ratios of the person's answers.
+    """
+    n_nodes, n_levels = quantities.shape[1:]
+    size = n_nodes * n_levels
+    ratios, tables = ratios.reshape(len(items), -1, size), quantities.reshape(4, size)
+    means, weight = np.empty((len(choices), 3)), np.empty(size)
+    for s in range(len(choices)):
+        for node in range(n_nodes):
+            for level in range(n_levels):
+                weight[node * n_levels + level] = ability[s, node]
+        for pair, item in enumerate(items):
+            choice = choices[s, item]
+            if choice >= 0:
+                for j in range(size):
+                    weight[j] *= ratios[pair, choice, j]
+        total = first = second = third = 0.0
+        for j in range(size):
+            total += weight[j] * tables[0, j]
+            first += weight[j] * tables[1, j]
+            second += weight[j] * tables[2, j]
+            third += weight[j] * tables[3, j]
+        means[s, 0], means[s, 1], means[s, 2] = first / total, second / total, third / total
+    return means
+
+
+def _from_version_1(arrays: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Version 1 has a normal holding on 13 levels, and moves each member's logit from its curve by
+    shift + tilt * ability + slope * holding, which are the columns of `effects`.
+    """
+    levels, members, log_curves = np.linspace(-3.6, 3.6, 13), arrays["members"], arrays["log_curves"]
+    pairs, pair_of = np.unique(members[:, :2], axis=0, return_inverse=True)
+    moves = np.zeros((len(pairs), *log_curves.shape[1:], len(levels)))
+    shift, tilt, slope = arrays["effects"].T[:, :, None, None]
+    moves[pair_of, arrays["slots"][members[:, 1], members[:, 2]]] = (
+        shift + tilt * NODES[:, None] + slope * levels
+    )
+    raised = np.exp(moves.clip(-40, 40))
+    totals = (np.exp(log_curves[pairs[:, 1]])[..., None] * raised).sum(axis=1, keepdims=True)
+    n_names = len(arrays["names"])
+    return {
+        **arrays,
+        "categories": arrays["slots"],
+        "levels": np.tile(levels, (n_names, 1)),
+        "prior": np.tile(softmax(-(levels**2) / 2), (n_names, len(NODES), 1)),
+        "ratios": raised / totals,
+    }
+
+
 def share_right(responses: Responses, leaving_out: Ints | tuple[()] = ()) -> Floats:
     """Of the keyed items that a person was shown."""
-    is_key = np.zeros((responses.n_items, responses.n_options.max()), dtype=np.int8)
-    for row, item in zip(is_key, responses.items, strict=True):
-        row[: len(item.options)] = item.is_key
-    is_key[list(leaving_out)] = 0
-    shares = np.empty(responses.n_persons)
-    for rows in blocks(responses.n_persons, responses.n_items):
-        right = (to_slots(responses.codes[rows], is_key) == 1).sum(axis=1)
-        shown = ((responses.codes[rows] != Missing.NOT_SHOWN) & is_key.any(axis=1)).sum(axis=1)
-        shares[rows] = right / np.maximum(shown, 1)
-    return shares
+    right, shown = np.zeros((2, responses.n_persons), dtype=np.int16)
+    for place, (item, column) in enumerate(zip(responses.items, responses.codes.T, strict=True)):
+        if item.key and place not in leaving_out:
+            column = np.ascontiguousarray(column)
+            right += np.append(item.is_key, np.zeros(len(Missing), dtype=bool))[column]
+            shown += column != Missing.NOT_SHOWN
+    return right / np.maximum(shown, 1)
 
 
 def expected_by_score(responses: Responses, members: Ints) -> Floats:
     """Smooth each option's share of the wrong answers, so that a perfect score expects exactly none."""
     right = share_right(responses)
     width = 0.25 * len(right) ** -0.2
-    kernel = np.exp(-(((_LEVELS[:, None] - right) / width) ** 2) / 2) + 1e-9
+    weights = np.exp(-(((SHARES_RIGHT[:, None] - right) / width) ** 2) / 2) + 1e-9
     codes = responses.codes[:, members[:, 1]]
-    rate = kernel @ (codes == members[:, 2]) / (kernel @ ((codes >= 0) * (1 - right)[:, None]) + 1e-12)
-    return np.minimum(rate.T * (1 - _LEVELS), 1)
+    rate = weights @ (codes == members[:, 2]) / (weights @ ((codes >= 0) * (1 - right)[:, None]) + 1e-12)
+    return np.minimum(rate.T * (1 - SHARES_RIGHT), 1)

@@ -2,41 +2,47 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaln
 
 from foilscope.arrays import Floats
-from foilscope.misconceptions.association import Association
-from foilscope.misconceptions.judge import LEAST_SLOPE, THRESHOLD
-from foilscope.misconceptions.search.evidence import log_prior
+from foilscope.misconceptions.sample import Drawn
+from foilscope.misconceptions.sampler.kinds import LEAST_SLOPE
 
 SIZES = (3, 4, 6)
 TYPICAL_SLOPE = 1.25
 _SLOPES = np.arange(LEAST_SLOPE + 0.05, 3.01, 0.05).round(2)
-# How far the root of twice the log-likelihood ratio must lie, on average, above what a report needs.
+# The log odds beforehand that a test has a misconception of one given size, where it shows no other.
+_LOG_ODDS_OF_ONE = -3.5
+# How far the root of twice the log-likelihood ratio must lie, on average, above what a finding needs.
+# It was set by simulation, so that about two in three are found.
 _MARGIN = 1.1
 
 
-def detectable(data: Association, weights: Floats, n_rows: int) -> pd.DataFrame:
+def detectable(drawn: Drawn) -> pd.DataFrame:
     """For a lone misconception on the most chosen distractors of typical items, and a chance of about 2 in 3:
     the least slope that these answers could show (NaN past 3), and the people needed for a slope of 1.25.
     """
-    usable = np.flatnonzero((weights[:, 1] > 0) & (data.counts > 0))
-    ranked = usable[np.argsort(data.unit[usable, 1], kind="stable")]
+    categories, sheets = drawn.categories, drawn.sheets
+    usable = np.flatnonzero((categories.n_options > 2) & categories.by_item(categories.is_distractor)[:, 1])
+    answered = (sheets.choices[:, usable] >= 0).sum(axis=1)
+    chances = np.exp(sheets.log_curves[usable, 1])
+    variances = np.sort(chances * (1 - chances) @ sheets.posterior.mean(axis=0))
+    # An item's most chosen distractor is about twice as likely to be a member as the average one.
+    log_weight = np.log(min(2 / max(categories.is_distractor.sum(), 1), 1 / max(len(usable), 1)))
     rows = []
-    for size in (size for size in SIZES if size <= len(ranked)):
-        middle = ranked[(len(ranked) - size) // 2 :][:size]
-        members = np.zeros(weights.shape, dtype=bool)
-        members[middle, 1] = True
-        price = THRESHOLD - log_prior(members, weights) + size / 2
+    for size in (size for size in SIZES if size <= len(usable)):
+        variance = variances[(len(usable) - size) // 2 :][:size].mean()
+        price = size / 2 - _LOG_ODDS_OF_ONE - gammaln(size + 1) - size * log_weight
         wanted = ((np.sqrt(2 * price) + _MARGIN) ** 2 - size) / 2
-        pairs = data.pairs[np.ix_(usable, usable)].sum() / (len(usable) * (len(usable) - 1))
-        unit = data.unit[middle, 1].mean()
-        enough = _SLOPES[pairs * _divergence(_SLOPES, unit, size) >= wanted]
-        people = wanted * n_rows / max(pairs * float(_divergence(np.array(TYPICAL_SLOPE), unit, size)), 1e-6)
+        n_with_both = (answered * (answered - 1)).sum() / (len(usable) * (len(usable) - 1))
+        enough = _SLOPES[n_with_both * _divergence(_SLOPES, variance, size) >= wanted]
+        typical = n_with_both * float(_divergence(np.array(TYPICAL_SLOPE), variance, size))
+        people = wanted * len(answered) / max(typical, 1e-6)
         rows.append((size, enough[0] if len(enough) else np.nan, int(float(f"{people:.2g}"))))
     return pd.DataFrame(rows, columns=["n_options", "least_slope", "people_needed"])
 
 
-def _divergence(slope: Floats, unit: float, size: int) -> Floats:
+def _divergence(slope: Floats, variance: float, size: int) -> Floats:
     """Log-likelihood ratio per person, treating the residuals as normal with one common correlation."""
-    correlation = np.minimum(unit**2 * slope**2 / (1 + 0.3 * slope**2), 0.9)
+    correlation = np.minimum(variance * slope**2 / (1 + 0.3 * slope**2), 0.9)
     return -((size - 1) * np.log1p(-correlation) + np.log1p((size - 1) * correlation)) / 2

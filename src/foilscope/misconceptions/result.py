@@ -1,11 +1,10 @@
 """The misconceptions found, under the user's labels."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import pandas as pd
 
-from foilscope.arrays import Ints
+from foilscope.arrays import Floats
 from foilscope.misconceptions.model import MEASURES, MisconceptionModel
 from foilscope.notes import Note
 from foilscope.responses import Responses
@@ -14,21 +13,31 @@ from foilscope.summary import Summarised
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Misconceptions(Summarised):
-    """summary     a row per misconception
-    options     a row per option of a misconception; a positive slope means that holding it favours the option
-    lookalikes  a row for each other reason why answers go together
-    detectable  what a test and sample of this size could have shown
+    """summary        a row per misconception
+    options        a row per option of a misconception; holding it favours an option by its slope
+    leads          as `options`, with `probability`, for sets that are worth a look but uncertain
+    common_errors  the wrong answers that many people gave, whether or not they go with any other
+    lookalikes     a row for each other reason why answers go together
+    detectable     what a test and sample of this size could have shown
+    person_scores  what `model.score` gives for the people analysed
+    similar_pairs  pairs of people who share too many wrong answers for chance, with p-values
+    sheet_groups   each person's group of similar sheets, from 1; 0 for none. Neither is proof of copying.
     """
 
     responses: Responses
     method: str
     summary: pd.DataFrame
     options: pd.DataFrame
+    leads: pd.DataFrame
+    common_errors: pd.DataFrame
     lookalikes: pd.DataFrame
     detectable: pd.DataFrame
+    person_scores: pd.DataFrame
+    similar_pairs: pd.DataFrame
+    sheet_groups: pd.Series
     model: MisconceptionModel
     notes: tuple[Note, ...]
-    _sheet_group: Ints
+    _shapes: Floats
 
     @property
     def names(self) -> list[str]:
@@ -58,25 +67,23 @@ class Misconceptions(Summarised):
         return self.shares - self.expected_shares
 
     @property
-    def sheet_groups(self) -> pd.Series:
-        """Each person's group of near-identical sheets, from 1; 0 for none. It is no proof of copying."""
-        return pd.Series(self._sheet_group, self.responses.persons, name="similar_sheet_group")
-
-    @cached_property
-    def person_scores(self) -> pd.DataFrame:
-        """What `model.score` gives for the people analysed."""
-        return self.model.score(self.responses)
+    def holders(self) -> pd.DataFrame:
+        """Persons by misconceptions: the chance that the person holds it."""
+        return self._measure("holds")
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Flat tables by name. Only `misconception_scores` and `similar_sheets` have rows for persons."""
+        """Flat tables by name. Only `misconception_scores` and the `similar_` ones have persons."""
         groups = self.sheet_groups
         return {
             "misconceptions": self.summary,
             "misconception_options": self.options,
+            "misconception_leads": self.leads,
+            "common_errors": self.common_errors,
             "lookalikes": self.lookalikes,
             "detectable": self.detectable,
             "misconception_scores": self.person_scores.reset_index(),
             "similar_sheets": groups[groups.to_numpy() > 0].sort_values(kind="stable").reset_index(),
+            "similar_pairs": self.similar_pairs,
         }
 
     def _measure(self, measure: str) -> pd.DataFrame:
@@ -90,8 +97,10 @@ class Misconceptions(Summarised):
         lines = [
             f"Misconceptions in {size}: {self.summary['supported'].sum() or 'none'} ({self.method} method)"
         ]
+        if n_leads := self.leads["misconception"].nunique():
+            lines.append(f"Leads, worth a look but uncertain: {n_leads}")
         if len(counts := self.lookalikes["kind"].value_counts(sort=False)):
             lines.append("Reported apart: " + ", ".join(f"{kind} ({n})" for kind, n in counts.items()))
-        columns = ["kind", "slope", "stability", "prevalence", "options"]
+        columns = ["kind", "probability", "holders", "slope", "options"]
         shown = self.summary.set_index("misconception")[columns]
         return [*lines, *(note.message for note in self.notes)], shown

@@ -1,102 +1,117 @@
-"""The rows that the search works on, with general ability fitted to them."""
+"""The sittings that the model is fitted to: in a fixed order, drawn if very many, and screened."""
 
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from foilscope.arrays import Floats, Ints
-from foilscope.misconceptions.ability import Ability, fit_ability
-from foilscope.misconceptions.association import design_effect
-from foilscope.misconceptions.slots import one_hot
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.core.quadrature import NODES
+from foilscope.curves import fit_curves
+from foilscope.errors import ConvergenceWarning
+from foilscope.misconceptions.categories import Categories
+from foilscope.misconceptions.sampler.chain import Sample
+from foilscope.responses import Item, Missing, Responses
+from foilscope.screening.copying import Pairs, components, judge_pairs, likest_pairs
+from foilscope.screening.repeats import Repeats, find_repeats
+from foilscope.screening.sheets import Sheets
 
-# Past this many people, whatever is large enough to be reported is already beyond doubt.
-MOST_PEOPLE = 20_000
+# Beyond these, more people hardly change the list, and the time grows with them.
+MOST_PEOPLE, MOST_ANSWERS = 20_000, 2_000_000
+# A larger group of like sheets stays in the sample, since it may be people who share an idea. The model gives
+# it a factor, which is then tested for copying.
+_LARGEST_GROUP_THINNED = 4
 
 
-@dataclass(frozen=True)
-class Sample:
-    """rows           places in the file
-    person         numbers the person behind each row
-    design_effect  discounts a person's repeated sittings
-    alike          groups of the file's rows with near-identical sheets, of which one each was kept
-    filled         the file's rows whose ending was left out as mere filling
-    """
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """Rows of the file, with their option curves and abilities from `fit_curves`."""
 
+    categories: Categories
     rows: Ints
-    answers: Ints
-    person: Ints
-    ability: Ability
-    design_effect: float
-    alike: tuple[Ints, ...]
-    filled: frozenset[int] = frozenset()
+    sheets: Sheets
+    ability: Floats
 
     @cached_property
-    def chosen(self) -> sparse.csr_array:
-        return one_hot(self.answers, self.ability.log_curves.shape[1], np.float32)
+    def repeats(self) -> Repeats:
+        return find_repeats(self.sheets)
+
+    @cached_property
+    def _likest(self) -> tuple[Ints, Ints]:
+        return likest_pairs(self.sheets)
+
+    def pairs(self, explained: Mask, most_expected: float) -> Pairs:
+        """The pairs of sheets so alike that chance would give `most_expected` such pairs in the whole sample.
+
+        The `explained` categories are those that a misconception or a liking accounts for.
+        """
+        by_item = self.categories.by_item
+        pairs = judge_pairs(self.sheets, *self._likest, by_item(self.categories.letters), by_item(explained))
+        kept = pairs.p_value * self.n_pairs < most_expected
+        return Pairs(pairs.first[kept], pairs.second[kept], pairs.n_shared[kept], pairs.p_value[kept])
 
     @property
-    def copy_rate(self) -> float:
-        """The share of sheets set aside."""
-        n_aside = np.setdiff1d(np.concatenate(self.alike), self.rows).size if self.alike else 0
-        return n_aside / (n_aside + len(self.rows))
+    def n_pairs(self) -> float:
+        return len(self.rows) * (len(self.rows) - 1) / 2
 
-    @property
-    def had_copies(self) -> bool:
-        """Whether enough sheets were alike that looser copies are probably left."""
-        return self.copy_rate > max(0.02, 1 / len(self.rows))
+    def screened(self, crowds: list[Ints]) -> Sample:
+        """Without the rows that count someone's answers twice: repeats, and copies in pairs or `crowds`."""
+        pairs = self.pairs(np.zeros(len(self.categories.item), dtype=bool), most_expected=1)
+        group = components(list(np.c_[pairs.first, pairs.second]), len(self.rows))
+        kept = (group == 0) | (np.bincount(group)[group] > _LARGEST_GROUP_THINNED)
+        kept[np.unique(group, return_index=True)[1]] = True
+        for surplus in (self.repeats.surplus, *(crowd[1:] for crowd in crowds)):
+            kept[surplus] = False
+        return self.sample(kept)
+
+    def sample(self, kept: Mask) -> Sample:
+        earlier = pd.Series(np.arange(kept.sum())).groupby(self.sheets.person[kept]).shift(fill_value=-1)
+        choices = self.sheets.choices[kept]
+        return Sample(self.categories, self.rows[kept], choices, earlier.to_numpy(), self.ability[kept])
 
 
-def draw_rows(answers: Ints, persons: pd.Index) -> tuple[Ints, int | None]:
-    """The usable rows, in an order set by their answers and not by the file; and how many people were drawn,
-    if not all. The draw is the same whatever the user's seed, so that the seed cannot change the list.
+def usable_rows(choices: Ints, persons: pd.Index, most_people: int | None = None) -> tuple[Ints, int | None]:
+    """The rows with two answers or more, and how many people were drawn, if not all.
+
+    Their order and the draw are set by the answers alone, so that neither the order of the file nor a seed
+    can change a result.
     """
-    n_answered = (answers >= 0).sum(axis=1)
+    n_answered = np.count_nonzero(choices >= 0, axis=1)
     rows = np.flatnonzero(n_answered >= 2)
-    rows = rows[np.argsort(np.ascontiguousarray(answers[rows]).view(f"V{answers.shape[1]}").ravel())]
+    if not len(rows):
+        return rows, None
+    hashes = np.zeros(len(rows), dtype=np.uint64)
+    for codes, column in zip(_random_codes(choices.shape[1]), choices.T, strict=True):
+        hashes += codes[column[rows]]
     person, labels = pd.factorize(persons[rows])
-    if len(labels) <= MOST_PEOPLE or len(labels) <= (most := _enough(n_answered[rows] / answers.shape[1])):
+    of_person = np.zeros(len(labels), dtype=np.uint64)
+    np.add.at(of_person, person, hashes)
+    order = np.lexsort((hashes, person, of_person[person]))
+    rows, person = rows[order], pd.factorize(person[order])[0]
+
+    # Where few people have any two items in common, more are needed, and each costs less.
+    in_common = ((n_answered[rows] / choices.shape[1]) ** 2).mean()
+    enough = MOST_PEOPLE * np.clip(0.1 / in_common, 1, 2.5)
+    most = most_people or int(float(f"{min(enough, MOST_ANSWERS * len(labels) / n_answered.sum()):.2g}"))
+    if len(labels) <= most:
         return rows, None
     return rows[np.random.default_rng(0).permutation(len(labels))[person] < most], most
 
 
-def _enough(share_answered: Floats) -> int:
-    """Where under a tenth of the people have any two items in common, more are needed, and cost less each."""
-    return round(MOST_PEOPLE * np.clip(0.1 / (share_answered**2).mean(), 1, 2.5))
+def _random_codes(n_items: int) -> Ints:
+    return np.random.default_rng(0).integers(2**63, size=(n_items, 128), dtype=np.uint64)
 
 
-def fit_sample(rows: Ints, answers: Ints, person: Ints, n_slots: int, alike: tuple[Ints, ...] = ()) -> Sample:
-    ability = fit_ability(answers, n_slots)
-    return Sample(rows, answers, person, ability, design_effect(answers, ability, person), alike)
-
-
-def without_copies(sample: Sample, groups: list[Ints]) -> Sample:
-    """Keep one row of each group, and fit again. Groups are positions in the sample, and may overlap."""
-    groups = [group for group in groups if len(group) > 1]
-    if not groups:
-        return sample
-    kept = np.zeros(len(sample.rows), dtype=bool)
-    kept[np.unique(_components(groups, len(kept)), return_index=True)[1]] = True
-    alike = (*sample.alike, *(sample.rows[group] for group in groups))
-    n_slots = sample.ability.log_curves.shape[1]
-    fewer = fit_sample(sample.rows[kept], sample.answers[kept], sample.person[kept], n_slots, alike)
-    return replace(fewer, filled=sample.filled)
-
-
-def sheet_groups(sample: Sample, n_rows: int) -> Ints:
-    """Each of the file's rows' group of near-identical sheets, counted from 1; 0 for none."""
-    if not sample.alike:
-        return np.zeros(n_rows, dtype=int)
-    component = _components(list(sample.alike), n_rows)
-    shared = np.bincount(component) > 1
-    return (shared * shared.cumsum())[component]
-
-
-def _components(groups: list[Ints], n_rows: int) -> Ints:
-    firsts = np.concatenate([np.full(len(group), group[0]) for group in groups]).astype(np.int32)
-    others = np.concatenate(groups).astype(np.int32)
-    links = sparse.coo_array((np.ones(len(firsts)), (firsts, others)), shape=(n_rows, n_rows))
-    return connected_components(links, directed=False)[1]
+def with_curves(categories: Categories, rows: Ints, choices: Ints, persons: pd.Index) -> Drawn:
+    """Fit the option curves to these `rows` of `choices` (persons, modelled items)."""
+    choices, n_options = choices[rows], categories.n_options
+    items = [Item(str(place), tuple(map(str, range(n))), ("0",)) for place, n in enumerate(n_options)]
+    recoded = Responses.from_codes(np.where(choices >= 0, choices, Missing.NOT_SHOWN), items)
+    # The curves serve as a start and a yardstick, for which a fit that stopped short is good enough.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        curves = fit_curves(recoded, blanks="ignore")
+    log_curves = categories.by_item(curves.model.log_probabilities(NODES), -40.0)
+    sheets = Sheets(choices, pd.factorize(persons[rows])[0], log_curves)
+    return Drawn(categories, rows, sheets, curves.scores["theta"].to_numpy())

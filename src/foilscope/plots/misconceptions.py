@@ -11,7 +11,17 @@ from foilscope.misconceptions.comparison.cells import EVERYONE
 from foilscope.misconceptions.comparison.contrasts import BANDS
 from foilscope.misconceptions.model import share_right
 from foilscope.notes import listing
-from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, SERIES_COLOURS, figure, plain, short
+from foilscope.plots.style import (
+    INK,
+    MUTED,
+    NEGATIVE,
+    POSITIVE,
+    SERIES_COLOURS,
+    figure,
+    item_label,
+    plain,
+    short,
+)
 
 _LONGEST_LABEL = 84
 
@@ -22,10 +32,10 @@ _SHARE = "Share with its options"
 
 
 def option_slopes(found: Misconceptions, name: str) -> go.Figure:
-    """One misconception's options, with each slope's 95% interval. Hollow marks are less stable."""
+    """One misconception's options, with each slope's 95% interval. Hollow marks are less sure to belong."""
     rows = _rows(found.options, name)
     labels = [
-        plain(short(f"{item}: {option}" + (f" – {text}" if text else ""), _LONGEST_LABEL), 44)
+        plain(short(f"{item_label(found.responses.item(item), 20)}: {text or option}", 52), 26)
         for item, option, text in zip(rows["item"], rows["option"], rows["text"], strict=True)
     ]
     fig = _rows_figure(labels, "Slope (log odds per SD)")
@@ -35,7 +45,7 @@ def option_slopes(found: Misconceptions, name: str) -> go.Figure:
         y=list(range(len(rows))),
         marker={"color": NEGATIVE, "size": 11, "symbol": np.where(steady, "circle", "circle-open").tolist()},
         customdata=rows[["stability", "chosen"]].round(3).to_numpy().tolist(),
-        hovertemplate="Slope %{x:.2f}<br>In %{customdata[0]:.0%} of resamples"
+        hovertemplate="Slope %{x:.2f}<br>Chance that it belongs: %{customdata[0]:.0%}"
         "<br>Chosen by %{customdata[1]:.0%}<extra></extra>",
     )
     return fig.update_xaxes(rangemode="tozero", zeroline=True)
@@ -46,7 +56,7 @@ def prevalence(found: Misconceptions) -> go.Figure:
     rows = found.summary
     if rows.empty:
         raise InputError("There is no misconception to draw.")
-    labels = [plain(short(name, _LONGEST_LABEL), 32) for name in rows["misconception"]]
+    labels = [plain(short(name, _LONGEST_LABEL), 22) for name in rows["misconception"]]
     fig = _rows_figure(labels, "Chose it on half its items or more")
     shared = {"y": list(range(len(rows))), "hovertemplate": "%{x:.1%}"}
     fig.add_scatter(
@@ -124,7 +134,7 @@ def changes(compared: Comparison, group: str = EVERYONE) -> go.Figure:
     rows = _changes_of(compared, compared.headline, group)
     rows = rows[rows["to"] == compared.occasions[-1]]
     whom = "people with both sittings" if (rows["students"] == "matched").all() else "all at each sitting"
-    labels = [plain(short(name, _LONGEST_LABEL), 32) for name in rows["misconception"]]
+    labels = [plain(short(name, _LONGEST_LABEL), 22) for name in rows["misconception"]]
     span = f"{short(compared.occasions[0], 20)} to {short(compared.occasions[-1], 20)}"
     fig = _rows_figure(labels, plain(f"Change in share, {span}: {whom}", 60), 44)
     for at, (column, wording) in enumerate(
@@ -215,4 +225,4 @@ def _marker(style: int) -> dict:
 
 
 def _group_label(group: str) -> str:
-    return "Everyone" if group == EVERYONE else plain(short(group, _LONGEST_LABEL), 32)
+    return "Everyone" if group == EVERYONE else plain(short(group, _LONGEST_LABEL), 22)

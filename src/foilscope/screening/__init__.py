@@ -1,1 +1,1 @@
-"""What is wrong with an answer sheet: repeats, copies, filled endings, another version."""
+"""What is wrong with a sheet, as against an item: repeats, copies, filled endings, another version."""

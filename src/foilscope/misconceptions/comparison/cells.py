@@ -1,5 +1,6 @@
 """Who belongs to which group, occasion and cluster."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,10 @@ from foilscope.responses import Responses
 
 EVERYONE = "(all)"
 MAX_GROUPS, MAX_OCCASIONS = 100, 12
+# People who were taught together change together. A column is taken for such units if its name has one of
+# these words, the earlier the better, and it has enough of them for an interval to rest on.
+_TAUGHT_TOGETHER = ("course", "class", "classroom", "section", "teacher", "instructor", "school", "college")
+_FEWEST_CLUSTERS = 5
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Cells:
     cluster_in_group: Ints
     person: Ints
     notes: tuple[Note, ...]
+    clustered_by: str | None = None
 
     def members(self) -> dict[str, Ints]:
         """The rows of everyone, then of each group."""
@@ -94,6 +100,11 @@ def read_cells(
         occasion_of, labels = _column(responses, occasion, MAX_OCCASIONS)
         occasions = order_occasions(labels, order)
         occasion_of = np.array([*map(occasions.index, labels), -1])[occasion_of]
+    is_chosen = cluster is not None
+    if cluster == "":
+        cluster = None
+    elif cluster is None and occasion is not None:
+        cluster = _teaching_units(responses.people.drop(columns=occasion))
     cluster_of = person if cluster is None else _clusters(_column(responses, cluster, n_rows)[0], person)
     notes = [
         Note("empty_cells", f"{n:,} rows have nothing in column {name}, and are in none of its categories.")
@@ -108,10 +119,33 @@ def read_cells(
         )
     # Where the groups are the clusters, a group's figures describe that one cluster and no others like it.
     in_group = person if cluster == group else cluster_of
+    if cluster is not None and not is_chosen:
+        message = f"Intervals allow for people being alike within each {cluster}."
+        notes.append(Note("clustered", message))
+        n_in_group = pd.Series(cluster_of).groupby(group_of).nunique()
+        if n_in_group.min() < 3 and cluster != group:
+            in_group = person
+            message = (
+                "Some groups lie in only one or two of those, so each group's intervals describe it alone."
+            )
+            notes.append(Note("groups_are_clusters", message))
     if group is not None and cluster == group:
         message = f"Intervals for everyone are clustered by {group}; those for one {group} describe it alone."
         notes.append(Note("groups_are_clusters", message))
-    return Cells(groups, occasions, group_of, occasion_of, cluster_of, in_group, person, tuple(notes))
+    return Cells(
+        groups, occasions, group_of, occasion_of, cluster_of, in_group, person, tuple(notes), cluster
+    )
+
+
+def _teaching_units(people: pd.DataFrame) -> str | None:
+    """The column, if any, that names the courses or classes in which people were taught."""
+    for word in _TAUGHT_TOGETHER:
+        for name, column in people.items():
+            words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
+            is_named = word in words and set(words) <= {word, "id", "name", "number", "code", "no"}
+            if is_named and _FEWEST_CLUSTERS <= column[column != ""].nunique() <= len(column) / 4:
+                return str(name)
+    return None
 
 
 def _column(responses: Responses, name: str, most: int) -> tuple[Ints, list[str]]:

@@ -39,6 +39,7 @@ class Comparison(Summarised):
 
     headline  the rows of `changes` to quote: the matched students where ids pair up, and otherwise all
     basis     says in words whom those rest on, a sentence for each later occasion
+    cluster   the column whose units the intervals rest on, if not the people
     """
 
     groups: list[str]
@@ -50,6 +51,7 @@ class Comparison(Summarised):
     notes: tuple[Note, ...]
     headline: pd.DataFrame
     basis: list[str]
+    cluster: str | None
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {f"misconception_{name}": getattr(self, name) for name in _COLUMNS}
@@ -92,7 +94,8 @@ def compare_misconceptions(
     """Compare the people in whom `found` was found. The arguments name columns of `Responses.people`.
 
     cluster  units whose people are alike, such as courses; intervals then rest on the number of those.
-             If it is also the group, each group's own intervals rest on its people.
+             If it is also the group, each group's own intervals rest on its people. With occasions,
+             a column of five or more courses, classes or the like is taken unless this is "".
     order    the occasions, earliest first; needed unless their labels make it plain
     """
     cells = read_cells(found.responses, group, occasion, cluster, order)
@@ -105,11 +108,13 @@ def compare_misconceptions(
         _stacked(list(frames), columns, found.names)
         for frames, columns in zip(parts, _COLUMNS.values(), strict=True)
     )
-    notes = (*cells.notes, *_notes(cells, levels, changes, clustered=cluster is not None))
+    notes = (*cells.notes, *_notes(cells, levels, changes, clustered=cells.clustered_by is not None))
     occasions = cells.occasions if occasion is not None else []
     basis = [_basis(cells, later) for later in range(1, len(cells.occasions)) if found.names]
     tables = levels, changes, differences, recurs
-    return Comparison(cells.groups, occasions, *tables, notes, _headline(cells, changes), basis)
+    return Comparison(
+        cells.groups, occasions, *tables, notes, _headline(cells, changes), basis, cells.clustered_by
+    )
 
 
 def _headline(cells: Cells, changes: pd.DataFrame) -> pd.DataFrame:

@@ -6,9 +6,9 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from foilscope.arrays import Floats, Ints
-from foilscope.misconceptions.ability import percentile_ranks
 from foilscope.misconceptions.comparison.cells import EVERYONE, Cells
 from foilscope.misconceptions.comparison.estimates import Adjustment, Estimate, fit_adjustment, mean
 from foilscope.misconceptions.model import share_right
@@ -114,9 +114,9 @@ class Contrasts:
         responses = self.found.responses.take(rows)
         band = np.zeros((len(rows), len(self.found.names)), dtype=int)
         for k in range(band.shape[1]):
-            own = np.unique(self.found.model.of(k).items)
+            own = self.found.model.items_of(k)
             score = share_right(responses, own if len(responses.key) - len(own) >= 3 else ())
-            band[:, k] = 3 * percentile_ranks(score)
+            band[:, k] = 3 * (rankdata(score) - 0.5) / max(len(score), 1)
         return band
 
     def _change(self, labels: dict, before: Ints, after: Ints, counted: Floats | bool = True) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""What the models share: the answers laid out for compiled loops, and the tools of those loops."""

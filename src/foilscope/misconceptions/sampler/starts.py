@@ -1,0 +1,147 @@
+"""Starts for factors, from options whose residuals go together. The chain keeps each only on its merits."""
+
+import numpy as np
+
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.core.compiled import f32
+from foilscope.misconceptions.sampler.chain import Chain
+from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, STRENGTHS
+from foilscope.misconceptions.sampler.kinds import USUAL_SHARING, Kind
+from foilscope.misconceptions.sampler.people import draw_abilities
+from foilscope.misconceptions.sampler.regression import draw_curves
+from foilscope.misconceptions.sampler.state import BARRED, REQUIRED
+
+# Residuals that go together by fewer SDs than this are left for the chain to come upon.
+_LEAST_Z = 3.6
+# A core takes in an option that goes with its members by this share of how its first two go together. That
+# is more than the options of two correlated misconceptions do.
+_TIGHT = 0.6
+_MOST_CORES, _SUREST_CORES = 24, 6
+_PEOPLE_AT_ONCE = 4096
+
+
+def start_factor(chain: Chain, members: Mask, kind: int, strength: float, shape: Floats | None = None) -> int:
+    """Put exactly these options (categories,) into an empty factor, until the chain is told to `release` it.
+
+    A negative `strength` lowers them. The holding is normal unless a `shape` is given. Returns the factor, or
+    -1 if there is no room.
+    """
+    k, factors = chain.empty_factor(), chain.factors
+    if k >= 0:
+        factors.shape[k] = (
+            (0, 0, 0, chain.prior.mean_sharing * (kind == Kind.MISCONCEPTION)) if shape is None else shape
+        )
+        factors.kind[k], factors.strength[k] = kind, STRENGTHS[np.searchsorted(STRENGTHS, abs(strength))]
+        factors.span[k] = len(np.unique(chain.answers.item_of[members]))
+        factors.rule[k] = np.where(members, REQUIRED, BARRED)
+        # With a holding of zero, slopes can be set without touching the weights.
+        factors.holdings[k], factors.slopes[k] = 0, np.where(members, strength, 0)
+        for _ in range(2):
+            chain.visit(np.array([k]), 0)
+    return k
+
+
+def start_misconceptions(chain: Chain) -> None:
+    """Start the sets that go together among the people who are wrong on their items.
+
+    Ability cannot bring that about. A strong misconception is part of the total score, so ability is first
+    taken from the other items. All sets start at once and with their correlation in place. One that grew
+    alone would swallow those that go with it.
+    """
+    products, variances = _residual_products(chain, given_wrong=True)
+    is_distractor = chain.sample.categories.is_distractor
+    z = products / np.sqrt(variances + 1) * np.outer(is_distractor, is_distractor)
+    cores = _cores(z, chain.answers.item_of)
+    if z.max() > 2 * _LEAST_Z:
+        _draw_abilities_without(chain, cores[0] | (z[cores[0]].mean(axis=0) > z.max() / 3))
+
+    sharing = USUAL_SHARING
+    if len(cores) >= 3:
+        of_cores = np.array(cores[:_SUREST_CORES], dtype=f32)
+        covariances, scales = (of_cores @ matrix @ of_cores.T for matrix in (products, variances))
+        between = (covariances.sum() - covariances.trace()) / (scales.sum() - scales.trace() + 1e-9)
+        correlation = np.clip(between / (covariances.trace() / scales.trace()), 0.15, 0.6)
+        sharing = np.sqrt(correlation) / (1 - correlation)
+    for core in cores:
+        start_factor(chain, core, Kind.MISCONCEPTION, 1.2, np.array([0, 0, 0, sharing]))
+
+
+def start_from_residuals(chain: Chain) -> None:
+    """Start the likings that people differ in, and the topics and sets that the factors leave unexplained."""
+    categories, factors = chain.sample.categories, chain.factors
+    products, variances = _residual_products(chain, given_wrong=False)
+    for kind, liked in enumerate(categories.likings.values(), Kind.LIKING):
+        among = np.ix_(liked, liked)
+        z = products[among].sum() / np.sqrt(2 * variances[among].sum() + 1)
+        if z > _LEAST_Z and not (factors.kind[factors.span > 0] == kind).any():
+            start_factor(chain, liked, kind, 0.4)
+            products[among] = 0
+
+    products /= np.sqrt(variances + 1)
+    products *= np.outer(categories.is_key, categories.is_key) | np.outer(*[categories.is_distractor] * 2)
+    for core in _cores(products, chain.answers.item_of)[: _MOST_CORES // 2]:
+        is_topic = categories.is_key[core].any()
+        start_factor(chain, core, *((Kind.TOPIC, -0.8) if is_topic else (Kind.MISCONCEPTION, 1.0)))
+
+
+def _cores(z: Floats, item: Ints) -> list[Mask]:
+    """Tight sets of options, from the closest pair down. No option of one starts another."""
+    cores, free = [], np.ones(len(z), dtype=bool)
+    for first in np.argsort(-z.max(axis=1), kind="stable"):
+        second = (z[first] * free).argmax()
+        if not free[first] or z[first, second] * free[second] <= _LEAST_Z:
+            continue
+        core = [first, second]
+        while True:
+            closeness = z[core].mean(axis=0) * ~np.isin(item, item[core])
+            if closeness.max() < max(_TIGHT * z[first, second], _LEAST_Z - 1):
+                break
+            core.append(closeness.argmax())
+        # A core whose newcomers were all taken before would only repeat an earlier one.
+        if free[core].mean() > 0.5:
+            cores.append(np.isin(np.arange(len(z)), core))
+        free[core] = False
+        if len(cores) == _MOST_CORES:
+            break
+    return cores
+
+
+def _draw_abilities_without(chain: Chain, options: Mask) -> None:
+    answers, state = chain.answers, chain.state
+    left_out = np.isin(np.arange(len(answers.first_option) - 1), answers.item_of[options])
+    if np.count_nonzero(~left_out) >= FEWEST_ITEMS:
+        worked = state.worked.copy()
+        state.worked[left_out[chain.sample.item_of_place]] = 0
+        for _ in range(4):
+            draw_abilities(answers, state, chain.factors, chain.rng)
+        state.worked[:] = worked
+        draw_curves(answers, state)
+
+
+def _residual_products(chain: Chain, given_wrong: bool) -> tuple[Floats, Floats]:
+    """(categories, categories): summed products of residuals between items, and about their variance."""
+    answers, state, item_of = chain.answers, chain.state, chain.answers.item_of
+    n_persons = len(chain.sample.rows)
+    products = np.zeros((len(item_of), len(item_of)), f32)
+    for start in range(0, n_persons, _PEOPLE_AT_ONCE):
+        residuals = np.zeros((len(item_of), min(_PEOPLE_AT_ONCE, n_persons - start)), f32)
+        for item, (first, last) in enumerate(
+            zip(answers.first_option, answers.first_option[1:], strict=False)
+        ):
+            places = slice(*answers.first_place[item : item + 2])
+            part = slice(*np.searchsorted(answers.person[places], [start, start + _PEOPLE_AT_ONCE]))
+            weights = state.weights[answers.first_cell[first] : answers.first_cell[last]].reshape(
+                last - first, -1
+            )
+            chose = answers.choice[places][part] == np.arange(last - first)[:, None]
+            own = chose - weights[:, part] / state.totals[places][part]
+            if given_wrong:
+                own[1:] = chose[1:] - ~chose[0] * weights[1:, part] / weights[1:, part].sum(axis=0)
+            own *= state.worked[places][part]
+            residuals[first:last, answers.person[places][part] - start] = own
+        products += residuals @ residuals.T
+    answered = (chain.sample.choices >= 0).astype(f32)
+    n_both: Ints = answered.T @ answered
+    each = products.diagonal() / np.maximum(n_both.diagonal(), 1)[item_of]
+    between = item_of[:, None] != item_of
+    return products * between, np.outer(each, each) * n_both[np.ix_(item_of, item_of)] * between
