@@ -39,9 +39,10 @@ def without_variants(findings: list[Pattern], item: Ints) -> list[Pattern]:
 
 def _overlap(part: Pattern, whole: Pattern, item: Ints) -> float:
     """How surely the two have an option in common, if `part` could be a variant of `whole`; otherwise 0."""
-    own, shares = part.members & ~whole.members, whole.inclusion / whole.probability
+    shares = whole.inclusion / whole.probability
+    own = part.members & (shares < _IN_COMMON)
     on_its_items = (own & np.isin(item, item[whole.members])).sum() > own.sum() / 2
-    is_within = 4 * own.sum() <= part.members.sum()
+    is_within = 4 * (part.members & ~whole.members).sum() <= part.members.sum()
     return shares[part.members].max() if is_within or (on_its_items and _strays(part, whole)) else 0.0
 
 
