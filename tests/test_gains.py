@@ -69,7 +69,7 @@ def test_clusters_that_gain_unequally_widen_the_interval():
     responses = replace(
         responses, people=responses.people.assign(course=np.tile(np.arange(120) // 15, 2).astype(str))
     )
-    plain, clustered = (gains_of(responses, cluster=name).changes.iloc[0] for name in (None, "course"))
+    plain, clustered = (gains_of(responses, cluster=name).changes.iloc[0] for name in ("", "course"))
     assert clustered["gain_high"] - clustered["gain"] > 2 * (plain["gain_high"] - plain["gain"])
 
 

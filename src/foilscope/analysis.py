@@ -24,7 +24,7 @@ from foilscope.gains import Gains, measure_gains
 from foilscope.misconceptions import Comparison, Misconceptions, compare_misconceptions, find_misconceptions
 from foilscope.misconceptions.comparison.cells import Cells, read_cells
 from foilscope.misconceptions.find import METHODS
-from foilscope.misconceptions.known import read_known
+from foilscope.misconceptions.known import Known, read_known
 from foilscope.nominal import ENGINES, Nominal, check_folds, fit_nominal
 from foilscope.notes import Note, listing
 from foilscope.progress import Progress, silent
@@ -207,15 +207,8 @@ def analyze(responses: Responses, *, progress: Progress = silent, **keywords: An
     check_folds(settings.folds, responses)
     check_reference(responses, settings.group, settings.reference)
     anchor = _read_anchor(settings.anchor)
-    listed = {
-        name: [(place, responses.items[place].options[option]) for place, option in own]
-        for name, own in known.items()
-    }
-    responses = aligned_with(responses, anchor.curves) if anchor else responses
-    pairs = {
-        name: [(responses.items[place].name, label) for place, label in own] for name, own in listed.items()
-    }
-    searching = replace(settings, known=pairs or None)
+    as_read, responses = responses, aligned_with(responses, anchor.curves) if anchor else responses
+    searching = _for_the_search(settings, known, as_read, responses, anchor)
     disguise = Disguise.of(responses) if settings.shareable else None
     shown = disguise.hidden if disguise else responses
 
@@ -275,7 +268,7 @@ def analyze(responses: Responses, *, progress: Progress = silent, **keywords: An
 
 def _read_cells(responses: Responses, settings: Settings) -> Cells | None:
     """Who belongs to which group, occasion and cluster; None without occasions."""
-    for name in (settings.group, settings.occasion, settings.cluster):
+    for name in (settings.group, settings.occasion, settings.cluster or None):
         if name is not None and name not in responses.people.columns:
             columns = listing(responses.people.columns) or "none"
             raise InputError(f"There is no person column {name}. The person columns are: {columns}.")
@@ -303,6 +296,26 @@ def _read_anchor(anchor: Any) -> Model | None:
         return anchor.model
     curves = saved_curves(anchor)
     return Model(curves, (), round(curves.takers.max()))
+
+
+def _for_the_search(
+    settings: Settings, known: Known, as_read: Responses, aligned: Responses, anchor: Model | None
+) -> Settings:
+    """The known misconceptions under the items' new names; the anchor's as names that follow their options.
+
+    So a misconception that is found again is called as before, and a new one never takes a saved one's name.
+    """
+    pairs = {
+        name: [(aligned.items[place].name, as_read.items[place].options[option]) for place, option in members]
+        for name, members in known.items()
+    }
+    saved: dict[str, Any] = {}
+    for part in anchor.parts_of("misconceptions") if anchor else ():
+        saved = part.model.options(part.items) | saved
+    names = {name: options for name, options in saved.items() if name not in known} | dict(
+        settings.names or {}
+    )
+    return replace(settings, known=pairs or None, names=names)
 
 
 def _topic_anchors(anchor: Model | None) -> dict[str, CurveModel]:

@@ -35,7 +35,9 @@ _ITEM_COLUMNS = ["item", "occasion", "n", "difficulty", "item_rest", *(f"change{
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gains(Summarised):
-    """Intervals are 95%, and allow for clusters and case weights. The group "(all)" is everyone.
+    """Intervals are 95%, and allow for case weights and for the column `clustered_by`.
+
+    The group "(all)" is everyone.
 
     means    a row per group and occasion
     changes  a row per group and later occasion; `students` is "matched" or "all"
@@ -44,6 +46,7 @@ class Gains(Summarised):
     """
 
     occasions: list[str]
+    clustered_by: str | None
     means: pd.DataFrame
     changes: pd.DataFrame
     items: pd.DataFrame
@@ -80,6 +83,7 @@ def measure_gains(responses: Responses, cells: Cells) -> Gains:
             )
     return Gains(
         cells.occasions,
+        cells.clustered_by,
         pd.DataFrame(means, columns=_MEAN_COLUMNS),
         pd.DataFrame(changes, columns=_CHANGE_COLUMNS),
         pd.DataFrame(_item_rows(responses, cells, counts), columns=_ITEM_COLUMNS),

@@ -8,6 +8,7 @@ variance of S,
     PRMSE of X = (cov(S, X) - E)² / ((var S - E) var X)
 """
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -64,7 +65,7 @@ def read_topics(source: Any, responses: Responses) -> dict[str, list[int]]:
             if place is None:
                 unknown.append(item or "(no name)")
             else:
-                topics.setdefault(spellings.setdefault(topic.casefold(), topic), {})[place] = None
+                topics.setdefault(spellings.setdefault(_plain(topic), topic), {})[place] = None
         if unknown:
             raise InputError(
                 f"The answers have no item {listing(unknown)}. The items are {listing(responses.item_names)}."
@@ -72,6 +73,11 @@ def read_topics(source: Any, responses: Responses) -> dict[str, list[int]]:
         if not 1 <= len(topics) <= MAX_TOPICS:
             raise InputError(f"There are {len(topics):,} topics; from 1 to {MAX_TOPICS} are allowed.")
     return {topic: sorted(own) for topic, own in topics.items()}
+
+
+def _plain(topic: str) -> str:
+    """What two spellings of one topic have in common."""
+    return unicodedata.normalize("NFKC", topic).casefold().rstrip(".")
 
 
 def _pairs(source: Any, items: Mapping[str, int]) -> list[tuple[str, str]]:

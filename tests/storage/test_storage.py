@@ -31,10 +31,11 @@ def assert_same(scores, expected):
     pd.testing.assert_frame_equal(scores.reset_index(drop=True), expected.reset_index(drop=True), atol=1e-5)
 
 
-def test_version_1_scores_as_it_did_when_it_was_written():
+@pytest.mark.parametrize("name", ["version-1", "version-2"])
+def test_every_format_scores_as_it_did_when_it_was_written(name):
     """These files, made from simulated answers, are never to be regenerated."""
-    scores = fs.load(HERE / "version-1.zip").score(HERE / "version-1-answers.csv")
-    expected = pd.read_csv(HERE / "version-1-scores.csv", dtype={"person": str}).set_index("person")
+    scores = fs.load(HERE / f"{name}.zip").score(HERE / f"{name}-answers.csv")
+    expected = pd.read_csv(HERE / f"{name}-scores.csv", dtype={"person": str}).set_index("person")
     assert "M1_score" in expected
     pd.testing.assert_frame_equal(scores[expected.columns], expected, check_dtype=False, atol=1e-4)
 
@@ -153,3 +154,15 @@ def test_a_shareable_analysis_is_put_on_the_same_scale(saved):
     plain, hidden = (fs.analyze(later, anchor=saved, shareable=flag).curves for flag in (False, True))
     assert hidden.populations["mean"].item() == pytest.approx(plain.populations["mean"].item(), abs=0.01)
     assert hidden.options(hidden.anchors.index[0])[0] == "key"
+
+
+def test_a_misconception_found_again_keeps_its_name_and_its_scale(analysis, saved):
+    later = demo_responses(600, seed=4)
+    anchored, old = fs.analyze(later, anchor=saved), fs.load(saved).score(later)
+    before, after = (
+        own.misconceptions.options.groupby("misconception")["item"].agg(set) for own in (analysis, anchored)
+    )
+    again = before.index.intersection(after.index)
+    assert len(again) >= 3
+    assert all(len(before[name] & after[name]) >= 2 for name in again)
+    assert_same(anchored.scores[["M1_score"]], old[["M1_score"]])
