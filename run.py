@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 # The pins are those of Python 3.11, and some of them have no wheels for later releases.
 PINS = ["--constraint", ROOT / "constraints.txt"] if sys.version_info[:2] == (3, 11) else []
+COMPILING = "import foilscope as fs; fs.analyze(fs.simulate.planted(300, seed=1).responses)"
 
 
 def call(environment: Path, program: str, *arguments: str | Path, cwd: Path = ROOT) -> None:
@@ -56,6 +57,8 @@ def test(arguments: list[str]) -> None:
     call(VENV, "lint-imports")
     if not arguments:
         try_wheel()
+    # Each worker would otherwise compile the kernels for itself.
+    call(VENV, "python", "-c", COMPILING)
     # The workers fill the cores, so threads inside them would only contend.
     os.environ["OMP_NUM_THREADS"] = "1"
     call(VENV, "pytest", "--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadfile", *arguments)

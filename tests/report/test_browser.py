@@ -73,7 +73,7 @@ def test_the_table_sorts_by_keyboard(page):
     heading = page.get_by_role("button", name="Item-rest correlation")
     for descending in (False, True):
         heading.press("Enter")
-        cells = page.locator("#items tbody td:nth-child(4)")
+        cells = page.locator("#items table").first.locator("tbody td:nth-child(4)")
         values = cells.evaluate_all("cells => cells.map(cell => Number(cell.dataset.value))")
         assert len(set(values)) == 24
         assert values == sorted(values, reverse=descending)

@@ -37,10 +37,6 @@ _MOST_LINES = 12
 _MOST_DOUBTS = 3
 
 
-def optional(result: object, name: str) -> pd.DataFrame:
-    return getattr(result, name, pd.DataFrame(columns=["misconception", "item", "option", "share"]))
-
-
 def remarks(diagnosis: Diagnosis) -> list[dict[str, Any]]:
     """All that is said of items, most pressing first: item, flag, option, action, detail, words and level.
 

@@ -64,7 +64,7 @@ def findings(analysis: Analysis) -> list[dict[str, Any]]:
     for row in headlines.findings(analysis).itertuples():
         options = found.options[found.options["misconception"] == row.misconception]
         options = options.sort_values("slope", ascending=False, kind="stable")
-        chances = getattr(found, "holders", found.shares.fillna(0))[row.misconception].to_numpy()
+        chances = found.holders[row.misconception].to_numpy()
         rows = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances >= _LIKELY)]
         result.append(
             {
@@ -72,7 +72,7 @@ def findings(analysis: Analysis) -> list[dict[str, Any]]:
                 "place": row.Index + 1,
                 "is_known": row.kind == "known",
                 **_answers(options),
-                "share": getattr(row, "holders", row.prevalence),
+                "share": row.holders,
                 "holders": list(zip(rows.tolist(), chances[rows].round(2).tolist(), strict=True)),
             }
         )
@@ -82,12 +82,8 @@ def findings(analysis: Analysis) -> list[dict[str, Any]]:
 def everything(analysis: Analysis) -> dict[str, Any]:
     """What the app needs in order to show the evidence without the fits."""
     found = analysis.misconceptions
-    leads = (
-        [rows for _, rows in headlines.optional(found, "leads").groupby("misconception", sort=False)]
-        if found
-        else []
-    )
-    errors = headlines.optional(found, "common_errors").head(_MOST_COMMON_ERRORS) if found else None
+    leads = [rows for _, rows in found.leads.groupby("misconception", sort=False)] if found else []
+    errors = found.common_errors.head(_MOST_COMMON_ERRORS) if found else None
     return {
         "warnings": [note.message for note in analysis.notes if note.is_warning],
         "caveats": headlines.caveats(analysis.diagnosis),

@@ -104,6 +104,8 @@ def _keywords(run: Run, responses: Responses) -> dict[str, Any]:
     return {
         **run.settings,
         **{name: find_name(list(responses.people), column) for name, column in columns.items() if column},
+        # An empty name says that no column is to be taken for the clusters.
+        **({"cluster": ""} if columns["cluster"] == "" else {}),
         "thresholds": Thresholds(**run.settings.get("thresholds", {})),
         "names": {**named, **run.settings.get("names", {})},
     }

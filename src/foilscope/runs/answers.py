@@ -14,7 +14,7 @@ from foilscope.runs.file import Run
 
 def first_marked(run: Run) -> tuple[Responses, pd.DataFrame]:
     """The answers before any decision, and each row's name and ids in the course system."""
-    return read_roster(_source(run), **run.reading)
+    return read_roster(_source(run), **_keywords(run))
 
 
 def decided(run: Run) -> Responses:
@@ -25,10 +25,10 @@ def decided(run: Run) -> Responses:
         "rekey": {**run.reading.get("rekey", {}), **decisions.rekey},
         "accept": {**run.reading.get("accept", {}), **decisions.accept},
     }
-    responses = read(_source(run), **{**run.reading, **corrections, "drop": dropped})
+    responses = read(_source(run), **{**_keywords(run), **corrections, "drop": dropped})
     if not decisions.credit:
         return responses
-    rest = read(_source(run), **{**run.reading, **corrections, "drop": [*dropped, *decisions.credit]})
+    rest = read(_source(run), **{**_keywords(run), **corrections, "drop": [*dropped, *decisions.credit]})
     marks, remaining = marks_of(responses), set(marks_of(rest).questions)
     credited = np.array([name not in remaining for name in marks.questions])
     earned = np.where(credited & ~np.isnan(marks.earned), marks.worth, marks.earned)
@@ -50,6 +50,11 @@ def marks_of(responses: Responses) -> Marks:
         earned[codes == Missing.NOT_SHOWN, column] = np.nan
     worth = np.array([item.points.max() for item, _ in scored])
     return Marks(tuple(item.name for item, _ in scored), worth, earned)
+
+
+def _keywords(run: Run) -> dict[str, Any]:
+    """An empty `cluster` is for the comparison alone, and names no column to read."""
+    return {name: value for name, value in run.reading.items() if value != ""}
 
 
 def _source(run: Run) -> Any:

@@ -74,7 +74,8 @@ class Run:
 
     def with_reading(self, **changes: Any) -> "Run":
         """An empty value takes an option away."""
-        return replace(self, reading=_given({**self.reading, **changes}))
+        kept = {name: value for name, value in self.reading.items() if name not in changes}
+        return replace(self, reading=dict(sorted((kept | _given(changes)).items())))
 
     def to_toml(self, folder: Path) -> str:
         """The text of a run.toml that is to lie in `folder`."""
@@ -93,7 +94,7 @@ class Run:
             "written_by": f"foilscope {__version__}",
             "title": self.title,
             "inputs": list(map(stored, self.inputs)),
-            "reading": {name: stored(value) for name, value in _given(self.reading).items()},
+            "reading": {name: stored(value) for name, value in self.reading.items()},
             "settings": {name: stored(value) for name, value in self.settings.items() if value is not None},
             "decisions": _given(asdict(self.decisions)),
             "checksums": {stored(path): digest for path, digest in self.checksums.items()},
