@@ -1,15 +1,14 @@
 """The instructor's whole job, in a real browser."""
 
 import base64
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from browsing import PHONE, swipe_up
 from canvas_quiz import HOSTILE, RIGHT_ON_14, canvas_grades, count_grades, write_export
-from click.testing import CliRunner
 from playwright.sync_api import expect
-
-from foilscope.cli import main
 
 # The first analysis on a machine compiles the kernels.
 FITS = 300_000
@@ -156,7 +155,7 @@ def test_the_whole_job(app, open_tab, tmp_path):
         "-o",
         tmp_path / "again",
     ]
-    assert CliRunner().invoke(main, list(map(str, again))).exit_code == 0
+    subprocess.run([sys.executable, "-m", "foilscope", *again], check=True)
     assert (tmp_path / "again/grades/new-grades-canvas-2.csv").read_bytes().decode() == for_canvas
     assert (tmp_path / "again/report.html").read_bytes().decode() == report
 

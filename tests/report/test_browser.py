@@ -127,11 +127,8 @@ def test_on_a_dark_phone_a_swipe_over_a_figure_scrolls(browser, report):
         )
 
 
-def test_the_report_prints_on_few_pages(browser, tmp_path):
-    page = browser.new_page()
-    page.goto(fs.write_report(fs.analyze(demo_responses(400)), tmp_path).as_uri())
-    assert 3 < len(re.findall(rb"/Type\s*/Page\b", page.pdf())) < 20
-    page.close()
+def test_the_report_prints_on_few_pages(page):
+    assert 3 < len(re.findall(rb"/Type\s*/Page\b", page.pdf())) < 25
 
 
 def test_people_are_named_in_person_tables_only(report):

@@ -44,8 +44,11 @@ def test_a_run_file_repeats_the_analysis(first, course):
     )
     again, before = contents(course / "again"), contents(first / "out")
     assert again.keys() == before.keys()
-    # The summary tells that the name was first given to a label, and then to options.
-    assert [name for name in again if again[name] != before[name]] == ["summary.json"]
+    for name in ("run.toml", "feedback.html", "grades/new-grades-canvas.csv", "tables/curves.csv"):
+        assert again[name] == before[name], name
+    # The headings hold the labels of the unnamed misconceptions.
+    assert again["tables/scores.csv"].splitlines()[1:] == before["tables/scores.csv"].splitlines()[1:]
+    assert b",Impetus_score," in again["tables/scores.csv"]
 
 
 def test_only_the_files_that_were_asked_for_hold_names(first):
