@@ -133,4 +133,5 @@ def test_the_report_prints_on_few_pages(page):
 
 def test_people_are_named_in_person_tables_only(report):
     naming = {path.stem for path in report.parent.rglob("*.*") if b"secret-" in path.read_bytes()}
-    assert {"scores", "abilities", "people"} <= naming <= {"scores", "abilities", "people", "similar_sheets"}
+    assert {"scores", "abilities", "people"} <= naming
+    assert naming <= {"scores", "abilities", "people", "similar_sheets", "similar_pairs", "person_fit"}

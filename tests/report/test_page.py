@@ -66,6 +66,7 @@ def test_a_shareable_analysis_is_the_same_wherever_the_key_stands(demo):
 def test_a_small_class_is_told_what_it_cannot_show(demo, tmp_path):
     text = overview(written(demo.take(slice(30)), tmp_path))
     assert "No misconception was found" in text
+    assert "four times as large” on" not in text.partition("The commonest wrong answers")[2]
     assert "only glaring faults" in text.partition("Misconceptions")[0]
     assert headlines(fs.analyze(demo.take(slice(30))))[-1].endswith("can easily hide one")
 

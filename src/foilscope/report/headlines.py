@@ -95,6 +95,17 @@ def findings(analysis: Analysis) -> pd.DataFrame:
     return found.summary[found.summary["supported"]] if found else pd.DataFrame(columns=["misconception"])
 
 
+def common_errors(analysis: Analysis) -> pd.DataFrame:
+    """The commonest wrong answers, without those that are flagged as probably right."""
+    if not (found := analysis.misconceptions):
+        return pd.DataFrame(columns=["item", "option", "share"])
+    flags, errors = analysis.diagnosis.flags, found.common_errors
+    probably_right = (
+        flags.loc[flags["action"].isin(["rekey", "accept"]), ["item", "option"]].to_numpy().tolist()
+    )
+    return errors.loc[[pair not in probably_right for pair in errors[["item", "option"]].to_numpy().tolist()]]
+
+
 def why_none_found(analysis: Analysis) -> list[str]:
     if not analysis.responses.key:
         return ["Without a key there is no telling which answers are wrong, so none was sought."]

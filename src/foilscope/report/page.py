@@ -7,7 +7,7 @@ from typing import Any
 from foilscope import __version__
 from foilscope.analysis import Analysis
 from foilscope.notes import Note
-from foilscope.report import review
+from foilscope.report import headlines, review
 from foilscope.report.rendering import render
 from foilscope.responses import Missing
 
@@ -16,11 +16,13 @@ MOST_GRID_DOTS = 12_000
 
 
 def report_page(analysis: Analysis, title: str) -> str:
-    responses = analysis.responses
+    responses, findings = analysis.responses, review.findings(analysis)
 
     def remarks(part: Any) -> list[Note]:
         """A note stands once: a warning at the top, and any other in the section that it is about."""
-        return [note for note in part.notes if note in analysis.notes and not note.is_warning]
+        on_top = [] if findings else headlines.why_none_found(analysis)
+        notes = [note for note in part.notes if note in analysis.notes and not note.is_warning]
+        return [note for note in notes if note.message not in on_top]
 
     return render(
         "report.html",
@@ -30,7 +32,7 @@ def report_page(analysis: Analysis, title: str) -> str:
         remarks=remarks,
         places={name: place for place, name in enumerate(responses.item_names, 1)},
         carded=review.cards(analysis),
-        findings=review.findings(analysis),
+        findings=findings,
         most_grids=max(1, MOST_GRID_DOTS // (2 * len(responses.option_index))),
     )
 

@@ -54,7 +54,7 @@ def findings(analysis: Analysis) -> list[dict[str, Any]]:
     """The misconceptions that the answers support.
 
     place    among all that are listed, from 1
-    options  (item, option) pairs, strongest first, and `chosen` the share who chose each
+    options  (item, option) pairs, the most chosen first, and `chosen` the share who chose each
     share    of the rows that hold it
     holders  (row, probability) for those who probably do, surest first
     """
@@ -63,7 +63,7 @@ def findings(analysis: Analysis) -> list[dict[str, Any]]:
     result = []
     for row in headlines.findings(analysis).itertuples():
         options = found.options[found.options["misconception"] == row.misconception]
-        options = options.sort_values("slope", ascending=False, kind="stable")
+        options = options.sort_values("chosen", ascending=False, kind="stable")
         chances = found.holders[row.misconception].to_numpy()
         rows = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances >= _LIKELY)]
         result.append(
@@ -83,7 +83,7 @@ def everything(analysis: Analysis) -> dict[str, Any]:
     """What the app needs in order to show the evidence without the fits."""
     found = analysis.misconceptions
     leads = [rows for _, rows in found.leads.groupby("misconception", sort=False)] if found else []
-    errors = found.common_errors.head(_MOST_COMMON_ERRORS) if found else None
+    errors = headlines.common_errors(analysis).head(_MOST_COMMON_ERRORS)
     return {
         "warnings": [note.message for note in analysis.notes if note.is_warning],
         "caveats": headlines.caveats(analysis.diagnosis),
@@ -94,7 +94,7 @@ def everything(analysis: Analysis) -> dict[str, Any]:
         "findings": findings(analysis),
         "nothing_found": headlines.why_none_found(analysis),
         "leads": [_answers(rows) for rows in leads],
-        "common_errors": {"options": []} if errors is None else _answers(errors, "share"),
+        "common_errors": _answers(errors, "share"),
     }
 
 
