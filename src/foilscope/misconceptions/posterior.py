@@ -14,10 +14,10 @@ from foilscope.misconceptions.search import Draws
 FINDING, LEAD = 0.6, 0.15
 # Two sets are the same pattern if they overlap by this Jaccard index, and nearly equal from the next.
 _SAME, _NEARLY_EQUAL = 0.3, 0.6
-# An option that is in a listed set this often is accounted for.
-_USUAL = 0.3
 # A pattern lists the options that this share of its sets hold. A lead, which is there to be read, lists more.
 _IN_FINDING, _IN_LEAD = 0.5, 0.3
+# A pair of options picks up a different third in every draw. A pattern must keep to one this often.
+_THIRD_ITEM = 0.3
 _MOST_CENTRES = 400
 # No one idea decides the answers to more items than this, if they are also most of the test.
 _MOST_ITEMS = 22
@@ -32,7 +32,6 @@ class Pattern:
     slopes, slope_errors  (categories,) the mean and SD of each one's slope, in the draws that hold it
     slope        the mean of all its slopes
     shape        (4,) the typical distribution of its holding
-    rows         the rows of `Draws` that it stands for
     """
 
     members: Mask
@@ -43,7 +42,6 @@ class Pattern:
     slope_errors: Floats
     slope: float
     shape: Floats
-    rows: Ints
 
 
 def distractor_sets(
@@ -61,11 +59,8 @@ def distractor_sets(
 
 def patterns_beside(listed: list[Pattern], draws: Draws, categories: Categories) -> list[Pattern]:
     """The likeliest misconceptions among the options that the `listed` patterns leave over."""
-    left_over = categories.is_distractor & ~np.any(
-        [own.members | (own.inclusion >= _USUAL) for own in listed], axis=0
-    )
+    left_over = categories.is_distractor & ~np.any([own.members for own in listed], axis=0)
     members = (draws.slopes > 0) & left_over
-    members[np.concatenate([np.empty(0, dtype=int), *(own.rows for own in listed)])] = False
     patterns = cluster(draws, members, _sorts(draws, members, categories)[0], LEAD, categories.item)
     return sorted(patterns, key=lambda own: -own.probability)
 
@@ -125,10 +120,12 @@ def cluster(draws: Draws, sets: Mask, counted: Mask, least: float, item: Ints) -
         members = _likeliest_members(
             usual, _IN_FINDING if probability >= FINDING else _IN_LEAD, centres[centre] > 0, item
         )
+        if len(set(item[usual >= _THIRD_ITEM])) < FEWEST_ITEMS:
+            continue
         drawn = np.ma.masked_equal(np.abs(draws.slopes[rows]), 0)
         slopes = drawn.mean(axis=0).filled(0), drawn.std(axis=0).filled(0), float(drawn.mean())
         shape = _typical_shape(draws.shape[rows])
-        patterns.append(Pattern(members, probability, stability, usual * probability, *slopes, shape, rows))
+        patterns.append(Pattern(members, probability, stability, usual * probability, *slopes, shape))
     return patterns
 
 

@@ -16,14 +16,16 @@ _IN_COMMON = 0.15
 # Two distinct ideas can meet on a few options by chance, and with enough people the draws keep them cleanly
 # apart. Between the subgroups of one rule, each option is in doubt in this share of the draws, on average.
 _STRAYING = 0.05
+# A variant brings along only the options that it surely has. The others may belong to a second rule.
+_SURE = 0.6
 
 
 def without_variants(findings: list[Pattern], item: Ints) -> list[Pattern]:
-    """Join each variant to its larger finding, and leave out the subgroups with a second rule.
+    """Join each of the `findings` that is a variant to the larger one that it belongs to.
 
-    A variant lies mostly in the larger set, or has an option of it and other answers to the same items. A
-    subgroup has two of its options or more, and answers to other items, which are then listed on their own.
-    `item` (categories,) says which item each category is of.
+    A variant lies mostly in the larger set. Or the draws are unsure where one of the two ends, and it has
+    either two of that set's options, or one and other answers to the same items. `item` (categories,) says
+    which item each category is of.
     """
     by_size = sorted(findings, key=lambda own: -own.inclusion.sum())
     hosts: dict[Pattern, Pattern] = {}
@@ -32,7 +34,7 @@ def without_variants(findings: list[Pattern], item: Ints) -> list[Pattern]:
         overlap, whole = max(related, key=lambda pair: pair[0], default=(0, part))
         if overlap >= _IN_COMMON:
             hosts[whole] = _merged(hosts[whole], part)
-        elif not any((part.members & own.members).sum() >= 2 and _strays(part, own) for own in hosts):
+        else:
             hosts[part] = part
     return list(hosts.values())
 
@@ -43,7 +45,9 @@ def _overlap(part: Pattern, whole: Pattern, item: Ints) -> float:
     own = part.members & (shares < _IN_COMMON)
     on_its_items = (own & np.isin(item, item[whole.members])).sum() > own.sum() / 2
     is_within = 4 * (part.members & ~whole.members).sum() <= part.members.sum()
-    return shares[part.members].max() if is_within or (on_its_items and _strays(part, whole)) else 0.0
+    shares_two = np.count_nonzero(np.minimum(shares, part.inclusion / part.probability) >= 0.4) >= 2
+    is_variant = is_within or ((on_its_items or shares_two) and _strays(part, whole))
+    return shares[part.members].max() if is_variant else 0.0
 
 
 def _strays(first: Pattern, second: Pattern) -> bool:
@@ -58,8 +62,7 @@ def _strays(first: Pattern, second: Pattern) -> bool:
 def _merged(first: Pattern, second: Pattern) -> Pattern:
     return replace(
         first,
-        members=first.members | second.members,
+        members=first.members | (second.inclusion >= _SURE * second.probability),
         probability=max(first.probability, second.probability),
-        rows=np.r_[first.rows, second.rows],
         inclusion=np.maximum(first.inclusion, second.inclusion),
     )

@@ -5,21 +5,27 @@ from itertools import combinations
 
 import numpy as np
 
-from foilscope.arrays import Mask
-from foilscope.core.compiled import f32
+from foilscope.arrays import Floats, Mask
+from foilscope.core.compiled import draw_index, f32
 from foilscope.misconceptions.sampler.chain import Chain
 from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, log_bayes_factor, remove_factor, snapshot
 from foilscope.misconceptions.sampler.habits import FARTHEST_LINK
-from foilscope.misconceptions.sampler.holdings import POLARITY, SKEW
+from foilscope.misconceptions.sampler.holdings import POLARITY, SHARING, SKEW, level_posterior, sharing_for
 from foilscope.misconceptions.sampler.kinds import Kind
 from foilscope.misconceptions.sampler.regression import draw_curves
-from foilscope.misconceptions.sampler.starts import start_factor, start_from_residuals, start_misconceptions
-from foilscope.misconceptions.sampler.state import BARRED, REQUIRED
+from foilscope.misconceptions.sampler.starts import (
+    split_large_factors,
+    start_factor,
+    start_from_residuals,
+    start_misconceptions,
+)
+from foilscope.misconceptions.sampler.state import BARRED, REQUIRED, apply_factor
 
 # When new factors are started, as shares of the sweeps.
 _ROUNDS = (0.07, 0.2, 0.35, 0.5, 0.7)
 # Skew and polarity of a rule that a quarter of the people hold outright, and one that a twelfth do.
 _OUTRIGHT = ((-0.22, 3.0), (-0.5, 3.0))
+_CORRELATIONS = np.linspace(0.04, 0.6, 9)
 
 
 def burn_in(chain: Chain, n_sweeps: int, candidates: Sequence[Mask] = ()) -> None:
@@ -34,6 +40,7 @@ def burn_in(chain: Chain, n_sweeps: int, candidates: Sequence[Mask] = ()) -> Non
     for members in candidates:
         start_factor(chain, members, Kind.MISCONCEPTION, 1.2)
     for sweep in range(4):
+        _reset_sharing(chain)
         chain.sweep(shape_steps=4, tied=True)
         if sweep == 1:
             chain.release()
@@ -47,10 +54,49 @@ def burn_in(chain: Chain, n_sweeps: int, candidates: Sequence[Mask] = ()) -> Non
                 _offer_links(chain)
             if sweep == rounds[3]:
                 _try_outright(chain)
+            if sweep < rounds[-1]:
+                split_large_factors(chain)
             start_from_residuals(chain)
             chain.keep_spares()
+        if sweep % 4 == 0:
+            _reset_sharing(chain)
         chain.sweep(shape_steps=2)
         chain.release()
+
+
+def _reset_sharing(chain: Chain) -> None:
+    """Draw how much the misconceptions correlate, with both their holdings and their common part summed out.
+
+    Given those, the correlation moves only slowly, and while it is too low correlated sets merge. A person's
+    answers are taken to give each holding h the likelihood exp(b h - t h^2 / 2), with h = sqrt(r) * common +
+    sqrt(1 - r) * own, which makes the integrals normal ones.
+    """
+    answers, state, factors = chain.answers, chain.state, chain.factors
+    own = np.flatnonzero((factors.span >= FEWEST_ITEMS) & (factors.kind == Kind.MISCONCEPTION))
+    if len(own) < 2:
+        return
+    t, b = np.empty((2, len(own), len(state.common)))
+    for row, k in enumerate(own):
+        apply_factor(answers, state, factors.slopes[k], factors.holdings[k : k + 1], -1.0)
+        levels, posterior, _ = level_posterior(answers, state, factors.slopes[k], np.zeros(4))
+        apply_factor(answers, state, factors.slopes[k], factors.holdings[k : k + 1], 1.0)
+        mean = levels @ posterior
+        variance = np.clip(levels**2 @ posterior - mean**2, 0.1, 1)
+        t[row], b[row] = 1 / variance - 1, mean / variance
+
+    def given(r: float) -> tuple[float, Floats, Floats]:
+        """The log-likelihood of correlation r, and the common part's posterior mean and precision."""
+        blur = 1 + t * (1 - r)
+        precision, pull = 1 + r * (t / blur).sum(axis=0), np.sqrt(r) * (b / blur).sum(axis=0)
+        value = ((1 - r) * b**2 / blur - np.log(blur)).sum() + (pull**2 / precision - np.log(precision)).sum()
+        return value / 2, pull / precision, precision
+
+    correlation = _CORRELATIONS[draw_index(np.array([given(r)[0] for r in _CORRELATIONS]))]
+    _, mean, precision = given(correlation)
+    state.common[:] = mean + chain.rng.standard_normal(len(mean)) / np.sqrt(precision)
+    sharing = sharing_for(correlation)
+    factors.shape[own, SHARING] += sharing - factors.shape[own, SHARING].mean()
+    chain.prior = chain.prior._replace(mean_sharing=sharing)
 
 
 def _drop_duplicates(chain: Chain) -> None:
@@ -67,18 +113,24 @@ def _drop_duplicates(chain: Chain) -> None:
 
 
 def _offer_links(chain: Chain) -> None:
-    """Remove the factors that lie mostly within a few neighbouring items, so that a link can explain them.
+    """Let a link explain neighbouring items that share a factor of three or several of two, and remove those.
 
     Links come after the factors that reach further, whose part they could otherwise take.
     """
-    for k in np.flatnonzero(chain.factors.span >= 2).tolist():
-        items = np.unique(chain.answers.item_of[chain.factors.slopes[k] != 0])
+    factors, confined = chain.factors, []
+    votes = np.zeros(chain.habits.may_link.shape, dtype=int)
+    for k in np.flatnonzero(factors.span >= 2).tolist():
+        items = np.unique(chain.answers.item_of[factors.slopes[k] != 0])
         near = max((items[(items >= first) & (items <= first + FARTHEST_LINK)] for first in items), key=len)
-        if len(near) > 0.55 * len(items):
+        if len(near) == len(items) or len(near) >= max(FEWEST_ITEMS, 0.6 * len(items)):
             for earlier, later in combinations(near, 2):
-                chain.habits.may_link[later, later - earlier - 1] = True
+                votes[later, later - earlier - 1] += len(near) - 1
         if len(near) == len(items):
-            remove_factor(chain.answers, chain.state, chain.factors, k)
+            confined.append((k, items[-1]))
+    chain.habits.may_link |= votes >= 2
+    for k, last in confined:
+        if chain.habits.may_link[last].any():
+            remove_factor(chain.answers, chain.state, factors, k)
     for _ in range(2 if chain.habits.may_link.any() else 0):
         chain.draw_habits()
         draw_curves(chain.answers, chain.state)

@@ -29,6 +29,11 @@ SHARING_SD = 0.15
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 
 
+def sharing_for(correlation: float) -> float:
+    """The sharing at which two normal holdings have this correlation."""
+    return float(np.sqrt(correlation) / (1 - correlation))
+
+
 @kernel
 def link_sd(shape: Floats) -> float:
     """The link is normal about zero. For a normal holding it is small, as the curves do its work."""

@@ -112,8 +112,8 @@ class KindPriors:
         n_normal = np.count_nonzero(shapes[:, POLARITY] == 0)
         share_normal = rng.beta(3 + n_normal, 1 + len(shapes) - n_normal)
         sharings = factors.shape[misconceptions, SHARING]
-        precision = len(sharings) / SHARING_SD**2 + 1 / 0.4**2
-        mean = (sharings.sum() / SHARING_SD**2 + USUAL_SHARING / 0.4**2) / precision
+        precision = len(sharings) / SHARING_SD**2 + 1 / 0.5**2
+        mean = (sharings.sum() / SHARING_SD**2 + USUAL_SHARING / 0.5**2) / precision
         mean_sharing = abs(mean + rng.standard_normal() / np.sqrt(precision))
         shuns = np.arange(len(log_weights)) < Kind.BROAD
         return FactorPrior(

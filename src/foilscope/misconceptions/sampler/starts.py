@@ -5,8 +5,9 @@ import numpy as np
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.compiled import f32
 from foilscope.misconceptions.sampler.chain import Chain
-from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, STRENGTHS
-from foilscope.misconceptions.sampler.kinds import USUAL_SHARING, Kind
+from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, STRENGTHS, remove_factor
+from foilscope.misconceptions.sampler.holdings import POLARITY
+from foilscope.misconceptions.sampler.kinds import Kind
 from foilscope.misconceptions.sampler.people import draw_abilities
 from foilscope.misconceptions.sampler.regression import draw_curves
 from foilscope.misconceptions.sampler.state import BARRED, REQUIRED
@@ -16,7 +17,9 @@ _LEAST_Z = 3.6
 # A core takes in an option that goes with its members by this share of how its first two go together. That
 # is more than the options of two correlated misconceptions do.
 _TIGHT = 0.6
-_MOST_CORES, _SUREST_CORES = 24, 6
+_MOST_CORES = 24
+# Above this polarity a factor is a rule held outright, which correlated sets do not merge into.
+_GRADED = 1.0
 _PEOPLE_AT_ONCE = 4096
 
 
@@ -45,7 +48,7 @@ def start_misconceptions(chain: Chain) -> None:
     """Start the sets that go together among the people who are wrong on their items.
 
     Ability cannot bring that about. A strong misconception is part of the total score, so ability is first
-    taken from the other items. All sets start at once and with their correlation in place. One that grew
+    taken from the other items. All sets start at once. One that grew
     alone would swallow those that go with it.
     """
     products, variances = _residual_products(chain, given_wrong=True)
@@ -55,15 +58,8 @@ def start_misconceptions(chain: Chain) -> None:
     if z.max() > 2 * _LEAST_Z:
         _draw_abilities_without(chain, cores[0] | (z[cores[0]].mean(axis=0) > z.max() / 3))
 
-    sharing = USUAL_SHARING
-    if len(cores) >= 3:
-        of_cores = np.array(cores[:_SUREST_CORES], dtype=f32)
-        covariances, scales = (of_cores @ matrix @ of_cores.T for matrix in (products, variances))
-        between = (covariances.sum() - covariances.trace()) / (scales.sum() - scales.trace() + 1e-9)
-        correlation = np.clip(between / (covariances.trace() / scales.trace()), 0.15, 0.6)
-        sharing = np.sqrt(correlation) / (1 - correlation)
     for core in cores:
-        start_factor(chain, core, Kind.MISCONCEPTION, 1.2, np.array([0, 0, 0, sharing]))
+        start_factor(chain, core, Kind.MISCONCEPTION, 1.2)
 
 
 def start_from_residuals(chain: Chain) -> None:
@@ -82,6 +78,33 @@ def start_from_residuals(chain: Chain) -> None:
     for core in _cores(products, chain.answers.item_of)[: _MOST_CORES // 2]:
         is_topic = categories.is_key[core].any()
         start_factor(chain, core, *((Kind.TOPIC, -0.8) if is_topic else (Kind.MISCONCEPTION, 1.0)))
+
+
+def split_large_factors(chain: Chain) -> None:
+    """Start each large graded set again as two, divided by what it leaves unexplained among its members.
+
+    One option at a time, two factors can become one, but one cannot become two.
+    """
+    factors = chain.factors
+    is_graded = (factors.kind == Kind.MISCONCEPTION) & (factors.shape[:, POLARITY] < _GRADED)
+    if not (is_graded & (factors.span >= 2 * FEWEST_ITEMS)).any():
+        return
+    products, variances = _residual_products(chain, given_wrong=False)
+    for k in np.flatnonzero(is_graded & (factors.span >= 2 * FEWEST_ITEMS)).tolist():
+        members = np.flatnonzero((factors.slopes[k] > 0) & chain.sample.categories.is_distractor)
+        if len(members) < 2 * FEWEST_ITEMS:
+            continue
+        among = np.ix_(members, members)
+        z = products[among] / np.sqrt(variances[among] + 1)
+        centring = np.eye(len(members)) - 1 / len(members)
+        values, vectors = np.linalg.eigh(centring @ z @ centring)
+        side = vectors[:, -1] > 0
+        # Noise alone gives a largest eigenvalue of about twice the root of the size.
+        if values[-1] > 1.4 * np.sqrt(len(members)) and 2 <= side.sum() <= len(side) - 2:
+            shape = factors.shape[k].copy()
+            remove_factor(chain.answers, chain.state, factors, k)
+            for half in (members[side], members[~side]):
+                start_factor(chain, np.isin(np.arange(len(products)), half), Kind.MISCONCEPTION, 1.2, shape)
 
 
 def _cores(z: Floats, item: Ints) -> list[Mask]:
