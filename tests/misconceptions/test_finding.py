@@ -193,7 +193,7 @@ def test_what_misses_the_bar_is_a_lead(truth):
     found = fs.find_misconceptions(truth.responses.take(slice(110)))
     assert list(found.leads) == [*found.options, "probability"]
     assert len(found.leads)
-    assert found.leads["probability"].between(0.15, 0.6, inclusive="left").all()
+    assert found.leads["probability"].between(0.1, 0.6, inclusive="left").all()
     assert (found.leads.groupby("misconception")["item"].nunique() >= 3).all()
 
 

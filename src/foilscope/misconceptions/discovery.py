@@ -27,7 +27,7 @@ from foilscope.screening.crowds import crowd_of_copies
 
 # The chance that a sample in which nobody copied has any pair of sheets listed.
 _FALSE_PAIR_RATE = 0.01
-_MOST_PASSES, _MOST_LEADS = 2, 8
+_MOST_PASSES, _MOST_LEADS, _MOST_ITEMS = 2, 5, 11
 # A sheet counts as filled from this probability up, and filling is reported from this share of the sheets.
 _FILLED, _FEWEST_FILLED = 0.8, 0.01
 
@@ -70,6 +70,8 @@ def discover(
         ]
         if len(crowds) == n_crowds:
             break
+    # Where people copied, some copied in part. What is left of those sheets is too long to be one idea.
+    copied += [own for own in patterns if crowds and items_of(own.members, categories).sum() > _MOST_ITEMS]
     others += lookalikes.of_the_posterior(draws, categories)
     others += [lookalikes.of_options(Reason.SMALL, own, categories) for own in slight]
     others += [lookalikes.of_options(Reason.BROAD, own, categories) for own in broad if own not in copied]

@@ -83,7 +83,7 @@ def find_misconceptions(
 
     progress("Measuring the misconceptions", 0, None)
     with block_threads():
-        sets, fit = measure(found, known_members(listed, categories), categories)
+        sets, fit, slight = measure(found, known_members(listed, categories), categories)
     labeller = Labeller(responses, categories)
     labels = choose_names(
         list(listed), [labeller.pairs(own.members) for own in sets[len(listed) :]], names or {}
@@ -104,7 +104,7 @@ def find_misconceptions(
         options=labeller.options(labels, sets),
         leads=labeller.leads(leads),
         common_errors=common_errors(responses),
-        lookalikes=labeller.lookalikes(found.lookalikes),
+        lookalikes=labeller.lookalikes(found.lookalikes + slight),
         detectable=limits,
         person_scores=scores,
         similar_pairs=_pair_table(responses, drawn, found),

@@ -10,9 +10,10 @@ from foilscope.misconceptions.categories import Categories
 from foilscope.misconceptions.discovery import Discovery
 from foilscope.misconceptions.estimates import NORMAL_SHAPE, Estimates, estimate, is_supported
 from foilscope.misconceptions.known import restates
+from foilscope.misconceptions.lookalikes import Lookalike, Reason, of_options
 from foilscope.misconceptions.posterior import items_of
 from foilscope.misconceptions.sampler.chain import MOST_FACTORS
-from foilscope.misconceptions.sampler.kinds import log_prior_odds
+from foilscope.misconceptions.sampler.kinds import LEAST_SLOPE, log_prior_odds
 
 # The draws cannot tell a higher probability from certainty.
 MOST_BY_DRAWS = 0.97
@@ -39,8 +40,12 @@ class Listed:
     suggested: Mask | None = None
 
 
-def measure(found: Discovery, known: list[Mask], categories: Categories) -> tuple[list[Listed], Estimates]:
-    """The known sets, then the new ones from the strongest evidence down, and their estimates likewise."""
+def measure(
+    found: Discovery, known: list[Mask], categories: Categories
+) -> tuple[list[Listed], Estimates, list[Lookalike]]:
+    """The known sets, then the new ones from the strongest evidence down; their estimates in that order;
+    and the findings that turn out too slight to list.
+    """
     new = [own for own in found.findings if not any(restates(own.members, members) for members in known)]
     new = new[: MOST_FACTORS - len(known)]
     twins = [[own for own in found.findings if restates(own.members, members)] for members in known]
@@ -74,10 +79,15 @@ def measure(found: Discovery, known: list[Mask], categories: Categories) -> tupl
             Listed(own.members, *slopes, own.inclusion, fit.mean_slopes[:, k].mean(), evidence, own.stability)
         )
 
-    order = sorted(
-        range(len(sets)), key=lambda k: (k >= len(known), 0 if k < len(known) else -sets[k].evidence)
-    )
-    return [sets[k] for k in order], fit.reordered(order)
+    # The refit has the last word on whether a set is strong enough to be read as a misconception.
+    slight = [k for k in range(len(known), len(sets)) if sets[k].slope < LEAST_SLOPE]
+    strong = sorted(set(range(len(known), len(sets))) - set(slight), key=lambda k: -sets[k].evidence)
+    order = [*range(len(known)), *strong]
+    small = [
+        of_options(Reason.SMALL, replace(new[k - len(known)], slope=sets[k].slope), categories)
+        for k in slight
+    ]
+    return [sets[k] for k in order], fit.reordered(order + slight), small
 
 
 def _resemblance(members: Mask, found: Discovery, categories: Categories) -> str:

@@ -11,13 +11,15 @@ from foilscope.misconceptions.sampler.kinds import FEWEST_ITEMS, LEAST_SLOPE, Ki
 from foilscope.misconceptions.search import Draws
 
 # A set is a finding from this probability up, and a lead from the next.
-FINDING, LEAD = 0.6, 0.15
+FINDING, LEAD = 0.6, 0.1
 # Two sets are the same pattern if they overlap by this Jaccard index, and nearly equal from the next.
 _SAME, _NEARLY_EQUAL = 0.3, 0.6
 # A pattern lists the options that this share of its sets hold. A lead, which is there to be read, lists more.
 _IN_FINDING, _IN_LEAD = 0.5, 0.3
 # A pair of options picks up a different third in every draw. A pattern must keep to one this often.
 _THIRD_ITEM = 0.3
+# Every real topic moves some distractors more than others. Only a slope this large makes them an idea.
+_LEAST_SLOPE_IN_TOPIC = 1.1
 _MOST_CENTRES = 400
 # No one idea decides the answers to more items than this, if they are also most of the test.
 _MOST_ITEMS = 22
@@ -68,7 +70,7 @@ def patterns_beside(listed: list[Pattern], draws: Draws, categories: Categories)
 def _sorts(draws: Draws, members: Mask, categories: Categories) -> tuple[Mask, Mask, Mask]:
     """(rows,) whether these `members` of each drawn factor are a misconception, a slight set or a broad one.
 
-    A topic that also favours particular distractors holds a misconception, and counts for one.
+    A topic that also strongly favours particular distractors holds a misconception, and counts for one.
     """
     items = items_of(members, categories)
     n_items, slopes = (
@@ -76,7 +78,9 @@ def _sorts(draws: Draws, members: Mask, categories: Categories) -> tuple[Mask, M
         (draws.slopes * members).sum(axis=1) / np.maximum(members.sum(axis=1), 1),
     )
     whole = _n_unlinked(items, draws.linked) >= FEWEST_ITEMS
-    strong = np.isin(draws.kind, (Kind.MISCONCEPTION, Kind.TOPIC)) & (slopes >= LEAST_SLOPE)
+    strong = ((draws.kind == Kind.MISCONCEPTION) & (slopes >= LEAST_SLOPE)) | (
+        (draws.kind == Kind.TOPIC) & (slopes >= _LEAST_SLOPE_IN_TOPIC)
+    )
     slight = np.isin(draws.kind, (Kind.MISCONCEPTION, Kind.SMALL)) & ~strong
     broad = (draws.kind == Kind.BROAD) | (strong & (n_items > max(_MOST_ITEMS, items.shape[1] / 2)))
     return whole & strong & ~broad, whole & slight, whole & broad

@@ -26,7 +26,7 @@ _LEAST_FIDELITY, _LARGEST_CROWD = 0.5, 0.25
 _OTHER_WRONG_ANSWERS = 6
 # The mean abilities that the holders of a wrong idea may have.
 _HOLDERS_ABILITIES = np.array([-2.0, -1.5, -1.0, -0.5, 0.0, 0.5])
-_EM_STEPS = 6
+_EM_STEPS, _MOST_COMPARED = 6, 60
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,15 @@ class _Crowd:
     fidelity: float
     against: Floats
 
+    @property
+    def evidence(self) -> float:
+        """The log Bayes factor for following the source on nearly all items, against on about half."""
+        copying, idea = (
+            np.logaddexp(np.log(shared), np.log1p(-shared) + self.against).sum()
+            for shared in (_SHARED_IF_COPYING, _SHARED_IF_IDEA)
+        )
+        return copying - idea
+
 
 def crowd_of_copies(sheets: Sheets, suspects: Ints, idea_applies: Mask, *, others_copied: bool) -> Ints:
     """The sheets that copy one source, or none.
@@ -47,15 +56,18 @@ def crowd_of_copies(sheets: Sheets, suspects: Ints, idea_applies: Mask, *, other
     crowd must also share other wrong answers. Where `others_copied` from some other source, less evidence is
     needed.
     """
-    crowd = _fit_crowd(sheets, suspects)
-    copying, idea = (
-        np.logaddexp(np.log(shared), np.log1p(-shared) + crowd.against).sum()
-        for shared in (_SHARED_IF_COPYING, _SHARED_IF_IDEA)
+    # The suspects may be the copies of two sources, whose commonest answers are neither.
+    wrong = np.where(
+        sheets.choices[suspects[:_MOST_COMPARED]] > 0, sheets.choices[suspects[:_MOST_COMPARED]], np.nan
     )
+    in_common = (wrong[:, None] == wrong).sum(axis=2)
+    central = np.sort(in_common, axis=1)[:, -4:-1].sum(axis=1).argmax()
+    starts = suspects, suspects[np.argsort(-in_common[central], kind="stable")[:4]]
+    crowd = max((_fit_crowd(sheets, start) for start in starts), key=lambda crowd: crowd.evidence)
     is_plausible = crowd.fidelity >= _LEAST_FIDELITY and 2 <= len(crowd.rows) <= _LARGEST_CROWD * len(
         sheets.choices
     )
-    if is_plausible and copying - idea > _LEAST_EVIDENCE / (3 if others_copied else 1):
+    if is_plausible and crowd.evidence > _LEAST_EVIDENCE / (3 if others_copied else 1):
         n_other_wrong = np.count_nonzero((crowd.source > 0) & ~idea_applies & (crowd.against < -2))
         if n_other_wrong >= _OTHER_WRONG_ANSWERS or _are_copies(sheets, suspects, crowd, ~idea_applies):
             return crowd.rows
@@ -95,7 +107,7 @@ def _fit_crowd(sheets: Sheets, suspects: Ints) -> _Crowd:
 
 
 def _are_copies(sheets: Sheets, suspects: Ints, crowd: _Crowd, counted: Mask) -> bool:
-    """Whether copying by most of the suspects explains their `counted` items better than any ability."""
+    """Whether copying by most of the suspects explains their `counted` items as well as any ability."""
     choices = np.where(counted, sheets.choices[suspects], -1).astype(np.int8)
     honest = log_likelihoods(choices, sheets.log_curves)
     gains = (choices == crowd.source) @ np.log1p(_odds_of_copied(sheets, crowd.source, crowd.fidelity))
@@ -104,4 +116,4 @@ def _are_copies(sheets: Sheets, suspects: Ints, crowd: _Crowd, counted: Mask) ->
     as_copies = logsumexp(honest + mostly + LOG_WEIGHTS, axis=1).sum()
     populations = log_softmax(-((NODES - _HOLDERS_ABILITIES[:, None]) ** 2) / 2, axis=1)
     as_holders = logsumexp(honest + populations[:, None], axis=2).sum(axis=1).max()
-    return bool(as_copies - as_holders > 0.2 * len(suspects) + 1)
+    return bool(as_copies - as_holders > -2.5)

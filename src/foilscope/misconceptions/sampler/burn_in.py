@@ -115,14 +115,19 @@ def _drop_duplicates(chain: Chain) -> None:
 def _offer_links(chain: Chain) -> None:
     """Let a link explain neighbouring items that share a factor of three or several of two, and remove those.
 
-    Links come after the factors that reach further, whose part they could otherwise take.
+    Links come after the factors that reach further, and leave the answers of those alone.
     """
     factors, confined = chain.factors, []
+    reserved = chain.habits.links.reserved
+    reserved[:] = False
     votes = np.zeros(chain.habits.may_link.shape, dtype=int)
     for k in np.flatnonzero(factors.span >= 2).tolist():
         items = np.unique(chain.answers.item_of[factors.slopes[k] != 0])
         near = max((items[(items >= first) & (items <= first + FARTHEST_LINK)] for first in items), key=len)
-        if len(near) == len(items) or len(near) >= max(FEWEST_ITEMS, 0.6 * len(items)):
+        if len(items) - len(near) >= 2:
+            options = np.flatnonzero((factors.slopes[k] > 0) & chain.sample.categories.is_distractor)
+            reserved[chain.answers.item_of[options], chain.sample.categories.position[options]] = True
+        elif len(near) == len(items) or len(near) >= FEWEST_ITEMS:
             for earlier, later in combinations(near, 2):
                 votes[later, later - earlier - 1] += len(near) - 1
         if len(near) == len(items):

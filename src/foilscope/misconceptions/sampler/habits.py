@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foilscope.arrays import Floats, Ints
+from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.answers import AnswersByItem
 from foilscope.core.compiled import draw_index, f32, kernel, log, uniform
 from foilscope.screening.endings import ANSWERING, FIRST_TRANSITIONS, draw_states, draw_transitions
@@ -26,11 +26,16 @@ _LINK_ODDS = 3.0
 
 
 class Links(NamedTuple):
-    """source (items,) or -1; following (items,); implied (items, most options), by the source's answer."""
+    """source     (items,) the item that each follows from, or -1
+    following  (items,) the chance that it does
+    implied    (items, most options) the answer that follows from each answer to the source
+    reserved   (items, most options) answers from which nothing follows, since a wider factor explains them
+    """
 
     source: Ints
     following: Floats
     implied: Ints
+    reserved: Mask
 
 
 class Habits:
@@ -47,7 +52,10 @@ class Habits:
         self.guessing, self.repeating = 0.03, 0.3
         self.may_link = np.zeros((n_items, FARTHEST_LINK), dtype=bool)
         self.links = Links(
-            np.full(n_items, -1), np.zeros(n_items), np.zeros((n_items, most_options), np.int8)
+            np.full(n_items, -1),
+            np.zeros(n_items),
+            np.zeros((n_items, most_options), np.int8),
+            np.zeros((n_items, most_options), bool),
         )
         self.transitions = np.tile(FIRST_TRANSITIONS, (n_items, 1, 1))
         self.favour = np.full(max(letters.max(), 0) + 1, 1 / (max(letters.max(), 0) + 1))
@@ -88,7 +96,7 @@ def _chances_by_way(
         for place in range(answers.first_place[item], answers.first_place[item + 1]):
             following = implied = 0.0
             lead = choices[max(source, 0), answers.person[place]]
-            if source >= 0 and lead >= 0:
+            if source >= 0 and lead >= 0 and not links.reserved[source, lead]:
                 following = links.following[item]
                 implied = following * (links.implied[item, lead] == answers.choice[place])
             afresh = 1 - repeating if as_before[place] >= 0 else 1.0
@@ -146,7 +154,7 @@ def _draw_links(
                 ratios[j] = log(f32(1) + rarity * _FOLLOWING[j] / (f32(1) - _FOLLOWING[j]))
             for lag in range(min(FARTHEST_LINK, item)):
                 lead = choices[item - 1 - lag, answers.person[place]]
-                if lead >= 0:
+                if lead >= 0 and not links.reserved[item - 1 - lag, lead]:
                     n_leading[lag, lead] += 1
                     for j in range(n_rates):
                         gains[lag, lead, answers.choice[place], j] += ratios[j]
