@@ -33,7 +33,7 @@ from foilscope.storage import Model, Part, load, score_table
 from foilscope.summary import Summarised
 from foilscope.topics import Topics, fit_topics, read_topics, topic_scores
 
-_PERSON_TABLES = (
+PERSON_TABLES = (
     "scores",
     "abilities",
     "people",
@@ -180,7 +180,7 @@ class Analysis(Summarised):
         if len(self.responses.people.columns):
             persons = self.responses.persons.to_frame(index=False, name="person")
             tables["people"] = pd.concat([persons, self.responses.people.reset_index(drop=True)], axis=1)
-        left_out = _PERSON_TABLES if self.settings.shareable else ()
+        left_out = PERSON_TABLES if self.settings.shareable else ()
         return {name: table for name, table in tables.items() if name not in left_out}
 
     def _summary(self) -> tuple[list[str], None]:
@@ -269,7 +269,7 @@ def analyze(responses: Responses, *, progress: Progress = silent, **keywords: An
 def _read_cells(responses: Responses, settings: Settings) -> Cells | None:
     """Who belongs to which group, occasion and cluster; None without occasions."""
     for name in (settings.group, settings.occasion, settings.cluster or None):
-        if name is not None and name not in responses.people.columns:
+        if name and name not in responses.people.columns:
             columns = listing(responses.people.columns) or "none"
             raise InputError(f"There is no person column {name}. The person columns are: {columns}.")
     if settings.occasion is None:

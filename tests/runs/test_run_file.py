@@ -46,8 +46,7 @@ def test_a_run_file_repeats_the_analysis(first, course):
     assert again.keys() == before.keys()
     for name in ("run.toml", "feedback.html", "grades/new-grades-canvas.csv", "tables/curves.csv"):
         assert again[name] == before[name], name
-    # The headings hold the labels of the unnamed misconceptions.
-    assert again["tables/scores.csv"].splitlines()[1:] == before["tables/scores.csv"].splitlines()[1:]
+    assert again["tables/scores.csv"] == before["tables/scores.csv"]
     assert b",Impetus_score," in again["tables/scores.csv"]
 
 

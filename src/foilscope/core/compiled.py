@@ -15,8 +15,6 @@ from foilscope.arrays import Floats, Ints
 from foilscope.progress import Progress
 
 f32 = np.float32
-# Sums may be reordered, which vector registers need. Infinities keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 
 @contextmanager
@@ -34,8 +32,12 @@ def announcing_compilation(progress: Progress) -> Iterator[None]:
         yield
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], *, reorder_sums: bool = False) -> Any:
     """Compile on first use, keep the result on disk, and release the interpreter's lock while running.
+
+    Arithmetic follows the source exactly, because a sampler turns a change in the last digit into other
+    draws, and the compiler would reorder it differently in a cached kernel than in a fresh one. Long sums
+    therefore go through `dot`. `reorder_sums` lifts that, for a kernel whose last digits decide nothing.
 
     Numba notices a change in a kernel's own file, but not in a kernel that it calls from another. The name
     under which it is cached therefore carries a digest of its file and of the kernels imported there.
@@ -47,7 +49,9 @@ def kernel(function: Callable[..., Any]) -> Any:
     ]
     source = Path(function.__code__.co_filename).read_bytes() + "".join(imported).encode()
     function.__qualname__ += "_" + hashlib.sha256(source).hexdigest()[:8]
-    return njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    return njit(cache=True, nogil=True, fastmath={"reassoc"} if reorder_sums else False, error_model="numpy")(
+        function
+    )
 
 
 @kernel
@@ -86,11 +90,8 @@ def log(x: Any) -> Any:
 
 
 @kernel
-def dot(first: Floats, second: Floats) -> np.float32:
-    total = f32(0)
-    for s in range(len(first)):
-        total += first[s] * second[s]
-    return total
+def dot(first: Floats, second: Floats) -> float:
+    return float(np.dot(first, second))
 
 
 @kernel
@@ -150,12 +151,3 @@ def draw_index(log_weights: Floats) -> int:
             if uniform() * total <= weight:
                 chosen = j
     return chosen
-
-
-@kernel
-def sum_of(values: Floats) -> float:
-    """The sum of single-precision values, in double precision."""
-    total = 0.0
-    for s in range(len(values)):
-        total += values[s]
-    return total

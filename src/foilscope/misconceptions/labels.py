@@ -1,5 +1,6 @@
 """Findings as tables, under the user's labels."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -49,7 +50,12 @@ def choose_names(known: list[str], found: list[list[tuple[str, str]]], names: Ma
     renaming = {label: name for label, name in names.items() if label not in following}
     followed = names_by_label(following, {str(k): options for k, options in enumerate(found)})
     free = (label for number in count(1) if (label := f"M{number}") not in (*known, *following))
-    labels = [*known, *(followed.get(str(k)) or next(free) for k in range(len(found)))]
+    labels = list(known)
+    for k in range(len(found)):
+        name = followed.get(str(k), "")
+        # A set that the user named keeps its number too, so that naming one does not renumber the others.
+        label = name if re.fullmatch(r"M\d+", name) else next(free)
+        labels.append(name or label)
     if unknown := [label for label in renaming if label not in labels]:
         there = f"There are {listing(labels)}." if labels else "None was found."
         raise InputError(f"There is no misconception {listing(unknown)} to name. {there}")

@@ -16,7 +16,7 @@ from foilscope.screening.endings import has_stretch
 
 # The number of sweeps is this budget over a power of the cost of one, which is the cells plus a fixed part.
 # Small samples have the widest posteriors and need the most draws; a large one's is nearly a point.
-_BUDGET, _FIXED_COST = 3.2e5, 3e4
+_BUDGET, _FIXED_COST = 4e5, 3e4
 _FEWEST_SWEEPS, _FEWEST_TO_BURN = 44, 30
 
 
@@ -48,7 +48,7 @@ def run_chains(
 
     `candidates` (categories,) are further sets to start from. The seeds are fixed, so there is one result.
     """
-    n_sweeps = _BUDGET / (sample.answers.first_cell[-1] + _FIXED_COST) ** 0.57
+    n_sweeps = _BUDGET / (sample.answers.first_cell[-1] + _FIXED_COST) ** 0.59
     n_chains = 2 if n_sweeps < 4 * _FEWEST_SWEEPS else int(np.clip(2 * round(n_sweeps / 260), 4, 8))
     work = partial(_run_chain, sample, candidates, max(round(n_sweeps / n_chains), _FEWEST_SWEEPS))
     results = {}

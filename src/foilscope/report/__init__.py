@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from foilscope import files
-from foilscope.analysis import Analysis
+from foilscope.analysis import PERSON_TABLES, Analysis
 from foilscope.progress import Progress, silent
 from foilscope.report.page import methods_text, report_page
 from foilscope.report.record import record
@@ -17,16 +17,7 @@ __all__ = ["check_folder", "write_report"]
 PAGE, METHODS, MODEL, SUMMARY = "report.html", "methods.txt", "model.zip", "summary.json"
 RUN = "run.toml"
 # What shows a person or the key, and so must not lie beside a shareable page.
-_PERSON_TABLES = (
-    "scores",
-    "abilities",
-    "people",
-    "similar_sheets",
-    "similar_pairs",
-    "person_fit",
-    "other_version",
-)
-_PRIVATE = [MODEL, RUN, *(f"tables/{name}.csv" for name in _PERSON_TABLES)]
+_PRIVATE = [MODEL, RUN, *(f"tables/{name}.csv" for name in PERSON_TABLES)]
 _TABLES_OF_EVERY_RUN = [
     f"tables/{name}.csv" for name in ("items", "options", "flags", "test", "curves", "notes")
 ]

@@ -56,6 +56,8 @@ def crowd_of_copies(sheets: Sheets, suspects: Ints, idea_applies: Mask, *, other
     crowd must also share other wrong answers. Where `others_copied` from some other source, less evidence is
     needed.
     """
+    if len(suspects) > _LARGEST_CROWD * len(sheets.choices):
+        return suspects[:0]
     # The suspects may be the copies of two sources, whose commonest answers are neither.
     wrong = np.where(
         sheets.choices[suspects[:_MOST_COMPARED]] > 0, sheets.choices[suspects[:_MOST_COMPARED]], np.nan

@@ -25,6 +25,8 @@ from foilscope.misconceptions.sampler.state import BARRED, REQUIRED, apply_facto
 _ROUNDS = (0.07, 0.2, 0.35, 0.5, 0.7)
 # Skew and polarity of a rule that a quarter of the people hold outright, and one that a twelfth do.
 _OUTRIGHT = ((-0.22, 3.0), (-0.5, 3.0))
+# Two neighbouring items need so many factors of their own to be offered a link.
+_PAIRINGS = 3
 _CORRELATIONS = np.linspace(0.04, 0.6, 9)
 
 
@@ -129,10 +131,10 @@ def _offer_links(chain: Chain) -> None:
             reserved[chain.answers.item_of[options], chain.sample.categories.position[options]] = True
         elif len(near) == len(items) or len(near) >= FEWEST_ITEMS:
             for earlier, later in combinations(near, 2):
-                votes[later, later - earlier - 1] += len(near) - 1
+                votes[later, later - earlier - 1] += 1 if len(near) == 2 else _PAIRINGS
         if len(near) == len(items):
             confined.append((k, items[-1]))
-    chain.habits.may_link |= votes >= 2
+    chain.habits.may_link |= votes >= _PAIRINGS
     for k, last in confined:
         if chain.habits.may_link[last].any():
             remove_factor(chain.answers, chain.state, factors, k)

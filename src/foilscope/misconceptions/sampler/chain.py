@@ -28,6 +28,8 @@ from foilscope.misconceptions.sampler.state import (
 # the starts have already found what is there.
 _SPARE_CELLS = 1.5e6
 _FULL_SWEEPS = 14
+# A visit to a factor looks for new members among about so many cells, and at least a quarter of the items.
+_CELLS_SCANNED = 4e5
 # Until the common part has been drawn a few times, the factors would learn to ignore it.
 _UNCORRELATED_SWEEPS = 9
 
@@ -92,6 +94,7 @@ class Chain:
         self.habits = Habits(self.answers, choices, sample.categories.letters, sample.as_before)
         self.kinds = KindPriors(sample.categories, sample.shares)
         self.prior = self.kinds.draw(self.factors, self.rng)
+        self.share_open = float(np.clip(_CELLS_SCANNED / self.answers.first_cell[-1], 0.25, 1))
         self.n_sweeps, self.n_factors, self.is_searching = 0, 0, True
         compute_weights(self.answers, self.state, self.factors.slopes, self.factors.holdings)
 
@@ -126,6 +129,7 @@ class Chain:
             which,
             shape_steps,
             self.n_sweeps >= _UNCORRELATED_SWEEPS,
+            self.share_open,
         )
 
     def empty_factor(self) -> int:

@@ -126,6 +126,7 @@ def visit_factors(
     which: Ints,
     shape_steps: int,
     correlate: bool,
+    share_open: float,
 ) -> None:
     """Draw all of each factor in `which`. With no `shape_steps`, the shapes stay as they are.
 
@@ -171,6 +172,7 @@ def visit_factors(
             log_weights,
             log_sizes,
             prior.log_second[kind],
+            share_open,
         )
         n_empty -= factors.span[k] > 0
         if factors.span[k] > 0:

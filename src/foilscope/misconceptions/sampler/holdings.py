@@ -13,7 +13,7 @@ import numpy as np
 
 from foilscope.arrays import Floats
 from foilscope.core.answers import AnswersByItem
-from foilscope.core.compiled import dot, exp, f32, gather, kernel, log, normal, scatter, sum_of, uniform
+from foilscope.core.compiled import dot, exp, f32, gather, kernel, log, normal, scatter, uniform
 from foilscope.misconceptions.sampler.regression import cholesky, newton_step
 from foilscope.misconceptions.sampler.state import Factors, Responding
 
@@ -147,7 +147,7 @@ def level_posterior(
         scatter(belief, answers.person[start:stop], posterior)
         for s in range(len(sums)):
             sums[s] = log(sums[s])
-        gain += sum_of(sums)
+        gain += dot(sums, worked)
     return levels, posterior, gain
 
 
@@ -198,8 +198,8 @@ def draw_correlations(state: Responding, shape: Floats, posterior: Floats, mean_
     system[0, 0] = dot(scores[0], scores[0]) + 1 / link_sd(shape) ** 2
     system[1, 0] = dot(scores[0], scores[1])
     system[1, 1] = dot(scores[1], scores[1]) + 1 / SHARING_SD**2
-    system[2, 0] = sum_of(scores[0]) - shape[LINK] / link_sd(shape) ** 2
-    system[2, 1] = sum_of(scores[1]) - (shape[SHARING] - mean_sharing) / SHARING_SD**2
+    system[2, 0] = dot(scores[0], state.terms[0]) - shape[LINK] / link_sd(shape) ** 2
+    system[2, 1] = dot(scores[1], state.terms[0]) - (shape[SHARING] - mean_sharing) / SHARING_SD**2
     cholesky(system)
     step = newton_step(system, 1.0)
     shape[LINK] += step[0]

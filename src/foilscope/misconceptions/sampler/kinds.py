@@ -37,7 +37,7 @@ _ROLES = {
 _SECOND_MEMBER = 0.15
 # The number of factors of each kind is negative binomial with these shapes and means. For misconceptions,
 # these chances of none and of one are mixed in. The first in a test is thus dear, and further ones cheaper.
-_COUNT_SHAPES, _COUNT_MEANS = np.array([5.0, 2.0, 1.0, 0.05]), np.array([11.0, 0.5, 0.8, 0.5])
+_COUNT_SHAPES, _COUNT_MEANS = np.array([5.0, 1.0, 1.0, 0.05]), np.array([11.0, 2.0, 2.5, 0.5])
 _NONE_OR_ONE = np.array([0.45, 0.035])
 # The expected numbers on one item and on two. Those on one item change nothing, but sets grow from them.
 _ON_ONE_ITEM, _ON_TWO_ITEMS = np.array([4.0, 0.5, 1.0, 0]), np.array([1.0, 0.2, 0.3, 0])
@@ -47,7 +47,7 @@ _LIKING_ODDS, _OWN_OPTION_ODDS, _OTHER_OPTION_ODDS = 0.2, 20.0, 0.002
 _POWERS = np.linspace(-0.5, 1.25, 8)
 # The loading on the common part that is expected beforehand: factors then correlate about 0.2.
 USUAL_SHARING = 0.5
-_TYPICAL_STRENGTHS = np.geomspace(0.6, 3.0, 17)
+_TYPICAL_STRENGTHS = np.geomspace(0.9, 3.0, 13)
 
 
 class KindPriors:
@@ -99,7 +99,7 @@ class KindPriors:
             log_weights[: Kind.LIKING, 0, self._is_key] -= 100
         if self._by_power is not None:
             n_members = np.count_nonzero(factors.slopes[misconceptions][:, self._telling], axis=0)
-            power = draw_index(self._by_power @ n_members - ((_POWERS - 0.5) / 0.4) ** 2 / 2)
+            power = draw_index(self._by_power @ n_members - ((_POWERS - 0.4) / 0.4) ** 2 / 2)
             share = _ROLES[Kind.MISCONCEPTION][0] * self._coverage
             log_weights[Kind.MISCONCEPTION, 0, self._telling] = self._by_power[power] + np.log(share)
 

@@ -5,6 +5,7 @@ the option would never leave it.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -132,7 +133,7 @@ def _predictor(state: Responding, levels: Floats, posterior: Floats) -> Floats:
     return predictor
 
 
-@kernel
+@partial(kernel, reorder_sums=True)
 def _score_tests(
     answers: AnswersByItem, state: Responding, item: int, predictor: Floats, tests: Floats
 ) -> None:
@@ -188,10 +189,12 @@ def draw_members(
     log_weights: Floats,
     log_sizes: Floats,
     log_second: float,
+    share_open: float,
 ) -> int:
     """Visit every option once, and return the number of items spanned.
 
-    The last three arguments are the prior of the factor's kind.
+    `log_weights`, `log_sizes` and `log_second` are the prior of the factor's kind. Options may join or leave
+    on a random `share_open` of the items.
 
     An option's fate is decided by a logistic random number. Most fall so far short of it on the score test
     that the exact odds need not be computed.
@@ -206,6 +209,7 @@ def draw_members(
         for o in range(first, last):
             n_here += slopes[o] != 0
             is_open |= rule[o] == FREE
+        is_open = is_open and (share_open == 1 or uniform() < share_open)
         if is_open:
             _score_tests(answers, state, item, predictor, tests)
         for candidate in range(2 * first, 2 * last):
@@ -216,7 +220,10 @@ def draw_members(
             others_here, other_items = n_here - was_member, span - (n_here > 0)
             by_size = log_second if others_here else log_sizes[other_items + 1] - log_sizes[other_items]
             log_odds = log_weights[side, o] + by_size
-            if rule[o] != FREE:
+            if rule[o] == FREE and not is_open:
+                # Where no option may join, none may leave, or sets would only shrink.
+                log_odds = np.inf if was_member else -np.inf
+            elif rule[o] != FREE:
                 log_odds = np.inf if rule[o] == REQUIRED and (was_member or side == 0) else -np.inf
             if not was_member and log_odds == -np.inf:
                 continue

@@ -15,7 +15,7 @@ import numpy as np
 
 from foilscope.arrays import Floats
 from foilscope.core.answers import AnswersByItem
-from foilscope.core.compiled import clip, dot, exp, f32, gather, kernel, log, normal, sum_of
+from foilscope.core.compiled import clip, dot, exp, f32, gather, kernel, log, normal
 from foilscope.misconceptions.sampler.state import N_TERMS, Responding, sum_weights
 
 _MOST_STEPS = 12
@@ -112,7 +112,7 @@ def likelihood(problem: Regression, point: Floats, n_terms: int, system: Floats)
     for s in range(n):
         p, not_p = yes[s] + f32(1e-12), no[s] + f32(1e-12)
         scale = worked[s] / np.sqrt(p * not_p)
-        logs[s] = worked[s] * log(p if chose[s] > 0 else not_p)
+        logs[s] = log(p if chose[s] > 0 else not_p)
         residual[s] = scale * (not_p if chose[s] > 0 else -p)
         by_logit[s] *= scale
         by_slope[s] *= scale
@@ -125,7 +125,7 @@ def likelihood(problem: Regression, point: Floats, n_terms: int, system: Floats)
         system[size, j] = dot(row, residual)
         for other in range(j + 1):
             system[j, other] = dot(row, derivatives[other])
-    return sum_of(logs)
+    return dot(logs, worked)
 
 
 @kernel
