@@ -20,7 +20,7 @@ _IN_FINDING, _IN_LEAD = 0.5, 0.3
 _THIRD_ITEM = 0.3
 # Every real topic moves some distractors more than others. Only a slope this large makes them an idea.
 _LEAST_SLOPE_IN_TOPIC = 1.1
-_MOST_CENTRES = 400
+_MOST_CENTRES = 200
 # No one idea decides the answers to more items than this, if they are also most of the test.
 _MOST_ITEMS = 22
 
