@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -55,10 +56,12 @@ def test(arguments: list[str]) -> None:
     call(VENV, "ruff", "format", "--check", ".")
     call(VENV, "mypy")
     call(VENV, "lint-imports")
-    if not arguments:
-        try_wheel()
-    # Each worker would otherwise compile the kernels for itself.
-    call(VENV, "python", "-c", COMPILING)
+    # Each worker would otherwise compile the kernels for itself. That takes one core, and the wheel another.
+    with ThreadPoolExecutor() as pool:
+        compiling = pool.submit(call, VENV, "python", "-c", COMPILING)
+        if not arguments:
+            try_wheel()
+        compiling.result()
     # The workers fill the cores, so threads inside them would only contend.
     os.environ["OMP_NUM_THREADS"] = "1"
     call(VENV, "pytest", "--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadfile", *arguments)

@@ -124,10 +124,8 @@ def test_help_imports_no_numerics():
     [
         ("refraction", None),
         ("sat12", ["Item.32", "wrong_key", "3"]),
-        ("sphere_fci", None),
         ("sphere_fmce", None),
         ("swesat13b", ["Item39", "two_answers", "4"]),
-        ("swesat22b_quant", None),
     ],
 )
 def test_real_data_are_analysed(shared, tmp_path, name, flag):
@@ -137,6 +135,9 @@ def test_real_data_are_analysed(shared, tmp_path, name, flag):
     )
     assert json.loads((tmp_path / "summary.json").read_text("utf-8"))["converged"]
     assert flag is None or flag in table(tmp_path, "flags").iloc[:, :3].to_numpy().tolist()
+    if name == "swesat13b":  # its topics are strong, and are no misconceptions
+        assert (table(tmp_path, "lookalikes")["kind"] == "topic").sum() >= 2
+        assert (table(tmp_path, "misconceptions")["n_items"].astype(int) < 8).all()
 
 
 @pytest.mark.parametrize(

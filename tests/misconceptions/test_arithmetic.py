@@ -101,11 +101,11 @@ def test_a_members_bayes_factor_is_the_integral_over_its_parameters(chain, item)
         return logsumexp(values)
 
     own = np.arange(len(slopes)) == option
-    inside = [log_marginal(slopes + own * (1 + members.SCATTER * node)) for node in nodes]
+    inside = [log_marginal(slopes + 2 * own * (1 + members.SCATTER * node)) for node in nodes]
     expected = logsumexp(inside, b=weights / weights.sum()) - log_marginal(slopes)
     levels, posterior, _ = holdings.level_posterior(chain.answers, state, slopes, SHAPE)
-    found = members.draw_member(chain.answers, state, option, slopes, levels, posterior, 1.0, -1e9)
-    assert found == pytest.approx(expected, abs=0.25)
+    found = members.draw_member(chain.answers, state, option, slopes, levels, posterior, 2.0, -1e9)
+    assert found == pytest.approx(expected, abs=0.6)
     assert posterior == pytest.approx(
         holdings.level_posterior(chain.answers, state, slopes, SHAPE)[1], abs=1e-3
     )

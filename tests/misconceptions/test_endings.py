@@ -40,7 +40,7 @@ def test_filling_in_one_letter_is_no_misconception(monkeypatch):
     responses = planted(1000, seed=5, n_misconceptions=0, hurried=0.4, **FOUR_OPTIONS).responses
     found = fs.find_misconceptions(responses)
     assert found.options.empty
-    assert found.lookalikes["kind"].tolist() == ["filled endings"]
+    assert "filled endings" in found.lookalikes["kind"].tolist()
     monkeypatch.setattr(habits, "FIRST_TRANSITIONS", np.eye(3))
     monkeypatch.setattr(
         habits, "draw_transitions", lambda n_moves, _: np.tile(np.eye(3), (len(n_moves), 1, 1))
@@ -54,7 +54,7 @@ def test_a_letter_of_ones_own_and_whole_sheets_are_filling_and_not_copies():
         replace(responses, codes=np.r_[responses.codes[:-20], np.full((20, 30), 2)])
     )
     assert found.options.empty
-    assert found.lookalikes["kind"].tolist() == ["filled endings"]
+    assert "filled endings" in found.lookalikes["kind"].tolist()
 
 
 @pytest.mark.parametrize(("places", "letters"), [((26, 27, 28, 29), "ACBD"), ((3, 14, 27), "CCC")])

@@ -64,11 +64,5 @@ def test_hard_last_items_are_no_filled_ending_and_prevalence_is_a_direct_count(s
     assert all(int(detail.split()[1]) < 0.05 * len(frame) for detail in filled)
 
 
-def test_the_topics_of_a_large_real_test_are_no_misconceptions(shared):
-    found = fs.find_misconceptions(read(shared, "data/swesat13b"))
-    assert found.options.empty
-    assert (found.lookalikes["kind"] == "topic").sum() >= 2
-
-
 def test_copied_sheets_in_a_real_class_are_listed(shared):
     assert np.count_nonzero(fs.find_misconceptions(read(shared, "data/sphere_fci")).sheet_groups) > 80

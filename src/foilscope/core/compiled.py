@@ -49,9 +49,16 @@ def kernel(function: Callable[..., Any], *, reorder_sums: bool = False) -> Any:
     ]
     source = Path(function.__code__.co_filename).read_bytes() + "".join(imported).encode()
     function.__qualname__ += "_" + hashlib.sha256(source).hexdigest()[:8]
-    return njit(cache=True, nogil=True, fastmath={"reassoc"} if reorder_sums else False, error_model="numpy")(
-        function
-    )
+    options: dict[str, Any] = {
+        "nogil": True,
+        "fastmath": {"reassoc"} if reorder_sums else False,
+        "error_model": "numpy",
+    }
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:
+        # Neither the installation nor the user's home can be written to, so every process compiles anew.
+        return njit(**options)(function)
 
 
 @kernel

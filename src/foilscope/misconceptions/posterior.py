@@ -6,7 +6,7 @@ import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.misconceptions.categories import Categories
-from foilscope.misconceptions.sampler.holdings import POLARITY, SKEW
+from foilscope.misconceptions.sampler.holdings import GRADED, POLARITY, SKEW
 from foilscope.misconceptions.sampler.kinds import FEWEST_ITEMS, LEAST_SLOPE, Kind
 from foilscope.misconceptions.search import Draws
 
@@ -21,8 +21,9 @@ _THIRD_ITEM = 0.3
 # Every real topic moves some distractors more than others. Only a slope this large makes them an idea.
 _LEAST_SLOPE_IN_TOPIC = 1.1
 _MOST_CENTRES = 200
-# No one idea decides the answers to more items than this, if they are also most of the test.
-_MOST_ITEMS = 22
+# No one idea decides the answers to more items than this, if they are also most of the test. A rule held
+# outright can reach further than a leaning, which on so many items is a style of answering.
+_MOST_ITEMS_GRADED, _MOST_ITEMS_OUTRIGHT = 12, 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,8 @@ def _sorts(draws: Draws, members: Mask, categories: Categories) -> tuple[Mask, M
         (draws.kind == Kind.TOPIC) & (slopes >= _LEAST_SLOPE_IN_TOPIC)
     )
     slight = np.isin(draws.kind, (Kind.MISCONCEPTION, Kind.SMALL)) & ~strong
-    broad = (draws.kind == Kind.BROAD) | (strong & (n_items > max(_MOST_ITEMS, items.shape[1] / 2)))
+    most = np.where(draws.shape[:, POLARITY] < GRADED, _MOST_ITEMS_GRADED, _MOST_ITEMS_OUTRIGHT)
+    broad = (draws.kind == Kind.BROAD) | (strong & (n_items > np.maximum(most, items.shape[1] / 2)))
     return whole & strong & ~broad, whole & slight, whole & broad
 
 

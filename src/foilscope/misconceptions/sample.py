@@ -48,6 +48,8 @@ class Drawn:
         The `explained` categories are those that a misconception or a liking accounts for.
         """
         by_item = self.categories.by_item
+        # Two people in a pool of rare answers did not give the same answer.
+        explained = explained | ~self.categories.is_distractor
         pairs = judge_pairs(self.sheets, *self._likest, by_item(self.categories.letters), by_item(explained))
         kept = pairs.p_value * self.n_pairs < most_expected
         return Pairs(pairs.first[kept], pairs.second[kept], pairs.n_shared[kept], pairs.p_value[kept])

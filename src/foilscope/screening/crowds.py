@@ -105,7 +105,9 @@ def _fit_crowd(sheets: Sheets, suspects: Ints) -> _Crowd:
     ratios = np.where(same[rows], ability @ (1 / (1 + odds)).T, 1) / (1 - fidelity)
     # The source's answers were read off the crowd, so each pays its own chance.
     price = -np.log(fidelity / (1 - fidelity) / odds @ np.exp(LOG_WEIGHTS))
-    return _Crowd(rows, source, fidelity, (np.log(ratios) * answered[rows]).sum(axis=0) + price)
+    # A person's sittings together count once.
+    once = 1 / np.bincount(sheets.person)[sheets.person[rows]]
+    return _Crowd(rows, source, fidelity, once @ (np.log(ratios) * answered[rows]) + price)
 
 
 def _are_copies(sheets: Sheets, suspects: Ints, crowd: _Crowd, counted: Mask) -> bool:

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from foilscope.arrays import Floats, Mask
+from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.compiled import draw_index, f32
 from foilscope.misconceptions.sampler.chain import Chain
 from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, log_bayes_factor, remove_factor, snapshot
@@ -28,6 +28,8 @@ _OUTRIGHT = ((-0.22, 3.0), (-0.5, 3.0))
 # Two neighbouring items need so many factors of their own to be offered a link.
 _PAIRINGS = 3
 _CORRELATIONS = np.linspace(0.04, 0.6, 9)
+# Factors that fit better with this correlation than with any of those are pieces of one.
+_AS_ONE = 0.85
 
 
 def burn_in(chain: Chain, n_sweeps: int, candidates: Sequence[Mask] = ()) -> None:
@@ -93,12 +95,23 @@ def _reset_sharing(chain: Chain) -> None:
         value = ((1 - r) * b**2 / blur - np.log(blur)).sum() + (pull**2 / precision - np.log(precision)).sum()
         return value / 2, pull / precision, precision
 
-    correlation = _CORRELATIONS[draw_index(np.array([given(r)[0] for r in _CORRELATIONS]))]
+    fits = np.array([given(r)[0] for r in _CORRELATIONS])
+    if given(_AS_ONE)[0] > fits.max() + 1:
+        _join(chain, own)
+        return
+    correlation = _CORRELATIONS[draw_index(fits)]
     _, mean, precision = given(correlation)
     state.common[:] = mean + chain.rng.standard_normal(len(mean)) / np.sqrt(precision)
     sharing = sharing_for(correlation)
     factors.shape[own, SHARING] += sharing - factors.shape[own, SHARING].mean()
     chain.prior = chain.prior._replace(mean_sharing=sharing)
+
+
+def _join(chain: Chain, parts: Ints) -> None:
+    members = (chain.factors.slopes[parts] > 0).any(axis=0)
+    for k in parts.tolist():
+        remove_factor(chain.answers, chain.state, chain.factors, k)
+    start_factor(chain, members, Kind.MISCONCEPTION, 1.0, np.zeros(4))
 
 
 def _drop_duplicates(chain: Chain) -> None:

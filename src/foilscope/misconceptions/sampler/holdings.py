@@ -24,6 +24,8 @@ SKEW, POLARITY, LINK, SHARING = range(4)
 # Where a factor is not normal, polarity is uniform up to a value that leaves nobody between the ends, and
 # the skew is normal about that of a rule held by a quarter of the people.
 MOST_POLARITY, SKEW_MEAN, SKEW_SD = 4.0, -0.25, 0.4
+# Below this polarity a holding is still a matter of degree.
+GRADED = 1.0
 # The sharing is normal about a mean that is learnt from all factors.
 SHARING_SD = 0.15
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)

@@ -6,7 +6,7 @@ from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.compiled import f32
 from foilscope.misconceptions.sampler.chain import Chain
 from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, STRENGTHS, remove_factor
-from foilscope.misconceptions.sampler.holdings import POLARITY
+from foilscope.misconceptions.sampler.holdings import GRADED, POLARITY
 from foilscope.misconceptions.sampler.kinds import Kind
 from foilscope.misconceptions.sampler.people import draw_abilities
 from foilscope.misconceptions.sampler.regression import draw_curves
@@ -17,9 +17,7 @@ _LEAST_Z = 3.6
 # A core takes in an option that goes with its members by this share of how its first two go together. That
 # is more than the options of two correlated misconceptions do.
 _TIGHT = 0.6
-_MOST_CORES = 24
-# Above this polarity a factor is a rule held outright, which correlated sets do not merge into.
-_GRADED = 1.0
+_MOST_CORES, _SMALL_SET = 24, 12
 _PEOPLE_AT_ONCE = 4096
 
 
@@ -86,7 +84,7 @@ def split_large_factors(chain: Chain) -> None:
     One option at a time, two factors can become one, but one cannot become two.
     """
     factors = chain.factors
-    is_graded = (factors.kind == Kind.MISCONCEPTION) & (factors.shape[:, POLARITY] < _GRADED)
+    is_graded = (factors.kind == Kind.MISCONCEPTION) & (factors.shape[:, POLARITY] < GRADED)
     if not (is_graded & (factors.span >= 2 * FEWEST_ITEMS)).any():
         return
     products, variances = _residual_products(chain, given_wrong=False)
@@ -99,8 +97,12 @@ def split_large_factors(chain: Chain) -> None:
         centring = np.eye(len(members)) - 1 / len(members)
         values, vectors = np.linalg.eigh(centring @ z @ centring)
         side = vectors[:, -1] > 0
-        # Noise alone gives a largest eigenvalue of about twice the root of the size.
-        if values[-1] > 1.4 * np.sqrt(len(members)) and 2 <= side.sum() <= len(side) - 2:
+        # Noise alone gives a largest eigenvalue of about twice the root of the size. A small set is
+        # split even so, as it soon grows together again.
+        if (
+            values[-1] > (1.4 if len(members) <= _SMALL_SET else 2.4) * np.sqrt(len(members))
+            and 2 <= side.sum() <= len(side) - 2
+        ):
             shape = factors.shape[k].copy()
             remove_factor(chain.answers, chain.state, factors, k)
             for half in (members[side], members[~side]):
