@@ -27,7 +27,10 @@ from foilscope.screening.crowds import crowd_of_copies
 
 # The chance that a sample in which nobody copied has any pair of sheets listed.
 _FALSE_PAIR_RATE = 0.01
-_MOST_PASSES, _MOST_LEADS, _MOST_ITEMS = 2, 5, 11
+_MOST_PASSES, _MOST_LEADS = 2, 5
+# Where people copied, some copied in part. A pattern on more items than this is then what is left of those
+# sheets, and not one idea.
+_MOST_ITEMS = 11
 # A sheet counts as filled from this probability up, and filling is reported from this share of the sheets.
 _FILLED, _FEWEST_FILLED = 0.8, 0.01
 
@@ -48,21 +51,12 @@ def discover(
     drawn: Drawn, candidates: Sequence[Mask] | None, scheduler: str | None, progress: Progress
 ) -> Discovery:
     """Sample the model and read its posterior. With `candidates`, only sets that restate one are listed."""
-    categories, sheets = drawn.categories, drawn.sheets
-    others, crowds = [], list[Ints]()
+    categories, crowds, others = drawn.categories, list[Ints](), list[Lookalike]()
     # Copies of one sheet show as a factor. They are then left out, and the model is sampled again.
     for _ in range(_MOST_PASSES):
         draws, chain = run_chains(drawn.screened(crowds), candidates or (), scheduler, progress)
         patterns, slight, broad = distractor_sets(draws, categories)
-        n_crowds, copied = len(crowds), []
-        for pattern in (*patterns, *broad):
-            suspects = _showing(pattern.members, drawn)
-            applies = items_of(pattern.members, categories)
-            crowd = crowd_of_copies(sheets, suspects, applies, others_copied=bool(crowds))
-            if len(crowd) and not np.isin(crowd, np.concatenate([crowd[:0], *crowds])).all():
-                crowds.append(crowd)
-            if len(crowd) and 2 * np.isin(suspects, crowd).sum() >= min(len(suspects), 2 * len(crowd)):
-                copied.append(pattern)
+        n_crowds, copied = len(crowds), _of_copies([*patterns, *broad], drawn, crowds)
         others += [
             lookalikes.of_options(Reason.SHEETS, own, categories)
             for own in copied
@@ -70,27 +64,17 @@ def discover(
         ]
         if len(crowds) == n_crowds:
             break
-    # Where people copied, some copied in part. What is left of those sheets is too long to be one idea.
-    copied += [own for own in patterns if crowds and items_of(own.members, categories).sum() > _MOST_ITEMS]
-    others += lookalikes.of_the_posterior(draws, categories)
-    others += [lookalikes.of_options(Reason.SMALL, own, categories) for own in slight]
-    others += [lookalikes.of_options(Reason.BROAD, own, categories) for own in broad if own not in copied]
-    ideas = [own for own in patterns if own not in copied]
-    findings = without_variants([own for own in ideas if own.probability >= FINDING], categories.item)
+
+    findings = [own for own in patterns if own not in copied and own.probability >= FINDING]
+    findings = without_variants(findings, categories.item)
     rest = patterns_beside([*findings, *copied, *broad], draws, categories)
     findings += [own for own in rest if own.probability >= FINDING]
     leads = [own for own in rest if own.probability < FINDING][:_MOST_LEADS]
+    others += lookalikes.of_the_posterior(draws, categories)
+    others += [lookalikes.of_options(Reason.SMALL, own, categories) for own in slight]
+    others += [lookalikes.of_options(Reason.BROAD, own, categories) for own in broad if own not in copied]
 
-    liked = [
-        categories.likings[str(other.options)]
-        for other in others
-        if other.reason in (Reason.LETTER, Reason.WORDING)
-    ]
-    explained = np.any(
-        [np.zeros_like(categories.is_key), *liked, *(own.inclusion >= LEAD for own in (*findings, *leads))],
-        axis=0,
-    )
-    pairs = drawn.pairs(explained, _FALSE_PAIR_RATE)
+    pairs = drawn.pairs(_explained([*findings, *leads], others, drawn), _FALSE_PAIR_RATE)
     groups = components([*drawn.repeats.groups, *crowds, *np.c_[pairs.first, pairs.second]], len(drawn.rows))
     n_filled = int(np.count_nonzero(draws.filling >= _FILLED))
     n_filled *= n_filled >= max(3, _FEWEST_FILLED * len(draws.filling))
@@ -102,6 +86,31 @@ def discover(
             for patterns in (findings, leads)
         )
     return Discovery(findings, leads, others, pairs, groups, chain)
+
+
+def _of_copies(patterns: list[Pattern], drawn: Drawn, crowds: list[Ints]) -> list[Pattern]:
+    """The patterns that are copies of one sheet. Any new crowd of copies is added to `crowds`."""
+    copied = []
+    for pattern in patterns:
+        suspects, items = _showing(pattern.members, drawn), items_of(pattern.members, drawn.categories)
+        crowd = crowd_of_copies(drawn.sheets, suspects, items, others_copied=bool(crowds))
+        if len(crowd) and not np.isin(crowd, np.concatenate([crowd[:0], *crowds])).all():
+            crowds.append(crowd)
+        if len(crowd) and 2 * np.isin(suspects, crowd).sum() >= min(len(suspects), 2 * len(crowd)):
+            copied.append(pattern)
+    long = [own for own in patterns if crowds and items_of(own.members, drawn.categories).sum() > _MOST_ITEMS]
+    return list(dict.fromkeys(copied + long))
+
+
+def _explained(patterns: list[Pattern], others: list[Lookalike], drawn: Drawn) -> Mask:
+    """(categories,) the answers that two people may share because they share an idea or a liking."""
+    explained = np.zeros_like(drawn.categories.is_key)
+    for pattern in patterns:
+        explained |= pattern.inclusion >= LEAD
+    for other in others:
+        if other.reason in (Reason.LETTER, Reason.WORDING):
+            explained |= drawn.categories.likings[str(other.options)]
+    return explained
 
 
 def _showing(members: Mask, drawn: Drawn) -> Ints:

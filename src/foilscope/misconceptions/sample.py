@@ -16,7 +16,7 @@ from foilscope.misconceptions.sampler.chain import Sample
 from foilscope.responses import Item, Missing, Responses
 from foilscope.screening.copying import Pairs, components, judge_pairs, likest_pairs
 from foilscope.screening.repeats import Repeats, find_repeats
-from foilscope.screening.sheets import Sheets
+from foilscope.screening.sheets import Sheets, hash_codes
 
 # Beyond these, more people hardly change the list, and the time grows with them.
 MOST_PEOPLE, MOST_ANSWERS = 20_000, 2_000_000
@@ -85,7 +85,7 @@ def usable_rows(choices: Ints, persons: pd.Index, most_people: int | None = None
     if not len(rows):
         return rows, None
     hashes = np.zeros(len(rows), dtype=np.uint64)
-    for codes, column in zip(_random_codes(choices.shape[1]), choices.T, strict=True):
+    for codes, column in zip(hash_codes(choices.shape[1]), choices.T, strict=True):
         hashes += codes[column[rows]]
     person, labels = pd.factorize(persons[rows])
     of_person = np.zeros(len(labels), dtype=np.uint64)
@@ -100,10 +100,6 @@ def usable_rows(choices: Ints, persons: pd.Index, most_people: int | None = None
     if len(labels) <= most:
         return rows, None
     return rows[np.random.default_rng(0).permutation(len(labels))[person] < most], most
-
-
-def _random_codes(n_items: int) -> Ints:
-    return np.random.default_rng(0).integers(2**63, size=(n_items, 128), dtype=np.uint64)
 
 
 def with_curves(categories: Categories, rows: Ints, choices: Ints, persons: pd.Index) -> Drawn:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from foilscope.arrays import Floats, Ints
-from foilscope.screening.sheets import Sheets
+from foilscope.screening.sheets import Sheets, hash_codes
 
 _RATES = np.geomspace(1e-4, 0.5, 25)
 # The file must show repeats by this much log-likelihood, in this many patterns, before any row is called one.
@@ -36,7 +36,7 @@ def find_repeats(sheets: Sheets) -> Repeats:
     """With m rows of a pattern and rate r, t has the weight q^t * C(m - 1, t - 1) * (1 - r)^t * r^(m - t),
     where q = expected / (1 + expected).
     """
-    codes = np.random.default_rng(0).integers(2**63, size=(sheets.choices.shape[1], 128), dtype=np.uint64)
+    codes = hash_codes(sheets.choices.shape[1])
     by_item = codes[np.arange(len(codes)), sheets.choices]
     hashes = by_item.sum(axis=1)
     # One person may well answer the same way twice.

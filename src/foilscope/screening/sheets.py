@@ -34,3 +34,8 @@ class Sheets:
     def posterior(self) -> Floats:
         """(sheets, nodes)"""
         return np.exp(self._log_joint - self.log_chances[:, None])
+
+
+def hash_codes(n_items: int) -> Ints:
+    """(items, choices) fixed random numbers. Summed over a sheet's choices, they identify the sheet."""
+    return np.random.default_rng(0).integers(2**63, size=(n_items, 128), dtype=np.uint64)
