@@ -2,11 +2,16 @@
 
 from dataclasses import dataclass, fields
 
+import numpy as np
+
 from foilscope.errors import InputError
 
 # The posterior odds that a flag on the key needs at the default significance. A new key takes points away
 # from some people and a second answer from nobody, so the first needs more.
 _KEY_ODDS = {"wrong_key": 2.0, "two_answers": 1.5}
+# Where even the strongest miss much, a lure looks like a key and the probability leans on its prior. The odds
+# needed then rise, to three times as much as the mastery falls from 0.72 to 0.6.
+_CAUTION_BY_MASTERY = ((0.6, 0.72), (3.0, 1.0))
 _DEFAULT_SIGNIFICANCE = 0.01
 
 
@@ -33,9 +38,13 @@ class Thresholds:
     group_odds: float = 1.5
     group_significance: float = 0.05
 
-    def key_bar(self, flag: str) -> float:
-        """The probability that `wrong_key` or `two_answers` needs. Half the significance doubles the odds."""
-        odds = _KEY_ODDS[flag] * _DEFAULT_SIGNIFICANCE / self.significance
+    def key_bar(self, flag: str, mastery: float = 1.0) -> float:
+        """The probability that `wrong_key` or `two_answers` needs. Half the significance doubles the odds.
+
+        `mastery` is the share of the test that the strongest people get right.
+        """
+        caution = float(np.interp(mastery, *_CAUTION_BY_MASTERY))
+        odds = caution * _KEY_ODDS[flag] * _DEFAULT_SIGNIFICANCE / self.significance
         return odds / (1 + odds)
 
     def __post_init__(self) -> None:

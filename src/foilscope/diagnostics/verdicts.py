@@ -62,7 +62,7 @@ def _merits_a_flag(
 ) -> bool:
     """The option must be probably right, and draw enough of the strongest people to matter."""
     option, strongest = item.options.index(doubt.option), keys.strata.strongest(place)
-    if doubt.probability <= thresholds.key_bar(doubt.flag):
+    if doubt.probability <= thresholds.key_bar(doubt.flag, keys.mastery):
         return False
     if strongest[option] < thresholds.rival_share * strongest.sum():
         return False
