@@ -1,13 +1,11 @@
 """Names for the array types used in annotations, and the grouping of like rows."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[Any]
-Ints = NDArray[Any]
-Mask = NDArray[Any]
+Floats = NDArray[np.floating]
+Ints = NDArray[np.integer]
+Mask = NDArray[np.bool_]
 
 
 def row_patterns(mask: Mask) -> tuple[Mask, Ints]:

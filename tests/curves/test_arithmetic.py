@@ -8,12 +8,12 @@ from scipy.interpolate import BSpline
 from scipy.optimize import least_squares
 from scipy.special import log_softmax, logsumexp
 
+from foilscope.core.layout import Layout
 from foilscope.curves import density, scoring
 from foilscope.curves.answers import encode
 from foilscope.curves.basis import Basis
 from foilscope.curves.expectation import Likelihood, Quadrature
 from foilscope.curves.information import information, outer_products, preconditioner
-from foilscope.curves.layout import Layout
 from foilscope.curves.least_squares import binned_surprisals, smooth, zero_sum_chart
 from foilscope.curves.populations import PRIOR_SDS, Populations
 from foilscope.curves.prior import keyed_prior

@@ -5,7 +5,7 @@ from curves.simulated import SHAPES, truth
 from scipy.stats import entropy
 
 import foilscope as fs
-from foilscope.curves.layout import Layout
+from foilscope.core.layout import Layout
 from foilscope.diagnostics.dependence import holm
 from foilscope.diagnostics.pairs import cross_counts
 from foilscope.responses import Item, Missing

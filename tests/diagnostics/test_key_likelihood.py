@@ -4,7 +4,7 @@ from scipy.special import log_softmax, logsumexp
 from scipy.stats import binom
 from simulated_class import sound_class
 
-from foilscope.curves.layout import Layout
+from foilscope.core.layout import Layout
 from foilscope.diagnostics import strata
 from foilscope.diagnostics.keys import likelihood
 

@@ -32,12 +32,12 @@ def announcing_compilation(progress: Progress) -> Iterator[None]:
         yield
 
 
-def kernel(function: Callable[..., Any], *, reorder_sums: bool = False) -> Any:
+def kernel(function: Callable[..., Any], *, exact: bool = True) -> Any:
     """Compile on first use, keep the result on disk, and release the interpreter's lock while running.
 
     Arithmetic follows the source exactly, because a sampler turns a change in the last digit into other
     draws, and the compiler would reorder it differently in a cached kernel than in a fresh one. Long sums
-    therefore go through `dot`. `reorder_sums` lifts that, for a kernel whose last digits decide nothing.
+    therefore go through `dot`. `fast_kernel` lifts that.
 
     Numba notices a change in a kernel's own file, but not in a kernel that it calls from another. The name
     under which it is cached therefore carries a digest of its file and of the kernels imported there.
@@ -51,7 +51,8 @@ def kernel(function: Callable[..., Any], *, reorder_sums: bool = False) -> Any:
     function.__qualname__ += "_" + hashlib.sha256(source).hexdigest()[:8]
     options: dict[str, Any] = {
         "nogil": True,
-        "fastmath": {"reassoc"} if reorder_sums else False,
+        "fastmath": False if exact else {"reassoc", "contract", "nsz", "arcp"},
+        "no_cfunc_wrapper": True,
         "error_model": "numpy",
     }
     try:
@@ -59,6 +60,11 @@ def kernel(function: Callable[..., Any], *, reorder_sums: bool = False) -> Any:
     except RuntimeError:
         # Neither the installation nor the user's home can be written to, so every process compiles anew.
         return njit(**options)(function)
+
+
+def fast_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel whose sums may be reordered and fused with products, since its last digits decide nothing."""
+    return kernel(function, exact=False)
 
 
 @kernel

@@ -11,9 +11,9 @@ import pandas as pd
 from scipy.special import ndtri
 
 from foilscope.arrays import Floats, Ints, Mask
+from foilscope.core.layout import Layout
 from foilscope.curves.basis import spline_coefficients
 from foilscope.curves.expectation import Expectation, Likelihood
-from foilscope.curves.layout import Layout
 from foilscope.curves.linking import line_information
 from foilscope.curves.model import SPLINES, CurveModel
 from foilscope.errors import InputError

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from foilscope.arrays import Floats, Ints, Mask, row_patterns
-from foilscope.curves.layout import SPOILT, Layout, indicator, person_blocks
+from foilscope.core.layout import SPOILT, Layout, indicator, person_blocks
 from foilscope.responses import Missing, Responses
 
 # A set of items is worth treating as a form if this many people of a block were shown just those.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from foilscope.arrays import Floats
-from foilscope.curves.layout import Layout
+from foilscope.core.layout import Layout
 
 # A right answer's log-likelihood rises by at least this much more than a wrong one's, per unit of theta.
 LEAST_CREDIT = 0.1

@@ -16,8 +16,8 @@ import numpy as np
 from scipy import sparse
 
 from foilscope.arrays import Floats, Ints
+from foilscope.core.layout import Layout
 from foilscope.curves.answers import Answers, Block
-from foilscope.curves.layout import Layout
 from foilscope.curves.populations import Populations
 from foilscope.curves.scoring import normalise
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from foilscope.core.layout import Layout, is_spoilt
 from foilscope.curves.anchors import aligned_with, anchor_notes, match_anchors
 from foilscope.curves.answers import encode
 from foilscope.curves.cycle import fit_cycle, jittered_ranks
 from foilscope.curves.forms import find_design
-from foilscope.curves.layout import Layout, is_spoilt
 from foilscope.curves.marginal import Problem, fit_marginal, nominal_ranks
 from foilscope.curves.model import CurveModel
 from foilscope.curves.notes import fit_notes

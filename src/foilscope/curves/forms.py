@@ -11,8 +11,8 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from foilscope.arrays import Floats, Ints, Mask, row_patterns
+from foilscope.core.layout import person_blocks
 from foilscope.curves.answers import item_points, nearest_forms
-from foilscope.curves.layout import person_blocks
 from foilscope.errors import InputError
 from foilscope.notes import Note, listing
 from foilscope.responses import Missing, Responses

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import log_expit, logit
 
 from foilscope.arrays import Floats
+from foilscope.core.layout import Layout
 from foilscope.curves.expectation import Expectation, Quadrature
 from foilscope.curves.information import ItemBlocks
-from foilscope.curves.layout import Layout
 from foilscope.curves.prior import Prior
 
 

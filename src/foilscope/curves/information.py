@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from foilscope.arrays import Floats
+from foilscope.core.layout import Layout
 from foilscope.curves.expectation import Expectation
-from foilscope.curves.layout import Layout
 from foilscope.curves.prior import Prior
 
 

@@ -16,6 +16,7 @@ import pandas as pd
 from scipy.special import ndtr, softmax
 
 from foilscope.arrays import Floats
+from foilscope.core.layout import Layout
 from foilscope.curves import anchors as anchoring
 from foilscope.curves import density, regression
 from foilscope.curves.anchors import Anchors
@@ -27,7 +28,6 @@ from foilscope.curves.estimate import Estimate
 from foilscope.curves.expectation import Expectation, Likelihood, Quadrature
 from foilscope.curves.forms import Design
 from foilscope.curves.information import ItemBlocks, information, observed_moments
-from foilscope.curves.layout import Layout
 from foilscope.curves.linking import population_table
 from foilscope.curves.model import LINES, SPLINES, CurveModel
 from foilscope.curves.populations import Populations

@@ -10,10 +10,10 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from foilscope.arrays import Floats, Ints, Mask
+from foilscope.core.layout import Layout, Unit, person_blocks
 from foilscope.curves import density, scoring
 from foilscope.curves.basis import Basis
 from foilscope.curves.evidence import evidence_table
-from foilscope.curves.layout import Layout, Unit, person_blocks
 from foilscope.curves.scope import arc_lengths
 from foilscope.errors import InputError
 from foilscope.parallel import block_threads

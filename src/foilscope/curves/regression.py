@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from foilscope.arrays import Floats
+from foilscope.core.layout import Layout
 from foilscope.curves.answers import Answers
 from foilscope.curves.expectation import Expectation, Likelihood, Quadrature
 from foilscope.curves.information import information, outer_products, preconditioner
-from foilscope.curves.layout import Layout
 from foilscope.curves.lbfgs import LONGEST_STEP
 from foilscope.curves.prior import Kind, Prior
 

@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from foilscope.arrays import Floats
+from foilscope.core.layout import Unit
 from foilscope.curves import density, uncertainty
 from foilscope.curves.answers import sampling_weights
 from foilscope.curves.bins import Bins, bin_answers
 from foilscope.curves.estimate import Estimate
-from foilscope.curves.layout import Unit
 from foilscope.curves.model import CurveModel, Over, check_over
 from foilscope.curves.scope import singular_directions
 from foilscope.errors import InputError

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import chdtrc, ndtr
 
 from foilscope.arrays import Floats, Ints
-from foilscope.curves.layout import Layout, person_blocks
+from foilscope.core.layout import Layout, person_blocks
 from foilscope.diagnostics.strata import NODES, Strata, likelihoods
 
 ITEM_COLUMNS = ("fit_chi2", "fit_df", "fit_p", "fit_rmsd")

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from foilscope.arrays import Floats, Ints
-from foilscope.curves.layout import Layout
+from foilscope.core.layout import Layout
 from foilscope.diagnostics import dif
 from foilscope.diagnostics.mantel_haenszel import MIN_GROUP, MOST_STRATA, Contrast, compare_groups
 from foilscope.diagnostics.thresholds import Thresholds

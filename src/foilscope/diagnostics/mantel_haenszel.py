@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from foilscope.arrays import Floats, Ints, Mask
-from foilscope.curves.layout import Layout
+from foilscope.core.layout import Layout
 from foilscope.diagnostics.fit import upper_tail
 from foilscope.diagnostics.matching import Matching, match
 from foilscope.diagnostics.thresholds import Thresholds

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
-from foilscope.curves.layout import Layout
+from foilscope.core.layout import Layout
 from foilscope.diagnostics import strata
 
 _NODES = strata.NODES.astype(np.float32)

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from foilscope.arrays import Floats, Ints
+from foilscope.core.layout import Layout
 from foilscope.curves import CurveModel
 from foilscope.curves.density import shares_of_nodes
-from foilscope.curves.layout import Layout
 
 PRODUCT_PEOPLE = 4_096
 EXPOSURE_PEOPLE = 16_384

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
+from foilscope.core.layout import person_blocks
 from foilscope.curves import Curves
 from foilscope.curves.answers import encode
-from foilscope.curves.layout import person_blocks
 from foilscope.curves.start import percent_ranks, routed_merit
 from foilscope.responses import Missing
 

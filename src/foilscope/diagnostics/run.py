@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from foilscope.arrays import Floats
+from foilscope.core.layout import Layout
 from foilscope.curves import Curves, fit_curves
-from foilscope.curves.layout import Layout
 from foilscope.diagnostics import notes, tables
 from foilscope.diagnostics.classical import Classical, alpha_interval, case_weights, classical_statistics
 from foilscope.diagnostics.dependence import MAX_OPTIONS_IN_ALL, item_dependence

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import softmax
 
 from foilscope.arrays import Floats, Ints
-from foilscope.curves.layout import Layout, person_blocks
+from foilscope.core.layout import Layout, person_blocks
 
 NODES = np.linspace(-4, 4, 33)
 # Strata are half a standard deviation of estimated ability wide, and the outer two are open.

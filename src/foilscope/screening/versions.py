@@ -20,7 +20,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import expit, gammaln, logsumexp, softmax, xlogy
 
 from foilscope.arrays import Floats, Ints, Mask
-from foilscope.curves.layout import Layout, person_blocks
+from foilscope.core.layout import Layout, person_blocks
 from foilscope.notes import Note, listing
 from foilscope.responses import Item, Missing, Responses
 

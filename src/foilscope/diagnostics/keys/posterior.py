@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from foilscope.arrays import Floats, Mask
-from foilscope.curves.layout import Layout
+from foilscope.core.layout import Layout
 from foilscope.diagnostics.keys.hypotheses import Hypotheses, Kind
 from foilscope.diagnostics.keys.likelihood import SLOPES, choice_evidence, curve_log_likelihoods, grid_curves
 from foilscope.diagnostics.keys.priors import (

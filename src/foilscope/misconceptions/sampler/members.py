@@ -5,13 +5,23 @@ the option would never leave it.
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
 from foilscope.arrays import Floats
 from foilscope.core.answers import AnswersByItem
-from foilscope.core.compiled import clip, dot, exp, f32, gather, kernel, logistic, scatter, uniform
+from foilscope.core.compiled import (
+    clip,
+    dot,
+    exp,
+    f32,
+    fast_kernel,
+    gather,
+    kernel,
+    logistic,
+    scatter,
+    uniform,
+)
 from foilscope.misconceptions.sampler.holdings import level_means, normalise
 from foilscope.misconceptions.sampler.regression import (
     Regression,
@@ -133,7 +143,7 @@ def _predictor(state: Responding, levels: Floats, posterior: Floats) -> Floats:
     return predictor
 
 
-@partial(kernel, reorder_sums=True)
+@fast_kernel
 def _score_tests(
     answers: AnswersByItem, state: Responding, item: int, predictor: Floats, tests: Floats
 ) -> None:
