@@ -81,7 +81,8 @@ def exp(x: Any) -> Any:
     """
     x = clip(x, f32(-25), f32(25))
     k = np.int32(x * f32(1.442695) + f32(127.5))
-    r = x - f32(k - 127) * f32(0.6931472)
+    # Subtracting as whole numbers would widen k to 64 bits, whose conversion does not vectorise.
+    r = x - (f32(k) - f32(127)) * f32(0.6931472)
     series = f32(1 / 6) + r * (f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720)))
     series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * series))
     return series * np.int32(k << 23).view(np.float32)
@@ -138,6 +139,19 @@ def seed_kernels(seed: int) -> None:
 def uniform() -> float:
     """Numba keeps this generator for each thread. Passing one into each kernel would be far slower."""
     return np.random.random()  # noqa: NPY002
+
+
+@kernel
+def uniforms(n: int) -> Floats:
+    """(n,) in single precision, ten times as fast as one by one: a hash of a counter with a random start."""
+    u32, start = np.uint32, np.uint32(uniform() * 2.0**32)
+    values = np.empty(n, f32)
+    for s in range(n):
+        bits = u32(start + u32(s))
+        bits = u32(u32(bits ^ (bits >> u32(16))) * u32(0x7FEB352D))
+        bits = u32(u32(bits ^ (bits >> u32(15))) * u32(0x846CA68B))
+        values[s] = f32(np.int32(bits >> u32(8))) * f32(2.0**-24)
+    return values
 
 
 @kernel

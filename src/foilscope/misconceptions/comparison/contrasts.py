@@ -6,7 +6,6 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from foilscope.arrays import Floats, Ints
 from foilscope.misconceptions.comparison.cells import EVERYONE, Cells
@@ -116,7 +115,7 @@ class Contrasts:
         for k in range(band.shape[1]):
             own = self.found.model.items_of(k)
             score = share_right(responses, own if len(responses.key) - len(own) >= 3 else ())
-            band[:, k] = 3 * (rankdata(score) - 0.5) / max(len(score), 1)
+            band[:, k] = 3 * (pd.Series(score).rank().to_numpy() - 0.5) / max(len(score), 1)
         return band
 
     def _change(self, labels: dict, before: Ints, after: Ints, counted: Floats | bool = True) -> pd.DataFrame:
