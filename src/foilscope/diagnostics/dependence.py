@@ -11,10 +11,10 @@ from foilscope.arrays import Floats, Ints, Mask
 from foilscope.curves import CurveModel, Curves, fit_curves
 from foilscope.curves.start import percent_ranks
 from foilscope.diagnostics.pairs import cross_counts, deviances, entropies
-from foilscope.diagnostics.routing import routed_pairs
 from foilscope.errors import InputError
 from foilscope.notes import Note
 from foilscope.responses import Missing, Responses
+from foilscope.screening.routing import routed_pairs
 from foilscope.summary import Summarised
 
 MAX_OPTIONS_IN_ALL = 12_000

@@ -20,7 +20,6 @@ from foilscope.diagnostics.keys import KeyPosterior, key_posterior
 from foilscope.diagnostics.mismatch import key_mismatch
 from foilscope.diagnostics.result import Diagnosis
 from foilscope.diagnostics.rewrite import rewrite_list
-from foilscope.diagnostics.routing import find_routing, unrestricted
 from foilscope.diagnostics.strata import NODES, Sample, Strata, stratify
 from foilscope.diagnostics.thresholds import Thresholds
 from foilscope.diagnostics.totals import effective_size
@@ -29,6 +28,7 @@ from foilscope.errors import InputError
 from foilscope.notes import Note
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
+from foilscope.screening.routing import find_routing, unrestricted
 from foilscope.screening.versions import check_versions
 
 _STAGE = "Checking items"

@@ -10,9 +10,9 @@ from foilscope.diagnostics import flags, weak
 from foilscope.diagnostics.classical import Classical
 from foilscope.diagnostics.flags import Flag
 from foilscope.diagnostics.keys import KeyPosterior
-from foilscope.diagnostics.routing import Unrestricted
 from foilscope.diagnostics.thresholds import Thresholds
 from foilscope.responses import Item, Responses
+from foilscope.screening.routing import Unrestricted
 
 # Reading an item again costs little, so it is worth doing from this chance of a fault.
 WORTH_A_LOOK = 0.1

@@ -10,9 +10,9 @@ from scipy.special import bdtr, ndtri
 from foilscope.arrays import Mask
 from foilscope.diagnostics.classical import ItemStatistics
 from foilscope.diagnostics.keys import MIN_PERSONS
-from foilscope.diagnostics.routing import Unrestricted
 from foilscope.diagnostics.thresholds import Thresholds
 from foilscope.responses import Item
+from foilscope.screening.routing import Unrestricted
 
 # An adequate value is this multiple of the threshold.
 _ADEQUATE = 2.5

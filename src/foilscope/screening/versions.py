@@ -13,10 +13,10 @@ exchanged.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 from scipy.special import expit, gammaln, logsumexp, softmax, xlogy
 
 from foilscope.arrays import Floats, Ints, Mask
@@ -91,8 +91,18 @@ class Versions:
         return pd.DataFrame({"person": responses.persons[rows], **columns})
 
 
+# The search for misconceptions and the checks of items both ask about the same responses.
+_CHECKED: WeakKeyDictionary[Responses, Versions] = WeakKeyDictionary()
+
+
 def check_versions(responses: Responses) -> Versions:
     """Look for people on a version that no column names, and for slips between the versions that one does."""
+    if responses not in _CHECKED:
+        _CHECKED[responses] = _check(responses)
+    return _CHECKED[responses]
+
+
+def _check(responses: Responses) -> Versions:
     places = [
         place
         for place, item in enumerate(responses.items)
@@ -345,6 +355,7 @@ def _scaled(counts: Floats) -> Floats:
 
 def _misplaced(items: list[Item], own: Floats, others: Floats) -> Iterator[tuple[Ints, str]]:
     """The slips of one form, from its counts and those of all other forms, each (items, bands, options)."""
+    from scipy.optimize import linear_sum_assignment  # Slow to import, and few tests have named versions.
 
     def is_this_forms_fault(members: Ints) -> bool:
         """A slip shows between two forms from either side. It lies where the key is chosen less."""
