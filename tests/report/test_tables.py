@@ -27,3 +27,18 @@ def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
     write_csv(table, tmp_path / "t.csv")
     back = pd.read_csv(tmp_path / "t.csv", dtype=str)
     assert back.to_dict("list") == {"'=head": [f"'{x}" for x in risky], "safe": safe, "number": ["-1.5"] * 6}
+
+
+def test_numbers_of_every_size_have_the_digits_that_printf_gives(tmp_path):
+    rng = np.random.default_rng(0)
+    edges = [0, 1, 10, 100.5, 1e-4, 9.9999e-5, 0.99999999999, 999999.7, 9999999999.7, 1e10, 1.7e308, 1e-300]
+    spread = rng.normal(size=(2, 2000)) * 10.0 ** rng.integers([[-7], [-290]], [[12], [290]], (2, 2000))
+    values = np.concatenate([edges, *spread])
+    write_csv(pd.DataFrame({"person": "a", "index": values, "points": values}), tmp_path / "t.csv")
+    lines = (tmp_path / "t.csv").read_text().splitlines()[1:]
+    assert lines == [f"a,{value:.6g},{value:.10g}" for value in values]
+
+
+def test_single_precision_shows_no_digits_that_it_lacks(tmp_path):
+    write_csv(pd.DataFrame({"item": ["Q1"], "share": np.float32([0.1])}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text().splitlines()[1] == "Q1,0.1"
