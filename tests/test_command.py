@@ -114,9 +114,20 @@ def test_unusable_input_gets_one_message_and_status_2(quiz, arguments, cause):
     assert sorted(path.name for path in quiz.iterdir()) == ["key.csv", "quiz.csv"]
 
 
+def loaded_by(code, *packages):
+    """Those of the packages that a fresh interpreter has imported after running the code."""
+    code = f"import sys; from foilscope.cli import main; {code}; print(set({packages}) & set(sys.modules))"
+    return subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1]
+
+
 def test_help_imports_no_numerics():
-    code = "import sys, foilscope.cli; print({'numpy', 'pandas'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    every_help = "[main([*words, '--help'], standalone_mode=False) for words in [[], *zip(main.commands)]]"
+    assert loaded_by(every_help, "numpy", "pandas", "numba") == "set()"
+
+
+def test_inspect_never_waits_for_the_compiler(quiz):
+    inspect = "main(['inspect', 'quiz.csv', '--key', 'key.csv'], standalone_mode=False)"
+    assert loaded_by(inspect, "numba", "scipy", "plotly") == "set()"
 
 
 @pytest.mark.parametrize(

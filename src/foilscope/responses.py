@@ -1,7 +1,7 @@
 """The one data type that every model takes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -15,6 +15,8 @@ from foilscope.notes import Note, listing
 from foilscope.summary import Summarised
 
 MAX_OPTIONS = 100
+# Passes over the codes take so many cells at a time, which then stay in the processor's cache.
+_BLOCK_CELLS = 100_000
 
 
 class Missing(IntEnum):
@@ -195,25 +197,47 @@ class Responses(Summarised):
         return pd.MultiIndex.from_tuples(pairs, names=["item", "option"])
 
     @cached_property
+    def _starts(self) -> Ints:
+        """(items + 1,) Every item's kinds of missing answer and then its options, numbered along one axis."""
+        return np.append(0, np.cumsum(len(Missing) + self.n_options))
+
+    def _places(self) -> Iterator[Ints]:
+        """The codes as places on that axis, in blocks of rows."""
+        first_options = self._starts[:-1] + len(Missing)
+        n_rows = 1 + _BLOCK_CELLS // max(1, self.n_items)
+        for start in range(0, max(1, self.n_persons), n_rows):
+            yield self.codes[start : start + n_rows] + first_options
+
+    @cached_property
+    def _tallies(self) -> list[Ints]:
+        """For each item, how often each code occurs, from `Missing.NOT_SHOWN` up."""
+        tally = sum(np.bincount(places.ravel(), minlength=self._starts[-1]) for places in self._places())
+        return np.split(np.asarray(tally), self._starts[1:])[:-1]
+
+    @cached_property
     def counts(self) -> list[Ints]:
         """For each item, how many people chose each option."""
-        return [
-            np.bincount(column[column >= 0], minlength=len(item.options))
-            for item, column in zip(self.items, self.codes.T, strict=True)
-        ]
+        return [tally[len(Missing) :] for tally in self._tallies]
+
+    def total(self, values: Sequence[Floats | Mask]) -> Floats:
+        """(persons,) The sum over the items of what each row's choice is worth. A missing answer adds 0.
+
+        values  for each item, an array with a number for each of its options
+        """
+        worth = np.zeros(self._starts[-1])
+        for end, own in zip(self._starts[1:], values, strict=True):
+            worth[end - len(own) : end] = own
+        return np.concatenate([worth.take(places).sum(axis=1) for places in self._places()])
 
     @cached_property
     def answered(self) -> Mask:
         """For each row, whether any option was chosen."""
-        return np.count_nonzero(self.codes >= 0, axis=1) > 0
+        return self.codes.max(axis=1, initial=-1) >= 0
 
     @cached_property
     def sum_scores(self) -> Floats:
         """Right answers, or a scale's summed weights. A missing answer adds nothing."""
-        total = np.zeros(self.n_persons)
-        for item, column in zip(self.items, self.codes.T, strict=True):
-            total += np.append(item.points, np.zeros(len(Missing)))[column]
-        return total
+        return self.total([item.points for item in self.items])
 
     @cached_property
     def points(self) -> Floats:
@@ -222,22 +246,21 @@ class Responses(Summarised):
 
     @cached_property
     def prorated_scores(self) -> Floats:
-        """A scale's sum scores, with each unrated item as high in its range as the person's other ratings."""
-        above, spans = np.zeros((2, self.n_persons))
-        rated = [
-            (item.points, column)
-            for item, column in zip(self.items, self.codes.T, strict=True)
-            if item.weights
-        ]
-        for points, column in rated:
-            above += np.append(points - points.min(), np.zeros(len(Missing)))[column]
-            spans += np.ptp(points) * (column >= 0)
-        lowest, span = (sum(measure(points) for points, _ in rated) for measure in (np.min, np.ptp))
-        return lowest + above * span / np.where(spans > 0, spans, np.nan)
+        """A scale's sum scores, with each unrated item as high in its range as the person's other ratings.
+
+        That is the lowest possible sum, plus the whole range of the sum times the share of their own items'
+        ranges that the person's ratings reach. It is NaN for someone who rated nothing.
+        """
+        points = [item.points if item.weights else np.zeros(len(item.options)) for item in self.items]
+        lowest = [own.min() if len(own) else 0.0 for own in points]
+        ranges = [np.ptp(own) if len(own) else 0.0 for own in points]
+        reached = self.total([own - low for own, low in zip(points, lowest, strict=True)])
+        in_reach = self.total([np.full(len(own), span) for own, span in zip(points, ranges, strict=True)])
+        return sum(lowest) + reached * sum(ranges) / np.where(in_reach > 0, in_reach, np.nan)
 
     def describe_cells(self) -> str:
         """How many cells hold an answer, and how many each kind of none."""
-        counts = {kind.wording: int(np.count_nonzero(self.codes == kind.value)) for kind in Missing}
+        counts = {kind.wording: sum(int(t[kind + len(Missing)]) for t in self._tallies) for kind in Missing}
         counts = {"answered": self.codes.size - sum(counts.values()), **counts}
         return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
 

@@ -16,6 +16,7 @@ from readers.quiz import ANSWERS, IDS, KEY, KEYS, NAMES, as_csv, letters, notes,
 
 import foilscope as fs
 from foilscope.readers import limits
+from foilscope.readers.sources.grid import gather
 from foilscope.responses import Missing
 
 ROWS = quiz.wide()
@@ -70,6 +71,14 @@ def test_encodings(encoding, label):
 @pytest.mark.parametrize("label", ["x−y", "да", "Ω"])
 def test_utf_8_is_not_taken_for_windows_text(label):
     assert label in fs.read(io.BytesIO(f"Q1,Q2\n{label},no\nyes,no\nyes,yes\n".encode())).items[0].options
+
+
+@pytest.mark.parametrize("odd", ["é", "?", "\x00A", "AB", ""])
+def test_cells_keep_their_text_across_blocks(odd):
+    rows = np.random.default_rng(0).choice(np.array(["A", "B", "?", "", "long"], object), (9000, 4)).tolist()
+    rows[5000][1], rows[6000], rows[-1] = odd, [], ["A"]
+    cells = np.column_stack([column.cells() for column in gather(rows).table.columns])
+    assert cells.tolist() == [row + [""] * (4 - len(row)) for row in rows]
 
 
 def test_another_encoding_can_be_named():

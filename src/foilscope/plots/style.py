@@ -88,4 +88,4 @@ def figure(*, height: int = 340, x_title: str = "", y_title: str = "") -> go.Fig
     """An empty figure in the house style, to be filled by Plotly's own methods."""
     titles = {"xaxis": x_title, "yaxis": y_title}
     layout = {axis: {"title": {"text": text, "standoff": 8}} for axis, text in titles.items()}
-    return go.Figure(styled([], layout, height))
+    return assemble([], layout, height)

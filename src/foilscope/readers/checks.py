@@ -113,6 +113,9 @@ def _linked_sets(answered: Mask) -> list[Ints]:
 
 
 def refuse_unlinked(responses: Responses) -> None:
+    """Refuse responses whose items fall into sets that no person connects."""
+    if (responses.codes[:1000] >= 0).all(axis=1).any():
+        return
     sets = [places for places in _linked_sets(responses.codes >= 0) if len(places) > 1]
     if len(sets) > 1:
         parts = [f"({listing((responses.items[place].name for place in places), 4)})" for places in sets]

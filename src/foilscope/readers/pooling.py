@@ -106,7 +106,7 @@ def _people(drafts: dict[str, Draft]) -> Table:
     for name, like in {name: column for found in by_name for name, column in found.items()}.items():
         pairs = zip(by_name, tables.values(), strict=True)
         joined = stack([found.get(name, Column.constant("", len(table))) for found, table in pairs])
-        columns.append(like.holding(joined.codes, joined.values))
+        columns.append(like.holding(joined))
     rows = [f"{row} of {file}" for file, table in tables.items() for row in table.rows]
     notes = [Note(note.kind, f"{file}: {note.message}") for file, t in tables.items() for note in t.notes]
     return Table(columns, np.array(rows, dtype=object), tuple(notes))

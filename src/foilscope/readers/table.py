@@ -10,10 +10,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.notes import Note
 from foilscope.readers.text import fold, named, number, squash, tidy
+
+# An array of Python strings.
+Texts = NDArray[np.object_]
+# So many of a column's distinct values are enough to tell what kind of column it is.
+SAMPLE = 300
 
 
 class Role(Enum):
@@ -39,7 +45,7 @@ class Role(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`values[codes]` are the cells. Every value occurs, and none is listed twice.
+    """`values[codes]` are the cells. Every value occurs, `counts` times, and none is listed twice.
 
     `title` and `labels` (value -> text) are what a statistics file says of the column, `order` its declared
     values, and `role` is set once the column is known to be no item.
@@ -47,30 +53,32 @@ class Column:
 
     name: str
     codes: Ints
-    values: Ints
+    values: Texts
+    counts: Ints
     title: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
     order: tuple[str, ...] = ()
     role: Role | None = None
 
     @classmethod
-    def of(cls, name: str, cells: Sequence[str] | Ints) -> "Column":
-        places = dict(zip(dict.fromkeys(cells), count()))
-        codes = np.fromiter(map(places.__getitem__, cells), np.min_scalar_type(-len(places) - 1), len(cells))
-        return cls(name, codes, np.fromiter(places, object, len(places)))
+    def of(cls, name: str, cells: Sequence[str] | Texts) -> "Column":
+        """From the cells themselves. The values are in order of appearance."""
+        codes, values = _factorized(cells)
+        return cls(name, codes, values, np.bincount(codes))
 
     @classmethod
     def constant(cls, value: str, n_rows: int, name: str = "") -> "Column":
         return cls.coded(name, np.zeros(n_rows, dtype=np.int8), [value])
 
     @classmethod
-    def coded(cls, name: str, codes: Ints, values: Sequence[str] | Ints) -> "Column":
+    def coded(cls, name: str, codes: Ints, values: Sequence[str] | Texts) -> "Column":
         """From positions in `values`, which may repeat or go unused."""
         return cls.of(name, values).take(codes)
 
-    def holding(self, codes: Ints, values: Ints) -> "Column":
-        """The same column with other cells."""
-        return Column(self.name, codes, values, self.title, self.labels, self.order, self.role)
+    def holding(self, cells: "Column") -> "Column":
+        """The same column with the cells of another."""
+        described = self.title, self.labels, self.order, self.role
+        return Column(self.name, cells.codes, cells.values, cells.counts, *described)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -79,21 +87,17 @@ class Column:
         return self.values[self.codes[row]]
 
     @cached_property
-    def counts(self) -> Ints:
-        return np.bincount(self.codes, minlength=len(self.values))
-
-    @cached_property
     def filled(self) -> Mask:
         return self.where(str.strip)
 
     @cached_property
     def sample(self) -> list[str]:
         """Enough of the distinct values, tidied and not empty, to tell what kind they are."""
-        return list(dict.fromkeys(filter(None, map(tidy, self.values[:300]))))
+        return list(dict.fromkeys(filter(None, map(tidy, self.values[:SAMPLE]))))
 
     @property
     def n_distinct(self) -> int:
-        return len(self.sample) if len(self.values) <= 300 else len(self.values)
+        return len(self.sample) if len(self.values) <= SAMPLE else len(self.values)
 
     @property
     def commonest(self) -> str:
@@ -102,7 +106,7 @@ class Column:
     def tally(self) -> dict[str, int]:
         return dict(zip(self.values, self.counts.tolist(), strict=True))
 
-    def cells(self) -> Ints:
+    def cells(self) -> Texts:
         return self.values[self.codes]
 
     def where(self, test: Callable[[str], Any]) -> Mask:
@@ -116,8 +120,9 @@ class Column:
         changed = list(map(change, self.values))
         if changed == self.values.tolist():
             return self
-        merged = Column.of(self.name, changed)
-        return self.holding(merged.codes[self.codes], merged.values)
+        places, values = _factorized(changed)
+        counts = np.bincount(places, self.counts).astype(int)
+        return self.holding(Column("", places[self.codes], values, counts))
 
     def in_one_spelling(self) -> "Column":
         """Values that differ only in case, spaces or typography become one, whatever the rows' order."""
@@ -128,25 +133,33 @@ class Column:
         return self.map(lambda value: changes.get(value, value))
 
     def take(self, rows: Ints | Mask | slice) -> "Column":
+        """Some of the rows, in the order given, without the values that no longer occur."""
         codes = self.codes[rows]
-        used = np.bincount(codes, minlength=len(self.values)).nonzero()[0]
-        if len(used) == len(self.values):
-            return self.holding(codes, self.values)
-        places = np.empty(len(self.values), np.min_scalar_type(-len(used) - 1))
-        places[used] = np.arange(len(used))
-        return self.holding(places[codes], self.values[used])
+        counts = np.bincount(codes, minlength=len(self.values))
+        used = counts.nonzero()[0]
+        if len(used) < len(counts):
+            new_codes = narrow(np.cumsum(counts > 0) - 1, len(used))
+            codes = new_codes.take(codes)
+        return self.holding(Column("", codes, self.values[used], counts[used]))
 
     def put(self, rows: Mask, value: str) -> "Column":
         """With one value written over the cells of some rows."""
         if not rows.any():
             return self
         codes = np.where(rows, len(self.values), self.codes.astype(np.int32))
-        changed = Column.coded(self.name, codes, [*self.values, value])
-        return self.holding(changed.codes, changed.values)
+        return self.holding(Column.coded("", codes, [*self.values, value]))
 
 
 def narrow(codes: Ints, n_values: int) -> Ints:
+    """The codes in the smallest signed type that holds `n_values`."""
     return codes.astype(np.min_scalar_type(-n_values - 1))
+
+
+def _factorized(cells: Sequence[str] | Texts) -> tuple[Ints, Texts]:
+    """Each cell's place among the distinct texts, and those texts in order of appearance."""
+    places = dict(zip(dict.fromkeys(cells), count()))
+    codes = np.fromiter(map(places.__getitem__, cells), int, len(cells))
+    return narrow(codes, len(places)), np.fromiter(places, object, len(places))
 
 
 def stack(columns: Sequence[Column]) -> Column:
@@ -154,7 +167,7 @@ def stack(columns: Sequence[Column]) -> Column:
     starts = np.cumsum([0, *(len(column.values) for column in columns)])
     codes = np.concatenate([column.codes + start for column, start in zip(columns, starts, strict=False)])
     joined = Column.coded("", codes, np.concatenate([column.values for column in columns]))
-    return columns[0].holding(joined.codes, joined.values)
+    return columns[0].holding(joined)
 
 
 def combinations(columns: Iterable[Column], n_rows: int) -> Ints:

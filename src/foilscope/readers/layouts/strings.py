@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from foilscope.errors import InputError
 from foilscope.readers.answers.options import first_labels
@@ -107,7 +108,7 @@ def characters(strings: Column) -> list[Column]:
     check_size(len(strings), width)
     columns = []
     for points in fields.code_points(strings.values).T:
-        used, codes = np.unique(points, return_inverse=True)
+        codes, used = pd.factorize(points)
         columns.append(Column.coded("", codes[strings.codes], [tidy(chr(point)) for point in used]))
     return columns
 

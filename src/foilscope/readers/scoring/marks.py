@@ -23,22 +23,37 @@ def marks_of(draft: Draft) -> tuple[Draft, Marks | None]:
     questions = sorted([*draft.questions, *draft.aside], key=lambda question: question.number or np.inf)
     if not any(question.earned or question.possible or question.is_free for question in questions):
         return draft, None
+    names, worths = list[str](), list[float]()
+    earned = np.empty((len(draft), len(questions) + 1), order="F")
+    sum_as_marked = np.zeros(len(draft))
+    for question in questions:
+        worth, before, after = _marked(question)
+        sum_as_marked += np.nan_to_num(before)
+        if question.unusable != DROPPED and (worth or np.nan_to_num(after).any()):
+            earned[:, len(worths)] = after
+            names.append(question.name)
+            worths.append(worth)
+    draft, rest = _rest_of_grade(draft, sum_as_marked, questions)
+    if rest.any():
+        earned[:, len(worths)] = rest
+        names.append(REST)
+        worths.append(0.0)
+    marks = Marks(tuple(names), np.array(worths), earned[:, : len(worths)])
+    return draft, marks if worths else None
+
+
+def _rest_of_grade(draft: Draft, sum_as_marked: Floats, questions: list[Question]) -> tuple[Draft, Floats]:
+    """What the export's total has beyond the sum of its questions' points, for each row."""
     totals = [column.numbers() for column in draft.people.with_role(Role.GRADE)]
     grade = np.fmax.reduce([np.full(len(draft), np.nan), *totals])
-    graded, has_points = ~np.isnan(grade), any(question.earned for question in questions)
-    marked = {question: _marked(question) for question in questions}
-    rest = np.where(graded, grade - sum(np.nan_to_num(before) for _, before, _ in marked.values()), 0.0)
+    rest = np.nan_to_num(grade - sum_as_marked)
     differs = np.abs(rest) > _ROUNDING * (1 + len(questions) / 2)
+    has_points = any(question.earned for question in questions)
     if has_points and differs.mean() > 0.5 and np.ptp(rest[differs]) > _ROUNDING:
-        draft, rest = draft.noting("export", _NO_SUM), 0 * rest
-    elif differs.any():
+        return draft.noting("export", _NO_SUM), np.zeros(len(draft))
+    if differs.any():
         draft = draft.noting("points", _ADDED) if has_points else draft.noting("export", _ASSUMED)
-    columns = [(q.name, worth, after) for q, (worth, _, after) in marked.items() if q.unusable != DROPPED]
-    columns = [c for c in [*columns, (REST, 0.0, rest.round(9))] if c[1] or np.nan_to_num(c[2]).any()]
-    if not columns:
-        return draft, None
-    names, worth, earned = zip(*columns, strict=True)
-    return draft, Marks(names, np.array(worth), np.column_stack(earned))
+    return draft, rest.round(9)
 
 
 def _marked(question: Question) -> tuple[float, Floats, Floats]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from foilscope.errors import InputError
 from foilscope.readers.limits import MAX_FILE_BYTES, MAX_UNPACKED_BYTES, check_limit, refusing_damage
-from foilscope.readers.sources import delimited, frames, workbook
+from foilscope.readers.sources import frames, workbook
 from foilscope.readers.sources.grid import Grid
 from foilscope.readers.sources.header import under_headers, without_rules
 from foilscope.readers.table import Table
@@ -100,6 +100,9 @@ def _load(
         return frames.read_labelled(data, "sav")
     if data.startswith(b"<stata_dta>") or describe(source, "").lower().endswith(".dta"):
         return frames.read_labelled(data, "dta")
+    # Its libraries take a third of a second to load, which a data frame need not wait for.
+    from foilscope.readers.sources import delimited
+
     return delimited.read(data, encoding, separator, lines)
 
 

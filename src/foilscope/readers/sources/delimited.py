@@ -22,7 +22,9 @@ _LONGEST_CELL = 50_000_000
 
 def read(data: bytes, encoding: str | None, separator: str | None, lines: bool) -> Grid | Table:
     if encoding is None:
-        encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+        # Any byte outside ASCII can decide, however late it comes.
+        n_bytes = _SAMPLE_CHARACTERS if data.isascii() else len(data) + 1
+        encoding = chardet.detect(data, max_bytes=n_bytes, include_encodings=_ENCODINGS)["encoding"]
     codec = re.sub(r"(?i)^utf.?8$", "utf-8-sig", encoding or "utf-8")
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     try:
@@ -53,7 +55,7 @@ def _separator(head: list[str]) -> str:
 
 
 def _check_size(data: bytes, sample: str, width: int) -> None:
-    n_lines = max(data.count(b"\n"), data.count(b"\r"))
+    n_lines = data.count(b"\n" if "\n" in sample else b"\r")
     check_shape(0 if '"' in sample else n_lines, width)
     # Only a table with a row per answer may have more rows than there may be people.
     if not re.search(r"(?i)\b(item|question|qid)\D{0,8}\W", sample[:2000]):

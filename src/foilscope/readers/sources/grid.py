@@ -1,19 +1,23 @@
 """Rows of text, gathered into columns before anything is known of a header."""
 
-import struct
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import count
-from operator import itemgetter
+from functools import reduce
+from itertools import count, islice
+from operator import iadd
 
 import numpy as np
 import pandas as pd
 
 from foilscope.arrays import Ints
 from foilscope.readers.limits import check_shape
-from foilscope.readers.table import Column, Table, narrow
+from foilscope.readers.table import SAMPLE, Column, Table, narrow
+
+# Rows are taken in blocks of about so many cells, which stay in the processor's cache.
+_BLOCK_CELLS = 20_000
+# The empty text and the characters of ASCII, each at the place of its code.
+_SHORT_TEXTS = ["", *map(chr, range(1, 128))]
 
 
 @dataclass(frozen=True)
@@ -25,20 +29,41 @@ class Grid:
 
 
 def gather(rows: Iterable[Sequence[str]]) -> Grid:
-    # Each text is stored once and each cell as its number in four bytes. Joining those is the quickest way
-    # from Python's rows to an array.
-    numbers: dict[str, bytes] = defaultdict(map(struct.Struct("i").pack, count()).__next__)
-    packed, lengths = bytearray(numbers[""]), array("i")
-    for row in rows:
-        packed += b"".join(itemgetter(*row)(numbers) if len(row) > 1 else [numbers[cell] for cell in row])
-        lengths.append(len(row))
-    flat = np.frombuffer(packed, np.int32)
-    texts = np.array(list(numbers), dtype=object)
-    widths = np.array(lengths, dtype=np.int64)
+    """The rows as a table of nameless columns, with empty cells after the end of a short row.
+
+    Each distinct text is stored once, and each cell as that text's number.
+    """
+    numbers = defaultdict(count(len(_SHORT_TEXTS)).__next__, zip(_SHORT_TEXTS, count()))
+    packed, row_widths = bytearray(), list[int]()
+    rows, n_rows = iter(rows), 1
+    while block := list(islice(rows, n_rows)):
+        row_widths += map(len, block)
+        cells: list[str] = reduce(iadd, block, [])
+        packed += _numbered(cells, numbers).data
+        n_rows = min(2 * n_rows, 1 + _BLOCK_CELLS * len(block) // max(len(block), len(cells)))
+    flat, widths = np.frombuffer(packed, np.int32), np.array(row_widths, dtype=int)
+    texts = np.fromiter(numbers, object, len(numbers))
+    numbers.clear()
     check_shape(len(widths), int(widths.max(initial=0)))
-    starts = 1 + np.cumsum(widths) - widths
-    columns = []
+
+    starts, columns = np.cumsum(widths) - widths, []
     for place in range(widths.max(initial=0)):
-        codes, used = pd.factorize(flat[np.where(widths > place, starts + place, 0)])
-        columns.append(Column("", narrow(codes, len(used)), texts[used]))
+        own = flat[place:].take(starts, mode="clip") * (widths > place)
+        codes, used = pd.factorize(own, size_hint=SAMPLE)
+        columns.append(Column("", narrow(codes, len(used)), texts[used], np.bincount(codes)))
     return Grid(Table(columns, np.arange(1, len(widths) + 1)), widths)
+
+
+def _numbered(cells: list[str], numbers: dict[str, int]) -> Ints:
+    """Each cell's number in `numbers`. Most cells are one letter or digit, and need no look-up."""
+    # Every cell is followed by a zero byte, and a character outside ASCII becomes a question mark.
+    joined = np.frombuffer(f"\0{chr(0).join(cells)}\0".encode("ascii", "replace"), np.uint8)
+    bounds = np.flatnonzero(joined == 0)
+    if len(bounds) != len(cells) + 1:
+        # Some cell holds a zero byte of its own.
+        return np.fromiter(map(numbers.__getitem__, cells), np.int32, len(cells))
+    found = joined[1:].take(bounds[:-1]).astype(np.int32)
+    others = np.flatnonzero((np.diff(bounds) > 2) | (found == ord("?")))
+    texts = map(cells.__getitem__, others.tolist())
+    found[others] = np.fromiter(map(numbers.__getitem__, texts), np.int32, len(others))
+    return found
