@@ -1,5 +1,7 @@
 """The `foilscope` command. Subcommands import numerics only when they run, so that --help is instant."""
 
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -15,6 +17,8 @@ from foilscope.cli.study import study
 from foilscope.cli.terminal import plain_output
 from foilscope.errors import InputError, explained
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
 
 class _Refusal(click.ClickException):
     exit_code = 2
@@ -24,7 +28,15 @@ class _Commands(click.Group):
     def main(self, *arguments: Any, **keywords: Any) -> Any:
         # On Windows, Click would turn the * of `--items Q*` or `--missing *` into names of files.
         keywords["windows_expand_args"] = False
-        return super().main(*arguments, **keywords)
+        # Imports make a million objects that all stay alive. Searching them for garbage, as Python does after
+        # every few hundred and again at its exit, would take a tenth of a small analysis.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
+        try:
+            return super().main(*arguments, **keywords)
+        finally:
+            gc.set_threshold(*thresholds)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -16,7 +16,7 @@ MOST_GRID_DOTS = 12_000
 
 
 def report_page(analysis: Analysis, title: str) -> str:
-    responses, findings = analysis.responses, review.findings(analysis)
+    responses, findings = analysis.responses, review.findings(analysis, with_holders=False)
 
     def remarks(part: Any) -> list[Note]:
         """A note stands once: a warning at the top, and any other in the section that it is about."""

@@ -27,6 +27,8 @@ def new_environment(*packages: str) -> jinja2.Environment:
         autoescape=jinja2.select_autoescape(default=True, disabled_extensions=["txt"]),
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
+        # Folding constants takes longer than it saves in a template that is rendered once.
+        optimized=False,
     )
     environment.globals |= {"plots": plots, "headlines": headlines, "asset": asset, "views_of": views_of}
     environment.globals["item_label"] = item_label

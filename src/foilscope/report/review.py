@@ -50,13 +50,14 @@ def cards(analysis: Analysis) -> dict[str, dict[str, Any]]:
     return result
 
 
-def findings(analysis: Analysis) -> list[dict[str, Any]]:
-    """The misconceptions that the answers support.
+def findings(analysis: Analysis, *, with_holders: bool = True) -> list[dict[str, Any]]:
+    """The misconceptions that the answers support, each as a dict.
 
+    name, is_known  its name, and whether the user listed it beforehand
     place    among all that are listed, from 1
     options  (item, option) pairs, the most chosen first, and `chosen` the share who chose each
     share    of the rows that hold it
-    holders  (row, probability) for those who probably do, surest first
+    holders  (row, probability) for those who probably do, surest first; empty unless `with_holders`
     """
     if not (found := analysis.misconceptions):
         return []
@@ -64,8 +65,6 @@ def findings(analysis: Analysis) -> list[dict[str, Any]]:
     for row in headlines.findings(analysis).itertuples():
         options = found.options[found.options["misconception"] == row.misconception]
         options = options.sort_values("chosen", ascending=False, kind="stable")
-        chances = found.holders[row.misconception].to_numpy()
-        rows = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances >= _LIKELY)]
         result.append(
             {
                 "name": row.misconception,
@@ -73,10 +72,17 @@ def findings(analysis: Analysis) -> list[dict[str, Any]]:
                 "is_known": row.kind == "known",
                 **_answers(options),
                 "share": row.holders,
-                "holders": list(zip(rows.tolist(), chances[rows].round(2).tolist(), strict=True)),
+                "holders": _likely_holders(found.holders[row.misconception]) if with_holders else [],
             }
         )
     return result
+
+
+def _likely_holders(probabilities: pd.Series) -> list[tuple[int, float]]:
+    chances = probabilities.to_numpy(float)
+    rows = np.flatnonzero(chances >= _LIKELY)
+    rows = rows[np.argsort(-chances[rows], kind="stable")]
+    return list(zip(rows.tolist(), chances[rows].round(2).tolist(), strict=True))
 
 
 def everything(analysis: Analysis) -> dict[str, Any]:
