@@ -15,6 +15,7 @@ from foilscope.responses import Item, Missing
 Unit = Literal["M-bits", "2-bits", "nats"]
 BLANK = "(blank)"
 SPOILT = (Missing.BLANK, Missing.MULTIPLE, Missing.INVALID)
+N_MISSING_CODES = len(Missing)
 BLOCK_CELLS = 200_000
 BLOCK_PERSONS = 2_000  # Not a power of two, at which transposing a block thrashes the cache.
 
@@ -27,6 +28,23 @@ def person_blocks(codes: Ints) -> Iterator[slice]:
     """Runs of rows small enough for the cache. There is always one, even of no rows."""
     size = int(np.clip(BLOCK_CELLS // max(codes.shape[1], 1), 500, BLOCK_PERSONS))
     return (slice(start, start + size) for start in range(0, max(len(codes), 1), size))
+
+
+def code_lookup(starts: Ints, n_options: Ints, blank_rows: Ints | None = None) -> Ints:
+    """(items, codes): the row that each code stands for, or -1 if it does not count.
+
+    starts      (items,) the row of each item's first option
+    n_options   (items,) the numbers of real options
+    blank_rows  (items,) the row for each item's blank and spoilt answers, or -1; by default they do not count
+
+    A code is in the column `code + N_MISSING_CODES`. The last column is -1, and serves for any unknown code.
+    """
+    codes = np.arange(-N_MISSING_CODES, n_options.max(initial=0) + 1)
+    is_option = (codes >= 0) & (codes < n_options[:, None])
+    lookup = np.where(is_option, starts[:, None] + codes, -1).astype(np.int32)
+    if blank_rows is not None:
+        lookup[:, is_spoilt(codes)] = blank_rows[:, None]
+    return lookup
 
 
 def indicator(present: Mask, columns: Ints, width: int, dtype: type) -> sparse.csr_array:
@@ -70,6 +88,17 @@ class Layout:
     def item_of(self) -> Ints:
         return np.repeat(np.arange(len(self.items)), self.n_options)
 
+    @cached_property
+    def n_real_options(self) -> Ints:
+        """(items,) the options that can be chosen, which leaves out the blank."""
+        return np.array([len(item.options) for item in self.items])
+
+    @cached_property
+    def lookup(self) -> Ints:
+        """The row of each code of each item, for the sums of `core.quadrature`; see `code_lookup`."""
+        blank_rows = self.starts + self.n_real_options if self.blank_option else None
+        return code_lookup(self.starts, self.n_real_options, blank_rows)
+
     @property
     def n_rows(self) -> int:
         return len(self.item_of)
@@ -89,8 +118,7 @@ class Layout:
 
     @cached_property
     def is_blank(self) -> Mask:
-        n_real = np.array([len(item.options) for item in self.items])
-        return np.arange(self.n_rows) >= (self.starts + n_real)[self.item_of]
+        return np.arange(self.n_rows) >= (self.starts + self.n_real_options)[self.item_of]
 
     @cached_property
     def without_blanks(self) -> Mask:
