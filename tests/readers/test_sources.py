@@ -265,7 +265,7 @@ def test_workbooks_that_unpack_to_a_huge_size_are_refused(monkeypatch):
     row = f'<table:table-row table:number-rows-repeated="900000">{cell}</table:table-row>'
     with pytest.raises(fs.InputError, match="between the corners"):
         fs.read(zipped("content.xml", f"<table:table>{row}</table:table>"))
-    monkeypatch.setattr("foilscope.readers.sources.extent.MAX_UNPACKED_BYTES", 10_000)
+    monkeypatch.setattr("foilscope.readers.sources.workbook.MAX_UNPACKED_BYTES", 10_000)
     with pytest.raises(fs.InputError, match="unpacked workbook"):
         fs.read(zipped("xl/sharedStrings.xml", " " * 20_000))
 

@@ -19,16 +19,16 @@ import pandas as pd
 
 from foilscope.errors import InputError, naming
 from foilscope.readers import layouts
-from foilscope.readers.answers.missing import parse_codes
 from foilscope.readers.draft import Draft
-from foilscope.readers.items.forms import load_map
-from foilscope.readers.people.roster import roster
-from foilscope.readers.people.sittings import ATTEMPTS, expand_counts
-from foilscope.readers.pipeline import settle
+from foilscope.readers.forms import load_map
+from foilscope.readers.keyfile import as_labels, load_key
+from foilscope.readers.missing import parse_codes
+from foilscope.readers.people import roster
+from foilscope.readers.pipeline import to_responses
 from foilscope.readers.pooling import pool
-from foilscope.readers.scoring.keyfile import as_labels, load_key
-from foilscope.readers.scoring.scales import parse_weights
+from foilscope.readers.scales import parse_weights
 from foilscope.readers.settings import Entry, Settings
+from foilscope.readers.sittings import ATTEMPTS, expand_counts
 from foilscope.readers.sources import describe, is_several, key_sheet, load_people, load_tables
 from foilscope.readers.table import Table
 from foilscope.readers.text import made_distinct
@@ -134,7 +134,7 @@ def _read(
                 found.append(layout)
     with naming(", ".join(dict.fromkeys(describe(each, "The answers") for each in sources))):
         draft = pool(drafts) if len(drafts) > 1 or is_several(source) else next(iter(drafts.values()))
-        return settle(draft, list(dict.fromkeys(headings)), ", ".join(dict.fromkeys(found)), settings)
+        return to_responses(draft, list(dict.fromkeys(headings)), ", ".join(dict.fromkeys(found)), settings)
 
 
 def _settings(source: Any, key: Any, forms: Any, people: Any, weights: Any, **given: Any) -> Settings:

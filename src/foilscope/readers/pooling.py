@@ -8,8 +8,8 @@ import numpy as np
 
 from foilscope.arrays import Mask
 from foilscope.notes import Note
-from foilscope.readers.answers.right import credited, stated
 from foilscope.readers.draft import Draft, Question, assemble
+from foilscope.readers.keys import credited, stated
 from foilscope.readers.roles import is_free_text
 from foilscope.readers.table import Column, Role, Table, stack
 from foilscope.readers.text import fold, made_distinct, number, ticks

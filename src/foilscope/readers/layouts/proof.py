@@ -9,7 +9,7 @@ import numpy as np
 
 from foilscope.errors import InputError
 from foilscope.readers.draft import Draft
-from foilscope.readers.layouts.columns import family
+from foilscope.readers.layouts.wide import family
 from foilscope.readers.privacy import FEW, SMALL_CLASS, looks_like_name
 from foilscope.readers.roles import is_numeric
 from foilscope.readers.settings import Settings

@@ -9,7 +9,7 @@ from foilscope.arrays import Floats, Ints, Mask
 from foilscope.errors import InputError
 from foilscope.notes import listing
 from foilscope.readers.draft import Draft, check_size
-from foilscope.readers.people.columns import column_named, id_column
+from foilscope.readers.people import column_named, id_column
 from foilscope.readers.privacy import quoted
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table, combinations

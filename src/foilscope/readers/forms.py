@@ -8,10 +8,10 @@ import numpy as np
 
 from foilscope.arrays import Ints
 from foilscope.errors import InputError
-from foilscope.readers.answers.not_shown import groups_answering
-from foilscope.readers.answers.right import stated
 from foilscope.readers.draft import KIND, Draft, Question, assemble
-from foilscope.readers.items.naming import find_items
+from foilscope.readers.items import find_items
+from foilscope.readers.keys import stated
+from foilscope.readers.missing import groups_answering
 from foilscope.readers.privacy import quoted, rare_texts
 from foilscope.readers.settings import Entry, FormMap, Placement, Settings
 from foilscope.readers.sources import load_table

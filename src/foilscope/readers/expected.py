@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from foilscope.readers.answers.right import credited, stated
-from foilscope.readers.answers.typed import with_tolerance
 from foilscope.readers.draft import Draft, Question
-from foilscope.readers.items.naming import match_items
+from foilscope.readers.items import match_items
+from foilscope.readers.keys import credited, stated
 from foilscope.readers.table import Column
 from foilscope.readers.text import Matcher, ticks
+from foilscope.readers.typed import with_tolerance
 from foilscope.responses import Item, names_by_wording
 
 

@@ -18,6 +18,18 @@ from foilscope.readers.text import find_name, fold, made_distinct, named, natura
 _PRIVATE = (Role.ACCOUNT, Role.PRIVATE)
 _KEPT = (Role.GROUP, Role.OCCASION, Role.VERSION, Role.FILE)
 
+# Each field, with the squashed headings that hold it, the likeliest first.
+_FIELDS = {
+    "name": "name studentname fullname student player nombrecompleto",
+    "first_name": "firstname studentfirstname givenname forename recipientfirstname vorname prenom nombre",
+    "last_name": "lastname studentlastname surname familyname recipientlastname nachname apellidos nom",
+    "id": "id userid",
+    "sis_id": "sisid sisuserid idnumber orgdefinedid studentid aid externalid zipgradeid matrikelnummer",
+    "username": "username login sisloginid netid benutzername",
+    "email": "email emailaddress recipientemail",
+    "section": "section sectionnames class quizclass group",
+}
+
 
 def column_named(table: Table, asked: str) -> Column:
     if (name := find_name(table.names, asked)) is None:
@@ -189,3 +201,13 @@ def _matched(people: Table, extra: Table, mine: Column, theirs: Column) -> tuple
         people = people.noting("people", message)
     others = others.take(rows[found])
     return people, replace(others, columns=[column.put(absent, "") for column in others.columns])
+
+
+def roster(people: Table) -> pd.DataFrame:
+    """A row for each of the table's, with those of the fields that the file has."""
+    people = people.without(column for column in people.columns if not column.sample)
+    found = {field: people.find(*names.split()) for field, names in _FIELDS.items()}
+    addresses = [column for column in people.with_role(Role.ACCOUNT) if "@" in "".join(column.sample)]
+    found["email"] = found["email"] or next(iter(addresses), None)
+    cells = {field: column.map(str.strip).cells() for field, column in found.items() if column}
+    return pd.DataFrame(cells, index=pd.RangeIndex(len(people)), dtype=object)

@@ -1,1 +1,0 @@
-"""What a cell holds: an option, in whichever spelling, or a kind of missing answer."""

@@ -1,1 +1,0 @@
-"""Which questions are items, what they are called, and how versions bring them together."""

@@ -1,1 +1,0 @@
-"""The rows and the columns that describe people: ids, groups, privacy and repeated attempts."""
