@@ -5,9 +5,7 @@ from curves.simulated import SHAPES, truth
 from scipy.stats import entropy
 
 import foilscope as fs
-from foilscope.core.layout import Layout
 from foilscope.diagnostics.dependence import holm
-from foilscope.diagnostics.pairs import cross_counts
 from foilscope.responses import Item, Missing
 
 
@@ -67,17 +65,6 @@ def test_copied_sheets_are_blamed_on_the_whole_test():
     assert fs.item_dependence(responses).notes == ()
     responses.codes[:400] = responses.codes[np.arange(400) % 8]
     assert [note.kind for note in fs.item_dependence(responses).notes] == ["widespread_dependence"]
-
-
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("shown", [0.12, 0.9])
-def test_cross_counts_are_the_product_of_the_one_hot_answers(shown, weighted):
-    rng, items = np.random.default_rng(0), [Item(str(n), tuple("ABCDE"[: 2 + n % 4])) for n in range(170)]
-    layout, codes = Layout(tuple(items), False), rng.integers(0, [len(i.options) for i in items], (300, 170))
-    codes[rng.random(codes.shape) > shown] = Missing.NOT_SHOWN
-    chosen, weights = layout.one_hot(codes).toarray(), rng.random(300) if weighted else None
-    expected = (chosen.T * (weights if weighted else 1)) @ chosen
-    assert np.allclose(np.triu(cross_counts(layout, codes, weights)), np.triu(expected), atol=1e-3)
 
 
 def test_a_long_table_keeps_the_strongest_pairs(quiz, monkeypatch):

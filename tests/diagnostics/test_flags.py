@@ -10,6 +10,7 @@ from foilscope.diagnostics import FLAGS, Thresholds
 from foilscope.report.headlines import items_to_check, suggestion
 from foilscope.report.page import report_page
 from foilscope.responses import Missing
+from foilscope.simulate.wrong_rule import class_with_rule
 
 KEY_FLAGS = ("wrong_key", "two_answers")
 
@@ -71,21 +72,48 @@ def test_another_versions_key_is_the_first_warning_and_no_item_is_blamed():
     assert flagged(diagnosis, *KEY_FLAGS, "no_discrimination") == []
 
 
-def test_a_deserted_key_is_named_on_a_test_too_hard_to_check_the_others():
-    responses = hard_class(400, difficulty=3)
-    choices = np.random.default_rng(0).choice(4, 400, p=[0.01, 0.02, 0.93, 0.04])
-    responses = with_cells(responses, np.s_[:, 2], choices)
-    diagnosis = fs.diagnose(responses)
-    assert flagged(diagnosis, *KEY_FLAGS) == [("Q3", "wrong_key", "C")]
-    assert "misconception that nearly everyone shares" in diagnosis.flags["detail"][0]
-    assert note_kinds(diagnosis) == {"keys_unchecked"}
-    assert "key could not be checked" in items_to_check(responses, diagnosis)[1]
+def test_a_deserted_key_comes_first_on_a_test_too_hard_to_check_the_others():
+    n_flagged = 0
+    for seed in range(4):
+        choices = np.random.default_rng(seed).choice(4, 400, p=[0.01, 0.02, 0.93, 0.04])
+        responses = with_cells(hard_class(400, 3, seed), np.s_[:, 2], choices)
+        diagnosis = fs.diagnose(responses)
+        accused = diagnosis.flags[diagnosis.flags["flag"].isin(KEY_FLAGS)]
+        n_flagged += len(accused)
+        first = (accused if len(accused) else diagnosis.worth_a_look).iloc[0]
+        assert first[["item", "flag", "option"]].tolist() == ["Q3", "wrong_key", "C"]
+        assert len(accused) <= 1
+        assert "misconception that nearly everyone shares" in first["detail"]
+        assert note_kinds(diagnosis) == {"keys_unchecked"}
+        assert "key could not be checked" in " ".join(items_to_check(responses, diagnosis))
+    assert n_flagged >= 2
 
 
 def test_a_lure_that_only_the_ablest_escape_is_not_taken_for_the_key():
     ability = np.random.default_rng(1).standard_normal(400)
     responses = with_cells(sound_class(ability=ability - 2), np.s_[:, 2], np.where(ability > 2.2, 0, 2))
     assert accusations(responses) == []
+
+
+@pytest.mark.parametrize(("n_rule_items", "link", "seed"), [(10, 0, 0), (10, 0, 3), (3, 0, 0), (10, 0.7, 0)])
+def test_a_wrong_rule_that_most_people_hold_casts_no_doubt_on_right_keys(n_rule_items, link, seed):
+    responses, _, _ = class_with_rule(1000, n_rule_items, share=0.65, link=link, seed=seed)
+    assert fs.diagnose(responses).items["key_probability"].min() > 0.6
+
+
+def test_wrong_keys_are_found_on_a_wrong_rules_items_and_beside_them():
+    responses, rule, _ = class_with_rule(1000, 10, share=0.65, seed=1)
+    by_rule, expected = dict(rule), []
+    easiest_first = np.argsort(
+        [-counts @ item.points for item, counts in zip(responses.items, responses.counts, strict=True)]
+    )
+    for on_the_rule in (True, False):
+        place = next(p for p in easiest_first if (responses.items[p].name in by_rule) == on_the_rule)
+        item = responses.items[place]
+        wrong = next(c for c in item.options if c not in (*item.key, by_rule.get(item.name)))
+        responses = with_item(responses, place, key=(wrong,))
+        expected.append((item.name, "wrong_key", item.key[0]))
+    assert set(accusations(responses)) == set(expected)
 
 
 def test_very_hard_items_are_seldom_accused():

@@ -5,7 +5,7 @@ from simulated_class import flagged, note_kinds, sound_class, with_cells
 
 import foilscope as fs
 from foilscope.diagnostics.dif import deltas
-from foilscope.diagnostics.mantel_haenszel import mantel_haenszel
+from foilscope.diagnostics.option_differences import mantel_haenszel
 from foilscope.responses import Missing
 
 

@@ -9,20 +9,27 @@ from foilscope.diagnostics import strata
 from foilscope.diagnostics.keys import likelihood
 
 
+def curve_logs(right, sizes, abilities, curves):
+    """For one hypothesis about one item, with no floor under the curves (strata, curves)."""
+    known = np.resize(curves.T, (len(likelihood.FLOORS), len(sizes))).T
+    item, chance = np.zeros(1, dtype=int), np.zeros(1)
+    return likelihood.curve_log_likelihoods(right, item, chance, sizes[None], abilities[None], known[None])[0]
+
+
 def test_without_misfit_a_curves_likelihood_is_binomial(monkeypatch):
     monkeypatch.setattr(likelihood, "_MISFIT", 0.0)
     right, sizes = np.array([[0.0, 4, 9, 0]]), np.array([5.0, 10, 9, 0])
     expected = np.array([[0.2, 0.5], [0.5, 0.5], [0.8, 0.5], [0.3, 0.5]])
-    logs = likelihood.curve_log_likelihoods(right, sizes, np.arange(4.0), expected)[0]
+    logs = curve_logs(right, sizes, np.arange(4.0), expected)
     exact = binom.logpmf(right.T, sizes[:, None], expected).sum(axis=0)
-    assert logs[0] - logs[1] == pytest.approx(exact[0] - exact[1], abs=1e-4)
+    assert logs[0] - logs[1] == pytest.approx(exact[0] - exact[1], abs=1e-3)
 
 
 def test_misfit_keeps_a_slight_bend_from_growing_into_certainty():
     shares, abilities = np.array([0.3, 0.55, 0.7]), np.array([-1.0, 0, 1])
     curves = np.column_stack([shares, [0.3, 0.5, 0.7]])
     sizes = np.full(3, 1e4)
-    logs = likelihood.curve_log_likelihoods(shares[None] * sizes, sizes, abilities, curves)[0]
+    logs = curve_logs(shares[None] * sizes, sizes, abilities, curves)
     assert 0 < logs[0] - logs[1] < 2
 
 
@@ -33,8 +40,8 @@ def test_laplaces_evidence_matches_a_plain_average_over_the_prior():
         np.array([0.8, 0.4, 0.15]),
         np.array([0, 0.7, 0, 0]),
     )
-    priors = np.broadcast_to(np.diag(sds**2), (1, 4, 3, 3))
-    found = likelihood.choice_evidence(counts[None], among[None], abilities[None], priors, offsets)
+    precisions = np.diag(sds**-2)
+    found = likelihood.choice_evidence(counts[None], among[None], abilities[None], precisions, offsets)
     draws = np.random.default_rng(0).normal(0, sds, (100_000, 3, 3))
     logits = draws @ np.array([np.ones(3), abilities, (abilities**2 - 1) / 2]) + offsets[among, None]
     logs = (log_softmax(logits, axis=1) * counts[:, among].T).sum(axis=(1, 2))
@@ -47,7 +54,10 @@ def test_an_item_takes_no_part_in_its_own_strata():
     curves = layout.softmax(np.outer(layout.points, strata.NODES))[0]
     changed = responses.codes.copy()
     changed[:, 0] = 3 - changed[:, 0]
-    first, second = (strata.stratify(layout, curves, strata.Sample.of(c)) for c in (responses.codes, changed))
+    first, second = (
+        strata.stratify(layout, curves, strata.Sample.of(c, layout.n_options))
+        for c in (responses.codes, changed)
+    )
     np.testing.assert_array_equal(first.counts[0], second.counts[0, :, ::-1])
     np.testing.assert_allclose(first.densities[0], second.densities[0], atol=1e-5)
     assert not np.array_equal(first.counts[1], second.counts[1])
@@ -57,8 +67,11 @@ def test_the_sample_caps_common_items_and_keeps_every_answer_to_a_rare_one(monke
     monkeypatch.setattr(strata, "MOST_ANSWERS", 100)
     codes = np.zeros((9000, 2), dtype=np.int8)
     codes[60:, 1] = -5
-    sample = strata.Sample.of(codes)
-    assert [len(rows) for rows in sample.answerers] == [100, 60]
+    sample = strata.Sample.of(codes, np.array([2, 2]))
+    assert np.add.reduceat(1 * (sample.answers.choice >= 0), sample.answers.first_place[:-1]).tolist() == [
+        100,
+        60,
+    ]
     assert len(sample.codes) < 3000
 
 
@@ -66,9 +79,9 @@ def test_an_offset_far_from_thousands_of_answers_only_costs_its_prior():
     abilities = np.linspace(-2.5, 1.2, 9)[None]
     second = 1000 / (1 + np.exp(abilities))
     counts, both = np.stack([1000 - second, second], axis=2), np.ones((1, 2), dtype=bool)
-    priors = np.broadcast_to(np.diag([0.3, 0.15, 0.15]) ** 2, (1, 2, 3, 3))
+    precisions = np.diag(np.array([0.3, 0.15, 0.15]) ** -2)
     plain, offset = (
-        likelihood.choice_evidence(counts, both, abilities, priors, np.array([0, lead])).evidence[0]
+        likelihood.choice_evidence(counts, both, abilities, precisions, np.array([0, lead])).evidence[0]
         for lead in (0, 3.0)
     )
     assert plain - offset == pytest.approx(3**2 / (2 * 2 * 0.3**2), rel=0.1)

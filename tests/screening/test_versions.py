@@ -7,6 +7,7 @@ from simulated_class import flagged, hard_class, note_kinds, with_cells, with_it
 
 import foilscope as fs
 from foilscope.screening.versions import check_versions
+from foilscope.simulate.wrong_rule import class_with_rule
 
 
 def shuffled(responses, rows, rng):
@@ -101,3 +102,8 @@ def test_a_form_with_abler_people_is_no_slip():
     noisy = responses.sum_scores + np.random.default_rng(0).normal(0, 5, 3000)
     people = pd.DataFrame({"version": np.where(noisy > np.median(noisy), "A", "B")})
     assert check_versions(replace(responses, people=people, form_column="version")).notes == ()
+
+
+def test_weak_people_who_escape_a_common_wrong_rule_are_no_version():
+    responses, _, _ = class_with_rule(1000, 10, share=0.65, seed=2)
+    assert check_versions(responses).notes == ()

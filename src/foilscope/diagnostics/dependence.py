@@ -1,4 +1,4 @@
-"""What pairs of items share: mutual information, and the part of it that the score does not explain."""
+"""What pairs of items share: mutual information, and the part of it that ability does not explain."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,24 +8,33 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from foilscope.arrays import Floats, Ints, Mask
+from foilscope.core.layout import is_spoilt
+from foilscope.core.pairs import pair_counts
 from foilscope.curves import CurveModel, Curves, fit_curves
-from foilscope.curves.start import percent_ranks
-from foilscope.diagnostics.pairs import cross_counts, deviances, entropies
+from foilscope.diagnostics.pairs import deviances, entropies
 from foilscope.errors import InputError
 from foilscope.notes import Note
 from foilscope.responses import Missing, Responses
-from foilscope.screening.routing import routed_pairs
+from foilscope.screening.routing import Routing, find_routing
 from foilscope.summary import Summarised
 
+# The table of option pairs takes 0.6 GB at this many options.
 MAX_OPTIONS_IN_ALL = 12_000
+# The most pairs that are written to a table, besides the dependent ones. These are all pairs of 200 items.
 MOST_TABULATED = 20_000
-# Below this, a very large sample would report the curves' own slight misfit.
-SMALLEST_EFFECT = 0.05
-TWIN_EFFECT = 0.5
-TWIN_OVERLAP = 0.3
-TWIN_NATS = 30.0
-FEWEST_PEOPLE = 20
-WIDESPREAD = 1 / 3
+# A pair that fewer people answered is not tested, since G² is then far from chi-square.
+_FEWEST_PEOPLE = 20
+# The least effect that is named. Below it, a very large sample would report the curves' own slight misfit.
+_SMALLEST_EFFECT = 0.05
+# Two items nearly repeat each other if their effect is this large. They also do if their mutual information
+# is this share of their joint entropy, and adds up to this many nats over people, which chance cannot give.
+_TWIN_EFFECT = 0.5
+_TWIN_OVERLAP = 0.3
+_TWIN_NATS = 30.0
+# When over this share of the pairs depend on each other, and over this number, the whole test is the cause.
+_WIDESPREAD_SHARE = 1 / 3
+_WIDESPREAD_PAIRS = 10
+_EVERYONE = (0, 100)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,12 +81,13 @@ class Dependence(Summarised):
 
 
 def item_dependence(
-    source: Curves | Responses, band: tuple[float, float] = (0, 100), level: float = 0.05
+    source: Curves | Responses, band: tuple[float, float] = _EVERYONE, level: float = 0.05
 ) -> Dependence:
     """Entropy and mutual information for all pairs, and the pairs that depend on each other given the score.
 
-    band   the percentiles of the score between which people count; (80, 100) is the top fifth
-    level  the most that the chance may be of naming any pair when all are independent given the score
+    source  fitted curves, or responses to fit them to
+    band    the percentiles of the score between which people count; (80, 100) is the top fifth
+    level   the most that the chance may be of naming any pair when all are independent given the score
     """
     if not 0 <= band[0] < band[1] <= 100:
         raise InputError(f"A band runs upwards between percentiles 0 and 100, unlike {band}.")
@@ -89,48 +99,82 @@ def item_dependence(
             f"Item pairs are limited to {MAX_OPTIONS_IN_ALL:,} options in all; these items have {size:,}."
         )
     curves = fit_curves(source) if isinstance(source, Responses) else source
-    layout = curves.model.layout
-    counts = cross_counts(layout, _in_band(curves, band))
+    return measure_pairs(curves, find_routing(curves), band, level)
+
+
+def measure_pairs(
+    curves: Curves, routing: Routing | None, band: tuple[float, float] = _EVERYONE, level: float = 0.05
+) -> Dependence:
+    """`item_dependence` for a caller that has checked the arguments, and knows the test's `routing`."""
+    responses, layout = curves.responses, curves.model.layout
+    counts = pair_counts(_codes_in_band(curves, band), layout.n_options)
     entropy, measures = entropies(layout, counts)
-    # With everyone in the band, the same tables serve for the test.
-    counts = counts[np.ix_(layout.without_blanks, layout.without_blanks)] if layout.blank_option else counts
-    reused = counts if tuple(band) == (0, 100) else None
+
+    # The test is of real answers. With everyone in the band, their tables are a part of the same counts.
+    if layout.blank_option:
+        counts = counts[layout.without_blanks].compress(layout.without_blanks, axis=1)
+    observed = counts if tuple(band) == _EVERYONE else None
     # Straight lines leave bends to pose as dependence, and the cycle's curves have absorbed some of it.
-    model = (curves if curves.method == "marginal" else fit_curves(responses, blanks="ignore")).model
-    model = model.without_blanks()
-    routed = routed_pairs(curves)
-    measures |= _judge(deviances(model, responses.codes, band, reused), routed, level)
+    splines = curves if curves.method == "marginal" else fit_curves(responses, blanks="ignore")
+    model = splines.model.without_blanks()
+    first, second = np.triu_indices(responses.n_items, 1)
+    # Routing selects people by their answers, which alone would make a pair look dependent.
+    testable = ~routing.linked_items[first, second] if routing else np.ones(len(first), dtype=bool)
+    measures |= _test_pairs(deviances(model, responses.codes, band, observed), testable, level)
     if (twins := _twins(measures)).any():
-        measures |= _judge(_deviances_despite(twins, model, responses, band), routed, level)
+        measures |= _test_pairs(_deviances_despite(twins, model, responses, band), testable, level)
+
     names = pd.Index(responses.item_names, name="item")
-    first, second = np.triu_indices(len(names), 1)
     pairs = pd.DataFrame({"item_1": names[first], "item_2": names[second], **measures})
     return Dependence(pd.Series(entropy, names, name="entropy"), pairs, band, tuple(_notes(pairs)))
 
 
-def _notes(pairs: pd.DataFrame) -> Iterator[Note]:
-    named, tested = pairs["dependent"].sum(), pairs["p_value"].count()
-    if named > max(WIDESPREAD * tested, 10):
-        yield Note(
-            "widespread_dependence",
-            f"{named:,} of {tested:,} item pairs depend on each other given the score. So many point to the "
-            "whole test, such as a second trait or copied answer sheets, more than to single pairs.",
-        )
+def _codes_in_band(curves: Curves, band: tuple[float, float]) -> Ints:
+    """(persons, items) the answers of those in the band. A blank is the last option if the curves have it."""
+    codes, layout, kept = curves.responses.codes, curves.model.layout, curves.responses.answered
+    if tuple(band) != _EVERYONE:
+        index = curves.scores["index"]
+        percentiles = (100 * (index.rank() - 0.5) / index.count()).to_numpy()
+        kept = (percentiles >= band[0]) & (percentiles < band[1])
+    codes = codes if kept.all() else codes[kept]
+    if layout.blank_option:
+        codes = np.where(is_spoilt(codes), (layout.n_options - 1).astype(np.int8), codes)
+    return codes
 
 
-def _in_band(curves: Curves, band: tuple[float, float]) -> Ints:
-    rows = np.flatnonzero(curves.responses.answered)
-    if tuple(band) != (0, 100):
-        ranks = 100 * percent_ranks(curves.scores["index"].to_numpy()[rows])
-        rows = rows[(ranks >= band[0]) & (ranks < band[1])]
-    return curves.responses.codes[rows]
+def _test_pairs(found: Floats, testable: Mask, level: float) -> dict[str, Floats | Mask]:
+    """The last four columns of `Dependence.pairs`, from the people, degrees of freedom and G² (3, pairs).
+
+    The excess is (G² - df) / 2n nats. Two normal variables with a correlation r share -log(1 - r²) / 2 nats,
+    and the effect is the r at which that equals the excess.
+    """
+    tested = testable & (found[0] >= _FEWEST_PEOPLE) & (found[1] > 0)
+    people, freedom, deviance = found[:, tested]
+    excess, p_value = np.full((2, len(tested)), np.nan)
+    excess[tested] = np.maximum(deviance - freedom, 0) / (2 * people)
+    p_value[tested] = holm(chdtrc(freedom, deviance))
+    effect = np.sqrt(1 - np.exp(-2 * excess))
+    dependent = (p_value < level) & (effect >= _SMALLEST_EFFECT)
+    return {"excess": excess, "effect": effect, "p_value": p_value, "dependent": dependent}
 
 
-def _twins(measures: dict[str, Floats]) -> Mask:
-    """Pairs that nearly repeat each other. If they have captured the score, only raw overlap shows it."""
+def holm(p_values: Floats) -> Floats:
+    """Holm's adjusted p-values: the k-th smallest of n is multiplied by n - k + 1, and none may fall."""
+    order, adjusted = np.argsort(p_values), np.empty_like(p_values)
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
+def _twins(measures: dict[str, np.ndarray]) -> Mask:
+    """(pairs,) whether two items nearly repeat each other.
+
+    If they have captured the score, it explains their dependence, and only their raw overlap shows it.
+    """
     mutual = measures["mutual_information"]
-    overlap = (mutual > TWIN_OVERLAP * measures["joint_entropy"]) & (mutual * measures["people"] > TWIN_NATS)
-    return overlap | (measures["dependent"] & (measures["effect"] >= TWIN_EFFECT))
+    overlap = (mutual > _TWIN_OVERLAP * measures["joint_entropy"]) & (
+        mutual * measures["people"] > _TWIN_NATS
+    )
+    return overlap | (measures["dependent"] & (measures["effect"] >= _TWIN_EFFECT))
 
 
 def _deviances_despite(
@@ -151,23 +195,16 @@ def _deviances_despite(
             partial.append(deviances(refit, codes, band))
     found = deviances(replace(model, coefficients=coefficients), responses.codes, band)
     for part in partial:
-        found = np.where(part[0] > 0, part, found)
+        has_people = part[0] > 0
+        found = np.where(has_people, part, found)
     return found
 
 
-def _judge(found: Floats, routed: Mask, level: float) -> dict[str, Floats]:
-    """Routing selects people by their answers, which alone would make a pair look dependent."""
-    people, freedom, deviance = found
-    tested = (people >= FEWEST_PEOPLE) & (freedom > 0) & ~routed
-    excess, p_value = np.full((2, len(people)), np.nan)
-    excess[tested] = np.maximum(deviance - freedom, 0)[tested] / (2 * people[tested])
-    p_value[tested] = holm(chdtrc(freedom[tested], deviance[tested]))
-    effect = np.sqrt(1 - np.exp(-2 * excess))
-    dependent = (p_value < level) & (effect >= SMALLEST_EFFECT)
-    return {"excess": excess, "effect": effect, "p_value": p_value, "dependent": dependent}
-
-
-def holm(p_values: Floats) -> Floats:
-    order, adjusted = np.argsort(p_values), np.empty_like(p_values)
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1)
+def _notes(pairs: pd.DataFrame) -> Iterator[Note]:
+    named, tested = pairs["dependent"].sum(), pairs["p_value"].count()
+    if named > max(_WIDESPREAD_SHARE * tested, _WIDESPREAD_PAIRS):
+        yield Note(
+            "widespread_dependence",
+            f"{named:,} of {tested:,} item pairs depend on each other given the score. So many point to the "
+            "whole test, such as a second trait or copied answer sheets, more than to single pairs.",
+        )

@@ -41,7 +41,7 @@ class Flag(NamedTuple):
 
 
 def key_doubt(item: Item, stats: ItemStatistics, keys: KeyPosterior, place: int) -> Flag:
-    """The case for the likeliest other option, however weak it is."""
+    """The case for the likeliest other option of the item at this place, however weak the case is."""
     instead, as_well = keys.instead[place], keys.as_well[place]
     best = int((instead + as_well).argmax())
     probability = float(instead[best] + as_well[best])
@@ -70,6 +70,7 @@ def key_doubt(item: Item, stats: ItemStatistics, keys: KeyPosterior, place: int)
 
 
 def weak_item_flag(item: Item, stats: ItemStatistics) -> Flag:
+    """For an item that hardly tells strong people from weak."""
     figure = f"(item-rest correlation {stats.item_rest:z.2f})"
     if stats.constant:
         what = "gave the same rating" if item.weights else f"got it {'right' if stats.mean else 'wrong'}"
@@ -96,6 +97,7 @@ def contrary_item_flag(item: Item, stats: ItemStatistics) -> Flag:
 
 
 def dead_distractor_flag(item: Item, stats: ItemStatistics, place: int) -> Flag:
+    """For the option at this place in the item, which almost nobody chose."""
     count, option = stats.counts[place], item.options[place]
     detail = (
         f"{f'Only {count:,}' if count else 'None'} of the {stats.counts.sum():,} who answered "

@@ -8,20 +8,25 @@ from numpy.typing import ArrayLike
 
 from foilscope.arrays import Floats, Ints
 from foilscope.core.layout import Layout
-from foilscope.diagnostics import dif
-from foilscope.diagnostics.mantel_haenszel import MIN_GROUP, MOST_STRATA, Contrast, compare_groups
+from foilscope.diagnostics.dif import dif_table
+from foilscope.diagnostics.option_differences import MIN_GROUP, Contrast, compare_options
 from foilscope.diagnostics.thresholds import Thresholds
 from foilscope.errors import InputError
 from foilscope.notes import Note, listing
-from foilscope.responses import Missing, Responses
+from foilscope.responses import Responses
 
 MAX_GROUPS = 100
+# A figure leaves out a group's share in a band of ability that has fewer of its people than this.
 FEWEST_IN_A_BAND = 5
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """Each row's place among `names`, or -1 if it has no group or one too small to compare."""
+    """The groups that are compared.
+
+    members    (persons,) each row's place among `names`, or -1 if it has no group or one too small to compare
+    reference  the place of the group that deltas are measured against
+    """
 
     members: Ints
     names: tuple[str, ...]
@@ -79,7 +84,7 @@ def compare(
     """Compare the groups on every option, and on every keyed item. The curves are (rows, nodes)."""
     kept = (grouping.members >= 0) & responses.answered
     codes, members = responses.codes[kept], grouping.members[kept]
-    contrasts, flagged = compare_groups(
+    contrasts, flagged = compare_options(
         layout, probabilities, codes, members, len(grouping.names), thresholds
     )
     differences = responses.option_index.repeat(len(grouping.names)).to_frame(index=False)
@@ -89,59 +94,16 @@ def compare(
     for name in ("share", "others_share", "gap", "odds_ratio", "p_value"):
         differences[name] = _stacked([getattr(contrast, name) for contrast in contrasts])
     differences["flagged"] = _stacked(flagged)
-    table = _dif_table(responses, codes, members, grouping, contrasts, thresholds) if responses.key else None
-    return Comparison(differences, _band_table(responses, grouping.names, contrasts), table)
-
-
-def serious_dif(table: pd.DataFrame | None) -> pd.DataFrame:
-    """The serious rows of a table of deltas, the largest first, each with a sentence as `detail`."""
-    if table is None:
-        return pd.DataFrame(columns=["item", "group", "reference", "delta", "detail"])
-    serious = table[table["serious"]].sort_values("delta", key=abs, ascending=False, ignore_index=True)
-    return serious.assign(detail=[dif.describe(row) for _, row in serious.iterrows()])
-
-
-def _dif_table(
-    responses: Responses,
-    codes: Ints,
-    members: Ints,
-    grouping: Grouping,
-    contrasts: list[Contrast],
-    thresholds: Thresholds,
-) -> pd.DataFrame:
-    """A row per keyed item and focal group.
-
-    Matching on the total score is the field's standard, but on a short test it overstates the DIF of good
-    items between unequal groups, and among many items some reach class C by chance. So C is `serious` only
-    if matching on estimated ability gives at least B the same way, after Bonferroni's correction.
-    """
-    keyed = [place for place, item in enumerate(responses.items) if item.key]
-    names, n_groups = np.array(grouping.names, dtype=object), len(grouping.names)
-    by_ability = np.zeros((len(keyed), MOST_STRATA, n_groups, 2))
-    for table, place in zip(by_ability, keyed, strict=True):
-        counts, is_key = contrasts[place].counts, responses.items[place].is_key
-        table[: len(counts)] = counts @ np.column_stack([~is_key, is_key])
-    # Totals on different forms cannot be compared.
-    by_total = by_ability
-    if (codes[:, keyed] != Missing.NOT_SHOWN).all():
-        right = [np.isin(codes[:, place], np.flatnonzero(responses.items[place].is_key)) for place in keyed]
-        by_total = dif.tables_by_total(np.array(right).T, members, n_groups)
-
-    # On an item that the reference group did not meet, the largest group that did takes its place.
-    sizes = by_ability.sum(axis=(1, 3))
-    references = np.where(sizes[:, grouping.reference] > 0, grouping.reference, sizes.argmax(axis=1))
-    item, focal = np.nonzero(np.arange(n_groups) != references[:, None])
-    reference = references[item]
-    found, check = (dif.deltas(t[item, :, reference], t[item, :, focal]) for t in (by_total, by_ability))
-    significant = check["p_value"] * check["p_value"].count() < thresholds.group_significance
-    confirmed = significant & (check["class"] != "A") & (check["delta"] * found["delta"] > 0)
-
-    items = np.array(responses.item_names, dtype=object)[keyed]
-    labels = pd.DataFrame({"item": items[item], "group": names[focal], "reference": names[reference]})
-    return labels.join(found).assign(serious=(found["class"] == "C") & confirmed)
+    dif = None
+    if responses.key:
+        dif = dif_table(
+            responses.items, codes, members, grouping.names, grouping.reference, contrasts, thresholds
+        )
+    return Comparison(differences, _band_table(responses, grouping.names, contrasts), dif)
 
 
 def _labels(responses: Responses, group: str | ArrayLike) -> pd.Series:
+    """Each row's group as text, missing where it has none."""
     if isinstance(group, str):
         if group not in responses.people.columns:
             known = listing(responses.people.columns) or "none"
@@ -155,10 +117,12 @@ def _labels(responses: Responses, group: str | ArrayLike) -> pd.Series:
 
 
 def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
+    """The items' (groups, options) arrays as one column, by item, then option, then group."""
     return np.concatenate([array.T.ravel() for array in arrays])
 
 
 def _band_table(responses: Responses, names: tuple[str, ...], contrasts: list[Contrast]) -> pd.DataFrame:
+    """A row per option, group and band of ability. The arrays have those three axes."""
     counts = np.concatenate([one.band_counts for one in contrasts], axis=2).T
     by_option = [one for one, size in zip(contrasts, responses.n_options, strict=True) for _ in range(size)]
     people = np.array([one.band_counts.sum(axis=2).T for one in by_option])

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from foilscope.diagnostics.keys import KeyPosterior
-from foilscope.diagnostics.mismatch import Mismatch
+from foilscope.diagnostics.keys import KeyPosterior, Mismatch
 from foilscope.diagnostics.totals import Totals, effective_size
 from foilscope.diagnostics.verdicts import FEW_PEOPLE
 from foilscope.notes import Note
@@ -22,6 +21,7 @@ ROUTING_LOST = Note(
 
 
 def figure_notes(responses: Responses, totals: Totals) -> Iterator[Note]:
+    """Who and what the classical figures leave out, given the `totals` as graded."""
     n_persons = len(totals.counts)
     if absent := responses.n_persons - n_persons:
         message = (
@@ -47,6 +47,7 @@ def figure_notes(responses: Responses, totals: Totals) -> Iterator[Note]:
 
 
 def mismatch_notes(mismatch: Mismatch) -> Iterator[Note]:
+    """The warning that the whole key is in doubt, and what follows from it."""
     yield Note(
         "key_doubt",
         f"The key seems not to belong to these answers. People got {mismatch.right:.0%} right, where "

@@ -6,7 +6,7 @@ from functools import cached_property
 import pandas as pd
 
 from foilscope.diagnostics.dependence import Dependence
-from foilscope.diagnostics.groups import serious_dif
+from foilscope.diagnostics.dif import serious_dif
 from foilscope.diagnostics.thresholds import Thresholds
 from foilscope.notes import Note, listing
 from foilscope.responses import Item

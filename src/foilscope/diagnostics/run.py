@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,24 +12,24 @@ from foilscope.arrays import Floats
 from foilscope.core.layout import Layout
 from foilscope.curves import Curves, fit_curves
 from foilscope.diagnostics import notes, tables
-from foilscope.diagnostics.classical import Classical, alpha_interval, case_weights, classical_statistics
-from foilscope.diagnostics.dependence import MAX_OPTIONS_IN_ALL, item_dependence
+from foilscope.diagnostics.classical import Classical, classical_statistics
+from foilscope.diagnostics.dependence import MAX_OPTIONS_IN_ALL, measure_pairs
+from foilscope.diagnostics.dif import serious_dif
 from foilscope.diagnostics.fit import item_fit, person_fit
 from foilscope.diagnostics.flags import dependence_flags, group_flags
-from foilscope.diagnostics.groups import NO_GROUPS, check_reference, compare, read_groups, serious_dif
-from foilscope.diagnostics.keys import KeyPosterior, key_posterior
-from foilscope.diagnostics.mismatch import key_mismatch
+from foilscope.diagnostics.groups import NO_GROUPS, check_reference, compare, read_groups
+from foilscope.diagnostics.keys import KeyPosterior, key_mismatch, key_posterior
 from foilscope.diagnostics.result import Diagnosis
 from foilscope.diagnostics.rewrite import rewrite_list
-from foilscope.diagnostics.strata import NODES, Sample, Strata, stratify
+from foilscope.diagnostics.strata import NODES, Sample, stratify
 from foilscope.diagnostics.thresholds import Thresholds
-from foilscope.diagnostics.totals import effective_size
+from foilscope.diagnostics.totals import ScoreDistribution, alpha_interval, case_weights, effective_size
 from foilscope.diagnostics.verdicts import Verdicts, judge_items
 from foilscope.errors import InputError
 from foilscope.notes import Note
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
-from foilscope.screening.routing import find_routing, unrestricted
+from foilscope.screening.routing import Routing, find_routing
 from foilscope.screening.versions import check_versions
 
 _STAGE = "Checking items"
@@ -75,14 +76,15 @@ def diagnose(
         curves if checked is responses and curves.method != "cycle" else fit_curves(checked, group=column)
     )
 
-    layout, probabilities = curve_table(checked, fitted)
-    sample = Sample.of(checked.codes)
-    strata = stratify(layout, probabilities, sample)
-    keys, verdicts, item_notes = _check_items(checked, checked_classical, fitted, sample, strata, thresholds)
+    routing = find_routing(fitted)
+    layout, probabilities = _curves_on_the_grid(checked, fitted)
+    keys, verdicts, fit, item_notes = _check_items(
+        checked, checked_classical, layout, probabilities, fitted.flexibility, routing, thresholds
+    )
     persons = person_fit(layout, probabilities, responses.codes).set_axis(responses.persons)
     progress(_STAGE, 1, 3)
 
-    dependence = item_dependence(fitted) if responses.n_options.sum() <= MAX_OPTIONS_IN_ALL else None
+    dependence = measure_pairs(fitted, routing) if responses.n_options.sum() <= MAX_OPTIONS_IN_ALL else None
     progress(_STAGE, 2, 3)
     comparison = compare(checked, layout, probabilities, grouping, thresholds) if grouping.names else None
     progress(_STAGE, 3, 3)
@@ -94,13 +96,12 @@ def diagnose(
         raised += group_flags(comparison.differences, scale=responses.scale)
     flags = tables.flag_table(tables.by_urgency(responses, raised))
     worth_a_look = tables.flag_table(verdicts.worth_a_look)
-    fit = item_fit(layout, probabilities, strata, fitted.flexibility)
     items = tables.item_table(responses, classical.items, keys, fit, flags)
     dif = comparison.dif if comparison else None
 
-    graded, scores = classical.graded, tables.TotalScores.of(responses)
+    graded, scores = classical.graded, ScoreDistribution.of(responses)
     size = effective_size(graded.weights)
-    reliability = np.nan if notes.ROUTING_LOST in item_notes else _model_reliability(curves)
+    reliability = np.nan if routing and not routing.followed else _model_reliability(curves)
     return Diagnosis(
         questions=responses.items,
         items=items,
@@ -120,7 +121,7 @@ def diagnose(
         reliability=reliability,
         reliability_interval=alpha_interval(reliability, size, classical.totals.counts.mean()),
         forms_differ=classical.totals.forms_differ and not responses.scale,
-        score_distribution=scores.distribution,
+        score_distribution=scores.people,
         percentiles=scores.percentiles,
         dependence=dependence,
         group_differences=comparison.differences if comparison else None,
@@ -138,7 +139,7 @@ def diagnose(
     )
 
 
-def curve_table(responses: Responses, curves: Curves) -> tuple[Layout, Floats]:
+def _curves_on_the_grid(responses: Responses, curves: Curves) -> tuple[Layout, Floats]:
     """The options' layout, and their curves (rows, nodes) given that an option was chosen.
 
     Blanks are left out, since people differ in how readily they skip. The nodes are centred on these
@@ -149,25 +150,37 @@ def curve_table(responses: Responses, curves: Curves) -> tuple[Layout, Floats]:
     return Layout(responses.items, blank_option=False), probabilities
 
 
+class _ItemChecks(NamedTuple):
+    keys: KeyPosterior
+    verdicts: Verdicts
+    fit: pd.DataFrame
+    notes: list[Note]
+
+
 def _check_items(
     responses: Responses,
     classical: Classical,
-    curves: Curves,
-    sample: Sample,
-    strata: Strata,
+    layout: Layout,
+    probabilities: Floats,
+    flexibility: float,
+    routing: Routing | None,
     thresholds: Thresholds,
-) -> tuple[KeyPosterior, Verdicts, list[Note]]:
-    if mismatch := key_mismatch(responses.items, classical):
+) -> _ItemChecks:
+    """The checks of single items: their fit to the curves (rows, nodes), their keys and their weaknesses."""
+    sample = Sample.of(responses.codes, layout.n_options)
+    strata = stratify(layout, probabilities, sample)
+    fit = item_fit(layout, probabilities, strata, flexibility)
+    if mismatch := key_mismatch(responses, classical):
         # Under another test's key every item looks faulty, and none is to blame.
-        return KeyPosterior.unjudged(strata), Verdicts([], []), list(notes.mismatch_notes(mismatch))
-    keys = key_posterior(*curve_table(responses, curves), sample, strata)
-    routing = find_routing(curves)
-    found = [notes.ROUTING_LOST] if routing and not routing.followed else []
+        doubts = list(notes.mismatch_notes(mismatch))
+        return _ItemChecks(KeyPosterior.unjudged(strata), Verdicts([], []), fit, doubts)
+
+    keys, warnings = key_posterior(layout, probabilities, sample, strata), []
     if routing and not routing.followed:
         keys = replace(keys, judged=keys.judged & ~routing.targeted)
-    widened = unrestricted(curves, routing) if routing else {}
-    verdicts = judge_items(responses, classical, keys, widened, thresholds)
-    return keys, verdicts, [*found, *notes.power_notes(responses, keys)]
+        warnings = [notes.ROUTING_LOST]
+    verdicts = judge_items(responses, classical, keys, routing, thresholds)
+    return _ItemChecks(keys, verdicts, fit, [*warnings, *notes.power_notes(responses, keys)])
 
 
 def _as_fitted(responses: Responses, curves: Curves) -> Responses:
@@ -176,7 +189,7 @@ def _as_fitted(responses: Responses, curves: Curves) -> Responses:
     if fitted.item_names == responses.item_names and (fitted.n_options >= responses.n_options).all():
         if not fitted.option_index.equals(responses.option_index):
             responses = responses.conform(fitted.items)
-        if np.array_equal(fitted.codes, responses.codes):
+        if fitted.codes is responses.codes or np.array_equal(fitted.codes, responses.codes):
             return responses
     raise InputError("The curves were fitted to other responses. Leave them out, or fit them to these.")
 
@@ -184,7 +197,8 @@ def _as_fitted(responses: Responses, curves: Curves) -> Responses:
 def _model_reliability(curves: Curves) -> float:
     """The share of the variance in ability that the scores carry: signal over signal plus error."""
     name = curves.model.position_name
-    scores = pd.DataFrame(curves.scores[[name, f"{name}_se"]]).assign(weight=case_weights(curves.responses))
-    position, error, weights = scores.dropna().to_numpy().T
-    signal = np.cov(position, aweights=weights)
-    return float(signal / (signal + np.average(error**2, weights=weights)))
+    position, error = (curves.scores[column].to_numpy(dtype=float) for column in (name, f"{name}_se"))
+    scored = np.isfinite(position + error)
+    weights = case_weights(curves.responses)[scored]
+    signal = np.cov(position[scored], aweights=weights)
+    return float(signal / (signal + np.average(error[scored] ** 2, weights=weights)))

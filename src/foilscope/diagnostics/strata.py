@@ -12,17 +12,25 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax
 
 from foilscope.arrays import Floats, Ints
+from foilscope.core.answers import AnswersByItem, by_item
+from foilscope.core.compiled import fast_kernel
 from foilscope.core.layout import Layout, person_blocks
+from foilscope.core.quadrature import GridModel
+from foilscope.parallel import block_threads
+from foilscope.responses import Missing
 
+# The grid of abilities, and the standard normal distribution on it.
 NODES = np.linspace(-4, 4, 33)
-# Strata are half a standard deviation of estimated ability wide, and the outer two are open.
+LOG_PRIOR = log_softmax(-(NODES**2) / 2)
+# The number of strata, and their width in standard deviations of estimated ability. The outer two are open.
 N_STRATA = 10
 _STRATUM_WIDTH = 0.5
-# This many answers give each of an item's shares to within a point, so more would only cost time.
+# The most answers to an item that are counted. They give each share to within a point, which is enough.
 MOST_ANSWERS = 10_000
+# The floor under a curve, which keeps one very unlikely answer from deciding a person's ability.
 LEAST_PROBABILITY = 1e-5
 
 
@@ -39,7 +47,7 @@ class Strata:
 
     @cached_property
     def sizes(self) -> Floats:
-        """(items, strata)"""
+        """(items, strata) the numbers of answers."""
         return self.counts.sum(axis=2)
 
     @cached_property
@@ -54,7 +62,10 @@ class Strata:
         return self.densities @ NODES - self.centres[:, None]
 
     def strongest(self, place: int) -> Ints:
-        """The choices of the strongest: about a third of a small class, and a twentieth from 2,500 up."""
+        """(options,) how many of the strongest people chose each option of the item at this place.
+
+        Of n people they are about 2.5 sqrt(n): a third of a small class, and a twentieth from 2,500 up.
+        """
         from_the_top = self.counts[place, ::-1].cumsum(axis=0)
         sizes = from_the_top.sum(axis=1)
         wanted = sizes[-1] * np.clip(2.5 / np.sqrt(sizes[-1]), 1 / 20, 1 / 3)
@@ -62,76 +73,122 @@ class Strata:
         return from_the_top[misses.argmin()].astype(int)
 
     def correlation(self, place: int, points: Floats) -> float:
-        """Of an item's points, given by option, with ability on the other items; missing if fixed."""
+        """The correlation of an item's `points` (options,) with ability on the other items, or NaN."""
         counts = self.counts[place, :, : len(points)]
         shares = counts / max(counts.sum(), 1)
-        abilities, deviations = self.abilities[place], points - shares.sum(axis=0) @ points
+        abilities = self.abilities[place]
+        deviations = points - shares.sum(axis=0) @ points
         variances = (shares.sum(axis=1) @ abilities**2) * (shares.sum(axis=0) @ deviations**2)
         return float(abilities @ shares @ deviations / np.sqrt(variances)) if variances > 1e-12 else np.nan
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The people whose answers are counted: all of them, or `MOST_ANSWERS` to each item, drawn at random.
+    """The people whose answers are counted: all of them, or enough to give each item `MOST_ANSWERS`.
 
-    codes      (persons, items) of everyone who is counted for some item
-    answerers  for each item, its rows of `codes`
+    codes      (persons, items) their answers, in a random order of people
+    n_options  (items,)
     """
 
     codes: Ints
-    answerers: list[Ints]
+    n_options: Ints
 
     @classmethod
-    def of(cls, codes: Ints) -> "Sample":
-        # One order serves all items, so that they share their people wherever they can.
+    def of(cls, codes: Ints, n_options: Ints) -> "Sample":
+        """Draw from everyone's `codes`. One order serves all items, so they share what people they can."""
         order = np.random.default_rng(0).permutation(len(codes))
-        counted = np.zeros(codes.shape[1], dtype=int)
+        n_answers = np.zeros(codes.shape[1], dtype=int)
         blocks = []
         for rows in person_blocks(codes):
             block = codes[order[rows]]
-            block = block[(block[:, counted < MOST_ANSWERS] >= 0).any(axis=1)]
-            counted += (block >= 0).sum(axis=0)
-            blocks.append(block)
-            if counted.min() >= MOST_ANSWERS:
+            is_needed = (block[:, n_answers < MOST_ANSWERS] >= 0).any(axis=1)
+            blocks.append(block[is_needed])
+            n_answers += (blocks[-1] >= 0).sum(axis=0)
+            if n_answers.min() >= MOST_ANSWERS:
                 break
-        kept = np.concatenate(blocks)
-        answered = np.ascontiguousarray(kept.T >= 0)
-        return cls(kept, [np.flatnonzero(column)[:MOST_ANSWERS] for column in answered])
+        return cls(np.concatenate(blocks), n_options)
+
+    @cached_property
+    def answers(self) -> AnswersByItem:
+        """The first `MOST_ANSWERS` answers to each item."""
+        counted = self.codes.copy()
+        for place in np.flatnonzero((counted >= 0).sum(axis=0) > MOST_ANSWERS):
+            answerers = np.flatnonzero(counted[:, place] >= 0)
+            counted[answerers[MOST_ANSWERS:], place] = Missing.NOT_SHOWN
+        return by_item(counted, self.n_options)
 
 
-def likelihoods(layout: Layout, probabilities: Floats, codes: Ints) -> Floats:
-    """(persons, nodes): each sheet's likelihood, scaled to sum to one. `probabilities` is (rows, nodes)."""
-    table = np.log(probabilities.clip(min=LEAST_PROBABILITY)).astype(np.float32)
-    blocks = [layout.one_hot(codes[rows], np.float32) @ table for rows in person_blocks(codes)]
-    logs = np.concatenate(blocks)
-    # The floor keeps single precision clear of subnormal numbers, which are slow.
-    return softmax(np.maximum(logs - logs.max(axis=1, keepdims=True), -50), axis=1)
+def ability_model(layout: Layout, probabilities: Floats, log_prior: Floats = LOG_PRIOR) -> GridModel:
+    """What gives people's posteriors of ability, from each option's curve (rows, nodes) and a prior."""
+    log_curves = np.log(probabilities.clip(min=LEAST_PROBABILITY)).astype(np.float32)
+    return GridModel(layout.lookup, log_curves, log_prior)
 
 
 def stratify(layout: Layout, probabilities: Floats, sample: Sample) -> Strata:
-    """Count the answers, given each option's curve as (rows, nodes) and a standard normal ability."""
-    nodes = NODES.astype(np.float32)
-    posteriors = likelihoods(layout, probabilities, sample.codes) * np.exp(-(nodes**2) / 2)
-    inverses = (1 / probabilities.clip(min=LEAST_PROBABILITY)).astype(np.float32)
-    n_items, width = len(layout.items), int(layout.n_options.max())
-    counts = np.zeros((n_items, N_STRATA, width))
-    densities = np.zeros((n_items, N_STRATA, len(nodes)))
-    for place, rows in enumerate(sample.answerers):
-        if not len(rows):
-            continue
-        choices = sample.codes[rows, place]
-        # Dividing by the likelihood of this answer leaves the posterior given the other items.
-        others = posteriors.take(rows, axis=0) * inverses[layout.rows(place)].take(choices, axis=0)
-        totals = others @ np.ones_like(nodes)
-        strata = _strata_of(others @ nodes / totals)
-        counts[place] = np.bincount(strata * width + choices, minlength=N_STRATA * width).reshape(-1, width)
-        densities[place] = ((strata == np.arange(N_STRATA)[:, None]) / totals) @ others
-    densities /= np.maximum(counts.sum(axis=2, keepdims=True), 1)
-    return Strata(counts, densities)
+    """Count the sample's answers, given each option's curve (rows, nodes) and a standard normal ability."""
+    posteriors = ability_model(layout, probabilities).posterior(sample.codes).probabilities
+    inverse_curves = (1 / probabilities.clip(min=LEAST_PROBABILITY)).astype(np.float32)
+    answers, nodes = sample.answers, NODES.astype(np.float32)
+    n_items = len(layout.items)
+    counts = np.zeros((n_items, N_STRATA, layout.n_options.max()))
+    densities = np.zeros((n_items, N_STRATA, len(NODES)), dtype=np.float32)
+
+    def count(item: int) -> None:
+        own = slice(*answers.first_place[item : item + 2])
+        persons, choices, inverses = (
+            answers.person[own],
+            answers.choice[own],
+            inverse_curves[layout.rows(item)],
+        )
+        abilities, scales = np.zeros((2, len(persons)), dtype=np.float32)
+        sums = (abilities, scales, counts[item], densities[item])
+        _count_item(persons, choices, posteriors, inverses, nodes, *sums)
+
+    with block_threads() as mapper:
+        list(mapper(count, range(n_items)))
+    return Strata(counts, densities / np.maximum(counts.sum(axis=2, keepdims=True), 1))
 
 
-def _strata_of(abilities: Floats) -> Ints:
-    # The least spread keeps equal abilities together, whatever their rounding errors.
-    deviations = abilities - abilities.mean() + 1e-4
-    steps = np.floor(deviations / (_STRATUM_WIDTH * max(deviations.std(), 0.01)))
-    return np.clip(steps + N_STRATA // 2, 0, N_STRATA - 1).astype(int)
+@fast_kernel
+def _count_item(
+    persons: Ints,
+    choices: Ints,
+    posteriors: Floats,
+    inverse_curves: Floats,
+    nodes: Floats,
+    abilities: Floats,
+    scales: Floats,
+    counts: Floats,
+    densities: Floats,
+) -> None:
+    """Add one item's answers to `counts` (strata, options), and their posteriors to `densities`.
+
+    A person's posterior given the other items is their whole posterior over the curve of their choice, times
+    the scale that makes it sum to one. Its mean is their ability. `abilities` and `scales` are work space.
+    """
+    n_answers, total, total_square = 1e-9, 0.0, 0.0
+    for answer in range(len(persons)):
+        if choices[answer] >= 0:
+            person, choice = persons[answer], np.uint8(choices[answer])
+            mass, moment = np.float32(0), np.float32(0)
+            for node in range(len(nodes)):
+                height = posteriors[person, node] * inverse_curves[choice, node]
+                mass += height
+                moment += height * nodes[node]
+            abilities[answer], scales[answer] = moment / mass, np.float32(1) / mass
+            n_answers += 1
+            total += abilities[answer]
+            total_square += np.float64(abilities[answer]) ** 2
+
+    # The shift and the least variance keep equal abilities in one stratum, whatever their rounding errors.
+    mean = total / n_answers
+    variance = total_square / n_answers - mean * mean
+    width = _STRATUM_WIDTH * (variance if variance > 1e-4 else 1e-4) ** 0.5
+    for answer in range(len(persons)):
+        if choices[answer] >= 0:
+            person, choice, scale = persons[answer], np.uint8(choices[answer]), scales[answer]
+            steps = (abilities[answer] - mean + 1e-4) / width + N_STRATA // 2
+            stratum = np.uint8(0 if steps < 0 else steps if steps < N_STRATA else N_STRATA - 1)
+            counts[stratum, choice] += 1
+            for node in range(len(nodes)):
+                densities[stratum, node] += posteriors[person, node] * inverse_curves[choice, node] * scale

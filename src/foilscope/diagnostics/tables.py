@@ -1,28 +1,26 @@
 """The classical statistics and the flags as labelled tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from foilscope.arrays import Floats
-from foilscope.curves.result import MARKERS
-from foilscope.diagnostics.classical import ItemStatistics, case_weights
+from foilscope.diagnostics.classical import ItemStatistics
 from foilscope.diagnostics.flags import FLAGS, Flag
 from foilscope.diagnostics.keys import KeyPosterior
-from foilscope.diagnostics.totals import effective_size
 from foilscope.responses import Responses
 
 _ITEM_COLUMNS = ("shown", "difficulty", "item_rest", "alpha_if_dropped", "omitted", "not_reached", "spoilt")
 
 
 def flag_table(flags: Sequence[Flag]) -> pd.DataFrame:
+    """A row per flag, with the same columns and types if there is none."""
     types = dict.fromkeys(Flag._fields, str) | {"probability": float}
     return pd.DataFrame(flags, columns=Flag._fields).astype(types)
 
 
 def by_urgency(responses: Responses, flags: Sequence[Flag]) -> list[Flag]:
+    """In the order of `FLAGS`, and then of the items."""
     places = {name: place for place, name in enumerate(responses.item_names)}
     return sorted(flags, key=lambda flag: (FLAGS.index(flag.flag), places[flag.item]))
 
@@ -34,6 +32,7 @@ def item_table(
     fit: pd.DataFrame,
     flags: pd.DataFrame,
 ) -> pd.DataFrame:
+    """A row per item: its key, classical figures, flags, key probability and `fit`."""
     table = pd.DataFrame(
         {name: [getattr(one, name) for one in stats] for name in _ITEM_COLUMNS},
         index=pd.Index(responses.item_names, name="item"),
@@ -50,6 +49,7 @@ def item_table(
 
 
 def option_table(responses: Responses, stats: Sequence[ItemStatistics], keys: KeyPosterior) -> pd.DataFrame:
+    """A row per option: its classical figures, and the probability that it is a right answer."""
     columns = {
         "is_key": [item.is_key for item in responses.items],
         "count": [one.counts for one in stats],
@@ -62,46 +62,3 @@ def option_table(responses: Responses, stats: Sequence[ItemStatistics], keys: Ke
     return pd.DataFrame(
         {name: np.concatenate(parts) for name, parts in columns.items()}, responses.option_index
     )
-
-
-@dataclass(frozen=True)
-class TotalScores:
-    """The scores of those who answered anything, and their case weights."""
-
-    values: Floats
-    weights: Floats
-
-    @classmethod
-    def of(cls, responses: Responses) -> "TotalScores":
-        """The points as graded; none if nothing is scored. A missing rating is not a low one."""
-        if responses.scale:
-            values, counted = responses.prorated_scores, np.isfinite(responses.prorated_scores)
-        else:
-            values, counted = responses.points, responses.answered & bool(responses.scored or responses.marks)
-        return cls(values[counted], case_weights(responses)[counted])
-
-    @property
-    def mean(self) -> float:
-        return float(np.average(self.values, weights=self.weights)) if len(self.values) else np.nan
-
-    @property
-    def sd(self) -> float:
-        size = effective_size(self.weights)
-        if size <= 1:
-            return np.nan
-        variance = np.average((self.values - self.mean) ** 2, weights=self.weights)
-        return float(np.sqrt(variance * size / (size - 1)))
-
-    @property
-    def distribution(self) -> pd.Series:
-        """How many people have each score: whole numbers, unless they are weighted."""
-        values, which = np.unique(self.values.round(6), return_inverse=True)
-        people = np.bincount(which, None if (self.weights == 1).all() else self.weights)
-        return pd.Series(people, index=pd.Index(values, name="score"), name="people")
-
-    @property
-    def percentiles(self) -> pd.Series:
-        values = np.full(len(MARKERS), np.nan)
-        if len(self.values):
-            values = np.percentile(self.values, MARKERS, weights=self.weights, method="inverted_cdf")
-        return pd.Series(values, index=pd.Index(MARKERS, name="percentile"), name="score")

@@ -5,7 +5,8 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from foilscope.curves import density
-from foilscope.diagnostics import Diagnosis, tables
+from foilscope.diagnostics import Diagnosis
+from foilscope.diagnostics.totals import ScoreDistribution
 from foilscope.errors import InputError
 from foilscope.plots.curve_axes import MAIN_LINE, anchor, marker_axis, significant
 from foilscope.plots.style import (
@@ -36,8 +37,8 @@ _LEGEND_ON_TOP = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
 
 def sum_scores(responses: Responses) -> go.Figure:
     """A histogram of the sum scores or graded points, with a smooth line and five percentile markers."""
-    scores = tables.TotalScores.of(responses)
-    return _histogram(scores.distribution, scores.percentiles, responses.marks is not None)
+    scores = ScoreDistribution.of(responses)
+    return _histogram(scores.people, scores.percentiles, responses.marks is not None)
 
 
 def score_distribution(diagnosis: Diagnosis) -> go.Figure:

@@ -1,34 +1,26 @@
-"""Adaptive and routed tests show an item to people of like ability, which distorts its correlations."""
+"""Adaptive and routed tests show an item to people of like ability, which distorts its correlations.
+
+An item's *audience* is the people who were shown it.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.layout import person_blocks
-from foilscope.curves import Curves
+from foilscope.core.pairs import pair_counts
+from foilscope.curves import CurveModel, Curves
 from foilscope.curves.answers import encode
-from foilscope.curves.start import percent_ranks, routed_merit
+from foilscope.curves.start import routed_merit
 from foilscope.responses import Missing
 
-# The least rank correlation between the fitted scores and those that the routing implies.
+# The least rank correlation between the fitted scores and those that the routing implies. A sound fit of an
+# adaptive test is well above it.
 _LEAST_AGREEMENT = 0.85
+# An audience counts as the whole of another if it holds this share of it.
 _NEARLY_ALL = 0.9
-
-
-@dataclass(frozen=True)
-class Routing:
-    """By item: how many were shown it, and the mean and variance of their true positions.
-
-    `targeted` items were shown to only some. `followed` says whether the curves' scores agree with the
-    routing; if they do not, the curves cannot be trusted.
-    """
-
-    people: Floats
-    means: Floats
-    variances: Floats
-    targeted: Mask
-    followed: bool
 
 
 @dataclass(frozen=True)
@@ -39,63 +31,84 @@ class Unrestricted:
     people: float
 
 
+@dataclass(frozen=True)
+class Routing:
+    """How a test's items were given out.
+
+    followed      whether the curves' scores agree with the routing. If not, the curves cannot be trusted
+    targeted      (items,) whether only some people were shown the item
+    unrestricted  for each targeted item, by its place
+    linked_items  (items, items) whether the answer to one may have decided who saw the other
+    """
+
+    followed: bool
+    targeted: Mask
+    unrestricted: dict[int, Unrestricted]
+    linked_items: Mask
+
+
 def find_routing(curves: Curves) -> Routing | None:
-    """None unless items were chosen to suit people."""
-    codes, answered, name = curves.responses.codes, curves.responses.answered, curves.model.position_name
+    """The routing of the test that `curves` were fitted to; None unless items were chosen for people."""
+    codes, answered = curves.responses.codes, curves.responses.answered
     if codes.min() > Missing.NOT_SHOWN:
         return None
     implied = routed_merit(encode(codes[answered], curves.model.layout))
     if implied is None:
         return None
+    name = curves.model.position_name
     position, error = curves.scores[[name, f"{name}_se"]].to_numpy().T
-    terms = np.nan_to_num([answered, position, position**2, error**2])
-    sums = np.sum([terms[:, rows] @ _shown(codes[rows]) for rows in person_blocks(codes)], axis=0)
-    _, means, squares, errors = sums / np.maximum(sums[0], 1)
-    ranks = [percent_ranks(values) - 0.5 for values in (implied, position[answered])]
-    return Routing(
-        people=sums[0],
-        means=means,
-        variances=np.maximum(squares - means**2 + errors, 1e-6),
-        targeted=(sums[0] > 0) & (sums[0] < _NEARLY_ALL * answered.sum()),
-        followed=bool(12 * np.mean(ranks[0] * ranks[1]) >= _LEAST_AGREEMENT),
-    )
+
+    # The size of each audience, and the mean and variance of its true positions.
+    terms = np.nan_to_num([answered, position, position**2 + error**2])
+    sums = sum(terms[:, rows] @ (codes[rows] != Missing.NOT_SHOWN) for rows in person_blocks(codes))
+    people = sums[0]
+    means, squares = sums[1:] / np.maximum(people, 1)
+    variances = np.maximum(squares - means**2, 1e-6)
+    targeted = (people > 0) & (people < _NEARLY_ALL * answered.sum())
+    places = np.flatnonzero(targeted).tolist()
+
+    agreement = pd.Series(implied).rank().corr(pd.Series(position[answered]).rank())
+    if not agreement >= _LEAST_AGREEMENT:
+        unknown = dict.fromkeys(places, Unrestricted(np.nan, 0))
+        return Routing(False, targeted, unknown, np.ones((len(people),) * 2, dtype=bool))
+    probabilities = curves.model.probabilities(curves.model.nodes)
+    unrestricted = {
+        place: _unrestricted(
+            curves.model, probabilities, place, people[place], means[place], variances[place]
+        )
+        for place in places
+    }
+    return Routing(True, targeted, unrestricted, _linked_items(codes, people, targeted))
 
 
-def unrestricted(curves: Curves, routing: Routing) -> dict[int, Unrestricted]:
-    """For targeted items, by place: Thorndike's correction, from the curve's slope within the audience."""
-    places = np.flatnonzero(routing.targeted).tolist()
-    if not routing.followed:
-        return dict.fromkeys(places, Unrestricted(np.nan, 0))
-    model, found = curves.model, {}
-    nodes, probabilities = model.nodes, model.probabilities(model.nodes)
-    whole = model.weights @ (nodes - model.weights @ nodes) ** 2
-    for place in places:
-        weights = np.exp(-((nodes - routing.means[place]) ** 2) / (2 * routing.variances[place])) + 1e-12
-        weights /= weights.sum()
-        centred, rows = nodes - weights @ nodes, model.layout.rows(place)
-        points, variance = model.layout.points[rows], weights @ centred**2
-        slope = points @ probabilities[rows] @ (weights * centred) / variance
-        shares = probabilities[rows] @ weights
-        spread = shares @ (points - shares @ points) ** 2 + slope**2 * (whole - variance)
-        correlation = slope * np.sqrt(whole / max(spread, 1e-12))
-        found[place] = Unrestricted(correlation, routing.people[place] * min(variance / whole, 1))
-    return found
+def _unrestricted(
+    model: CurveModel, probabilities: Floats, place: int, people: float, mean: float, variance: float
+) -> Unrestricted:
+    """Thorndike's correction for range, for an audience of this size, mean and variance.
 
-
-def routed_pairs(curves: Curves) -> Mask:
-    """Pairs in which the answer to one item may have decided who saw the other, as in `np.triu_indices`.
-
-    The other is targeted, and its audience is a part of the first's.
+    `probabilities` (rows, nodes) are the model's curves. With b the slope of the item's points on ability in
+    its audience, s² their variance there, and v and V the variances of ability in the audience and in
+    everyone, the correlation is b sqrt(V / (s² + b² (V - v))).
     """
-    routing, codes = find_routing(curves), curves.responses.codes
-    routed = np.full((codes.shape[1],) * 2, bool(routing and not routing.followed))
-    if routing and routing.followed:
-        blocks = (_shown(codes[rows]) for rows in person_blocks(codes))
-        shared = sum(shown[:, routing.targeted].T @ shown for shown in blocks)
-        own = routing.people[routing.targeted, None]
-        routed[routing.targeted] = (shared >= _NEARLY_ALL * own) & (own < _NEARLY_ALL * routing.people)
-    return (routed | routed.T)[np.triu_indices(len(routed), 1)]
+    nodes, rows = model.nodes, model.layout.rows(place)
+    whole_variance = model.weights @ (nodes - model.weights @ nodes) ** 2
+    audience = np.exp(-((nodes - mean) ** 2) / (2 * variance)) + 1e-12
+    audience /= audience.sum()
+    centred = nodes - audience @ nodes
+    own_variance = audience @ centred**2
+
+    points, shares = model.layout.points[rows], probabilities[rows] @ audience
+    slope = points @ probabilities[rows] @ (audience * centred) / own_variance
+    points_variance = shares @ (points - shares @ points) ** 2 + slope**2 * (whole_variance - own_variance)
+    correlation = slope * np.sqrt(whole_variance / max(points_variance, 1e-12))
+    return Unrestricted(correlation, people * min(own_variance / whole_variance, 1))
 
 
-def _shown(codes: Ints) -> Floats:
-    return (codes != Missing.NOT_SHOWN).astype(np.float32)
+def _linked_items(codes: Ints, people: Floats, targeted: Mask) -> Mask:
+    """(items, items): one of the two is `targeted`, and its audience is a part of the other's larger one."""
+    # As if each item had one option, which its whole audience chose.
+    shown = np.where(codes == Missing.NOT_SHOWN, codes, 0)
+    shared = pair_counts(shown, np.ones(len(people), dtype=int))
+    own = people[:, None]
+    is_within = targeted[:, None] & (shared >= _NEARLY_ALL * own) & (own < _NEARLY_ALL * people)
+    return is_within | is_within.T

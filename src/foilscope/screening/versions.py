@@ -49,6 +49,8 @@ _RING_EXCESS = 0.2
 _ODDS_AGAINST = np.array([2.0, 1.0, 0.1, 0.3])
 # People who share a sheet are mostly few. For a class of this size, the odds against a version are doubled.
 _SMALL_CLASS = 20
+# An option that takes this share of its item's errors may be that of a widely held wrong rule.
+_RULE_SHARE = 0.75
 # How nearly the holders of a wrong rule choose the key whenever they do not follow the rule.
 _FALL_BACK = 0.7
 
@@ -285,7 +287,8 @@ def _is_shuffled(layout: Layout, key: Floats, counts: Floats, keyed_logs: Floats
         return np.where(favoured[:, None] > 0, shares / np.maximum(n_favoured, 1), rest)
 
     # A sheet that a student could hand in: the source of copies, or a holder of common misconceptions.
-    as_a_student = logsumexp(log_ratios(np.exp(keyed_logs)) + _LOG_DENSITY)
+    students = (np.exp(keyed_logs), _without_common_rules(layout, np.exp(keyed_logs)))
+    as_a_student = max(logsumexp(log_ratios(curves) + _LOG_DENSITY) for curves in students)
     # The right answers, but for a wrong rule on some of the items.
     kept = np.linspace(0.1, 0.95, 10)
     as_a_rule = logsumexp(log_ratios(favouring(layout.points, kept)), b=1 / len(kept))
@@ -297,6 +300,19 @@ def _is_shuffled(layout: Layout, key: Floats, counts: Floats, keyed_logs: Floats
     as_one_letter = logsumexp(habits, b=1 / np.size(habits))
     odds = _ODDS_AGAINST * (1 + _SMALL_CLASS / size)
     return bool(logsumexp([as_a_student, as_a_rule, as_all_wrong, as_one_letter], b=odds) < 0)
+
+
+def _without_common_rules(layout: Layout, curves: Floats) -> Floats:
+    """The `curves` (rows, abilities) of a student who does not hold the wrong rules that most others do.
+
+    An option that takes most of its item's errors is made as popular as the average of the other distractors.
+    """
+    errors = curves * layout.is_wrong[:, None]
+    all_errors = layout.item_sums(errors)[layout.item_of]
+    n_others = layout.item_sums(1.0 * layout.is_wrong)[layout.item_of, None] - 1
+    is_rule = (errors > _RULE_SHARE * all_errors) & (n_others > 0)
+    freed = np.where(is_rule, (all_errors - errors) / np.maximum(n_others, 1), curves)
+    return freed / layout.item_sums(freed)[layout.item_of]
 
 
 def _falls_back_on_the_key(layout: Layout, key: Floats, counts: Floats) -> float:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
-from functools import cached_property
 
 import numpy as np
 
@@ -80,17 +79,12 @@ class Hypotheses:
         share = np.where(kind == Kind.SOUND, 1, 1 / (pools[places] - 1))
         return cls(places, kind, option, share, chance, right, wrong, pool, categories)
 
-    def keeping(self, kept: Mask) -> "Hypotheses":
+    def keeping(self, kept: Mask | slice) -> "Hypotheses":
+        """Some of the hypotheses."""
         by_row = (field.name for field in fields(self) if field.name != "categories")
         return replace(self, **{name: getattr(self, name)[kept] for name in by_row})
 
-    @cached_property
-    def by_item(self) -> dict[int, Ints]:
-        """The hypotheses about each item that has any."""
-        places, starts = np.unique(self.item, return_index=True)
-        return dict(zip(places.tolist(), np.split(np.arange(len(self.item)), starts[1:]), strict=True))
-
-    def gather(self, counts: Floats) -> Floats:
-        """Counts (items, strata, options) as (hypotheses, strata, categories)."""
+    def by_category(self, counts: Floats) -> Floats:
+        """Counts (items, strata, options) as (items, strata, categories)."""
         members = self.categories[:, :, None] == np.arange(self.right.shape[1])
-        return (counts @ members)[self.item]
+        return counts @ members

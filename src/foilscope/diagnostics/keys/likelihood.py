@@ -12,9 +12,10 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, rel_entr, xlogy
+from scipy.special import expit, xlogy
 
-from foilscope.arrays import Floats, Mask
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.core.compiled import fast_kernel, log
 from foilscope.diagnostics.strata import NODES
 
 # A floor is a multiple of the chance of a blind guess. A strong lure pulls it far under that chance.
@@ -30,50 +31,82 @@ FLOORS, SLOPES, INTERCEPTS = (
 # slight bend into certainty. Departures are smooth, and correlate over about this distance in ability.
 _MISFIT = 0.06
 _MISFIT_RANGE = 0.9
+
+# Newton's method moves no coefficient further than the longest step, and stops when its next step promises
+# fewer nats than the tolerance.
 _MOST_NEWTON_STEPS = 30
 _LONGEST_STEP = 2.0
-# Newton's method stops when its next step promises fewer nats than this.
 _TOLERANCE = 0.02
-# Problems whose Hessians are held at once.
-_BATCH = 500
-
-
-def grid_curves(centre: float, chance: float) -> Floats:
-    """(nodes, grid): each curve's chance of a right answer, for answerers of this mean ability."""
-    floors = (chance * FLOORS).astype(np.float32)
-    return floors + (1 - floors) * _logistic_curves(round(centre, 1))
 
 
 @cache
-def _logistic_curves(centre: float) -> Floats:
+def logistic_curves(centre: float) -> Floats:
+    """(nodes, grid): each curve before its floor, for answerers whose mean ability is `centre`."""
     return expit(SLOPES * (NODES[:, None] - centre) + INTERCEPTS).astype(np.float32)
 
 
-def curve_log_likelihoods(right: Floats, sizes: Floats, abilities: Floats, expected: Floats) -> Floats:
-    """(hypotheses, grid): how well each curve explains the numbers of right answers to one item.
+def curve_log_likelihoods(
+    right: Floats, item: Ints, chance: Floats, sizes: Floats, abilities: Floats, known: Floats
+) -> Floats:
+    """(hypotheses, grid): how well each curve explains the numbers of right answers.
 
     right      (hypotheses, strata) the right answers under each hypothesis
-    sizes      (strata,) all answers
-    abilities  (strata,)
-    expected   (strata, grid) each curve's share right
+    item       (hypotheses,) the item that it is about
+    chance     (hypotheses,) that a blind guess is right under it
+    sizes      (items, strata) all answers
+    abilities  (items, strata) their mean ability
+    known      (items, strata, grid) each curve's share right before its floor
 
     With deviance residuals r, the binomial log-likelihood is the saturated model's less r'r / 2. A misfit d
     on the arcsine scale moves r by 2 sqrt(sizes) d. Integrating over a normal misfit with covariance S turns
     r'r into r' inverse(I + 4 sqrt(sizes) S sqrt(sizes)) r. The determinant that goes with it is left out,
     since it is the same for all hypotheses about the item.
     """
-    shares: Floats = right / np.maximum(sizes, 1)
-    saturated: Floats = xlogy(right, shares) + xlogy(sizes - right, 1 - shares)
-    misfit = _MISFIT**2 * np.exp(-(((abilities[:, None] - abilities) / _MISFIT_RANGE) ** 2) / 2)
-    precision = np.linalg.inv(np.eye(len(sizes)) + 4 * np.sqrt(np.outer(sizes, sizes)) * misfit)
+    gaps = abilities[:, :, None] - abilities[:, None]
+    misfit = _MISFIT**2 * np.exp(-((gaps / _MISFIT_RANGE) ** 2) / 2)
+    root_sizes = np.sqrt(sizes[:, :, None] * sizes[:, None])
+    precisions = np.linalg.inv(np.eye(sizes.shape[1]) + 4 * root_sizes * misfit)
 
-    # From here on the arrays are (hypotheses, strata, grid), and single precision halves their cost.
-    right, sizes, shares, best = (a.astype(np.float32)[..., None] for a in (right, sizes, shares, saturated))
-    expected = expected.clip(1e-5, 1 - 1e-5)
-    fitted = right * np.log(expected / (1 - expected)) + sizes * np.log(1 - expected)
-    residuals = np.copysign(np.sqrt(2 * np.abs(best - fitted)), shares - expected)
-    distances = np.einsum("hkg,hkg->hg", precision.astype(np.float32) @ residuals, residuals)
+    wrong = np.maximum(sizes[item] - right, 0)
+    shares = right / np.maximum(right + wrong, 1e-9)
+    saturated = xlogy(right, shares) + xlogy(wrong, 1 - shares)
+    floors = chance[:, None] * FLOORS
+    arrays = (right, wrong, shares, saturated, floors, known, precisions)
+    residuals = np.empty(known.shape[1:], dtype=np.float32)
+    distances = np.zeros(floors.shape, dtype=np.float32)
+    _squared_distances(item, *(np.ascontiguousarray(a, np.float32) for a in arrays), residuals, distances)
     return saturated.sum(axis=1, keepdims=True) - distances / 2
+
+
+@fast_kernel
+def _squared_distances(
+    item: Ints,
+    right: Floats,
+    wrong: Floats,
+    shares: Floats,
+    saturated: Floats,
+    floors: Floats,
+    known: Floats,
+    precisions: Floats,
+    residuals: Floats,
+    distances: Floats,
+) -> None:
+    """Fill `distances` (hypotheses, grid) with r' precision r. `residuals` (strata, grid) is work space."""
+    one, two, least = np.float32(1), np.float32(2), np.float32(1e-5)
+    n_strata, n_curves = residuals.shape
+    for h in range(len(item)):
+        place = item[h]
+        for k in range(n_strata):
+            n_right, n_wrong, share, best = right[h, k], wrong[h, k], shares[h, k], saturated[h, k]
+            for g in range(n_curves):
+                missed = (one - floors[h, g]) * (one - known[place, k, g]) + least
+                fitted = n_right * log(one - missed + two * least) + n_wrong * log(missed)
+                size = np.sqrt(two * abs(best - fitted))
+                residuals[k, g] = size if share > one - missed else -size
+            for other in range(k + 1):
+                weight = precisions[place, k, other] * (two if other < k else one)
+                for g in range(n_curves):
+                    distances[h, g] += weight * residuals[k, g] * residuals[other, g]
 
 
 class Choices(NamedTuple):
@@ -90,86 +123,143 @@ class Choices(NamedTuple):
 
 
 def choice_evidence(
-    counts: Floats, among: Mask, abilities: Floats, priors: Floats, offsets: Floats | float = 0.0
+    counts: Floats, among: Mask, abilities: Floats, precisions: Floats, offsets: Floats | float = 0.0
 ) -> Choices:
     """How well a multinomial logit explains the choices among some options, by Laplace's method.
 
-    counts     (problems, strata, options)
-    among      (problems, options) the options that take part
-    abilities  (problems, strata)
-    priors     (problems, options, 3, 3) the covariance of an option's intercept, slope and bend
-    offsets    (options,) the prior means of the intercepts; all other means are zero
+    counts      (problems, strata, options)
+    among       (problems, options) the options that take part
+    abilities   (problems, strata)
+    precisions  (problems, options, 3, 3) of the normal prior of an option's intercept, slope and bend
+    offsets     (options,) the prior means of the intercepts; all other means are zero
 
-    An option's logit is intercept + slope * theta + bend * (theta² - 1) / 2.
+    An option's logit is intercept + slope * theta + bend * (theta² - 1) / 2. At the posterior's mode b, with
+    H the negative Hessian of the log posterior and Q the prior's precision, the evidence is
+
+        log-likelihood(b) - b'Qb / 2 + log det(Q) / 2 - log det(H) / 2.
     """
-    # Offsets enter as the options' weights before any coefficient, and a zero keeps an option out.
-    arrays, starts = (counts, among * np.exp(offsets), abilities, priors), range(0, len(counts), _BATCH)
-    batches = [_laplace(*(array[start : start + _BATCH] for array in arrays)) for start in starts]
-    return Choices(*map(np.concatenate, zip(*batches, strict=True)))
-
-
-def _laplace(counts: Floats, base_weights: Floats, abilities: Floats, priors: Floats) -> Choices:
-    (n_problems, n_options), among = base_weights.shape, base_weights > 0
+    n_problems, _, n_options = counts.shape
     counts = counts * among[:, None]
+    offsets = offsets + np.zeros(n_options)
     basis = np.stack([np.ones_like(abilities), abilities, (abilities**2 - 1) / 2], axis=2)
-    precisions = np.linalg.inv(priors)
-    log_counts = np.log((counts.sum(axis=1) + 1) / np.where(among, base_weights, 1))
-    means = np.zeros((n_problems, n_options, 3))
-    means[:, :, 0] = among * (log_counts - log_counts.mean(axis=1, where=among, keepdims=True))
+    precisions = np.broadcast_to(precisions, (n_problems, n_options, 3, 3)).copy()
+    # Each problem's options come first in its row of `options`. They start at their shares of all answers.
+    options, n_among = np.argsort(~among, axis=1, kind="stable"), among.sum(axis=1)
+    log_counts = np.log(counts.sum(axis=1) + 1) - offsets
+    modes = np.zeros((n_problems, n_options, 3))
+    modes[:, :, 0] = among * (log_counts - log_counts.mean(axis=1, where=among, keepdims=True))
 
-    evidence, best = np.full((2, n_problems), -np.inf)
-    hessians = np.empty((n_problems, 3 * n_options, 3 * n_options))
-    steps, moving = np.zeros_like(means), np.arange(n_problems)
-    for _ in range(_MOST_NEWTON_STEPS):
-        parts = (array[moving] for array in (counts, base_weights, basis, precisions, means))
-        value, gradient, hessian = _log_posterior(*parts)
-        # A step that overshot is taken half back.
-        rose = value >= best[moving]
-        overshot, better = moving[~rose], moving[rose]
-        steps[overshot] /= 2
-        means[overshot] -= steps[overshot]
+    evidence, log_likelihoods = np.empty((2, n_problems))
+    covariances = np.zeros_like(precisions)
+    work = np.empty((3 * n_options + 3, 3 * n_options))
+    inputs = (np.ascontiguousarray(counts), options, n_among, basis, offsets, precisions)
+    _find_modes(*inputs, work, modes, covariances, evidence, log_likelihoods)
+    evidence += (among * np.linalg.slogdet(precisions)[1]).sum(axis=1) / 2
+    moments = covariances + modes[:, :, :, None] * modes[:, :, None]
 
-        step = np.linalg.solve(hessian[rose], gradient[rose, :, None])[:, :, 0]
-        gain = (step * gradient[rose]).sum(axis=1) / 2
-        best[better], hessians[better] = value[rose], hessian[rose]
-        evidence[better] = value[rose] + np.minimum(gain, _TOLERANCE)
-        step *= _LONGEST_STEP / np.maximum(np.abs(step).max(axis=1, keepdims=True), _LONGEST_STEP)
-        steps[better] = step.reshape(-1, n_options, 3)
-        means[better] += steps[better]
-        moving = np.concatenate([overshot, better[gain > _TOLERANCE]])
-        if not len(moving):
-            break
-
-    evidence -= (np.linalg.slogdet(hessians)[1] + np.linalg.slogdet(priors)[1].sum(axis=1)) / 2
-    covariances = np.linalg.inv(hessians).reshape(n_problems, n_options, 3, n_options, 3)
-    moments = np.einsum("pcdce->pcde", covariances) + means[..., None] * means[:, :, None]
-
-    sizes = counts.sum(axis=2, keepdims=True)
-    deviance = 2 * rel_entr(counts, sizes * _shares(base_weights, basis, means)).sum(axis=(1, 2))
-    freedom = (np.count_nonzero(sizes, axis=(1, 2)) - 3) * (among.sum(axis=1) - 1)
-    return Choices(evidence, moments, np.where(freedom > 0, deviance / np.maximum(freedom, 1), 1))
+    sizes = counts.sum(axis=2)
+    saturated = xlogy(counts, counts).sum(axis=(1, 2)) - xlogy(sizes, sizes).sum(axis=1)
+    freedom = (np.count_nonzero(sizes, axis=1) - 3) * (n_among - 1)
+    dispersion = np.where(freedom > 0, 2 * (saturated - log_likelihoods) / np.maximum(freedom, 1), 1)
+    return Choices(evidence, moments, dispersion)
 
 
-def _shares(base_weights: Floats, basis: Floats, means: Floats) -> Floats:
-    weights = np.exp(basis @ means.swapaxes(1, 2)) * base_weights[:, None]
-    return weights / weights.sum(axis=2, keepdims=True)
+@fast_kernel
+def _find_modes(
+    counts: Floats,
+    options: Ints,
+    n_among: Ints,
+    basis: Floats,
+    offsets: Floats,
+    precisions: Floats,
+    work: Floats,
+    modes: Floats,
+    covariances: Floats,
+    evidence: Floats,
+    log_likelihoods: Floats,
+) -> None:
+    """Newton's method on each problem of `choice_evidence`, which fills the last four arrays.
+
+    A problem's coefficients are laid end to end: number 3 c + d is term d of its option c.
+    """
+    gradient, step, terms, hessian = work[0], work[1], work[2], work[3:]
+    for p in range(len(counts)):
+        own, size, best = options[p], 3 * n_among[p], -np.inf
+        for _ in range(_MOST_NEWTON_STEPS):
+            # The prior's part of the log posterior, of its gradient and of its negative Hessian.
+            log_prior = 0.0
+            for i in range(size):
+                option, gradient[i] = own[i // 3], 0.0
+                for j in range(size):
+                    hessian[i, j] = 0.0
+                for d in range(3):
+                    hessian[i, i - i % 3 + d] = precisions[p, option, i % 3, d]
+                    gradient[i] -= precisions[p, option, i % 3, d] * modes[p, option, d]
+                log_prior += gradient[i] * modes[p, option, i % 3] / 2
+
+            # Each stratum adds n (diag(shares) - shares shares') to the information, for each pair of terms.
+            log_likelihood = 0.0
+            for k in range(counts.shape[1]):
+                n_answers, total = 0.0, 0.0
+                for c in range(n_among[p]):
+                    logit = offsets[own[c]]
+                    for d in range(3):
+                        logit += basis[p, k, d] * modes[p, own[c], d]
+                    terms[3 * c] = np.exp(logit)
+                    total += terms[3 * c]
+                    n_answers += counts[p, k, own[c]]
+                    log_likelihood += counts[p, k, own[c]] * logit
+                log_likelihood -= n_answers * np.log(total)
+                for c in range(n_among[p]):
+                    share = terms[3 * c] / total
+                    for d in range(3):
+                        terms[3 * c + d] = share * basis[p, k, d]
+                        gradient[3 * c + d] += (counts[p, k, own[c]] - n_answers * share) * basis[p, k, d]
+                        for e in range(3):
+                            hessian[3 * c + d, 3 * c + e] += n_answers * terms[3 * c + d] * basis[p, k, e]
+                for i in range(size):
+                    weight = n_answers * terms[i]
+                    for j in range(size):
+                        hessian[i, j] -= weight * terms[j]
+
+            # A step that overshot is taken half back.
+            if not log_likelihood + log_prior >= best:
+                for i in range(size):
+                    step[i] /= 2
+                    modes[p, own[i // 3], i % 3] -= step[i]
+                continue
+
+            best, log_likelihoods[p] = log_likelihood + log_prior, log_likelihood
+            log_determinant = _invert(hessian, size)
+            gain, longest = 0.0, _LONGEST_STEP
+            for i in range(size):
+                step[i] = 0.0
+                for j in range(size):
+                    step[i] += hessian[i, j] * gradient[j]
+                gain += step[i] * gradient[i] / 2
+                longest = abs(step[i]) if abs(step[i]) > longest else longest
+            for i in range(size):
+                step[i] *= _LONGEST_STEP / longest
+                modes[p, own[i // 3], i % 3] += step[i]
+                for d in range(3):
+                    covariances[p, own[i // 3], i % 3, d] = hessian[i, i - i % 3 + d]
+            evidence[p] = best + (gain if gain < _TOLERANCE else _TOLERANCE) - log_determinant / 2
+            if gain < _TOLERANCE:
+                break
 
 
-def _log_posterior(
-    counts: Floats, base_weights: Floats, basis: Floats, precisions: Floats, means: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Its value, gradient and negative Hessian, over the coefficients of all options laid end to end."""
-    n_problems, n_strata, n_options = counts.shape
-    shares = _shares(base_weights, basis, means)
-    sizes = counts.sum(axis=2, keepdims=True)
-    pull = np.einsum("pcde,pce->pcd", precisions, means)
-    value = xlogy(counts, shares).sum(axis=(1, 2)) - (pull * means).sum(axis=(1, 2)) / 2
-    gradient = (counts - sizes * shares).swapaxes(1, 2) @ basis - pull
-
-    # A multinomial's information is sizes * (diag(shares) - shares shares'), for each pair of basis terms.
-    terms = (shares[:, :, :, None] * basis[:, :, None]).reshape(n_problems, n_strata, -1)
-    weighted = (sizes * terms).swapaxes(1, 2)
-    hessian = -weighted @ terms
-    diagonal = np.einsum("pcdce->pcde", hessian.reshape(n_problems, n_options, 3, n_options, 3))
-    diagonal += (weighted @ basis).reshape(precisions.shape) + precisions
-    return value, gradient.reshape(n_problems, -1), hessian
+@fast_kernel
+def _invert(matrix: Floats, size: int) -> float:
+    """Invert the positive definite matrix[:size, :size] in place by Gauss-Jordan, and return its log det."""
+    determinant = 1.0
+    for k in range(size):
+        pivot, matrix[k, k] = matrix[k, k], 1.0
+        determinant *= pivot
+        for j in range(size):
+            matrix[k, j] /= pivot
+        for i in range(size):
+            if i != k:
+                factor, matrix[i, k] = matrix[i, k], 0.0
+                for j in range(size):
+                    matrix[i, j] -= factor * matrix[k, j]
+    return np.log(determinant)

@@ -5,34 +5,48 @@ P(hypothesis | answers)  ∝  share of its kind / hypotheses of that kind
                             * P(which wrong option) * P(which right option)
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from foilscope.arrays import Floats, Mask
+from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.layout import Layout
 from foilscope.diagnostics.keys.hypotheses import Hypotheses, Kind
-from foilscope.diagnostics.keys.likelihood import SLOPES, choice_evidence, curve_log_likelihoods, grid_curves
+from foilscope.diagnostics.keys.likelihood import (
+    FLOORS,
+    choice_evidence,
+    curve_log_likelihoods,
+    logistic_curves,
+)
 from foilscope.diagnostics.keys.priors import (
     NEAR_MISS,
     SPLIT_ABILITY,
     SPLITS,
     VAGUE_SDS,
-    Beliefs,
+    Posterior,
     Priors,
     learn,
 )
+from foilscope.diagnostics.keys.wrong_rules import answers_by_rule
 from foilscope.diagnostics.strata import NODES, Sample, Strata, stratify
+from foilscope.parallel import block_threads
+from foilscope.responses import Missing
 
-# Abilities are estimated this many times, and for each the priors take this many steps.
+# Abilities are estimated this many times, and each time the priors take this many steps of EM.
 _ROUNDS = 3
 _STEPS = 2
-# Better abilities do not revive a hypothesis this improbable, so later rounds save its cost.
-_HOPELESS = 1e-7
-# Real items that fit well reach this dispersion by chance, and through bends that the curves allow for.
+# Later rounds leave out a hypothesis with less than this probability, which better abilities do not revive.
+_NEGLIGIBLE = 1e-7
+# An item's counts are scaled down from this dispersion. Real items that fit well reach it by chance, and
+# through bends that the curves allow for.
 _USUAL_DISPERSION = 2.0
+# A curve's likelihood is floored at this many nats under the best, which single precision still holds.
+_LIKELIHOOD_RANGE = 50
+# The hypotheses that one thread weighs at a time.
+_HYPOTHESES_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -53,12 +67,13 @@ class KeyPosterior:
 
     @classmethod
     def unjudged(cls, strata: Strata) -> "KeyPosterior":
+        """For a test none of whose keys can be checked."""
         n_items, _, n_options = strata.counts.shape
         nothing = np.zeros((n_items, n_options))
         return cls(nothing, nothing, np.zeros(n_items, dtype=bool), np.nan, strata)
 
     def right(self, place: int, is_key: Mask) -> Floats:
-        """(options,) that each of an item's options is a right answer, alone or with another."""
+        """(options,) the probability that each of an item's options is right, alone or with another."""
         if not self.judged[place]:
             return np.full(len(is_key), np.nan)
         others = (self.instead[place] + self.as_well[place])[: len(is_key)]
@@ -66,17 +81,25 @@ class KeyPosterior:
 
     @property
     def key_probability(self) -> Floats:
-        """(items,) that the key is right as it stands. Missing where it could not be checked."""
-        doubt = (self.instead + self.as_well).sum(axis=1)
-        return np.where(self.judged, np.clip(1 - doubt, 0, 1), np.nan)
+        """(items,) the probability that the key needs no change. NaN where it could not be checked."""
+        faulty = (self.instead + self.as_well).sum(axis=1)
+        return np.where(self.judged, np.clip(1 - faulty, 0, 1), np.nan)
 
 
 def key_posterior(layout: Layout, probabilities: Floats, sample: Sample, strata: Strata) -> KeyPosterior:
     """Weigh every item's key against its other options.
 
-    probabilities  (rows, nodes) the fitted curves, which give the first abilities
-    strata         the answers of `sample`, counted by those abilities
+    layout         the items' options
+    probabilities  (rows, nodes) their fitted curves, which give the first abilities
+    sample         the answers
+    strata         those answers, counted by the first abilities
     """
+    by_rule = answers_by_rule(layout.items, sample.codes, strata.counts.sum(axis=1))
+    if by_rule.any():
+        sample = replace(sample, codes=np.where(by_rule, np.int8(Missing.NOT_SHOWN), sample.codes))
+        # The fitted curves of a rule's items follow the rule, so the first abilities do without them.
+        probabilities = np.where(by_rule.any(axis=0)[layout.item_of, None], 1, probabilities)
+        strata = stratify(layout, probabilities, sample)
     hypotheses = Hypotheses.about(layout.items, strata.counts.sum(axis=1))
     if not len(hypotheses.item):
         return KeyPosterior.unjudged(strata)
@@ -85,22 +108,20 @@ def key_posterior(layout: Layout, probabilities: Floats, sample: Sample, strata:
     for done in range(_ROUNDS):
         evidence = _evidence(hypotheses, strata, priors)
         if not done:
-            # The first priors take the key as given, so that a hard test is learnt to be hard.
-            as_keyed = (hypotheses.kind == Kind.SOUND).astype(float)
-            for _ in range(_STEPS):
-                beliefs = replace(_beliefs(hypotheses, evidence, priors), weights=as_keyed)
-                priors = replace(learn(hypotheses, beliefs), wrong_keys=priors.wrong_keys)
+            priors = _priors_as_keyed(hypotheses, evidence, priors)
         for _ in range(_STEPS):
-            beliefs = _beliefs(hypotheses, evidence, priors)
-            priors = learn(hypotheses, beliefs)
+            posterior = _posterior(hypotheses, evidence, priors)
+            priors = learn(hypotheses, posterior)
         if done + 1 < _ROUNDS:
-            probabilities = _rescored(layout, probabilities, hypotheses, beliefs, strata)
+            probabilities = _averaged_curves(layout, probabilities, hypotheses, posterior, strata)
             strata = stratify(layout, probabilities, sample)
-            hypotheses = hypotheses.keeping((beliefs.weights > _HOPELESS) | (hypotheses.kind == Kind.SOUND))
+            hypotheses = hypotheses.keeping(
+                (posterior.weights > _NEGLIGIBLE) | (hypotheses.kind == Kind.SOUND)
+            )
 
     instead, as_well = np.zeros((2, *hypotheses.categories.shape))
-    faulty = beliefs.weights * beliefs.genuine * (hypotheses.kind != Kind.SOUND)
-    key_is_wrong = (hypotheses.kind == Kind.OTHER_KEY) + beliefs.near_miss
+    faulty = posterior.weights * posterior.genuine * (hypotheses.kind != Kind.SOUND)
+    key_is_wrong = (hypotheses.kind == Kind.OTHER_KEY) + posterior.near_miss
     np.add.at(instead, (hypotheses.item, hypotheses.option), faulty * key_is_wrong)
     np.add.at(as_well, (hypotheses.item, hypotheses.option), faulty * (1 - key_is_wrong))
     judged = np.isin(np.arange(len(layout.items)), hypotheses.item)
@@ -108,13 +129,15 @@ def key_posterior(layout: Layout, probabilities: Floats, sample: Sample, strata:
 
 
 class _Evidence(NamedTuple):
-    """Log-likelihoods, with a row per hypothesis.
+    """What the answers say, with a row per hypothesis. All but the second are log-likelihoods.
 
-    by_curve          (hypotheses, grid) of who was right
+    best_curve        of who was right, under the curve that explains it best
+    by_curve          (hypotheses, grid) each curve's likelihood, as a share of the best one's
     plain, with_lure  of which wrong option was chosen; `moments` go with the first
     split             (hypotheses, splits) of which of two keys was chosen
     """
 
+    best_curve: Floats
     by_curve: Floats
     plain: Floats
     with_lure: Floats
@@ -123,98 +146,127 @@ class _Evidence(NamedTuple):
 
 
 def _evidence(hypotheses: Hypotheses, strata: Strata, priors: Priors) -> _Evidence:
-    strata = _discounted(hypotheses, strata)
-    counts, abilities = hypotheses.gather(strata.counts), strata.abilities[hypotheses.item]
-    plain, with_lure = (
-        choice_evidence(counts, hypotheses.wrong, abilities, priors.wrong_options(hypotheses, lure=lure))
-        for lure in (False, True)
-    )
-    by_curve, split = _right_or_wrong(hypotheses, counts, strata), _split(hypotheses, counts, abilities)
-    return _Evidence(by_curve, plain.evidence, with_lure.evidence, split, plain.moments)
+    """The likelihood of each hypothesis, part by part."""
+    counts = _discounted(hypotheses, strata)
+
+    def weigh(start: int) -> _Evidence:
+        some = hypotheses.keeping(slice(start, start + _HYPOTHESES_AT_ONCE))
+        own_counts, abilities = counts[some.item], strata.abilities[some.item]
+        plain = choice_evidence(own_counts, some.wrong, abilities, priors.wrong_options(some, lure=False))
+        with_lure = choice_evidence(own_counts, some.wrong, abilities, priors.wrong_options(some, lure=True))
+        logs = _right_or_wrong(some, counts, strata)
+        best = logs.max(axis=1)
+        by_curve = np.exp(np.maximum(logs - best[:, None], -_LIKELIHOOD_RANGE), dtype=np.float32)
+        split = _which_key(some, own_counts, abilities)
+        return _Evidence(best, by_curve, plain.evidence, with_lure.evidence, split, plain.moments)
+
+    with block_threads() as mapper:
+        parts = mapper(weigh, range(0, len(hypotheses.item), _HYPOTHESES_AT_ONCE))
+        return _Evidence(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _discounted(hypotheses: Hypotheses, strata: Strata) -> Strata:
-    """Count for less the answers to an item whose shares jump about more than any smooth curves allow.
+def _discounted(hypotheses: Hypotheses, strata: Strata) -> Floats:
+    """The counts (items, strata, categories), scaled down where they scatter more than smooth curves allow.
 
     Copied sheets do that, and so does a second trait in a large sample. Each hypothesis would misfit in its
     own way, and the verdict would follow the misfit. This is the usual remedy of quasi-likelihood.
     """
-    own = hypotheses.kind == Kind.SOUND
-    places, among = hypotheses.item[own], (hypotheses.right | hypotheses.wrong)[own]
-    vague = np.broadcast_to(np.diag(VAGUE_SDS**2), (*among.shape, 3, 3))
-    free = choice_evidence(hypotheses.gather(strata.counts)[own], among, strata.abilities[places], vague)
-    counts = strata.counts.copy()
+    counts = hypotheses.by_category(strata.counts)
+    each_item = hypotheses.keeping(hypotheses.kind == Kind.SOUND)
+    places, among = each_item.item, each_item.right | each_item.wrong
+    free = choice_evidence(counts[places], among, strata.abilities[places], np.diag(VAGUE_SDS**-2))
     counts[places] /= np.maximum(free.dispersion / _USUAL_DISPERSION, 1)[:, None, None]
-    return replace(strata, counts=counts)
+    return counts
+
+
+def _by_centre(centres: Floats, compute: Callable[[Ints, Floats], Floats]) -> Floats:
+    """Stack `compute(rows, logistic curves)` over rows whose `centres` agree to a tenth, in row order."""
+    rounded = centres.round(1)
+    groups = {centre: np.flatnonzero(rounded == centre) for centre in np.unique(rounded).tolist()}
+    results = [compute(rows, logistic_curves(centre)) for centre, rows in groups.items()]
+    return np.concatenate(results)[np.concatenate(list(groups.values())).argsort()]
 
 
 def _right_or_wrong(hypotheses: Hypotheses, counts: Floats, strata: Strata) -> Floats:
-    right = np.einsum("hkc,hc->hk", counts, hypotheses.right)
-    logs = np.empty((len(right), len(SLOPES)))
-    for place, own in hypotheses.by_item.items():
-        sizes, abilities = strata.sizes[place], strata.abilities[place]
-        densities = strata.densities[place].astype(np.float32)
-        for chance in set(hypotheses.chance[own]):
-            alike = own[hypotheses.chance[own] == chance]
-            expected = densities @ grid_curves(strata.centres[place], chance)
-            logs[alike] = curve_log_likelihoods(right[alike], sizes, abilities, expected)
-    return logs
+    """(hypotheses, grid) the log-likelihood of who was right, from `counts` (items, strata, categories)."""
+    right = np.einsum("hkc,hc->hk", counts[hypotheses.item], hypotheses.right)
+    places, item = np.unique(hypotheses.item, return_inverse=True)
+    densities = strata.densities[places].astype(np.float32)
+    known = _by_centre(strata.centres[places], lambda rows, curves: densities[rows] @ curves)
+    sizes = counts[places].sum(axis=2)
+    return curve_log_likelihoods(right, item, hypotheses.chance, sizes, strata.abilities[places], known)
 
 
-def _split(hypotheses: Hypotheses, counts: Floats, abilities: Floats) -> Floats:
-    logs, two = np.zeros((len(counts), len(SPLITS))), np.flatnonzero(hypotheses.kind == Kind.TWO_KEYS)
+def _which_key(hypotheses: Hypotheses, counts: Floats, abilities: Floats) -> Floats:
+    """(hypotheses, splits) the log-likelihood of which of two keys was chosen; zero where there is one."""
+    logs = np.zeros((len(counts), len(SPLITS)))
+    two = np.flatnonzero(hypotheses.kind == Kind.TWO_KEYS)
     second = hypotheses.categories[hypotheses.item[two], hypotheses.option[two]]
     pairs = np.stack([counts[two, :, 0], counts[two, :, second]], axis=2)
     both, from_able = np.ones((len(two), 2), dtype=bool), abilities[two] - SPLIT_ABILITY
-    for way, split in enumerate(SPLITS if len(two) else ()):
-        covariance = np.broadcast_to(np.diag(split.sds) ** 2, (len(two), 2, 3, 3))
+    for way, split in enumerate(SPLITS):
+        precision = np.diag(np.array(split.sds) ** -2)
         logs[two, way] = choice_evidence(
-            pairs, both, from_able, covariance, np.array([0, split.lead])
+            pairs, both, from_able, precision, np.array([0, split.lead])
         ).evidence
     return logs
 
 
-def _beliefs(hypotheses: Hypotheses, evidence: _Evidence, priors: Priors) -> Beliefs:
-    """Bayes' rule."""
+def _priors_as_keyed(hypotheses: Hypotheses, evidence: _Evidence, priors: Priors) -> Priors:
+    """The first priors take every key as given, so that a hard test is learnt to be hard."""
+    as_keyed = (hypotheses.kind == Kind.SOUND).astype(float)
+    for _ in range(_STEPS):
+        posterior = replace(_posterior(hypotheses, evidence, priors), weights=as_keyed)
+        priors = replace(learn(hypotheses, posterior), wrong_keys=priors.wrong_keys)
+    return priors
+
+
+def _posterior(hypotheses: Hypotheses, evidence: _Evidence, priors: Priors) -> Posterior:
+    """Bayes' rule, as at the top of this module."""
+    kind = hypotheses.kind
+    # (kinds, grid): the share of items that look like each kind, be it through a fault or through a mimic.
     apparent = priors.kinds[:, None] + priors.mimics()
-    joint = evidence.by_curve + np.log(priors.curves * apparent)[hypotheses.kind]
-    peaks = joint.max(axis=1)
-    curves = np.exp(np.maximum(joint - peaks[:, None], -50))
-    totals = curves.sum(axis=1)
-    curves /= totals[:, None]
-    genuine = np.einsum("hg,hg->h", curves, (priors.kinds[:, None] / apparent)[hypotheses.kind])
+    curves = evidence.by_curve * (priors.curves * apparent).astype(np.float32)[kind]
+    curve_totals = curves.sum(axis=1)
+    curves /= curve_totals[:, None]
+    genuine_shares = (priors.kinds[:, None] / apparent).astype(np.float32)
+    genuine = (curves @ genuine_shares.T)[np.arange(len(kind)), kind]
+    right_or_wrong = evidence.best_curve + np.log(curve_totals)
 
     with_lure = np.log(priors.lures) + evidence.with_lure
-    wrong = np.logaddexp(with_lure, np.log(1 - priors.lures) + evidence.plain)
+    which_wrong = np.logaddexp(with_lure, np.log(1 - priors.lures) + evidence.plain)
+    lure = np.exp(with_lure - which_wrong)
 
-    split = logsumexp(evidence.split, axis=1, b=1 / len(SPLITS))
-    near_miss = softmax(evidence.split, axis=1)[:, NEAR_MISS] * (hypotheses.kind == Kind.TWO_KEYS)
+    which_key = logsumexp(evidence.split, axis=1, b=1 / len(SPLITS))
+    near_miss = softmax(evidence.split, axis=1)[:, NEAR_MISS] * (kind == Kind.TWO_KEYS)
 
-    logs = peaks + np.log(totals * hypotheses.share) + wrong + split
-    _, starts, which = np.unique(hypotheses.item, return_index=True, return_inverse=True)
-    weights = np.exp(logs - np.logaddexp.reduceat(logs, starts)[which])
-    return Beliefs(weights, genuine, np.exp(with_lure - wrong), near_miss, curves, evidence.moments)
+    logs = np.log(hypotheses.share) + right_or_wrong + which_wrong + which_key
+    _, starts, which_item = np.unique(hypotheses.item, return_index=True, return_inverse=True)
+    weights = np.exp(logs - np.logaddexp.reduceat(logs, starts)[which_item])
+    return Posterior(weights, genuine, lure, near_miss, curves, evidence.moments)
 
 
-def _rescored(
-    layout: Layout,
-    probabilities: Floats,
-    hypotheses: Hypotheses,
-    beliefs: Beliefs,
-    strata: Strata,
+def _averaged_curves(
+    layout: Layout, probabilities: Floats, hypotheses: Hypotheses, posterior: Posterior, strata: Strata
 ) -> Floats:
     """(rows, nodes): what each option says of ability, averaged over the hypotheses, up to a factor.
 
-    A wrong key then no longer blurs the abilities by which the other keys are judged.
+    A wrong key then no longer blurs the abilities by which the other keys are judged. Items that are not
+    judged keep their `probabilities`.
     """
-    probabilities = probabilities.copy()
-    for place, own in hypotheses.by_item.items():
-        centre = strata.centres[place]
-        grids = {chance: grid_curves(centre, chance) for chance in set(hypotheses.chance[own])}
-        right = np.array([grids[hypotheses.chance[h]] @ beliefs.curves[h].astype(np.float32) for h in own])
-        is_right = hypotheses.right[own][:, hypotheses.categories[place, : layout.n_options[place]]]
-        by_option = np.where(is_right[:, :, None], right[:, None], 1 - right[:, None])
-        # All hypotheses must agree on how popular an option is, so each is divided by its own average.
-        by_option /= (by_option @ softmax(-((NODES - centre) ** 2) / 2))[:, :, None]
-        probabilities[layout.rows(place)] = np.einsum("h,hcq->cq", beliefs.weights[own], by_option)
-    return probabilities
+    centres = strata.centres[hypotheses.item]
+    above_floor = posterior.curves * (1 - hypotheses.chance[:, None] * FLOORS).astype(np.float32)
+    wrong = _by_centre(centres, lambda rows, curves: above_floor[rows] @ (1 - curves).T).astype(float)
+    # All hypotheses must agree on how popular an option is, so each curve is divided by its own average.
+    audience = softmax(-((NODES - centres[:, None]) ** 2) / 2, axis=1)
+    if_right, if_wrong = (
+        curve / (curve * audience).sum(axis=1, keepdims=True) for curve in (1 - wrong, wrong)
+    )
+    by_category = np.where(hypotheses.right[:, :, None], if_right[:, None], if_wrong[:, None])
+
+    averaged = np.zeros((len(layout.items), *by_category.shape[1:]))
+    places, starts = np.unique(hypotheses.item, return_index=True)
+    averaged[places] = np.add.reduceat(posterior.weights[:, None, None] * by_category, starts)
+    positions = np.arange(layout.n_rows) - layout.starts[layout.item_of]
+    categories = hypotheses.categories[layout.item_of, positions]
+    return np.where(categories[:, None] >= 0, averaged[layout.item_of, categories], probabilities)

@@ -1,6 +1,7 @@
 """What is expected of an item beforehand. Most of it is learnt from the test's own items (empirical Bayes).
 
-Each learnt prior starts from what is usual in real tests, which counts as a few items more.
+Each learnt prior starts from what is usual in real tests, which counts as a few items more. A *lure* is a
+distractor that is far more attractive than the others, or that draws people of another ability than they do.
 """
 
 from dataclasses import dataclass, field
@@ -125,17 +126,17 @@ class Priors:
         return mimics
 
     def wrong_options(self, hypotheses: Hypotheses, *, lure: bool) -> Floats:
-        """(hypotheses, categories, 3, 3): the covariance of each wrong option's coefficients."""
-        single = self.distractors * (_LURE_SPREAD**2 if lure else 1)
-        return np.where(hypotheses.pool[:, :, None, None], np.diag(_POOL_SDS**2), single)
+        """(hypotheses, categories, 3, 3): the precision of each wrong option's coefficients."""
+        single = np.linalg.inv(self.distractors * (_LURE_SPREAD**2 if lure else 1))
+        return np.where(hypotheses.pool[:, :, None, None], np.diag(_POOL_SDS**-2), single)
 
 
 @dataclass(frozen=True)
-class Beliefs:
-    """The posterior. Each array has a row per hypothesis, and all but the first are given that hypothesis.
+class Posterior:
+    """Each array has a row per hypothesis, and all but the first are conditional on that hypothesis.
 
     weights    the probability that the item looks as the hypothesis says
-    genuine    that this is no mimic
+    genuine    that this is no mimic: a sound item whose lure makes it look faulty
     lure       that the item has a lure
     near_miss  that, of two options that both gain with ability, the key is not right
     curves     (hypotheses, grid) the distribution of the key's curve
@@ -150,27 +151,27 @@ class Beliefs:
     moments: Floats
 
 
-def learn(hypotheses: Hypotheses, beliefs: Beliefs) -> Priors:
+def learn(hypotheses: Hypotheses, posterior: Posterior) -> Priors:
     """One step of EM: each prior becomes the average of the items' posteriors."""
-    weights = beliefs.weights
+    weights = posterior.weights
     n_items = weights.sum() + _USUAL_SHARES_WEIGHT
-    is_wrong_key = beliefs.genuine * (hypotheses.kind == Kind.OTHER_KEY)
+    is_wrong_key = posterior.genuine * (hypotheses.kind == Kind.OTHER_KEY)
     wrong_keys = (weights @ is_wrong_key + _USUAL_SHARES_WEIGHT * _USUAL_WRONG_KEYS) / n_items
-    lures = (weights @ beliefs.lure + _USUAL_SHARES_WEIGHT * _USUAL_LURES) / n_items
+    lures = (weights @ posterior.lure + _USUAL_SHARES_WEIGHT * _USUAL_LURES) / n_items
 
-    counted = (weights * (1 - beliefs.lure))[:, None] * (hypotheses.wrong & ~hypotheses.pool)
+    counted = (weights * (1 - posterior.lure))[:, None] * (hypotheses.wrong & ~hypotheses.pool)
     usual = 3 * _USUAL_SHAPES_WEIGHT  # An item has about three distractors.
-    squares = np.tensordot(counted, beliefs.moments) + usual * np.diag(_USUAL_DISTRACTOR_SDS**2)
+    squares = np.tensordot(counted, posterior.moments) + usual * np.diag(_USUAL_DISTRACTOR_SDS**2)
 
     # Mastery follows the given key. Otherwise lures taken for keys would make a weak class look expert.
     as_keyed = hypotheses.kind == Kind.SOUND
     missed = (1 - hypotheses.chance[as_keyed, None] * FLOORS) * (1 - _KNOWN)
-    mastery = 1 - np.median((beliefs.curves[as_keyed] * missed).sum(axis=1))
+    mastery = 1 - np.median((posterior.curves[as_keyed] * missed).sum(axis=1))
 
     return Priors(
         wrong_keys=float(wrong_keys),
         lures=float(lures),
-        curves=_curve_prior(weights @ beliefs.curves, mastery),
+        curves=_curve_prior(weights.astype(np.float32) @ posterior.curves, mastery),
         distractors=squares / (counted.sum() + usual),
         mastery=float(mastery),
     )

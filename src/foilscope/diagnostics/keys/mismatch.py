@@ -3,15 +3,14 @@
 The key model judges each key by abilities from the others, so it cannot see that all of them are wrong.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from foilscope.diagnostics.classical import Classical
-from foilscope.diagnostics.keys import MIN_ITEMS, MIN_PERSONS
+from foilscope.diagnostics.keys.hypotheses import MIN_ITEMS, MIN_PERSONS
 from foilscope.diagnostics.totals import Totals
-from foilscope.responses import Item
+from foilscope.responses import Responses
 
 # Scores count as near chance within this share of the way from chance to full marks.
 _NEAR_CHANCE = 0.2
@@ -34,9 +33,12 @@ class Mismatch:
     n_items: int
 
 
-def key_mismatch(items: Sequence[Item], classical: Classical) -> Mismatch | None:
-    """A hard test also has scores near chance, but its most popular answers make no better a test."""
-    totals = classical.totals
+def key_mismatch(responses: Responses, classical: Classical) -> Mismatch | None:
+    """The evidence that the key is another test's, given the responses' `classical` figures; or None.
+
+    A hard test also has scores near chance, but its most popular answers make no better a test.
+    """
+    items, totals = responses.items, classical.totals
     keyed = [place for place, item in enumerate(items) if item.key and totals.included[place]]
     if len(keyed) < MIN_ITEMS or len(totals.counts) < MIN_PERSONS:
         return None
@@ -52,7 +54,7 @@ def key_mismatch(items: Sequence[Item], classical: Classical) -> Mismatch | None
         if counts.max() > counts[item.is_key].max():
             rekeyed[place] = replace(item, key=tuple(np.array(item.options)[counts == counts.max()].tolist()))
             outvoted += 1
-    popular = Totals.of_answers(rekeyed, classical.columns, totals.weights, scale=False)
+    popular = Totals.of_answers(rekeyed, responses.codes[responses.answered], totals.weights, scale=False)
 
     alpha = np.nan_to_num(totals.alpha)
     majority = popular.means[keyed].mean() > 0.5
