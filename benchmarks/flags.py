@@ -5,9 +5,7 @@ python benchmarks/flags.py simulated  the same in simulated tests
 python benchmarks/flags.py versions   a second version that no column names
 python benchmarks/flags.py fit        the error rates of item fit and person fit
 python benchmarks/flags.py groups     groups that differ in ability alone, or on one option too
-python benchmarks/flags.py speed      the time of the checks, as a multiple of the curves' fit
-
-The first two use only public names, so they also run on an earlier release.
+python benchmarks/flags.py speed      how the time of the checks grows with people, items and options
 """
 
 import argparse
@@ -26,6 +24,7 @@ import foilscope as fs
 from foilscope.responses import Missing
 from foilscope.simulate import draw_responses, nominal
 from foilscope.simulate.planted import planted
+from foilscope.simulate.wrong_rule import class_with_rule
 
 REAL = ("swesat22b_quant", "swesat13b", "sat12", "sphere_fci")
 KNOWN_FAULTS = {"swesat13b": "Item39", "sat12": "Item.32"}
@@ -63,7 +62,7 @@ def nested_logit(
     pulls = rng.normal(0, 0.7, shape) + rng.normal(0, slope_sd, shape) * ability[:, :, None]
     pulls[:, :, 0] += lure * (1 + 0.2 * ability)
     wrong = 1 + (pulls + rng.gumbel(size=pulls.shape)).argmax(axis=2)
-    keys, labels = rng.integers(n_options, size=n_items), tuple("ABCDE"[:n_options])
+    keys, labels = rng.integers(n_options, size=n_items), tuple(f"o{number}" for number in range(n_options))
     items = [fs.Item(f"Q{place + 1}", labels, (labels[key],)) for place, key in enumerate(keys)]
     return fs.Responses.from_codes((np.where(right, 0, wrong) + keys) % n_options, items)
 
@@ -91,6 +90,7 @@ SOURCES: dict[str, Source] = {
     "very hard": partial(nested_logit, difficulty=2.0, floor=0.2, n_options=4),
     "adaptive": adaptive,
     "nine dimensions": lambda size, rng: nominal(size, seed=int(rng.integers(2**31))).responses,
+    "wrong rule": lambda size, rng: class_with_rule(size, 10, share=0.65, seed=int(rng.integers(2**31)))[0],
 }
 
 
@@ -241,17 +241,34 @@ def study_groups(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
 
 
 def study_speed(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
-    rows = {}
-    for n_persons, n_items in ((300, 30), (300_000, 60), (5_000, 1_000)):
-        responses = nested_logit(n_persons, rng, floor=0.2, n_items=n_items, n_options=4)
+    """Seconds for the curves and for the checks, and each as a multiple of the design's that it varies.
+
+    Together the two are what `foilscope check` computes.
+    """
+    # People, items, options and the share of the items shown; and the design to compare with.
+    designs = {
+        "a class": ((300, 30, 4, 1), "a class"),
+        "an exam": ((10_000, 100, 5, 1), "an exam"),
+        "10 times the people": ((100_000, 100, 5, 1), "an exam"),
+        "20 times the options": ((10_000, 100, 100, 1), "an exam"),
+        "10 times the items": ((10_000, 1_000, 5, 1), "an exam"),
+        "15% of those shown": ((10_000, 1_000, 5, 0.15), "10 times the items"),
+    }
+    fs.diagnose(nested_logit(300, rng))  # The kernels are loaded before any timing.
+    seconds = {}
+    for name, ((n_persons, n_items, n_options, shown), _) in designs.items():
+        responses = nested_logit(n_persons, rng, floor=1 / n_options, n_items=n_items, n_options=n_options)
+        responses.codes[rng.random(responses.codes.shape) > shown] = Missing.NOT_SHOWN
         start = time.perf_counter()
         curves = fs.fit_curves(responses)
         curves.scores  # noqa: B018 (cached)
         fitted = time.perf_counter()
         fs.diagnose(responses, curves)
-        seconds = {"curves": fitted - start, "diagnose": time.perf_counter() - fitted}
-        rows[n_persons, n_items] = seconds | {"ratio": seconds["diagnose"] / seconds["curves"]}
-    return pd.DataFrame(rows).T
+        end = time.perf_counter()
+        seconds[name] = {"curves": fitted - start, "diagnose": end - fitted, "both": end - start}
+    table = pd.DataFrame(seconds).T
+    baselines = table.loc[[baseline for _, baseline in designs.values()]]
+    return table.join((table / baselines.to_numpy()).add_suffix(" ratio"))
 
 
 if __name__ == "__main__":

@@ -165,7 +165,7 @@ def _other_version_probabilities(responses: Responses, places: list[int]) -> Flo
     most_answered = np.argsort(-(sample[:, places] >= 0).sum(axis=0), kind="stable")[:_MOST_ITEMS]
     places = np.sort(np.array(places)[most_answered]).tolist()
     layout = Layout(tuple(responses.items[place] for place in places), blank_option=False)
-    chosen = layout.one_hot(sample[:, places], np.float32).toarray()
+    chosen = _one_hot(layout, sample[:, places])
 
     mixture, posterior = _fit_classes(layout, chosen)
     sizes = posterior.sum(axis=(0, 2))
@@ -183,10 +183,16 @@ def _other_version_probabilities(responses: Responses, places: list[int]) -> Flo
     if not any(is_version) or keyed_right < _FEWEST_ON_A_VERSION / 4:
         return nobody
     parts = (
-        mixture.posterior(layout.one_hot(responses.codes[block][:, places], np.float32))[0]
+        mixture.posterior(_one_hot(layout, responses.codes[block][:, places]))[0]
         for block in person_blocks(responses.codes)
     )
     return np.concatenate([part[:, 2:].sum(axis=2) @ is_version for part in parts]) * responses.answered
+
+
+def _one_hot(layout: Layout, codes: Ints) -> Floats:
+    """(persons, rows): 1 for each option that a person chose."""
+    positions = np.arange(layout.n_rows) - layout.starts[layout.item_of]
+    return (codes[:, layout.item_of] == positions).astype(np.float32)
 
 
 def _chances(layout: Layout) -> Floats:
