@@ -1,13 +1,12 @@
-"""From a file or a data frame to `Responses`.
+"""From a file or a data frame to `Responses`, in four stages.
 
-    sources/   bytes -> a `Table` of text
-    layouts/   a table -> a `Draft` of questions and people, by a description of each layout
-    pooling    several drafts -> one
-    pipeline   a draft -> `Responses`, in the same way for all, by the steps in
-               people/, answers/, items/ and scoring/; `checks` then says what is odd about the result
-    privacy    the gate for text from the cells, which every step asks before it keeps or quotes any
+    sources/   bytes or a data frame become a `Table` of text
+    layouts/   a table becomes a `Draft` of questions and people, by the description of its layout
+    pooling    the drafts of several files become one
+    pipeline   a draft becomes `Responses`. It lists its steps, each of which has a module here
 
-The other modules are the types and words that all of these share.
+All stages share `table`, `draft`, `settings`, `text` (when two labels are the same), `roles` (what a column
+holds), `limits`, and `privacy`, which every step asks before it keeps or quotes text from a cell.
 """
 
 import inspect
@@ -31,11 +30,12 @@ from foilscope.readers.settings import Entry, Settings
 from foilscope.readers.sittings import ATTEMPTS, expand_counts
 from foilscope.readers.sources import describe, is_several, key_sheet, load_people, load_tables
 from foilscope.readers.table import Table
-from foilscope.readers.text import made_distinct
+from foilscope.readers.text import made_distinct, unique
 from foilscope.responses import Item, Responses
 
 __all__ = ["read", "read_roster"]
 
+# Words that stand in place of a key, and say whether the first row of the answers is one.
 _KEY_WORDS = {"first-row": True, "none": False}
 Names = str | Iterable[Any]
 
@@ -116,25 +116,27 @@ def read_roster(source: Any, key: Any = None, **options: Any) -> tuple[Responses
 def _read(
     source: Any, sheet: str | int | None, encoding: str | None, separator: str | None, **options: Any
 ) -> tuple[Responses, Table]:
+    """The responses, and the file's own columns on people. The arguments are those of `read`."""
     sources = list(source) if is_several(source) else [source]
     names = [describe(each, f"table {place}") for place, each in enumerate(sources, 1)]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{twice[0]} is given twice.")
-    settings, sheet = _settings(sources[0], **options), None if sheet is None else str(sheet)
+    settings = _settings(sources[0], **options)
+    sheet = None if sheet is None else str(sheet)
     drafts: dict[str, Draft] = {}
-    headings, found = [], []
+    headings, layout_names = [], []
     for each, name in zip(sources, names, strict=True):
         with naming(name if len(sources) > 1 else describe(each, "The answers")):
             tables = load_tables(each, sheet, encoding, separator, lines=bool(settings.positions))
             for part, table in enumerate(tables, 1):
                 layout, draft = layouts.read(table, settings)
-                label = Path(name).name + f" part {part}" * (len(tables) > 1)
+                label = Path(name).name if len(tables) == 1 else f"{Path(name).name} part {part}"
                 drafts[made_distinct([*drafts, label])[-1]] = expand_counts(draft, settings)
                 headings += table.names
-                found.append(layout)
-    with naming(", ".join(dict.fromkeys(describe(each, "The answers") for each in sources))):
+                layout_names.append(layout)
+    with naming(", ".join(unique(describe(each, "The answers") for each in sources))):
         draft = pool(drafts) if len(drafts) > 1 or is_several(source) else next(iter(drafts.values()))
-        return to_responses(draft, list(dict.fromkeys(headings)), ", ".join(dict.fromkeys(found)), settings)
+        return to_responses(draft, unique(headings), ", ".join(unique(layout_names)), settings)
 
 
 def _settings(source: Any, key: Any, forms: Any, people: Any, weights: Any, **given: Any) -> Settings:
@@ -148,9 +150,9 @@ def _settings(source: Any, key: Any, forms: Any, people: Any, weights: Any, **gi
         raise InputError("Only the items of a rating scale can be reversed. Give --scale.")
     if scale and (key is not None or given["rekey"] or given["accept"]):
         raise InputError("A rating scale has weights, not a key. Give one or the other.")
-    in_file = _KEY_WORDS.get(key) if isinstance(key, str) else None
-    given["key"] = [] if scale or given["expect"] or in_file is not None else _key(source, key)
-    given["first_row_is_key"] = False if given["key"] or scale else in_file
+    first_row_is_key = _KEY_WORDS.get(key) if isinstance(key, str) else None
+    given["key"] = [] if scale or given["expect"] or first_row_is_key is not None else _key(source, key)
+    given["first_row_is_key"] = False if given["key"] or scale else first_row_is_key
     given["only"] = {name: as_labels(values) for name, values in (given["only"] or {}).items()}
     given["missing"] = parse_codes(_mapping_or_names(given["missing"]))
     given["columns"] = layouts.parse_columns(_mapping_or_names(given["columns"]))

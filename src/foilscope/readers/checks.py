@@ -8,13 +8,16 @@ import numpy as np
 from foilscope.arrays import Ints, Mask, row_patterns
 from foilscope.errors import InputError
 from foilscope.notes import Note, counted, listing
-from foilscope.readers.text import named, natural
+from foilscope.readers.text import named, natural, unique
 from foilscope.responses import Missing, Responses
 
 # Another alphabet read as Western text gives whole words of accented letters.
 _GARBLED = re.compile("[À-ÖØ-öø-ÿ]{4}")
+# Forms that share fewer items than this with the rest are weakly linked.
 _FEW_LINKS = 4
+# More patterns of items shown than this are no fixed forms, but items drawn for each person.
 _MOST_FORMS = 200
+_MOST_NOTES = 10
 
 
 def data_notes(responses: Responses, rows: Ints | None = None) -> tuple[Note, ...]:
@@ -35,22 +38,18 @@ def data_notes(responses: Responses, rows: Ints | None = None) -> tuple[Note, ..
 
 
 def _usual_labels(responses: Responses) -> set[str]:
-    """Letters or digits that are commonly chosen, on nearly every item."""
-    uses: Counter[str] = Counter()
-    chosen: Counter[str] = Counter()
+    """The letters or digits that nearly every item has, and that make up over 3% of all answers."""
+    uses, chosen = Counter[str](), Counter[str]()
     for item, counts in zip(responses.items, responses.counts, strict=True):
         uses.update(item.options)
         chosen.update(dict(zip(item.options, counts.tolist(), strict=True)))
-    needed = max(2, min(responses.n_items - 2, 0.93 * responses.n_items))
-    common = 0.03 * chosen.total()
-    return {
-        label
-        for label, count in uses.items()
-        if len(label) == 1 and count >= needed and chosen[label] > common
-    }
+    nearly_all = max(2, min(responses.n_items - 2, 0.93 * responses.n_items))
+    widespread = [label for label, count in uses.items() if len(label) == 1 and count >= nearly_all]
+    return {label for label in widespread if chosen[label] > 0.03 * chosen.total()}
 
 
 def _unchosen(responses: Responses) -> list[Note]:
+    """Notes on declared options that nobody chose, and on letters that an item lacks and the others have."""
     usual = _usual_labels(responses)
     known, supposed = defaultdict(list), defaultdict(list)
     for item, counts in zip(responses.items, responses.counts, strict=True):
@@ -66,29 +65,24 @@ def _unchosen(responses: Responses) -> list[Note]:
     notes = [
         Note("unchosen_option", f"Nobody chose {what} on {named('item', names)}.") for what, names in found
     ]
-    if len(notes) <= 12:
+    if len(notes) <= _MOST_NOTES + 2:
         return notes
-    items = dict.fromkeys(name for _, names in found[10:] for name in names)
-    return [
-        *notes[:10],
-        Note("unchosen_option", f"Nobody chose some other options on {named('item', items)}."),
-    ]
+    others = named("item", unique(name for _, names in found[_MOST_NOTES:] for name in names))
+    return [*notes[:_MOST_NOTES], Note("unchosen_option", f"Nobody chose some other options on {others}.")]
 
 
 def _keys(responses: Responses) -> list[Note]:
-    pairs = list(zip(responses.items, responses.counts, strict=True))
-    easy = [
-        item.name for item, counts in pairs if item.key and counts.any() and not counts[~item.is_key].any()
-    ]
+    """Notes on items that everyone got right, on a missing key, and on answers that are scores already."""
+    pairs = zip(responses.items, responses.counts, strict=True)
+    easy = [item.name for item, counts in pairs if counts.any() and not counts[~item.is_key].any()]
     unscored = [item.name for item in responses.items if not item.key]
     notes = [Note("all_correct", f"Everyone who answered got {named('item', easy)} right.")] if easy else []
     if not responses.scored:
         message = "There is no key, so only the analyses that need none can run. Give one with --key."
         notes.append(Note("no_key", message))
     elif unscored and not responses.scale:
-        notes.append(
-            Note("unscored", f"There is no key for {named('item', unscored)}: analysed, but not scored.")
-        )
+        message = f"There is no key for {named('item', unscored)}: analysed, but not scored."
+        notes.append(Note("unscored", message))
     if not responses.scale and all(set(item.options) <= {"0", "1"} for item in responses.items):
         message = "Every answer is 0 or 1. These look like scores, which have lost the options chosen."
         notes.append(Note("scored_already", message))
@@ -96,7 +90,10 @@ def _keys(responses: Responses) -> list[Note]:
 
 
 def _linked_sets(answered: Mask) -> list[Ints]:
-    """Sets of items, joined wherever one row has answers to two of them."""
+    """Sets of columns, joined wherever one row is true in two of them.
+
+    This is a breadth-first search. It needs no graph of all pairs, which would be too large for an item bank.
+    """
     free_items, free_rows = np.asarray(answered.any(axis=0)), np.ones(len(answered), dtype=bool)
     found = []
     while free_items.any():
@@ -114,6 +111,7 @@ def _linked_sets(answered: Mask) -> list[Ints]:
 
 def refuse_unlinked(responses: Responses) -> None:
     """Refuse responses whose items fall into sets that no person connects."""
+    # One person who answered everything connects all the items.
     if (responses.codes[:1000] >= 0).all(axis=1).any():
         return
     sets = [places for places in _linked_sets(responses.codes >= 0) if len(places) > 1]
@@ -126,18 +124,18 @@ def refuse_unlinked(responses: Responses) -> None:
 
 
 def _weak_links(responses: Responses) -> list[Note]:
-    shown = responses.codes[:: max(1, responses.n_persons // 20_000)] != Missing.NOT_SHOWN
+    """A note if some forms share few items with the rest. A form is a set of items shown to 2% or more."""
+    step = max(1, responses.n_persons // 20_000)
+    shown = responses.codes[::step] != Missing.NOT_SHOWN
     if shown.all():
         return []
-    distinct, which = row_patterns(shown)
-    sizes = np.bincount(which)
-    forms = distinct[sizes >= max(3, 0.02 * len(shown))].astype(int)
-    shared = forms @ forms.T
-    enough = np.minimum(_FEW_LINKS, np.minimum.outer(shared.diagonal(), shared.diagonal()))
-    if len(forms) < 2 or len(sizes) > _MOST_FORMS or len(sets := _linked_sets(shared >= enough)) < 2:
+    patterns, which = row_patterns(shown)
+    forms = patterns[np.bincount(which) >= max(3, 0.02 * len(shown))].astype(int)
+    n_shared, lengths = forms @ forms.T, forms.sum(axis=1)
+    enough = np.minimum(_FEW_LINKS, np.minimum.outer(lengths, lengths))
+    sets = _linked_sets(n_shared >= enough)
+    if len(sets) < 2 or len(patterns) > _MOST_FORMS:
         return []
-    most = int(np.delete(shared[sets[0]], sets[0], axis=1).max())
-    message = (
-        f"Some forms share at most {counted(most, 'item')} with the rest, so their common scale is uncertain."
-    )
+    most = counted(int(np.delete(n_shared[sets[0]], sets[0], axis=1).max()), "item")
+    message = f"Some forms share at most {most} with the rest, so their common scale is uncertain."
     return [Note("weak_link", message)]

@@ -10,7 +10,7 @@ import numpy as np
 from foilscope.arrays import Ints, Mask
 from foilscope.readers.limits import MAX_CELLS, MAX_ITEMS, MAX_PEOPLE, check_limit
 from foilscope.readers.table import Column, Role, Table, stack
-from foilscope.readers.text import named, squash, tidy
+from foilscope.readers.text import named, squash, tidy, unique
 from foilscope.responses import Missing
 
 # Cells without an option hold these marks. Unicode reserves the first character, so no label starts with it.
@@ -19,10 +19,11 @@ KIND = {mark: kind for kind, mark in MARK.items()}
 NOT_SHOWN = MARK[Missing.NOT_SHOWN]
 # A question's columns, each with what it holds for those who were not shown the question.
 _BY_ROW = {"answers": NOT_SHOWN, "right": "", "earned": "", "possible": ""}
-# Why a question is neither analysed nor graded.
+# The reason given for a question that the user wants neither analysed nor graded.
 DROPPED = "as asked"
 Order = Literal["oldest first", "newest first", ""]
 Naming = Literal["own", "identities", "numbers", "none"]
+# The squashed words by which users and statistics files name each kind of missing answer.
 _KIND_NAMES = {
     Missing.BLANK: "blank omit omitted skipped unanswered noanswer noresponse notanswered missing",
     Missing.MULTIPLE: "multiple mult multi several multiplemarks severalmarks doublemark",
@@ -32,6 +33,9 @@ _KIND_NAMES = {
 }
 _BY_NAME = {name: kind for kind, names in _KIND_NAMES.items() for name in names.split()}
 
+# Where more than this share of all answers is 0, that is an option: blanks are seldom so common.
+_MOST_ZEROS_AS_BLANKS = 0.08
+
 
 def kind_named(label: str) -> Missing | None:
     """The kind of missing answer that a label such as `Not reached` names."""
@@ -40,8 +44,9 @@ def kind_named(label: str) -> Missing | None:
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """An item in the making.
+    """A question as a layout finds it, which the later steps turn into an `Item` or set aside.
 
+    texts       the wording of each option, where its label is only a code
     options     those that the file or the key declares, in their order; if `closed`, there are no others
     aliases     what a key calls an option, where that is not how the answers spell it
     number      its place in the file, from 1
@@ -89,20 +94,33 @@ class Question:
     @property
     def labels(self) -> list[str]:
         """Declared options, then the others that were chosen."""
-        return list(dict.fromkeys([*self.options, *self.tally]))
+        return unique([*self.options, *self.tally])
+
+    @property
+    def answered(self) -> Mask:
+        """The rows on which an option was chosen."""
+        return ~self.answers.where(KIND.__contains__)
+
+    @property
+    def n_answered(self) -> int:
+        """On how many rows an option was chosen."""
+        return sum(self.tally.values())
 
     def recode(self, changes: Mapping[str, str]) -> "Question":
+        """With each answer that `changes` lists replaced."""
         return replace(self, answers=self.answers.recode(changes)) if changes else self
 
     def take(self, rows: Ints | Mask) -> "Question":
+        """With some of the rows, in the order given."""
         columns = {part: getattr(self, part) for part in _BY_ROW}
         return replace(self, **{part: c.take(rows) for part, c in columns.items() if c is not None})
 
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """`people` holds every column that is no item, the rows' numbers and the notes.
+    """A test as a layout finds it, which each step of reading returns in a more settled form.
 
+    people    every column that is no item, with the rows' numbers and the notes so far
     excluded  rows that are no sitting of the test, by the reason
     naming    "own" where columns name the items, "identities" where cells do, "numbers" where the file
               numbers them, and "none" where we do
@@ -133,7 +151,7 @@ class Draft:
     def counts_from_zero(self) -> bool:
         """Whether 0 is an option of this test, and not a code for a blank."""
         zeros = sum(question.tally.get("0", 0) for question in self.questions)
-        return zeros > 0.08 * sum(sum(question.tally.values()) for question in self.questions)
+        return zeros > _MOST_ZEROS_AS_BLANKS * sum(question.n_answered for question in self.questions)
 
     @cached_property
     def versions(self) -> Column | None:
@@ -142,34 +160,36 @@ class Draft:
         return max(found, key=lambda column: column.n_distinct).map(tidy) if found else None
 
     def having(self, questions: Iterable[Question]) -> "Draft":
+        """With these questions in place of the present ones."""
         return replace(self, questions=list(questions))
 
     def noting(self, kind: str, message: str) -> "Draft":
+        """With one more note."""
         return replace(self, people=self.people.noting(kind, message))
 
     def noting_items(self, kind: str, messages: Mapping[str, Sequence[str]]) -> "Draft":
-        """A note for each message, in which `{items}` stands for the items listed under it."""
+        """With a note for each message under which items are listed. `{items}` stands for their names."""
         draft, every = self, {question.name for question in self.questions}
         for message, names in messages.items():
             if names:
                 is_all = len(every) > 3 and set(names) == every
-                items = "all items" if is_all else named("item", map(self.title, dict.fromkeys(names)))
+                items = "all items" if is_all else named("item", map(self._title, unique(names)))
                 draft = draft.noting(kind, message.replace("{items}", items))
         return draft
 
-    def title(self, name: str) -> str:
-        """A teacher knows a question by its place, not by a system's id."""
-        known = (
-            q
-            for q in [*self.questions, *self.aside]
-            if q.name == name != str(q.number) and q.stem and q.number
-        )
-        return next((f"{name} (question {q.number})" for q in known), name) if name.isdecimal() else name
+    def _title(self, name: str) -> str:
+        """A teacher knows a question by its place, so that is added to a system's id."""
+        for question in [*self.questions, *self.aside] if name.isdecimal() else ():
+            if question.name == name and question.stem and str(question.number) not in ("0", name):
+                return f"{name} (question {question.number})"
+        return name
 
     def with_people(self, people: Table) -> "Draft":
+        """With these columns on people."""
         return replace(self, people=people)
 
     def take(self, rows: Ints | Mask) -> "Draft":
+        """With some of the rows, in the order given."""
         return replace(
             self,
             questions=[question.take(rows) for question in self.questions],
@@ -180,12 +200,14 @@ class Draft:
         )
 
     def leave_out(self, rows: Mask, reason: str, kind: str = "rows_left_out") -> "Draft":
+        """Without some rows, and with a note that names them and gives the reason."""
         if not rows.any():
             return self
         return self.take(~rows).noting(kind, f"Left out {named('row', self.people.rows[rows])}: {reason}.")
 
 
 def check_size(n_persons: int, n_items: int) -> None:
+    """Refuse a test that is past the limits."""
     check_limit(n_items, MAX_ITEMS, "items")
     check_limit(n_persons, MAX_PEOPLE, "people")
     check_limit(n_persons * n_items, MAX_CELLS, "pairs of a person and an item")
@@ -193,27 +215,15 @@ def check_size(n_persons: int, n_items: int) -> None:
 
 def assemble(pieces: Sequence[tuple[Ints, Question]], n_rows: int) -> Question:
     """One question from pieces, each with the rows that it fills. On the other rows it was not shown."""
-    rows = np.concatenate([rows for rows, _ in pieces])
-    source = np.full(n_rows, len(rows), dtype=np.int32)
-    source[rows] = np.arange(len(rows))
-    questions, changes = [question for _, question in pieces], dict[str, Any]()
+    questions = [question for _, question in pieces]
+    filled = np.concatenate([rows for rows, _ in pieces])
+    # Each row's place in the pieces stacked up, which are followed by one cell for all the other rows.
+    source = np.full(n_rows, len(filled), dtype=np.int32)
+    source[filled] = np.arange(len(filled))
+    changes: dict[str, Any] = {}
     for part, elsewhere in _BY_ROW.items():
         if any(getattr(question, part) is not None for question in questions):
             columns = [getattr(q, part) or Column.constant("", len(q.answers)) for q in questions]
             changes[part] = stack([*columns, Column.of("", [elsewhere])]).take(source)
-    options = tuple(dict.fromkeys(label for question in questions for label in question.options))
+    options = tuple(unique(label for question in questions for label in question.options))
     return replace(questions[0], options=options, is_set=any(q.is_set for q in questions), **changes)
-
-
-def pivot(n_persons: int, persons: Ints, items: Column, entries: Question) -> list[tuple[Question, Ints]]:
-    """Questions from a list of answers, in order of first appearance, each with its entries.
-
-    `persons` and `items` say whose each entry is, and to which item. Entries with no item are skipped.
-    """
-    check_size(n_persons, len(items.values) - ("" in items.values))
-    by_item = np.split(np.argsort(items.codes, kind="stable"), np.cumsum(items.counts)[:-1])
-    return [
-        (replace(assemble([(persons[at], entries.take(at))], n_persons), name=name), at)
-        for name, at in sorted(zip(items.values, by_item, strict=False), key=lambda pair: pair[1][0])
-        if name
-    ]

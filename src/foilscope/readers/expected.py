@@ -25,7 +25,7 @@ def name_as_expected(draft: Draft, expected: Sequence[Item]) -> Draft:
 
 
 def spell_as_expected(draft: Draft, expected: Sequence[Item]) -> Draft:
-    """The key is the model's, but the points stay as the file has them."""
+    """Spell the answers as the model does. The key is the model's, but the points stay the file's."""
     known = {item.name: item for item in expected}
     questions = [_spelt(q, known[q.name]) if q.name in known else q for q in draft.questions]
     message = "The model's key is used. The file was marked by another on {items}."
@@ -35,7 +35,7 @@ def spell_as_expected(draft: Draft, expected: Sequence[Item]) -> Draft:
 
 
 def _spelt(question: Question, item: Item) -> Question:
-    """A code may come with the text that the model has as its label, or the other way round."""
+    """The question in the words of a model's item. A code may come with the text that is a label there."""
     by_text = dict(zip(item.texts, item.options, strict=False))
     by_ticks = {ticks(label): label for label in item.options}
     labels, texts = Matcher(item.options, case_can_matter=True), Matcher(filter(None, by_text))
@@ -59,5 +59,6 @@ def _spelt(question: Question, item: Item) -> Question:
 
 
 def as_expected(items: Sequence[Item], expected: Sequence[Item]) -> list[Item]:
+    """The model's own items in place of those that have the same name and options."""
     known = {(item.name, item.options): item for item in expected}
     return [known.get((item.name, item.options), item) for item in items]

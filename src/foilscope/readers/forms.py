@@ -9,25 +9,26 @@ import numpy as np
 from foilscope.arrays import Ints
 from foilscope.errors import InputError
 from foilscope.readers.draft import KIND, Draft, Question, assemble
-from foilscope.readers.items import find_items
+from foilscope.readers.items import find_items, match_items
 from foilscope.readers.keys import stated
 from foilscope.readers.missing import groups_answering
 from foilscope.readers.privacy import quoted, rare_texts
 from foilscope.readers.settings import Entry, FormMap, Placement, Settings
-from foilscope.readers.sources import load_table
+from foilscope.readers.sources import load_tables
 from foilscope.readers.table import Column
-from foilscope.readers.text import Matcher, fold, letters_in, named, natural, tidy
+from foilscope.readers.text import Matcher, fold, folded, letters_in, named, natural, tidy
+
+_MAP_COLUMNS = "A form map has the columns form, position and item, and perhaps both letter and option."
 
 
 def load_map(source: Any) -> FormMap:
-    table = load_table(source)
+    """The form map in a file or a data frame with the columns form, position, item, letter and option."""
+    table = load_tables(source)[0]
     table = table.take(~table.empty_rows())
     form = table.find("form", "version", "booklet")
     position, item, letter, option = map(table.find, ("position", "item", "letter", "option"))
     if form is None or position is None or item is None or (letter is None) != (option is None):
-        raise InputError(
-            "A form map has the columns form, position and item, and perhaps both letter and option."
-        )
+        raise InputError(_MAP_COLUMNS)
     forms: FormMap = defaultdict(dict)
     for row, line in enumerate(table.rows):
         name = tidy(item[row])
@@ -77,9 +78,8 @@ def keep_apart(draft: Draft, settings: Settings) -> Draft:
     if versions is None or settings.pool_forms or any(not entry.form for entry in settings.key):
         return draft
     known = {item.name for item in settings.expect}
-    is_expected = any(
-        f"{q.name} ({version})" in known for q in draft.questions[:9] for version in versions.sample
-    )
+    # A saved model whose versions were kept apart has items such as Q1 (A).
+    is_expected = any(f"{q.name} ({form})" in known for q in draft.questions[:9] for form in versions.sample)
     keys_differ = versions.n_distinct > 1 and any(len(stated(question)) > 1 for question in draft.questions)
     if not is_expected and (known or not keys_differ or draft.naming == "identities"):
         return draft
@@ -96,12 +96,12 @@ def keep_apart(draft: Draft, settings: Settings) -> Draft:
 
 
 def refuse_pooling(draft: Draft, allowed: bool) -> Draft:
-    """Without a map, versions pass only on evidence that a column is the same item in each."""
+    """Without a map, versions pass only if that is `allowed` or a column is clearly one item in all."""
     versions = draft.versions
-    if versions is None or len({*map(fold, versions.sample)}) < 2 or draft.naming == "identities":
+    if versions is None or len(folded(versions.sample)) < 2 or draft.naming == "identities":
         return draft
     names = f"Column {versions.name} names the versions {quoted(versions, versions.sample)}"
-    keys = [len({*map(fold, q.right.sample)}) for q in draft.questions if q.right is not None]
+    keys = [len(folded(q.right.sample)) for q in draft.questions if q.right is not None]
     one = f'"{versions.name}={min(versions.sample, key=len)}"'
     advice = f"Give a form map with --forms, or read one version with --only {one}"
     if max(keys, default=0) > 1:
@@ -120,18 +120,19 @@ def refuse_pooling(draft: Draft, allowed: bool) -> Draft:
 def _is_booklet_design(draft: Draft, versions: Column) -> bool:
     """Columns by position are filled from the left, so a version with a gap shows columns that are items."""
     seen = np.array([groups_answering(q, versions) for q in draft.questions if q.tally and not q.unusable])
-    gaps = ~seen & np.logical_or.accumulate(seen[::-1])[::-1]
+    seen_later = np.logical_or.accumulate(seen[::-1])[::-1]
+    gaps = ~seen & seen_later
     return bool(((gaps.sum(axis=0) >= 2) & (versions.counts >= 3)).any()) if len(seen) else False
 
 
 def apply_map(draft: Draft, forms: FormMap) -> Draft:
+    """A question for each of the map's items, joined from its positions on all the forms."""
     versions = draft.versions
     if versions is None and len(forms) > 1:
         raise InputError("No column names each person's form. Give it with --form.")
     versions = versions or Column.constant(next(iter(forms)), len(draft), "form")
-    parts: dict[str, list[tuple[Ints, Question]]] = {
-        p.item: [] for form in forms.values() for p in form.values()
-    }
+    names = [placement.item for form in forms.values() for placement in form.values()]
+    parts: dict[str, list[tuple[Ints, Question]]] = {name: [] for name in names}
     matcher = Matcher(forms)
     for code, version in enumerate(versions.values):
         rows = np.flatnonzero(versions.codes == code)
@@ -146,6 +147,7 @@ def apply_map(draft: Draft, forms: FormMap) -> Draft:
 
 
 def _on_form(draft: Draft, rows: Ints, form: str, placements: dict[str, Placement]) -> list[Question]:
+    """The questions as they stand on one form, whose people are on `rows`, under the map's names."""
     places = _places(draft, list(placements))
     for place, question in enumerate(draft.questions):
         if place not in places and not question.unusable and question.take(rows).tally:
@@ -159,18 +161,15 @@ def _on_form(draft: Draft, rows: Ints, form: str, placements: dict[str, Placemen
 
 
 def _places(draft: Draft, positions: list[str]) -> list[int]:
-    if (
-        all(p.isdecimal() and 1 <= int(p) <= len(draft.questions) for p in positions)
-        and draft.naming != "numbers"
-    ):
-        try:
-            return find_items(draft, positions)[1]
-        except InputError:
-            return [int(position) - 1 for position in positions]
+    """The columns that a form's positions name. Bare numbers that name no column count the columns."""
+    are_places = all(p.isdecimal() and 1 <= int(p) <= len(draft.questions) for p in positions)
+    if are_places and draft.naming != "numbers" and None in match_items(draft, positions):
+        return [int(position) - 1 for position in positions]
     return find_items(draft, positions, "The form map")[1]
 
 
 def _translated(question: Question, placement: Placement, form: str) -> Question:
+    """The question with its answers and its key turned from a form's letters into the item's own options."""
     matcher, rare = Matcher(placement.options), rare_texts(question.answers)
 
     def option(letter: str) -> str:
@@ -186,13 +185,10 @@ def _translated(question: Question, placement: Placement, form: str) -> Question
         return placement.options[found]
 
     def key(text: str) -> str:
-        letters = (
-            tidy(text).split("|") if question.is_set else letters_in(tidy(text)) or tidy(text).split("|")
-        )
+        letters = ([] if question.is_set else letters_in(tidy(text))) or tidy(text).split("|")
         return "" if fold(text) == "x" else "|".join(sorted(map(option, letters)))
 
     right = None if question.right is None else question.right.map(key)
     options = () if question.is_set else tuple(sorted(placement.options.values(), key=natural))
-    return replace(
-        question, name=placement.item, answers=question.answers.map(option), right=right, options=options
-    )
+    answers = question.answers.map(option)
+    return replace(question, name=placement.item, answers=answers, right=right, options=options)

@@ -1,4 +1,4 @@
-"""Find the items that a key, a model or an option refers to."""
+"""From questions to items: finding them by name, setting aside those that are none, and coding the rest."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,12 +14,16 @@ from foilscope.readers.draft import DROPPED, KIND, Draft, Question
 from foilscope.readers.roles import is_free_text, role_by_name, role_by_values
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Role
-from foilscope.readers.text import Matcher, fold, named, natural, select
+from foilscope.readers.text import Matcher, fold, named, natural, select, unique
 from foilscope.responses import MAX_OPTIONS, Item
 
 
 def find_items(draft: Draft, names: Sequence[str], subject: str = "The key") -> tuple[Draft, list[int]]:
-    """Each name's place among the questions. Items that the file left unnamed take these names."""
+    """The draft and each name's place among its questions. A name that matches none is refused.
+
+    Empty names go by position. Items that the file left unnamed take the names given. `subject` is what the
+    message calls the source of the names.
+    """
     if not names:
         return draft, []
     if not any(names):
@@ -35,7 +39,7 @@ def find_items(draft: Draft, names: Sequence[str], subject: str = "The key") -> 
 
 
 def match_items(draft: Draft, names: Sequence[str]) -> list[int | None]:
-    """None for a name that matches nothing. Items that the file left unnamed may match by order."""
+    """Each name's place among the questions, or None. Items that the file left unnamed may match by order."""
     places = _by_name(draft, names)
     in_order = draft.naming == "none" and len(set(names)) == len(names) == len(draft.questions)
     return list(range(len(names))) if None in places and in_order else places
@@ -68,6 +72,7 @@ def _is_order_in_doubt(names: list[str], shuffled: bool) -> bool:
 
 
 def _by_name(draft: Draft, names: Sequence[str]) -> list[int | None]:
+    """Matches by name, else by stem, else by the number in the name."""
     place_of = {question.name: place for place, question in enumerate(draft.questions)}
     stems = Counter(question.stem for question in draft.questions)
     aliases = {f"{q.name}: {q.stem}": place for place, q in enumerate(draft.questions)}
@@ -80,22 +85,17 @@ def _by_name(draft: Draft, names: Sequence[str]) -> list[int | None]:
     if draft.naming not in ("numbers", "none") and not all(name.isdecimal() for name in names):
         return places
     # A stem that ends in a number is not that item's number.
-    numbers = [
-        None if q.name == q.stem and q.name.count(" ") > 1 else _number(q.name) for q in draft.questions
-    ]
+    numbers = ["" if q.name == q.stem and q.name.count(" ") > 1 else _number(q.name) for q in draft.questions]
     uses = Counter(numbers)
-    by_number = {
-        value: place for place, value in enumerate(numbers) if value is not None and uses[value] == 1
-    }
-    return [
-        by_number.get(_number(n) or "") if place is None else place
-        for n, place in zip(names, places, strict=True)
-    ]
+    by_number = {number: place for place, number in enumerate(numbers) if number and uses[number] == 1}
+    pairs = zip(names, places, strict=True)
+    return [by_number.get(_number(name)) if place is None else place for name, place in pairs]
 
 
-def _number(name: str) -> str | None:
+def _number(name: str) -> str:
+    """The number in a name such as Q07, as "7"."""
     found = re.fullmatch(r"\D*0*(\d{1,18})\D{0,8}", fold(name))
-    return found[1] if found else None
+    return found[1] if found else ""
 
 
 def _renamed(draft: Draft, names: dict[int, str]) -> Draft:
@@ -130,32 +130,34 @@ def mark_non_items(draft: Draft, settings: Settings, columns: list[str]) -> Draf
 
 
 def _not_an_item(question: Question) -> str:
+    """Why a question of an export is no item, or "" if it is one."""
     role = role_by_values(question.answers) or role_by_name(question.stem)
     if role in (Role.ACCOUNT, Role.PRIVATE, Role.ID):
         return role.value
     # Short answers that were marked right and wrong make an item, however they scatter.
     is_short = all(len(text.split()) <= 2 for text in question.answers.sample)
     is_marked = question.right is not None or (question.earned is not None and question.earned.n_distinct > 1)
-    is_item = (
-        question.options or question.is_set or (is_short and is_marked) or not is_free_text(question.answers)
-    )
-    return "" if is_item else "the answers are free text"
+    is_item = question.options or question.is_set or (is_short and is_marked)
+    return "the answers are free text" if not is_item and is_free_text(question.answers) else ""
 
 
 def drop_items(draft: Draft, patterns: Sequence[str]) -> Draft:
+    """Mark the questions that the user's names, ranges or wildcards drop."""
     names, places = [question.name for question in draft.questions], set()
     for pattern in patterns:
         if found := select(names, [pattern], strict=False):
             places |= set(map(names.index, found))
         elif not select(draft.people.names, [pattern], strict=False):
             places |= set(find_items(draft, [pattern], "--drop")[1])
-    return draft.having(
-        replace(q, unusable=DROPPED) if place in places else q for place, q in enumerate(draft.questions)
-    )
+    numbered = enumerate(draft.questions)
+    return draft.having(replace(q, unusable=DROPPED) if place in places else q for place, q in numbered)
 
 
 def usable_only(draft: Draft, settings: Settings) -> Draft:
-    """An item of a model stays even if nobody answered it, since blank differs from not shown."""
+    """Set aside the questions that are unusable or that nobody answered, with a note for each reason.
+
+    An item of a saved model stays even if nobody answered it, since a blank differs from not shown.
+    """
     expected = {item.name for item in settings.expect}
     kept, aside, left_out = [], list(draft.aside), defaultdict(list)
     for question in draft.questions:
@@ -183,8 +185,8 @@ def with_value_labels(question: Question, key_as_given: Sequence[str]) -> Questi
 
 
 def as_item(question: Question) -> Item:
-    """Declared options keep their order. Otherwise they are sorted, so that the rows' order has no say."""
-    labels = list(dict.fromkeys([*question.labels, *question.key]))
+    """The question as an item. Undeclared options are sorted, so that the rows' order has no say."""
+    labels = unique([*question.labels, *question.key])
     if len(labels) > MAX_OPTIONS:
         raise InputError(
             f"Item {question.name} has {len(labels):,} different answers; the limit is {MAX_OPTIONS} "
@@ -214,7 +216,7 @@ def _credit(question: Question, options: Sequence[str]) -> tuple[float, ...]:
     """What a key with points gives for each option. An export brings its own points every time."""
     if question.earned is not None or question.possible is None:
         return ()
-    worth = float(np.nanmax(question.possible.numbers(), initial=0))
+    worth = question.possible.largest
     wrong = 0.0 - question.penalty
     return tuple(
         worth if label in question.key or question.is_free else question.credit.get(label, wrong)
@@ -223,9 +225,10 @@ def _credit(question: Question, options: Sequence[str]) -> tuple[float, ...]:
 
 
 def as_codes(questions: Sequence[Question], items: Sequence[Item], n_persons: int) -> Ints:
+    """(persons, items) each answer's place among its item's options, or its kind of missing answer."""
     codes = np.empty((len(items), n_persons), dtype=np.int8)
     for row, question, item in zip(codes, questions, items, strict=True):
         code_of = {label: place for place, label in enumerate(item.options)} | KIND
         recode = np.array([code_of[value] for value in question.answers.values], dtype=np.int8)
-        row[:] = recode[question.answers.codes]
+        row[:] = recode.take(question.answers.codes)
     return np.ascontiguousarray(codes.T)

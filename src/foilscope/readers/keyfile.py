@@ -17,6 +17,7 @@ from foilscope.readers.sources.header import SUMMARY
 from foilscope.readers.table import Role
 from foilscope.readers.text import fold, number, squash, tidy
 
+# Each column that a key table may have, with its squashed headings, the likeliest first.
 _HEADINGS = {
     "item": "item itemid itemname itemnumber itemno questionnumber questionno questionid q name variable "
     "question number no id position frage pregunta",
@@ -32,6 +33,8 @@ _HEADINGS = {
     "penalty": "penalty negative negativemarks negativepoints pointswrong wrong deduction",
     "tolerance": "tolerance tol margin",
 }
+_OPTION_HEADING = re.compile(r"((option|choice|text)[ _]?)?[a-j0-9]", re.IGNORECASE)
+_FURTHER_KEY = re.compile(r"alt\w*key|key\d")
 _YES = {"1", "yes", "y", "true", "x", "*", "correct", "key", "right"}
 _NO = {"0", "no", "n", "false"}
 DROP_WORDS = {"drop", "dropped", "exclude", "excluded", "omit", "remove", "removed"}
@@ -39,6 +42,7 @@ UNSCORED_WORDS = {"unscored", "not scored", "pretest", "pilot", "annulled"}
 
 
 def load_key(source: Any) -> list[Entry]:
+    """The entries of a key given as a file, a data frame, a dict, a Series, a list or a string."""
     if isinstance(source, pd.Series):
         source = source.tolist() if isinstance(source.index, pd.RangeIndex) else source.to_dict()
     if isinstance(source, Mapping):
@@ -58,6 +62,7 @@ def _exists(path: str) -> bool:
 
 
 def as_labels(value: Any) -> list[str]:
+    """One value, or a collection of them, as tidied labels without the empty ones."""
     values = value if isinstance(value, list | tuple | set | frozenset | np.ndarray) else [value]
     return [label for each in values if (label := tidy(cell_text(each)))]
 
@@ -66,14 +71,18 @@ def _trimmed(rows: list[list[str]]) -> list[list[str]]:
     """Without empty margins, titles and totals."""
     used = [place for place in range(len(rows[0]) if rows else 0) if any(row[place] for row in rows)]
     rows = [row[used[0] : used[-1] + 1] for row in rows]
-    while (
-        len(rows) > 1 and len(rows[0]) > 1 and not any(rows[0][1:]) and not re.search(r"^\w*\d+$", rows[0][0])
-    ):
+    while len(rows) > 1 and _is_title(rows[0]):
         rows = rows[1:]
     return rows[:-1] if len(rows) > 2 and SUMMARY.fullmatch(fold(rows[-1][0])) else rows
 
 
+def _is_title(row: list[str]) -> bool:
+    """A row with nothing but its first cell, unless that names an item without a key."""
+    return len(row) > 1 and not any(row[1:]) and not re.fullmatch(r"\w*\d", row[0])
+
+
 def _from_rows(rows: list[list[str]]) -> list[Entry]:
+    """A table with known headings, or else a single column, a single row, pairs, or names over keys."""
     for place, row in enumerate(rows[:10]):
         columns = _headings(row)
         if "item" in columns and ("key" in columns or {"option", "points"} <= set(columns)):
@@ -81,13 +90,16 @@ def _from_rows(rows: list[list[str]]) -> list[Entry]:
     if len(rows[0]) == 1:
         return _from_lines([row[0] for row in rows])
     if len(rows) == 1:
-        return [Entry("", as_labels(cell)) for cell in rows[0][squash(rows[0][0]) in ("key", "answerkey") :]]
+        cells = rows[0][1:] if squash(rows[0][0]) in ("key", "answerkey") else rows[0]
+        return [Entry("", as_labels(cell)) for cell in cells]
     if len(rows[0]) == 2 and not _is_names_over_keys(rows):
-        return [Entry(item, as_labels(key)) for item, key in rows[_is_unknown_header(rows) :]]
+        pairs = rows[1:] if _is_unknown_header(rows) else rows
+        return [Entry(item, as_labels(key)) for item, key in pairs]
     return _from_names_and_rows(rows[0], rows[1:])
 
 
 def _headings(row: list[str]) -> dict[str, int]:
+    """The place of each known column in a header."""
     free = {squash(cell): place for place, cell in enumerate(row)}
     columns = {}
     for part, names in _HEADINGS.items():
@@ -101,14 +113,8 @@ def _headings(row: list[str]) -> dict[str, int]:
 
 def _from_table(header: list[str], columns: dict[str, int], rows: list[list[str]]) -> list[Entry]:
     """A row per item, or per option. Further rows for an item add keys."""
-    lettered = {
-        place: found[1]
-        for place, name in enumerate(header)
-        if (found := re.fullmatch(r"(?:(?:option|choice|text)[ _]?)?([a-j0-9])", name, re.IGNORECASE))
-    }
-    more_keys = [
-        place for place, name in enumerate(header) if re.fullmatch(r"(alt\w*key|key\d)", squash(name))
-    ]
+    lettered = {place: name[-1] for place, name in enumerate(header) if _OPTION_HEADING.fullmatch(name)}
+    more_keys = [place for place, name in enumerate(header) if _FURTHER_KEY.fullmatch(squash(name))]
     if "key" in columns and not any(header[columns["key"] + 1 :]):
         more_keys += range(columns["key"] + 1, len(header))
     entries: dict[tuple[str, str], Entry] = {}
@@ -140,21 +146,22 @@ def _add_points(entry: Entry, cell: dict[str, str]) -> None:
         entry.credit |= dict.fromkeys(as_labels(cell["option"] or cell["key"]), points)
     entry.penalty = abs(values.get("penalty") or entry.penalty)
     if (tolerance := values.get("tolerance")) is not None:
-        entry.tolerance = abs(
-            tolerance * ((number(cell["key"]) or 0) / 100 if "%" in cell["tolerance"] else 1)
-        )
+        unit = (number(cell["key"]) or 0) / 100 if "%" in cell["tolerance"] else 1
+        entry.tolerance = abs(tolerance * unit)
 
 
 def _with_best_as_key(entry: Entry) -> Entry:
     """An answer that earns less than another is partly right, and no key."""
     best = [label for label, points in entry.credit.items() if points == entry.points and entry.options]
     entry.credit = {label: points for label, points in entry.credit.items() if points != entry.points}
-    entry.labels = [label for label in entry.labels if label not in entry.credit] or best * bool(entry.points)
+    right = [label for label in entry.labels if label not in entry.credit]
+    entry.labels = best if entry.points and not right else right
     return entry
 
 
 def _right_labels(cell: dict[str, str]) -> list[str]:
-    if not cell["option"] or cell["key"] == cell["option"] not in ("0", "1"):
+    """A row's key. In a row for one option, the key's column may only say whether that is right."""
+    if not cell["option"] or (cell["key"] == cell["option"] and cell["key"] not in ("0", "1")):
         return as_labels(cell["key"])
     flag = fold(cell["key"])
     if flag in _YES or (number(flag) or 0) > 0:
@@ -174,6 +181,7 @@ def _add_options(entry: Entry, cell: dict[str, str]) -> None:
 
 
 def _apply_status(entry: Entry, heading: str, status: str) -> None:
+    """A column such as include, scored or drop, whose yes and no mean what its `heading` says."""
     means_drop = _YES if heading in ("drop", "dropped", "exclude") else set() if heading == "scored" else _NO
     entry.dropped |= status in means_drop or status in DROP_WORDS
     if status in UNSCORED_WORDS or (heading == "scored" and status in _NO):
@@ -181,9 +189,9 @@ def _apply_status(entry: Entry, heading: str, status: str) -> None:
 
 
 def _from_lines(lines: list[str]) -> list[Entry]:
-    while len(lines) > 1 and (
-        squash(lines[0]) in _HEADINGS["key"].split() or re.search(r"\bkey\b", fold(lines[0]))
-    ):
+    """One string of answers, or an answer a line, perhaps after its item as in `1. B`."""
+    headings = _HEADINGS["key"].split()
+    while len(lines) > 1 and (squash(lines[0]) in headings or re.search(r"\bkey\b", fold(lines[0]))):
         lines = lines[1:]
     if len(lines) == 1:
         return _from_string(re.sub(r"^(answer )?key:? ", "", lines[0], flags=re.IGNORECASE))

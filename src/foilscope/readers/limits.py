@@ -17,11 +17,13 @@ MAX_SHEET_CELLS = 20_000_000
 
 
 def check_limit(count: int, limit: int, what: str, advice: str = "") -> None:
+    """Refuse a `count` of `what` that is above `limit`, adding `advice` to the message."""
     if count > limit:
         raise InputError(f"There are {count:,} {what}; the limit is {limit:,}. {advice}".strip())
 
 
 def check_shape(n_rows: int, n_columns: int) -> None:
+    """Refuse a table with too many rows, columns or cells."""
     check_limit(n_columns, MAX_COLUMNS, "columns", f"A test may have {MAX_ITEMS:,} items.")
     check_limit(n_rows, MAX_LONG_ROWS, "rows")
     check_limit(n_rows * n_columns, MAX_CELLS, "cells")
@@ -29,7 +31,7 @@ def check_shape(n_rows: int, n_columns: int) -> None:
 
 @contextmanager
 def refusing_damage(message: str) -> Iterator[None]:
-    """Whatever a format's library raises becomes one message."""
+    """Turn whatever a format's library raises into an InputError with this message."""
     try:
         yield
     except (InputError, KeyboardInterrupt, MemoryError):

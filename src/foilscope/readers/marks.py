@@ -3,7 +3,7 @@
 import numpy as np
 
 from foilscope.arrays import Floats
-from foilscope.readers.draft import DROPPED, KIND, NOT_SHOWN, Draft, Question
+from foilscope.readers.draft import DROPPED, NOT_SHOWN, Draft, Question
 from foilscope.readers.table import Role
 from foilscope.responses import Marks
 
@@ -19,7 +19,7 @@ _ADDED = f"Points that the export's total has beyond its questions' are under {R
 
 
 def marks_of(draft: Draft) -> tuple[Draft, Marks | None]:
-    """None where neither the file nor the key speaks of points. The gradebook's total has the last word."""
+    """The draft with any notes, and each row's points; None where neither file nor key speaks of points."""
     questions = sorted([*draft.questions, *draft.aside], key=lambda question: question.number or np.inf)
     if not any(question.earned or question.possible or question.is_free for question in questions):
         return draft, None
@@ -64,10 +64,9 @@ def _marked(question: Question) -> tuple[float, Floats, Floats]:
     known = given if np.isnan(possible).all() else possible
     worth = float(bool(question.key)) if np.isnan(known).all() else max(0.0, np.nanmax(known))
     possible = np.where(np.isnan(possible), worth, possible)
-    was_right, is_right = (
-        answers.where(set(key).__contains__) for key in (question.marked_key, question.key)
-    )
-    answered, shown = ~answers.where(KIND.__contains__), answers.where(NOT_SHOWN.__ne__)
+    was_right = answers.where(question.marked_key.__contains__)
+    is_right = answers.where(question.key.__contains__)
+    answered, shown = question.answered, answers.where(NOT_SHOWN.__ne__)
     # Whoever loses the key gets what a wrong answer got, which may be negative.
     wrong = np.nanmin(given[answered & ~was_right], initial=-question.penalty)
     partial = answers.numbers(question.credit.get)
@@ -76,4 +75,5 @@ def _marked(question: Question) -> tuple[float, Floats, Floats]:
     changed = (is_right != was_right) & (not question.unusable)
     after = np.where(changed, np.where(is_right, possible, otherwise), before)
     after = possible if question.is_free else after
+    # Adding zero turns -0.0 into 0.0.
     return worth, np.where(shown, before, np.nan), np.where(shown, after, np.nan) + 0.0

@@ -1,4 +1,8 @@
-"""Which cells hold no single option, and of what kind each is: by the user's codes, signs or rare digits."""
+"""Which cells hold no single option, and of what kind each is.
+
+The user's codes decide first, then the signs that files commonly use, then digits that lie apart from the
+options. In a table with a column per item, patterns of empty cells show the items that were never asked.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -10,29 +14,32 @@ import numpy as np
 from foilscope.arrays import Mask, row_patterns
 from foilscope.errors import InputError
 from foilscope.notes import counted, listing
-from foilscope.readers.draft import KIND, MARK, NOT_SHOWN, Draft, Question, kind_named
+from foilscope.readers.draft import MARK, NOT_SHOWN, Draft, Question, kind_named
 from foilscope.readers.table import Column, Role
-from foilscope.readers.text import Matcher, fold, tidy
+from foilscope.readers.text import Matcher, fold, folded, tidy
 from foilscope.responses import Missing
 
-_SIGNS = dict.fromkeys([".", "-", "--", "_", "nan"], Missing.BLANK) | {
-    "*": Missing.MULTIPLE,
-    "?": Missing.INVALID,
-}
+_SIGNS = dict.fromkeys([".", "-", "--", "_", "nan"], Missing.BLANK)
+_SIGNS |= {"*": Missing.MULTIPLE, "?": Missing.INVALID}
 _ERROR_CELL = re.compile(r"#(n/a|div/0!|value!|ref!|name\?|null!|num!)")
+# The numbers by which surveys customarily code a missing answer.
 _CUSTOMARY = {"-7", "-8", "-9", "77", "88", "97", "98", "99", "-77", "-88", "-98", "-99", "999", "-999"}
 _NOT_AVAILABLE = {"na", "n/a", "null", "<na>"}
 _CANDIDATES = {*_SIGNS, *_NOT_AVAILABLE, *_CUSTOMARY}
+# A digit that no more than this share of an item's answers have is rare there.
 _RARE_SHARE = 0.02
+# A digit that fills more than this share of all cells is too common for a code for a blank.
 _MOST_BLANKS = 0.15
 
+# If so many people all left the same items empty, they were not shown them.
 _SMALLEST_GROUP = 10
 _MOST_BOOKLETS = 500
+# Patterns of empty cells are booklets only if they account for this share of the people.
 _SHARE_IN_BOOKLETS = 0.95
 
 
 def parse_codes(codes: Mapping[object, object] | Iterable[object]) -> dict[str, Missing]:
-    """From `{"9": "invalid"}` or `["8,9", "N=not-reached"]`. The code `empty` stands for an empty cell."""
+    """Code -> kind, from `{"9": "invalid"}` or `["8,9", "N=not-reached"]`. `empty` names an empty cell."""
     if isinstance(codes, Mapping):
         pairs = [(str(code), kind) for code, kind in codes.items()]
     else:
@@ -49,8 +56,12 @@ def parse_codes(codes: Mapping[object, object] | Iterable[object]) -> dict[str, 
 
 
 @dataclass(frozen=True)
-class _Habits:
-    """How the file as a whole writes its answers. `uses` counts the items on which each label occurs."""
+class _Conventions:
+    """How the file as a whole writes its answers.
+
+    uses       on how many of the `n_items` items each label occurs
+    all_coded  whether nearly all items have letters or digits for options
+    """
 
     keys: set[str]
     uses: Counter[str]
@@ -60,7 +71,7 @@ class _Habits:
 
 
 def mark_missing(draft: Draft, codes: Mapping[str, Missing], key_labels: Iterable[str]) -> Draft:
-    """The user's codes first, then the signs that files commonly use. A key is never taken for a sign."""
+    """Mark the user's `codes`, and then the common signs. None of `key_labels` is taken for a sign."""
     matcher = Matcher(codes)
     questions = [_with_codes(question, matcher, codes) for question in draft.questions]
     if given := [f"{code or 'empty cells'} as {kind.wording}" for code, kind in codes.items()]:
@@ -68,10 +79,10 @@ def mark_missing(draft: Draft, codes: Mapping[str, Missing], key_labels: Iterabl
     # The cells of an export are option texts, whatever they look like.
     if draft.joiner:
         return draft.having(questions)
-    habits = _habits([question for question in questions if not question.unusable], key_labels)
+    conventions = _conventions([question for question in questions if not question.unusable], key_labels)
     marked, found = [], defaultdict(list)
     for question in questions:
-        signs = {} if question.unusable else _signs(question, habits)
+        signs = {} if question.unusable else _signs(question, conventions)
         marked.append(question.recode({label: MARK[kind] for label, kind in signs.items()}))
         for label, kind in signs.items():
             found[f"Read {label} as {kind.wording} on {{items}}."].append(question.name)
@@ -92,10 +103,10 @@ def _with_codes(question: Question, matcher: Matcher, codes: Mapping[str, Missin
     return replace(question, answers=question.answers.map(marked), options=options)
 
 
-def _habits(questions: list[Question], key_labels: Iterable[str]) -> _Habits:
-    return _Habits(
+def _conventions(questions: list[Question], key_labels: Iterable[str]) -> _Conventions:
+    return _Conventions(
         keys={fold(label) for label in key_labels},
-        uses=Counter(label for question in questions for label in {*map(fold, question.tally)}),
+        uses=Counter(label for question in questions for label in folded(question.tally)),
         n_items=len(questions),
         leaves_cells_empty=any("" in question.answers.values for question in questions),
         all_coded=sum(map(_is_coded, questions)) >= 0.9 * len(questions),
@@ -111,33 +122,35 @@ def _is_coded(question: Question) -> bool:
     return "+" not in plain and 2 * single >= sum(plain.values())
 
 
-def _signs(question: Question, habits: _Habits) -> dict[str, Missing]:
+def _signs(question: Question, conventions: _Conventions) -> dict[str, Missing]:
+    """Those of a question's answers that stand for no option, each with its kind."""
     declared, tally = {fold(label) for label in question.options}, question.tally
     # A program has one way to write "not available", so several in one item are options.
-    if len({*map(fold, question.labels)} & {"none", *_NOT_AVAILABLE}) > 1:
+    if len(folded(question.labels) & {"none", *_NOT_AVAILABLE}) > 1:
         declared |= _NOT_AVAILABLE
     coded, answered = _is_coded(question), sum(tally.values())
     kinds = {
-        label: _sign(fold(label), coded, count / answered, habits)
+        label: _sign(fold(label), coded, count / answered, conventions)
         for label, count in tally.items()
-        if fold(label) not in declared and fold(label) not in habits.keys
+        if fold(label) not in declared and fold(label) not in conventions.keys
     }
     return {label: kind for label, kind in kinds.items() if kind is not None}
 
 
-def _sign(label: str, coded: bool, share: float, habits: _Habits) -> Missing | None:
+def _sign(label: str, coded: bool, share: float, conventions: _Conventions) -> Missing | None:
+    """The kind of missing answer that a label with this `share` of an item's answers stands for, if any."""
     if _ERROR_CELL.fullmatch(label) or (coded and label in ("inf", "-inf", "infinity")):
         return Missing.INVALID
-    uses = habits.uses[label]
+    uses = conventions.uses[label]
     # A file that leaves its blanks empty has no use for NA, unless as an option.
-    stands_for_blank = uses > 1 and not habits.leaves_cells_empty
+    stands_for_blank = uses > 1 and not conventions.leaves_cells_empty
     if not coded:
-        widespread = stands_for_blank and uses >= max(3, habits.n_items / 2)
+        widespread = stands_for_blank and uses >= max(3, conventions.n_items / 2)
         is_blank = label == "<unanswered>" or (widespread and label in ("na", "nan", "-99", "no answer"))
     elif label in _NOT_AVAILABLE:
         is_blank = stands_for_blank or share < 0.05
     elif label in _CUSTOMARY:
-        is_blank = habits.all_coded and (uses > 1 or share < 0.1)
+        is_blank = conventions.all_coded and (uses > 1 or share < 0.1)
     else:
         return _SIGNS.get(label) or kind_named(label)
     return Missing.BLANK if is_blank else None
@@ -149,12 +162,14 @@ def blank_detached(draft: Draft, key_labels: Iterable[str]) -> Draft:
     labels = {label for question in questions for label in question.labels}
     if not all(len(label) == 1 and label.isdecimal() for label in labels):
         return draft
-    unused = next(digit for digit in range(1, 11) if str(digit) not in labels)
-    detached = {label for label in labels if int(label) > unused}
-    if unused < 4 or not detached <= {"8", "9"} or detached & set(key_labels):
+    first_unused = next(digit for digit in range(1, 11) if str(digit) not in labels)
+    detached = {label for label in labels if int(label) > first_unused}
+    if first_unused < 4 or not detached <= {"8", "9"} or detached & set(key_labels):
         return draft
-    found = {q: detached & set(q.tally) - set(q.options) for q in questions if not q.closed}
-    cells = sum((Counter({code: q.tally[code] for code in codes}) for q, codes in found.items()), Counter())
+    found = {q: (detached & set(q.tally)) - set(q.options) for q in questions if not q.closed}
+    cells = Counter[str]()
+    for question, codes in found.items():
+        cells.update({code: question.tally[code] for code in codes})
     # Codes for a blank are spread over the test. Options that a model or a file declares settle it at once.
     declared = all(question.options for question in questions)
     spread = sum(map(bool, found.values())) > 1 and cells.total() < _MOST_BLANKS * len(draft) * len(questions)
@@ -169,7 +184,7 @@ def blank_detached(draft: Draft, key_labels: Iterable[str]) -> Draft:
 
 
 def note_rare(draft: Draft) -> Draft:
-    """Rare digits next to the usual options may be either, so they stay options."""
+    """Point out the rare digits next to the usual options. They may be either, so they stay options."""
     questions = [question for question in draft.questions if _has_number_codes(question)]
     rare, common = _by_rarity(questions)
     if not common or not 0 <= min(common) <= max(common) <= 9:
@@ -203,7 +218,7 @@ def _by_rarity(questions: list[Question]) -> tuple[dict[int, list[int]], set[int
     """For each code its counts on the items where it is rare; and the codes that are common on some item."""
     rare, common = defaultdict(list), set()
     for question in questions:
-        threshold = max(1, _RARE_SHARE * sum(question.tally.values()))
+        threshold = max(1, _RARE_SHARE * question.n_answered)
         for label, count in question.tally.items():
             if count <= threshold and label not in question.key:
                 rare[int(label)].append(count)
@@ -213,6 +228,7 @@ def _by_rarity(questions: list[Question]) -> tuple[dict[int, list[int]], set[int
 
 
 def mark_not_shown(draft: Draft) -> Draft:
+    """In a table with a column per item, tell the empty cells that were never asked from the blanks."""
     empty = [question.answers.tally().get("", 0) for question in draft.questions]
     in_use = [count for count in empty if count < len(draft)]
     if 2 * sum(in_use) > len(draft) * len(in_use) and len(draft) >= 30:
@@ -226,11 +242,11 @@ def mark_not_shown(draft: Draft) -> Draft:
 
 def groups_answering(question: Question, groups: Column) -> Mask:
     """For each value of `groups`, whether anyone with it chose an option."""
-    answered = ~question.answers.where(KIND.__contains__)
-    return np.bincount(groups.codes[answered], minlength=len(groups.values)) > 0
+    return np.bincount(groups.codes[question.answered], minlength=len(groups.values)) > 0
 
 
 def _by_groups(draft: Draft, groups: Column) -> Draft:
+    """An item that nobody in a version, or in a large group, answered was not shown to them."""
     large = groups.counts >= (1 if groups.role is Role.VERSION else _SMALLEST_GROUP)
     questions, changed = list(draft.questions), []
     for place, question in enumerate(questions):
@@ -246,11 +262,8 @@ def _by_groups(draft: Draft, groups: Column) -> Draft:
 
 def _by_booklets(draft: Draft) -> Draft:
     """Booklets that no column names show as a few sets of empty items, one in nearly every row."""
-    gapped = [
-        place
-        for place, q in enumerate(draft.questions)
-        if "" in q.answers.values and len(q.answers.values) > 1
-    ]
+    values = [question.answers.values for question in draft.questions]
+    gapped = [place for place, own in enumerate(values) if "" in own and len(own) > 1]
     if not gapped:
         return draft
     empty = np.column_stack([draft.questions[place].answers.where("".__eq__) for place in gapped])

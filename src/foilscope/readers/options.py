@@ -1,4 +1,4 @@
-"""Options that a key declares, and answers that lie outside them."""
+"""Which options a question has: those that a key declares, the spellings of one, and sets of several."""
 
 import re
 from collections import Counter, defaultdict
@@ -15,13 +15,15 @@ from foilscope.readers.settings import Entry
 from foilscope.readers.text import (
     Matcher,
     fold,
+    folded,
     letters_in,
-    level,
     natural,
     number,
+    plain_typography,
     same_but_for_case,
     ticks,
     tidy,
+    unique,
 )
 from foilscope.readers.typed import values
 from foilscope.responses import MAX_OPTIONS, Missing
@@ -31,6 +33,7 @@ _WHOLE = re.compile(r"-?\d+([.,]0|(\.\d+)?e\+?\d\d?)?", re.IGNORECASE)
 
 
 def declare(question: Question, entry: Entry, draft: Draft) -> Question:
+    """The question with the options that its entry in the key lists or counts."""
     if entry.options:
         return _with_options(question, entry.options, closed=len(entry.options) > 1)
     if entry.n_options:
@@ -39,11 +42,10 @@ def declare(question: Question, entry: Entry, draft: Draft) -> Question:
 
 
 def with_count(question: Question, count: int, draft: Draft) -> Question:
-    """The first so many letters or digits. Digits start at 0 if zeros are common anywhere in the test."""
+    """With the first `count` letters or digits as its options. Digits start at 0 if zeros are common."""
     if not 2 <= count <= MAX_OPTIONS:
-        raise InputError(
-            f"Item {question.name} cannot have {count} options; the limits are 2 and {MAX_OPTIONS}."
-        )
+        limits = f"the limits are 2 and {MAX_OPTIONS}"
+        raise InputError(f"Item {question.name} cannot have {count} options; {limits}.")
     commonest = max(question.tally, key=question.tally.__getitem__, default="")
     if commonest.isdecimal():
         first = "0" if draft.counts_from_zero else "1"
@@ -55,13 +57,17 @@ def with_count(question: Question, count: int, draft: Draft) -> Question:
 
 
 def first_labels(count: int, first: str) -> tuple[str, ...]:
+    """So many digits or letters, counting up from `first`."""
     if first.isdecimal():
         return tuple(str(int(first) + place) for place in range(count))
     return tuple(chr(ord(first) + place) for place in range(min(count, 26)))
 
 
 def _with_options(question: Question, texts: dict[str, str], closed: bool) -> Question:
-    """Answers keep their own spelling. They may be given as an option's label or as its text."""
+    """With the options of `texts` (label -> text), and no others if `closed`.
+
+    The answers keep their own spelling. They may give an option by its label or by its text.
+    """
     by_label = Matcher(question.labels, case_can_matter=True)
     by_text = Matcher(question.labels)
     as_text = sum(bool(by_text.find(text)) for text in texts.values() if text)
@@ -71,63 +77,50 @@ def _with_options(question: Question, texts: dict[str, str], closed: bool) -> Qu
         return replace(question, options=tuple(aliases), aliases=aliases, closed=closed)
     found = {label: by_label.find(label) for label in texts}
     spelt = {label: label if found[label] in texts else found[label] or label for label in texts}
-    given = {spelt[label]: text for label, text in texts.items() if text}
-    return replace(
-        question,
-        options=tuple(dict.fromkeys(spelt.values())),
-        texts={**question.texts, **given},
-        closed=closed,
-    )
+    all_texts = {**question.texts} | {spelt[label]: text for label, text in texts.items() if text}
+    return replace(question, options=tuple(unique(spelt.values())), texts=all_texts, closed=closed)
 
 
 def invalidate_undeclared(draft: Draft) -> Draft:
     """An answer outside a complete list of options is invalid. Many of them mean that the list is wrong."""
-    questions, found = [], defaultdict(list)
+    questions, labels, names = [], set(), []
     for question in draft.questions:
-        tally = question.tally
-        outside = sorted(
-            (label for label in tally if question.closed and label not in question.options), key=natural
-        )
-        if sum(tally[label] for label in outside) > max(3, sum(tally.values()) / 4):
+        outside = set(question.tally) - set(question.options) if question.closed else set()
+        if sum(question.tally[label] for label in outside) > max(3, question.n_answered / 4):
             raise InputError(
                 f"Item {question.name} should have the options {listing(question.options)}, but many "
                 f"answered {quoted(question.answers, outside)}. "
                 "Mend its options, or name missing codes with --missing."
             )
-        rare = rare_texts(question.answers) if outside else set()
-        for label in outside:
-            found["text" if label in rare else label].append(question.name)
+        if outside:
+            rare = rare_texts(question.answers)
+            labels |= {"text" if label in rare else label for label in outside}
+            names.append(question.name)
         questions.append(question.recode(dict.fromkeys(outside, MARK[Missing.INVALID])))
-    message = (
-        f"Read {listing(sorted(found, key=natural))} as invalid where it is no declared option: {{items}}."
-    )
-    return draft.having(questions).noting_items(
-        "missing_codes", {message: [n for ns in found.values() for n in ns]}
-    )
+    shown = listing(sorted(labels, key=natural))
+    message = f"Read {shown} as invalid where it is no declared option: {{items}}."
+    return draft.having(questions).noting_items("missing_codes", {message: names})
 
 
 def tidy_answers(draft: Draft) -> Draft:
+    """Without stray spaces in the answers, and with a code such as 2.0 written as 2."""
     return draft.having(q if q.unusable else _tidied(q, verbatim=bool(draft.joiner)) for q in draft.questions)
 
 
 def _tidied(question: Question, verbatim: bool) -> Question:
+    """With `verbatim`, the cells are an export's texts, in which 2.0 and 2 may be different options."""
     question = replace(question, answers=question.answers.map(tidy))
     numbers = {label: value for label in question.tally if (value := number(label)) is not None}
-    codes = all(_WHOLE.fullmatch(level(label)) and value.is_integer() for label, value in numbers.items())
-    if (
-        verbatim
-        or question.typed
-        or not codes
-        or any(label in numbers and not label.isdecimal() for label in question.key)
-    ):
+    are_codes = all(_WHOLE.fullmatch(plain_typography(c)) and n.is_integer() for c, n in numbers.items())
+    respelt = [label for label in numbers if not label.isdecimal()]
+    if verbatim or question.typed or not are_codes or set(respelt) & set(question.key):
         return question
-    respelled = [label for label in numbers if not label.isdecimal() and label not in question.options]
-    return question.recode(
-        {label: str(int(numbers[label])) for label in respelled if abs(numbers[label]) < 1000}
-    )
+    respelt = [label for label in respelt if label not in question.options and abs(numbers[label]) < 1000]
+    return question.recode({label: str(int(numbers[label])) for label in respelt})
 
 
 def merge_spellings(draft: Draft, key_labels: Iterable[str]) -> Draft:
+    """Give each option one spelling, preferring those among `key_labels`."""
     preferred = set(key_labels)
     questions, merged, apart = [], defaultdict(list), defaultdict(list)
     for question in draft.questions:
@@ -135,17 +128,14 @@ def merge_spellings(draft: Draft, key_labels: Iterable[str]) -> Draft:
         changes = _to_one_spelling(question, groups, preferred)
         private = rare_texts(question.recode(changes).answers) if changes else set()
         for spelling, label in changes.items():
-            merged["rare answers as one another" if label in private else f"{spelling} as {label}"].append(
-                question.name
-            )
+            change = "rare answers as one another" if label in private else f"{spelling} as {label}"
+            merged[change].append(question.name)
         alike = defaultdict(list)
         for group in groups:
             alike[fold(group[0])].append(changes.get(group[0], group[0]))
         for labels in (labels for labels in alike.values() if len(labels) > 1):
-            message = (
-                f"Kept {quoted(question.answers, labels)} apart on {{items}}: their case may carry meaning."
-            )
-            apart[message].append(question.name)
+            shown = quoted(question.answers, labels)
+            apart[f"Kept {shown} apart on {{items}}: their case may carry meaning."].append(question.name)
         questions.append(question.recode(changes))
     names = [name for changed in merged.values() for name in changed]
     message = f"Merged spellings on {{items}}, reading {listing(sorted(merged, key=natural), 12)}."
@@ -171,9 +161,10 @@ def _groups(question: Question) -> list[list[str]]:
 
 
 def _same(question: Question, first: str, second: str) -> bool:
+    """Whether two labels that are alike, by their case or their value, are one option."""
     if first in question.options and second in question.options:
         return False
-    if level(first) == level(second):
+    if plain_typography(first) == plain_typography(second):
         return True
     earnings = {_earns(question, first), _earns(question, second)}
     # Spellings that differ in more than case are here because they are one number.
@@ -181,6 +172,7 @@ def _same(question: Question, first: str, second: str) -> bool:
 
 
 def _earns(question: Question, label: str) -> bool | None:
+    """Whether most who gave this answer earned points, or None if the file does not say."""
     if question.earned is None:
         return None
     points = question.earned.take(question.answers.where(label.__eq__)).numbers()
@@ -197,16 +189,15 @@ def _to_one_spelling(question: Question, groups: list[list[str]], preferred: set
         mixed = False
     changes: dict[str, str] = {}
     for group in groups:
-        best = max(
-            group, key=lambda label: (label in question.options, label in preferred, tally.get(label, 0))
-        )
+        ranks = {text: (text in question.options, text in preferred, tally.get(text, 0)) for text in group}
+        best = max(group, key=ranks.__getitem__)
         best = best.upper() if mixed and group in letters else best
         changes |= {label: best for label in group if label != best}
     return changes
 
 
 def mark_several(draft: Draft) -> Draft:
-    """Double marks are rare. Where combinations are common or right, the question asks for them."""
+    """Settle the cells with several options: double marks if rare, and sets if common or right."""
     questions, marked = [], []
     for question in draft.questions:
         combined = {} if question.unusable else _combinations(question, draft.joiner)
@@ -232,31 +223,34 @@ def _combinations(question: Question, joiner: str) -> dict[str, list[str]]:
     singles = {label for label in known if len(label) == 1}
     if not joiner and (singles or question.right is not None) and singles <= set("abcdefghij"):
         return {label: letters_in(label.upper()) for label in labels if letters_in(label)}
-    reordered = len({*map(ticks, labels)}) < len({*map(fold, labels)})
-    pattern = joiner or (r"[,;|& ]+" if singles else r"[,;|]" if reordered else r"[;|]")
+    # Among options in words, a comma joins answers only if the same parts occur in different orders.
+    reordered = len(set(map(ticks, labels))) < len(folded(labels))
+    among_words = r"[,;|]" if reordered else r"[;|]"
+    pattern = joiner or (r"[,;|& ]+" if singles else among_words)
     parts = {label: [part.strip() for part in re.split(pattern, label) if part.strip()] for label in labels}
     sets = {label: frozenset(map(fold, found)) for label, found in parts.items()}
     # In an export, an option may have been ticked only together with others. Numbers have their own commas.
     if joiner and not question.options and not any(re.search(r"\d,\d|[([]", label) for label in labels):
         uses = Counter(part for found in set(sets.values()) for part in found)
         known = set(uses) if max(uses.values(), default=0) > 1 else known
-    return {
-        label: parts[label]
-        for label in labels
-        if len(sets[label]) > 1 and (question.is_set or sets[label] <= known)
-    }
+    several = [label for label in labels if len(sets[label]) > 1]
+    return {label: parts[label] for label in several if question.is_set or sets[label] <= known}
 
 
 def _are_meant(question: Question, combined: dict[str, list[str]]) -> bool:
+    """Whether a question asks for sets.
+
+    It does if a fifth of the answers are sets, if the key is a set that one in twenty chose, or if only sets
+    earned full points.
+    """
     rows = question.answers.where(combined.__contains__)
-    share = rows.sum() / sum(question.tally.values())
+    share = rows.sum() / question.n_answered
     stated = [*question.key, *(question.right.sample if question.right else ())]
     is_keyed = bool({ticks(text) for text in stated if "|" not in text} & {*map(ticks, combined)})
     if (rows.sum() >= 4 and share >= 0.2) or (is_keyed and rows.sum() >= 2 and share >= 0.05):
         return True
-    points = np.zeros(1) if question.earned is None else question.earned.numbers()
-    most = np.nanmax(points, initial=0)
-    return bool(most and rows[points == most].all())
+    earned = question.earned
+    return bool(earned and earned.largest and rows[earned.numbers() == earned.largest].all())
 
 
 def _as_sets(question: Question, combined: dict[str, list[str]]) -> Question:

@@ -1,4 +1,7 @@
-"""The columns that describe people, from the answers or a second file: the id, those kept, and the rest."""
+"""The columns that describe people, from the answers or a second file: the id, those kept, and the rest.
+
+Names and a learning system's identifiers never enter `Responses`. Only `roster` gives them out.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -18,8 +21,8 @@ from foilscope.readers.text import find_name, fold, made_distinct, named, natura
 _PRIVATE = (Role.ACCOUNT, Role.PRIVATE)
 _KEPT = (Role.GROUP, Role.OCCASION, Role.VERSION, Role.FILE)
 
-# Each field, with the squashed headings that hold it, the likeliest first.
-_FIELDS = {
+# Each field of a roster, with the squashed headings that hold it, the likeliest first.
+_ROSTER_FIELDS = {
     "name": "name studentname fullname student player nombrecompleto",
     "first_name": "firstname studentfirstname givenname forename recipientfirstname vorname prenom nombre",
     "last_name": "lastname studentlastname surname familyname recipientlastname nachname apellidos nom",
@@ -32,6 +35,7 @@ _FIELDS = {
 
 
 def column_named(table: Table, asked: str) -> Column:
+    """The column that the user means by `asked`. If there is none, the message lists the others."""
     if (name := find_name(table.names, asked)) is None:
         others = listing(table.names, 20) or "none"
         raise InputError(f"There is no column {asked}. Apart from the items there are: {others}.")
@@ -43,11 +47,10 @@ def describe_people(draft: Draft, settings: Settings) -> Draft:
     draft = _with_questions_about_people(draft, settings)
     columns = draft.people.columns
     names = made_distinct(column.name or f"no. {place}" for place, column in enumerate(columns, 1))
-    columns = [
-        replace(c, name=name, role=role_of(c) or Role.OTHER) for c, name in zip(columns, names, strict=True)
-    ]
+    pairs = zip(columns, names, strict=True)
+    columns = [replace(column, name=name, role=role_of(column) or Role.OTHER) for column, name in pairs]
     people = replace(draft.people, columns=columns)
-    people = people if settings.people is None else join_people(people, settings.people, settings.id)
+    people = people if settings.people is None else _joined(people, settings.people, settings.id)
     for name in settings.person_columns:
         column_named(people, name)
     return replace(draft, people=_with_chosen_roles(people, settings), serials=np.arange(1, len(draft) + 1))
@@ -76,6 +79,7 @@ def _with_chosen_roles(people: Table, settings: Settings) -> Table:
 
 
 def id_column(people: Table, settings: Settings) -> Column | None:
+    """The column that the user chose, or else the fullest of those that look like ids."""
     if settings.id:
         return column_named(people, settings.id)
     taken = {column_named(people, name) for name in settings.person_columns}
@@ -93,13 +97,15 @@ def _counts_rows(column: Column) -> bool:
 
 
 def label_people(draft: Draft, settings: Settings) -> tuple[Draft, pd.Index]:
+    """A label for each row: its id, or its number where it has none or where the id may hold a name."""
     ids = id_column(draft.people, settings)
     if ids is None:
         accounts = [f' "{column.name}"' for column in draft.people.with_role(Role.ACCOUNT) if column.sample]
         option = "--id" + "".join(accounts[:1])
         message = f"People are numbered from 1 in the file's order. To use a column, give {option}."
         return draft.noting("ids", message), pd.Index(draft.serials, name="person").astype(str)
-    ids = ids if settings.id or not (telling := telling_ids(ids)) else ids.recode(dict.fromkeys(telling, ""))
+    if not settings.id and (telling := telling_ids(ids)):
+        ids = ids.recode(dict.fromkeys(telling, ""))
     labels, rows = ids.map(str.strip).cells(), draft.people.rows[~ids.filled]
     draft = draft.noting("ids", f"People are labelled by column {ids.name}.")
     if len(rows):
@@ -117,20 +123,19 @@ def keep_columns(draft: Draft, settings: Settings, layout: str) -> tuple[Draft, 
     for column in people.columns:
         if column in chosen and (column.role in _PRIVATE or column is ids):
             kept[column.name] = _numbered(column).cells()
-            draft = draft.noting(
-                "people", f"The values of column {column.name} are numbered, in sorted order."
-            )
+            message = f"The values of column {column.name} are numbered, in sorted order."
+            draft = draft.noting("people", message)
         elif column in chosen or (column is not ids and _is_background(column)):
             values = column.map(tidy).recode(column.labels)
             shown = values if column in chosen or column.role is Role.FILE else background(values, known)
             kept[column.name] = shown.cells()
-            masked += [column.name] * (shown is not values)
+            if shown is not values:
+                masked.append(column.name)
         elif column is not ids:
             left_out[column.role.value if column.role and column.sample else "empty"].append(column.name)
     if kept:
-        draft = draft.noting(
-            "person_columns", f"Kept {named('column', kept)} to describe people, not as items."
-        )
+        message = f"Kept {named('column', kept)} to describe people, not as items."
+        draft = draft.noting("person_columns", message)
     if masked:
         message = f"In {named('column', masked)}, which you did not choose, possible names are numbered."
         draft = draft.noting("people", message)
@@ -152,12 +157,14 @@ def _is_background(column: Column) -> bool:
 
 
 def _numbered(column: Column) -> Column:
+    """With each value replaced by its place in sorted order."""
     column = column.map(tidy)
     order = sorted(filter(None, column.values), key=natural)
     return column.recode({value: str(place) for place, value in enumerate(order, 1)})
 
 
-def join_people(people: Table, extra: Table, id_name: str | None) -> Table:
+def _joined(people: Table, extra: Table, id_name: str | None) -> Table:
+    """With the columns of a file of people, matched by a shared id or else row by row."""
     if ids := _shared_ids(people, extra, id_name):
         people, extra = _matched(people, extra, *ids)
     elif len(extra) != len(people):
@@ -174,6 +181,7 @@ def join_people(people: Table, extra: Table, id_name: str | None) -> Table:
 
 
 def _shared_ids(people: Table, extra: Table, id_name: str | None) -> tuple[Column, Column] | None:
+    """A column of ids in each table, preferring `id_name` and columns of the same name."""
     chosen = find_name(people.names, id_name) if id_name else None
     own = [column for column in people.columns if column.name == chosen]
     own += people.with_role(Role.ID, Role.ACCOUNT)
@@ -183,8 +191,10 @@ def _shared_ids(people: Table, extra: Table, id_name: str | None) -> tuple[Colum
 
 
 def _matched(people: Table, extra: Table, mine: Column, theirs: Column) -> tuple[Table, Table]:
+    """Both tables, with the rows of `extra` put in the order of the ids in `mine`."""
     ids, wanted = theirs.map(str.strip).cells(), mine.map(str.strip).cells()
     others = extra.without([theirs])
+    # Where the rows are in the same order, an id may recur, as it does on several occasions.
     if np.array_equal(ids, wanted):
         return people, others
     rows = np.flatnonzero(theirs.filled)
@@ -204,9 +214,9 @@ def _matched(people: Table, extra: Table, mine: Column, theirs: Column) -> tuple
 
 
 def roster(people: Table) -> pd.DataFrame:
-    """A row for each of the table's, with those of the fields that the file has."""
+    """A row for each of the table's, with those of the roster's fields that the file has."""
     people = people.without(column for column in people.columns if not column.sample)
-    found = {field: people.find(*names.split()) for field, names in _FIELDS.items()}
+    found = {field: people.find(*names.split()) for field, names in _ROSTER_FIELDS.items()}
     addresses = [column for column in people.with_role(Role.ACCOUNT) if "@" in "".join(column.sample)]
     found["email"] = found["email"] or next(iter(addresses), None)
     cells = {field: column.map(str.strip).cells() for field, column in found.items() if column}

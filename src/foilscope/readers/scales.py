@@ -1,6 +1,5 @@
 """The points of a rating scale's options: given, or read from the labels. Never from the alphabet."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -17,8 +16,8 @@ from foilscope.readers.sources.frames import cell_text
 from foilscope.readers.text import Matcher, fold, number, select, tidy
 from foilscope.responses import Item
 
-# Lowest first. Words on one rung are joined by a slash.
-_LADDERS = [
+# Common scales in words, lowest first. Words of the same rank are joined by a slash.
+_SCALES = [
     """strongly disagree/disagree strongly/completely disagree/totally disagree,
     disagree/moderately disagree/mostly disagree, somewhat disagree/slightly disagree/disagree somewhat,
     neutral/undecided/neither/neither agree nor disagree/neither disagree nor agree,
@@ -35,25 +34,25 @@ _LADDERS = [
     "very poor, poor, fair/average, good, very good, excellent",
     "no/false, yes/true",
 ]
-_RUNGS = [
-    {tidy(word): rung for rung, words in enumerate(ladder.split(",")) for word in words.split("/")}
-    for ladder in _LADDERS
+_RANKS = [
+    {tidy(word): rank for rank, words in enumerate(scale.split(",")) for word in words.split("/")}
+    for scale in _SCALES
 ]
+_GLOSSED = re.compile(r"^(-?\d+) ?[-=.:)(] ?[^\d\s].*")
 _HOW = 'Give the options from low to high, as in --weights "cold,warm,hot", and non-answers with --missing.'
 
 
 def parse_weights(weights: Mapping[Any, Any] | Sequence[Any] | str) -> Weights:
-    """From label -> points, from labels in rising order, or from either as text with commas."""
+    """Label -> points, from a mapping, from labels in rising order, or from either as text with commas."""
     if isinstance(weights, str):
         entries = weights.split("|" if "|" in weights else ",")
         pairs = [entry.rpartition("=") for entry in entries]
-        weights = (
-            {label: points for label, _, points in pairs} if all(label for label, _, _ in pairs) else entries
-        )
+        has_points = all(label for label, _, _ in pairs)
+        weights = {label: points for label, _, points in pairs} if has_points else entries
     if not isinstance(weights, Mapping):
         weights = {label: place for place, label in enumerate(weights, 1)}
     parsed = {tidy(cell_text(label)): number(str(points)) for label, points in weights.items()}
-    if faulty := [label for label, points in parsed.items() if points is None or not math.isfinite(points)]:
+    if faulty := [label for label, points in parsed.items() if points is None]:
         raise InputError(f"The weight of {listing(faulty)} is no number.")
     return {label: points for label, points in parsed.items() if points is not None}
 
@@ -61,6 +60,11 @@ def parse_weights(weights: Mapping[Any, Any] | Sequence[Any] | str) -> Weights:
 def rate(
     draft: Draft, items: list[Item], given: Weights | None, reverse: Sequence[str]
 ) -> tuple[Draft, list[Item]]:
+    """The draft with its notes, and the items with their options' points.
+
+    given    the user's weights, or None to read them from the labels
+    reverse  names, ranges or wildcards of the items whose points are turned round
+    """
     turned, weights = select([item.name for item in items], reverse), _weigh(draft, given)
     ends = _usual_ends([given] if given else weights)
     items = [
@@ -74,6 +78,7 @@ def rate(
 
 
 def _weigh(draft: Draft, given: Weights | None) -> list[Weights]:
+    """Each question's weights: those given, or else its numbers, its declared order or its known words."""
     everywhere = {fold(label) for question in draft.questions for label in question.labels}
     if given is not None:
         return [_given(question, given) for question in draft.questions]
@@ -88,22 +93,16 @@ def _weigh(draft: Draft, given: Weights | None) -> list[Weights]:
 
 def _given(question: Question, given: Weights) -> Weights:
     matcher = Matcher(given)
-    found = {
-        label: matcher.find(label) or matcher.find(question.texts.get(label, "")) for label in question.labels
-    }
+    found = {c: matcher.find(c) or matcher.find(question.texts.get(c, "")) for c in question.labels}
     if lacking := [label for label, match in found.items() if match is None]:
-        raise InputError(
-            f"Item {question.name} has answers without a weight: {quoted(question.answers, lacking)}. {_HOW}"
-        )
+        shown = quoted(question.answers, lacking)
+        raise InputError(f"Item {question.name} has answers without a weight: {shown}. {_HOW}")
     return {label: given[match] for label, match in found.items() if match is not None}
 
 
 def _numbers(question: Question) -> Weights:
     """Plain numbers, or numbers with a gloss, as in `5 - Always`."""
-    values = {
-        label: number(re.sub(r"^(-?\d+) ?[-=.:)(] ?[^\d\s].*", r"\1", fold(label)))
-        for label in question.labels
-    }
+    values = {label: number(_GLOSSED.sub(r"\1", fold(label))) for label in question.labels}
     found = {label: value for label, value in values.items() if value is not None}
     return found if len(found) == len(values) else {}
 
@@ -118,12 +117,12 @@ def _declared(question: Question) -> Weights:
 def _known_words(question: Question, everywhere: set[str]) -> Weights:
     """Ranks among the words that the whole test uses, so that an option nobody chose here keeps its place."""
     own = {fold(label) for label in question.labels}
-    fitting = [rungs for rungs in _RUNGS if own <= set(rungs)]
+    fitting = [ranks for ranks in _RANKS if own <= set(ranks)]
     if not fitting:
         return {}
-    rungs = max(fitting, key=lambda rungs: len(everywhere & set(rungs)))
-    used = sorted({rungs[word] for word in everywhere & set(rungs)})
-    weights = {label: float(used.index(rungs[fold(label)]) + 1) for label in question.labels}
+    ranks = max(fitting, key=lambda ranks: len(everywhere & set(ranks)))
+    used = sorted({ranks[word] for word in everywhere & set(ranks)})
+    weights = {label: float(used.index(ranks[fold(label)]) + 1) for label in question.labels}
     return weights if len(set(weights.values())) == len(weights) else {}
 
 
@@ -133,6 +132,7 @@ def _refuse_stray_codes(questions: list[Question], weights: list[Weights]) -> No
     steps = [high - low for low, high in pairwise(values)]
     if len(values) < 4 or not all(points.is_integer() for points in values):
         return
+    # Ratings go up in steps of 1. One value at either end, or two at the top, may lie beyond a wide gap.
     strays = []
     if steps[0] == 1 and steps[-1] > 2:
         strays = values[-1:]
@@ -140,7 +140,7 @@ def _refuse_stray_codes(questions: list[Question], weights: list[Weights]) -> No
         strays = values[:1]
     elif len(values) > 4 and steps[-2] > 2 and steps[0] == steps[-1] == 1:
         strays = values[-2:]
-    if strays and sum(sum(q.tally.values()) for q in questions) >= 50:
+    if strays and sum(q.n_answered for q in questions) >= 50:
         codes = ",".join(f"{value:g}" for value in strays)
         raise InputError(
             f"The ratings {codes} lie apart from the rest and look like missing codes. "

@@ -10,9 +10,15 @@ from foilscope.responses import Item, Missing
 
 @dataclass
 class Entry:
-    """One item of a key. `item` is "" in a key that goes by position.
+    """One item of a key file.
 
-    A label may still hold several, as in `A|B`. `credit` has the points of options that are partly right.
+    item       its name, or "" in a key that goes by position
+    labels     the right answers as written; one may still hold several, as in `A|B`
+    options    label -> text, where the key lists them; `n_options` where it only counts them
+    form       the version to which the entry applies, or "" for all
+    points     what a right answer earns, and `penalty` what a wrong one loses
+    credit     the points of the options that are partly right
+    tolerance  how far a typed number may be from the key
     """
 
     item: str
@@ -36,9 +42,9 @@ class Placement:
     options: dict[str, str] = field(default_factory=dict)
 
 
-# form -> position -> placement
+# Form -> position on that form -> the item there.
 FormMap = dict[str, dict[str, Placement]]
-# a rating scale's label -> points
+# The label of a rating scale's option -> its points.
 Weights = dict[str, float]
 
 

@@ -18,10 +18,12 @@ from foilscope.readers.text import Matcher, named, squash
 ATTEMPTS = ("first", "last", "all")
 # Dates that cannot be read in two ways: the year first, or the month in words.
 _PLAIN_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?.*|.*[A-Za-z]{3}.*\d{4}.*")
-_WEIGHT = re.compile(r"(case|sampl\w*|survey|final|student|tot|sen|hou)?(weights?|wgt|wt)|wfstuwt")
+# The squashed headings of sampling weights, among them those of TIMSS and PISA.
+_WEIGHT = r"(case|sampl\w*|survey|final|student|tot|sen|hou)?(weights?|wgt|wt)|wfstuwt"
 
 
 def choose_rows(draft: Draft, settings: Settings) -> Draft:
+    """Without the rows that the layout marked as no sitting, and those that `only` passes over."""
     reasons = [reason for reason, rows in draft.excluded.items() if rows.any()] or ["empty"]
     for reason in list(draft.excluded):
         draft = draft.leave_out(draft.excluded[reason], reason)
@@ -54,9 +56,8 @@ def one_attempt(draft: Draft, settings: Settings) -> Draft:
     rule = settings.attempts or ("first" if draft.attempts or numbered else "all")
     if rule == "all":
         rows = named("row", draft.people.rows[repeated])
-        return draft.noting(
-            "attempts", f"The same person is on {rows}. All count; to keep one, give --attempts first."
-        )
+        message = f"The same person is on {rows}. All count; to keep one, give --attempts first."
+        return draft.noting("attempts", message)
     order = np.argsort(_times(draft, repeated), kind="stable")
     surplus = np.zeros(len(draft), dtype=bool)
     surplus[order] = pd.Series(sittings[order]).duplicated(keep=rule).to_numpy()
@@ -68,13 +69,12 @@ def _identity(people: Table, settings: Settings) -> Column | None:
     """An account before an id, which a student may have mistyped. Never a name, which two can share."""
     ids = id_column(people, settings)
     accounts = [c for c in people.with_role(Role.ACCOUNT) if 2 * c.n_distinct > 1 + len(c) / 4]
-    found = [
-        column for column in ((ids, *accounts) if settings.id else (*accounts, ids)) if column is not None
-    ]
+    found = list(filter(None, (ids, *accounts) if settings.id else (*accounts, ids)))
     return max(found, key=lambda column: column.filled.sum()).map(str.strip) if found else None
 
 
 def _sittings(people: Table, identity: Column, settings: Settings) -> Ints:
+    """A number for each row, the same for a person's rows on one occasion. Rows without an id all differ."""
     occasions = people.with_role(Role.OCCASION, Role.FILE)
     occasions += [column_named(people, settings.occasion)] if settings.occasion else []
     codes = combinations([identity, *(column.map(str.strip) for column in occasions)], len(people))
@@ -93,6 +93,7 @@ def _times(draft: Draft, repeated: Mask) -> Floats:
 
 
 def _moments(column: Column) -> Floats:
+    """The rank of each cell's date, or NaN where it is no plain date."""
     # All rows of an export share a time zone, so its name can go.
     bare = [re.sub(r" (?![AP]M)[A-Z]{2,5}([+-][\d:]+)?$", "", value.strip()) for value in column.values]
     plain = pd.Series([value if _PLAIN_DATE.fullmatch(value) else None for value in bare], dtype=object)
@@ -101,7 +102,10 @@ def _moments(column: Column) -> Floats:
 
 
 def expand_counts(draft: Draft, settings: Settings) -> Draft:
-    """In a table of patterns no two rows are alike, none has an id, and a column counts each one's people."""
+    """A table of patterns with counts, as a row for each person. Any other draft is returned as it is.
+
+    In such a table no two rows are alike, none has an id, and one column counts the people with each pattern.
+    """
     people = draft.people
     counted = [column for column in people.with_role(Role.COUNT) if column.name not in settings.ignore]
     if len(counted) != 1 or people.with_role(Role.ACCOUNT, Role.PRIVATE):
@@ -110,10 +114,8 @@ def expand_counts(draft: Draft, settings: Settings) -> Draft:
     cells = [*(q.answers for q in draft.questions), *people.with_role(Role.GROUP, Role.OCCASION, Role.OTHER)]
     are_counts = np.all((counts >= 0) & (counts == counts.round()))
     is_named = squash(counted[0].name).startswith("freq") or not people.with_role(Role.ID)
-    if (
-        not (are_counts and is_named and counts.sum())
-        or combinations(cells, len(draft)).max() < len(draft) - 1
-    ):
+    all_differ = combinations(cells, len(draft)).max() == len(draft) - 1
+    if not (are_counts and is_named and counts.sum() and all_differ):
         return draft
     check_size(int(counts.sum()), len(draft.questions))
     draft = draft.take(np.repeat(np.arange(len(draft)), counts.astype(int)))
@@ -125,12 +127,8 @@ def expand_counts(draft: Draft, settings: Settings) -> Draft:
 def case_weights(draft: Draft, settings: Settings) -> tuple[Draft, Floats | None]:
     """The chosen column's weights. One that only looks like weights is pointed out, not used."""
     if settings.case_weights is None:
-        for column in draft.people.columns:
-            if (
-                _WEIGHT.fullmatch(squash(column.name))
-                and column.n_distinct > 1
-                and (column.numbers() > 0).all()
-            ):
+        for column in draft.people.matching(_WEIGHT):
+            if column.n_distinct > 1 and (column.numbers() > 0).all():
                 message = f'Everyone counts alike. To weight people, give --case-weights "{column.name}".'
                 return draft.noting("case_weights_unused", message), None
         return draft, None

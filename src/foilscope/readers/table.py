@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.notes import Note
-from foilscope.readers.text import fold, named, number, squash, tidy
+from foilscope.readers.text import fold, named, number, squash, tidy, unique
 
 # An array of Python strings.
 Texts = NDArray[np.object_]
@@ -47,8 +47,9 @@ class Role(Enum):
 class Column:
     """`values[codes]` are the cells. Every value occurs, `counts` times, and none is listed twice.
 
-    `title` and `labels` (value -> text) are what a statistics file says of the column, `order` its declared
-    values, and `role` is set once the column is known to be no item.
+    title, labels  what a statistics file calls the column, and each of its values
+    order          the values that the file declares, in their order
+    role           is set once the column is known to be no item
     """
 
     name: str
@@ -68,6 +69,7 @@ class Column:
 
     @classmethod
     def constant(cls, value: str, n_rows: int, name: str = "") -> "Column":
+        """`value` in each of `n_rows` rows."""
         return cls.coded(name, np.zeros(n_rows, dtype=np.int8), [value])
 
     @classmethod
@@ -88,35 +90,51 @@ class Column:
 
     @cached_property
     def filled(self) -> Mask:
+        """The rows whose cell holds more than spaces."""
         return self.where(str.strip)
 
     @cached_property
     def sample(self) -> list[str]:
         """Enough of the distinct values, tidied and not empty, to tell what kind they are."""
-        return list(dict.fromkeys(filter(None, map(tidy, self.values[:SAMPLE]))))
+        return unique(filter(None, map(tidy, self.values[:SAMPLE])))
 
     @property
     def n_distinct(self) -> int:
+        """How many different values there are. Where they are few, empty ones do not count."""
         return len(self.sample) if len(self.values) <= SAMPLE else len(self.values)
 
     @property
     def commonest(self) -> str:
+        """The most frequent value."""
         return self.values[self.counts.argmax()] if len(self) else ""
 
+    @cached_property
+    def largest(self) -> float:
+        """The largest number in the column, or 0 if none is larger."""
+        return max([0.0, *filter(None, map(number, self.values))])
+
+    def count_of(self, row: int) -> int:
+        """How many cells are the same as that of `row`, itself included."""
+        return int(self.counts[self.codes[row]])
+
     def tally(self) -> dict[str, int]:
+        """How often each value occurs."""
         return dict(zip(self.values, self.counts.tolist(), strict=True))
 
     def cells(self) -> Texts:
+        """The text of every row."""
         return self.values[self.codes]
 
     def where(self, test: Callable[[str], Any]) -> Mask:
+        """The rows whose cell passes `test`."""
         return np.fromiter(map(bool, map(test, self.values)), bool, len(self.values))[self.codes]
 
     def numbers(self, parse: Callable[[str], float | None] = number) -> Floats:
-        """NaN where a cell is no number."""
+        """Each cell as `parse` reads it, and NaN where that gives None."""
         return np.array([parse(value) for value in self.values], dtype=float)[self.codes]
 
     def map(self, change: Callable[[str], str]) -> "Column":
+        """With `change` applied to every cell."""
         changed = list(map(change, self.values))
         if changed == self.values.tolist():
             return self
@@ -130,6 +148,7 @@ class Column:
         return self.map(lambda value: spelling[fold(value)])
 
     def recode(self, changes: Mapping[str, str]) -> "Column":
+        """With each value that `changes` lists replaced."""
         return self.map(lambda value: changes.get(value, value))
 
     def take(self, rows: Ints | Mask | slice) -> "Column":
@@ -199,13 +218,16 @@ class Table:
 
     @property
     def names(self) -> list[str]:
+        """The columns' headings."""
         return [column.name for column in self.columns]
 
     @cached_property
     def squashed(self) -> list[str]:
+        """The headings in lower case, with only their letters and digits."""
         return [squash(name) for name in self.names]
 
     def row(self, position: int) -> list[str]:
+        """The tidied cells of one row."""
         return [tidy(column[position]) for column in self.columns]
 
     def find(self, *names: str) -> Column | None:
@@ -214,12 +236,15 @@ class Table:
         return next((self.columns[self.squashed.index(name)] for name in present), None)
 
     def with_role(self, *roles: Role) -> list[Column]:
+        """The columns that have any of these roles."""
         return [column for column in self.columns if column.role in roles]
 
     def with_roles(self, roles: Mapping[Column, Role | None]) -> "Table":
+        """With new roles for the columns listed."""
         return replace(self, columns=[replace(c, role=roles[c]) if c in roles else c for c in self.columns])
 
     def matching(self, pattern: str) -> list[Column]:
+        """The columns whose whole squashed name matches a regular expression."""
         return list(compress(self.columns, map(re.compile(pattern).fullmatch, self.squashed)))
 
     def numbered(self, pattern: str) -> dict[int, Column]:
@@ -238,19 +263,24 @@ class Table:
         return np.bincount(rows, minlength=len(self)) > 0
 
     def empty_rows(self) -> Mask:
+        """The rows that hold nothing but spaces."""
         return self.rows_of(lambda cell: not cell.strip())
 
     def take(self, rows: Ints | Mask | slice) -> "Table":
+        """Some of the rows, in the order given."""
         return Table([column.take(rows) for column in self.columns], self.rows[rows], self.notes)
 
     def without(self, columns: Iterable[Column | None]) -> "Table":
+        """With all the columns but these."""
         unwanted = set(columns)
         return replace(self, columns=[column for column in self.columns if column not in unwanted])
 
     def noting(self, kind: str, message: str) -> "Table":
+        """With one more note."""
         return replace(self, notes=(*self.notes, Note(kind, message)))
 
     def leave_out(self, rows: Mask, reason: str, kind: str = "rows_left_out") -> "Table":
+        """Without some rows, and with a note that names them and gives the reason."""
         if not rows.any():
             return self
         return self.take(~rows).noting(kind, f"Left out {named('row', self.rows[rows])}: {reason}.")

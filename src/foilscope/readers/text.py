@@ -1,4 +1,8 @@
-"""When two texts are the same label, how labels sort, and how messages name them."""
+"""When two texts are the same label, how labels sort, and how messages name them.
+
+Texts are compared in four forms, each looser than the one before: `tidy`, `plain_typography`, `fold` and
+`squash`. The same few labels recur in every column, so these functions remember their results.
+"""
 
 import html
 import re
@@ -17,11 +21,16 @@ _TYPOGRAPHY = str.maketrans(
     | dict.fromkeys("‘’‚‛′´", "'")
     | dict.fromkeys("“”„‟«»″", '"')
     | {"…": "..."}
+    # The full-width letters and signs of East Asian keyboards.
     | {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
 )
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.IGNORECASE | re.ASCII)
 _LETTERS = re.compile(r"[^\W\d_]+")
+_GENOTYPE = re.compile(r"(?:(.)\1)+")
+# Units whose prefix means something else in the other case: milli and mega, or bits and bytes.
+_UNIT = re.compile(r"[mp]([a-z]|pa|hz|ev)|[kg]b")
 _WRAPPED = re.compile(r"<(p|span|div)(?:\s[^<>]*)?>(.+)</\1>", re.IGNORECASE)
+# Two letters are more often a symbol (Co, CO) than a word, apart from these.
 _SHORT_WORDS = {"a", "an", "i", "it", "is", "in", "no", "on", "up", "ok", "to", "of", "or", "ja", "sí", "si"}
 
 
@@ -32,14 +41,25 @@ def tidy(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def level(text: str) -> str:
+def plain_typography(text: str) -> str:
     """With one kind of dash and of quote. Superscripts stay, since x² is not x2."""
     return tidy(text).translate(_TYPOGRAPHY)
 
 
 @lru_cache(maxsize=4096)
 def fold(text: str) -> str:
-    return level(text).casefold()
+    """In plain typography, and with one case."""
+    return plain_typography(text).casefold()
+
+
+def folded(texts: Iterable[str]) -> set[str]:
+    """The set of the texts, each as `fold` gives it."""
+    return set(map(fold, texts))
+
+
+def unique(texts: Iterable[str]) -> list[str]:
+    """The texts without repeats, in order of appearance."""
+    return list(dict.fromkeys(texts))
 
 
 def words(name: str) -> list[str]:
@@ -47,10 +67,6 @@ def words(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", spaced))
     return re.findall(r"[^\W\d_]+|\d+", bare.casefold())
-
-
-def vocabulary(text: str) -> tuple[str, ...]:
-    return tuple(text.split())
 
 
 @lru_cache(maxsize=4096)
@@ -61,7 +77,8 @@ def squash(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def number(text: str) -> float | None:
-    text = level(text)
+    """The value of a plain number with a decimal point or comma, or None for any other text."""
+    text = plain_typography(text)
     return float(text.replace(",", ".")) if len(text) < 40 and _NUMBER.fullmatch(text) else None
 
 
@@ -90,27 +107,18 @@ def natural(text: str) -> tuple:
 
 def same_but_for_case(first: str, second: str) -> bool:
     """Whether case is only style, as in Left and left, and not meaning, as in Aa and aa or mW and MW."""
-    first, second = level(first), level(second)
+    first, second = plain_typography(first), plain_typography(second)
     if first == second or first.casefold() != second.casefold():
         return first == second
     runs = _LETTERS.findall(first)
-    differing = [a.lower() for a, b in zip(runs, _LETTERS.findall(second), strict=False) if a != b]
-    has_digit = any(character.isdigit() for character in first)
-    symbols = [run for run in differing if _is_genotype(run) or (has_digit and _has_unit_prefix(run))]
-    if len(first) == 1 or any(len(run) > 2 and run not in symbols for run in differing):
+    differing = {a.lower() for a, b in zip(runs, _LETTERS.findall(second), strict=False) if a != b}
+    has_digit = any(map(str.isdigit, first))
+    symbols = {run for run in differing if _GENOTYPE.fullmatch(run) or (has_digit and _UNIT.fullmatch(run))}
+    if len(first) == 1 or any(len(run) > 2 for run in differing - symbols):
         return True
-    if symbols:
-        return False
     in_prose = any(len(run) > 2 for run in runs) or first.isalpha()
-    return (in_prose and set(differing) <= _SHORT_WORDS) or (has_digit and "=" not in first)
-
-
-def _is_genotype(letters: str) -> bool:
-    return re.fullmatch(r"(?:(.)\1)+", letters) is not None
-
-
-def _has_unit_prefix(letters: str) -> bool:
-    return re.fullmatch(r"[mp]([a-z]|pa|hz|ev)|[kg]b", letters) is not None
+    is_quantity = has_digit and "=" not in first
+    return not symbols and ((in_prose and differing <= _SHORT_WORDS) or is_quantity)
 
 
 @lru_cache(maxsize=4096)
@@ -121,14 +129,18 @@ def _as_number(text: str) -> str:
 
 
 class Matcher:
-    """Finds the one known label that a text means, trying the strictest reading first."""
+    """Finds the one label among `known` that a text means, trying the strictest comparison first.
+
+    With `case_can_matter`, labels such as mW and MW do not match each other.
+    """
 
     def __init__(self, known: Iterable[str], *, case_can_matter: bool = False) -> None:
         self._known, self._case_can_matter = list(known), case_can_matter
         self._indexes: dict[Callable[[str], str], dict[str, list[str]]] = {}
 
     def find(self, text: str) -> str | None:
-        for form in (tidy, level, fold, _as_number) if self._known else ():
+        """The known label, or None if there is none or several fit equally well."""
+        for form in (tidy, plain_typography, fold, _as_number) if self._known else ():
             if form not in self._indexes:
                 self._indexes[form] = defaultdict(list)
                 for label in self._known:
@@ -142,13 +154,16 @@ class Matcher:
 
 
 def find_name(names: Sequence[str], asked: str) -> str | None:
-    """A column's name may also be typed without its spaces or underscores."""
+    """The one of `names` that the user means by `asked`, which may lack its spaces or underscores."""
     alike = [name for name in names if squash(name) == squash(asked)]
     return Matcher(names).find(asked) or (alike[0] if len(alike) == 1 else None)
 
 
 def select(names: Sequence[str], patterns: Iterable[str], *, strict: bool = True) -> list[str]:
-    """The names that the user means by names, lists (Q1,Q2), ranges (Q1:Q30) or wildcards (Q*)."""
+    """The `names` that `patterns` choose: names, lists (Q1,Q2), ranges (Q1:Q30) or wildcards (Q*).
+
+    With `strict`, a pattern that matches nothing is refused.
+    """
     matcher, chosen = Matcher(names), []
     for pattern in patterns:
         for part in [pattern] if matcher.find(pattern) else pattern.split(","):
@@ -191,6 +206,7 @@ def unwrapped(cell: str) -> str:
 
 
 def shortened(text: str, most: int) -> str:
+    """At most `most` characters, ending in three dots if any were cut."""
     return text if len(text) <= most else text[: most - 3] + "..."
 
 

@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from foilscope.readers import privacy
 from foilscope.readers.draft import MARK, Draft, Question
-from foilscope.readers.text import fold, natural, number
+from foilscope.readers.text import fold, folded, natural, number
 from foilscope.responses import MAX_OPTIONS, Missing
 
 POOLED, RIGHT = "(other answers)", "(right answer)"
@@ -18,22 +20,23 @@ _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 
 
 def mark_typed(draft: Draft) -> Draft:
-    """Typing shows by a tail: more answers than a question offers, some of them given by few.
+    """Mark the questions whose answers were typed: more than a question offers, some of them given by few.
 
-    Labels that most items share are a list of options, however few chose them on one item.
+    Labels that most items share are a list of options, however few chose them on one item. Where most
+    questions are typed, one stray answer shows that another is too.
     """
-    open_ = [q for q in draft.questions if not (q.options or q.is_set)]
-    uses = Counter(label for question in open_ for label in {*map(fold, question.tally)})
-    shared = {label for label, count in uses.items() if count >= max(3, len(open_) / 2)}
-    tails = {question: _tail(question, shared) for question in open_}
-    typed = {q for q, tail in tails.items() if tail >= 2 and len({*map(fold, q.tally)}) > _MOST_OFFERED}
-    if 2 * len(typed) > len(open_):
-        typed |= {question for question, tail in tails.items() if tail}
+    undeclared = [q for q in draft.questions if not (q.options or q.is_set)]
+    uses = Counter(label for question in undeclared for label in folded(question.tally))
+    shared = {label for label, count in uses.items() if count >= max(3, len(undeclared) / 2)}
+    n_stray = {question: _n_stray_answers(question, shared) for question in undeclared}
+    typed = {q for q, count in n_stray.items() if count >= 2 and len(folded(q.tally)) > _MOST_OFFERED}
+    if 2 * len(typed) > len(undeclared):
+        typed |= {question for question, count in n_stray.items() if count}
     return draft.having(replace(q, typed=True) if q in typed else q for q in draft.questions)
 
 
-def _tail(question: Question, shared: set[str]) -> int:
-    """How many rare answers belong to no list of options."""
+def _n_stray_answers(question: Question, shared: set[str]) -> int:
+    """How many rare answers belong to no list of options, such as the labels `shared` by most items."""
     counts: Counter[str] = Counter()
     for label, count in question.tally.items():
         counts[fold(label)] += count
@@ -48,7 +51,7 @@ def _tail(question: Question, shared: set[str]) -> int:
 def _share_of(question: Question, kind: Callable[[str], bool]) -> float:
     """The share of the answers that are one character of a kind."""
     single = sum(count for label, count in question.tally.items() if len(label) == 1 and kind(label))
-    return single / max(1, sum(question.tally.values()))
+    return single / max(1, question.n_answered)
 
 
 def values(question: Question) -> dict[str, float]:
@@ -61,31 +64,25 @@ def values(question: Question) -> dict[str, float]:
 
 
 def with_tolerance(question: Question) -> Question:
-    """A typed number is right if its value is the key's, give or take the tolerance."""
+    """With every typed number in its key whose value is the key's, give or take the tolerance."""
     numbers = values(question) if question.typed else {}
-    targets = [
-        numbers[label] for label in question.key if label in numbers and label not in question.credited
-    ]
-    near = [
-        label
-        for label, value in numbers.items()
-        if label not in question.key
-        and any(abs(value - t) <= question.tolerance + 1e-12 * abs(t) for t in targets)
-    ]
+    targets = np.array([numbers[c] for c in question.key if c in numbers and c not in question.credited])
+    others = [label for label in numbers if label not in question.key]
+    near = [c for c in others if np.isclose(numbers[c], targets, rtol=1e-12, atol=question.tolerance).any()]
     return replace(question, key=(*question.key, *near), credited=(*question.credited, *near))
 
 
 def pool_rare(draft: Draft) -> Draft:
-    """No answer that is someone's own words stays an option. What was right stays right."""
+    """Pool the answers that are someone's own words, and those past the limit. What was right stays right."""
     wording, questions, found = privacy.Wording.of(draft), [], defaultdict(list)
     for question in draft.questions:
         coded = not (question.typed or draft.joiner) and _share_of(question, str.isalnum) > 0.75
         hidden = privacy.own_words(question, wording, coded)
         if question.typed or question.is_set:
-            wrong = sorted(
-                set(question.tally) - set(question.key), key=lambda c: (-question.tally[c], natural(c))
-            )
-            hidden |= set(wrong[MAX_OPTIONS - 1 - min(len(question.key), MAX_OPTIONS // 2) :])
+            wrong = sorted(set(question.tally) - set(question.key), key=natural)
+            wrong.sort(key=question.tally.__getitem__, reverse=True)
+            room = MAX_OPTIONS - 1 - min(len(question.key), MAX_OPTIONS // 2)
+            hidden |= set(wrong[room:])
         hidden -= {*question.options, *question.key} - set(question.credited)
         question = _with_right_answers_joined(question, hidden)
         hidden &= set(question.tally) - set(question.key)
@@ -94,7 +91,7 @@ def pool_rare(draft: Draft) -> Draft:
             found["Text among the letters or digits of {items} is read as invalid."].append(question.name)
         elif hidden or (question.typed and not question.options):
             question = replace(question.recode(dict.fromkeys(hidden, POOLED)), pooled=POOLED)
-            found[_POOLING] += [question.name] * bool(hidden)
+            found[_POOLING] += [question.name] if hidden else []
         questions.append(question)
     return draft.having(questions).noting_items("pooled_answers", found)
 

@@ -16,14 +16,14 @@ from foilscope.readers.layouts.layout import Layout
 from foilscope.readers.layouts.vendors import DESCRIPTIONS, LONG
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Table
-from foilscope.readers.text import squash
+from foilscope.readers.text import squash, unique
 
-LAYOUTS = list(dict.fromkeys(layout.name for layout in DESCRIPTIONS))
+LAYOUTS = unique(layout.name for layout in DESCRIPTIONS)
 _PARTS = ("answer", "key", "points", "possible", "item", "stem")
 
 
 def read(table: Table, settings: Settings) -> tuple[str, Draft]:
-    """The layout's name, and the draft."""
+    """The name of the layout, which the settings give or the table shows, and the table's draft."""
     layout = _described(table, settings.columns) if settings.columns else _chosen(table, settings.layout)
     # Only in a table of nothing but answers can an empty row be a person.
     if layout.name not in ("wide", "strings"):
@@ -36,7 +36,7 @@ def read(table: Table, settings: Settings) -> tuple[str, Draft]:
             "with --items, the characters of answer strings with --positions, or another --layout."
         )
     if layout.name == "wide" and not (settings.layout or settings.items):
-        proof.prove(draft, settings)
+        proof.refuse_unless_plain(draft, settings)
     return layout.name, draft
 
 
@@ -48,7 +48,7 @@ def _chosen(table: Table, asked: str | None) -> Layout:
 
 
 def parse_columns(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
-    """From {"answer": "Resp *"}, or from texts such as "answer=Resp *,key=Key *"."""
+    """Part -> heading, from {"answer": "Resp *"} or from texts such as "answer=Resp *,key=Key *"."""
     if not isinstance(given, Mapping):
         given = dict(entry.partition("=")[::2] for text in given for entry in text.split(","))
     columns = {part.strip().lower(): str(name) for part, name in given.items()}
@@ -58,16 +58,14 @@ def parse_columns(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
 
 
 def _described(table: Table, columns: Mapping[str, str]) -> Layout:
-    """Names with a `*` describe groups of columns, and plain names a row per answer."""
+    """The layout of a user's description: names with a `*` mean groups of columns, others a row an answer."""
     patterns = {part: "*".join(map(squash, name.split("*"))) for part, name in columns.items()}
-    if unknown := [
-        columns[part] for part, name in patterns.items() if not table.matching(name.replace("*", ".*"))
-    ]:
-        raise InputError(f"No column is named {unknown[0]}. The names are {listing(table.names, 20)}.")
+    for part, pattern in patterns.items():
+        if not table.matching(pattern.replace("*", ".*")):
+            raise InputError(f"No column is named {columns[part]}. The names are {listing(table.names, 20)}.")
     if all(pattern.count("*") == 1 for pattern in patterns.values()):
-        return Layout(
-            "described", groups.read, parts=patterns, by_stem="stem" in columns and "item" not in columns
-        )
+        by_stem = "stem" in columns and "item" not in columns
+        return Layout("described", groups.read, parts=patterns, by_stem=by_stem)
     if "*" in "".join(patterns.values()) or not {"item", "stem"} & set(patterns):
         raise InputError("In --columns, give each name one * for the question, or name the column of items.")
     return replace(LONG, name="described", shape=rows.read, parts=patterns)

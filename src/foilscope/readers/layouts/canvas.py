@@ -18,18 +18,20 @@ _NEW_BLOCK = re.compile(r"itemid\d* itemtype\d* \S* earnedpoints\d* status\d*")
 
 
 def _worth(heading: str) -> str:
+    """The points possible that a heading gives, or "" if it is no number."""
     # pandas renames a repeated 1.0 to 1.0.1.
     heading = re.sub(r"^(\d+\.\d+)\.\d+$", r"\1", heading)
     return "" if number(heading) is None else heading
 
 
 def is_classic(table: Table) -> bool:
+    """Whether some heading such as `123: stem` is followed by one that is a number of points."""
     pairs = zip(table.names, table.names[1:], strict=False)
     return any(_QUESTION.fullmatch(name) and _worth(after) for name, after in pairs)
 
 
 def classic_groups(table: Table, settings: Settings) -> list[Group]:
-    """`123: stem`, then a column headed by the points possible."""
+    """Classic Quizzes: a column headed `123: stem`, then one headed by the points possible."""
     groups = []
     for column, after in zip(table.columns, [*table.columns[1:], None], strict=True):
         if not (found := _QUESTION.fullmatch(column.name)):
@@ -38,7 +40,7 @@ def classic_groups(table: Table, settings: Settings) -> list[Group]:
             raise InputError(f"Question {found[1]} is not followed by its points. Use the export as it was.")
         # A spreadsheet saves 1.0 as 1, whose repeats pandas then calls 1.1 and 1.2.
         whole = after.name.partition(".")[0]
-        is_repeat = whole in table.names and number(whole) == np.nanmax(after.numbers(), initial=0)
+        is_repeat = whole in table.names and number(whole) == after.largest
         possible = Column.constant(whole if is_repeat else _worth(after.name), len(table))
         parts = {"answer": column, "points": after, "possible": possible}
         groups.append(Group(found[1], found[2] or "", parts))
@@ -73,14 +75,14 @@ def finish(draft: Draft, settings: Settings) -> Draft:
 
 def _is_worthless(question: Question) -> bool:
     columns = (question.possible, question.earned)
-    return all(column and not np.any(column.numbers() > 0) for column in columns)
+    return all(column and not column.largest for column in columns)
 
 
 def _with_pictures(question: Question) -> Question:
     """An empty text with full points is a picture or an equation, unless everyone was given those points."""
     assert question.earned is not None
     answers, points = question.answers, question.earned.numbers()
-    empty, most = ~answers.filled, np.nanmax(points, initial=0)
+    empty, most = ~answers.filled, question.earned.largest
     right = empty & (points == most) & (most > 0)
     if not right.any() or not np.any(points < most) or len(np.unique(points[empty])) > 3:
         return question

@@ -22,10 +22,12 @@ ROLES = {
 }
 _ANSWERS = "txrespostas"
 _CODES = {".": "", "*": MARK[Missing.MULTIPLE], "9": NOT_SHOWN}
+# The languages test opens with so many items in English or in Spanish.
 _FOREIGN_ITEMS = 5
 
 
 def groups(table: Table, settings: Settings) -> list[Group]:
+    """The chosen area's strings of answers and of keys, cut into a column for each position."""
     area = _area(table, settings.area)
     answers, key = table.find(_ANSWERS + area), table.find("txgabarito" + area)
     assert answers is not None
@@ -40,7 +42,7 @@ def groups(table: Table, settings: Settings) -> list[Group]:
 
 
 def finish(draft: Draft, settings: Settings) -> Draft:
-    """The area's booklet is the version."""
+    """With the area's booklet as the version, and without those who were absent from its test."""
     area = _area(draft.people, settings.area)
     answers, booklet = draft.people.find(_ANSWERS + area), draft.people.find("coprova" + area)
     assert answers is not None
@@ -49,14 +51,14 @@ def finish(draft: Draft, settings: Settings) -> Draft:
 
 
 def _area(table: Table, asked: str | None) -> str:
+    """The area asked for, or the only one that has answers."""
     areas = [column.name[-2:].lower() for column in table.matching(_ANSWERS + "..") if column.sample]
     if asked and asked.lower() in areas:
         return asked.lower()
     if len(areas) == 1 and not asked:
         return areas[0]
-    raise InputError(
-        f"Each area is a test of its own. Choose one with --area: {listing(map(str.upper, areas))}."
-    )
+    present = listing(map(str.upper, areas))
+    raise InputError(f"Each area is a test of its own. Choose one with --area: {present}.")
 
 
 def _with_both_languages(answers: Column, key: Column, table: Table) -> Column:

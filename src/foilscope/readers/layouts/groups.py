@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from foilscope.arrays import Mask
-from foilscope.readers.draft import NOT_SHOWN, Draft
+from foilscope.readers.draft import NOT_SHOWN, Draft, Question
 from foilscope.readers.layouts.layout import (
     Group,
     Layout,
@@ -21,12 +21,13 @@ from foilscope.readers.layouts.layout import (
 )
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Table, stack
-from foilscope.readers.text import fold, made_distinct, tidy
+from foilscope.readers.text import folded, made_distinct, tidy
 
 
 def find(table: Table, patterns: Mapping[str, str]) -> list[Group]:
-    """Columns belong together by what `#` (a number) or `*` (any text) stands for in their headings.
+    """The groups of columns, given a pattern of squashed headings for each part.
 
+    Columns belong together by what `#` (a number) or `*` (any text) stands for in their headings.
     Headings may repeat: the nth column of one part then goes with the nth of another. A pattern that is
     only `*` matches whatever is left, so it counts only together with another part.
     """
@@ -41,11 +42,8 @@ def find(table: Table, patterns: Mapping[str, str]) -> list[Group]:
                 found[token, uses[token]][part] = column
                 uses[token] += 1
                 del free[column]
-    whole = [
-        (token, parts)
-        for (token, _), parts in found.items()
-        if "answer" in parts and len(parts) >= min(2, len(patterns))
-    ]
+    fewest = min(2, len(patterns))
+    whole = [(token, own) for (token, _), own in found.items() if "answer" in own and len(own) >= fewest]
     places = {column: place for place, column in enumerate(table.columns)}
     if "#" in patterns["answer"]:
         return [Group(token, "", parts) for token, parts in sorted(whole, key=lambda pair: int(pair[0]))]
@@ -58,6 +56,7 @@ def find(table: Table, patterns: Mapping[str, str]) -> list[Group]:
 
 
 def read(table: Table, layout: Layout, settings: Settings) -> Draft | None:
+    """A question for each group of columns, or for each id or stem if a group holds different questions."""
     groups = layout.parts(table, settings) if callable(layout.parts) else find(table, layout.parts)
     if not groups:
         return None
@@ -65,31 +64,39 @@ def read(table: Table, layout: Layout, settings: Settings) -> Draft | None:
     unseen = [_unseen(group.parts, layout) for group in groups]
     groups = [group._replace(parts=layout.cleaned(group.parts)) for group in groups]
     excluded = {"absent": np.all(unseen, axis=0)}
-    identities = [
-        column for group in groups for part, column in group.parts.items() if part in ("item", "stem")
-    ]
-    if any(len({*map(fold, column.sample)}) > 1 for column in identities):
-        empty, present = Column.constant("", len(table)), {part for group in groups for part in group.parts}
-        entries = {part: stack([group.parts.get(part, empty) for group in groups]) for part in present}
-        persons = np.tile(np.arange(len(table)), len(groups))
-        items, ambiguous = identified(persons, entries, layout, settings)
-        items, twice = numbered_by_use(persons, items)
-        questions = pivoted(len(table), persons, items, entries, ambiguous | twice)
+    identities = [group.parts[part] for group in groups for part in ("item", "stem") if part in group.parts]
+    if any(len(folded(column.sample)) > 1 for column in identities):
+        questions = _by_identity(groups, len(table), layout, settings)
         return Draft(questions, people, excluded, naming="identities", shuffled=True)
-    questions = []
-    for (name, stem, parts), rows in zip(groups, unseen, strict=True):
-        stem = stem or _constant(parts.get("stem"))
-        if layout.naming != "numbers":
-            name = stem if layout.by_stem else _constant(parts.get("item")) or name
-        answers = parts["answer"].put(rows, NOT_SHOWN)
-        questions.append(described(as_question(name or stem, stem, parts | {"answer": answers}), parts))
+    questions = [_by_place(group, rows, layout) for group, rows in zip(groups, unseen, strict=True)]
     names = made_distinct(question.name for question in questions)
-    named = [replace(question, name=name) for question, name in zip(questions, names, strict=True)]
-    return Draft(named, people, excluded, layout.naming)
+    questions = [replace(question, name=name) for question, name in zip(questions, names, strict=True)]
+    return Draft(questions, people, excluded, layout.naming)
+
+
+def _by_place(group: Group, unseen: Mask, layout: Layout) -> Question:
+    """The one question that everyone met in this group of columns."""
+    name, stem, parts = group
+    stem = stem or _constant(parts.get("stem"))
+    if layout.naming != "numbers":
+        name = stem if layout.by_stem else _constant(parts.get("item")) or name
+    answers = parts["answer"].put(unseen, NOT_SHOWN)
+    return described(as_question(name or stem, stem, parts | {"answer": answers}), parts)
+
+
+def _by_identity(groups: list[Group], n_persons: int, layout: Layout, settings: Settings) -> list[Question]:
+    """Where questions were drawn or shuffled, the groups are stacked into one list of answers."""
+    empty = Column.constant("", n_persons)
+    present = {part for group in groups for part in group.parts}
+    entries = {part: stack([group.parts.get(part, empty) for group in groups]) for part in present}
+    persons = np.tile(np.arange(n_persons), len(groups))
+    items, ambiguous = identified(persons, entries, layout, settings)
+    items, twice = numbered_by_use(persons, items)
+    return pivoted(n_persons, persons, items, entries, ambiguous | twice)
 
 
 def _unseen(parts: Parts, layout: Layout) -> Mask:
-    """A skipped question still has its points, key or stem, or a sign for a blank. Else it was not shown."""
+    """The rows that were not shown a question. A skipped one still has its points, key, stem or a sign."""
     signs = [parts[part].filled for part in ("answer", "key", "points", "item", "stem") if part in parts]
     return ~np.any(signs, axis=0) & bool(len(signs) > 1 or layout.blank)
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -15,13 +16,15 @@ from foilscope.readers.text import fold, named, number, tidy
 KEY_ID = re.compile(
     r"[\W_]*((answer[ _-]?)?keys?|correct([ _-]?answers?)?|solutions?)([ _-]\w)?[\W_]*", re.IGNORECASE
 )
+# The label of a row that has each item's worth.
 _POINTS = re.compile(r"\W*((possible |max )?points( possible)?|marks|weights?)\W*", re.IGNORECASE)
+# Words that people write beside KEY on a key sheet, and which are no one's name.
 _KEY_WORDS = re.compile(r"key|answer|master|test|exam|quiz|version|form", re.IGNORECASE)
 _NAMING = (Role.PRIVATE, Role.ACCOUNT)
 
 
 def with_key_rows(draft: Draft, first_row: bool = False) -> Draft:
-    """Rows whose id says so are keys, and so is the first if `first_row`."""
+    """The draft without the rows that are keys: those whose id says so, and the first if `first_row`."""
     draft = _with_points_row(draft)
     is_key = (np.arange(len(draft)) == 0) & first_row
     for column in draft.people.with_role(Role.ID, *_NAMING, Role.TEXT, Role.OTHER):
@@ -35,18 +38,14 @@ def with_key_rows(draft: Draft, first_row: bool = False) -> Draft:
 
 
 def _with_points_row(draft: Draft) -> Draft:
-    """A row named Points has what each item is worth."""
-    for column in draft.people.columns[:3]:
-        ends = [
-            row for row in (*range(len(draft))[:3], *range(len(draft))[-3:]) if _POINTS.fullmatch(column[row])
-        ]
-        worths = [question.answers[row] for row in ends[:1] for question in draft.questions]
+    """A row named Points, near the top or the end, has what each item is worth."""
+    rows = range(len(draft))
+    for column, row in product(draft.people.columns[:3], [*rows[:3], *rows[-3:]]):
+        worths = [question.answers[row] for question in draft.questions if _POINTS.fullmatch(column[row])]
         if worths and None not in map(number, worths):
             pairs = zip(draft.questions, worths, strict=True)
-            questions = [replace(q, possible=Column.constant(worth, len(draft))) for q, worth in pairs]
-            return draft.having(questions).leave_out(
-                np.arange(len(draft)) == ends[0], "each item's points, not a person"
-            )
+            draft = draft.having(replace(q, possible=Column.constant(w, len(rows))) for q, w in pairs)
+            return draft.leave_out(np.arange(len(rows)) == row, "each item's points, not a person")
     return draft
 
 
@@ -74,10 +73,10 @@ def with_unmarked_key(draft: Draft, settings: Settings) -> Draft:
         given = [entry.labels for entry in settings.key] or [list(item.key) for item in settings.expect]
         is_given = has_ids and given == [[label] for label in first]
         return draft.leave_out((np.arange(len(draft)) == 0) & is_given, "the key, not a person")
-    closer, as_close = _rivals_of_first_row(draft)
-    if has_ids and closer == 0 and draft.people.empty_rows().sum() == 1:
+    n_closer, n_as_close = _rows_beating_first(draft)
+    if has_ids and n_closer == 0 and draft.people.empty_rows().sum() == 1:
         return with_key_rows(draft, first_row=True)
-    stands_out = len(draft) >= 20 and len(first) >= 5 and as_close <= 0.002 * len(draft)
+    stands_out = len(draft) >= 20 and len(first) >= 5 and n_as_close <= 0.002 * len(draft)
     if stands_out and not has_ids and _answers_bear_out_first_row(draft):
         return with_key_rows(draft, first_row=True)
     if has_ids or stands_out:
@@ -91,7 +90,7 @@ def with_unmarked_key(draft: Draft, settings: Settings) -> Draft:
     )
 
 
-def _rivals_of_first_row(draft: Draft) -> tuple[int, int]:
+def _rows_beating_first(draft: Draft) -> tuple[int, int]:
     """How many other rows are closer to the commonest answers, and how many at least as close."""
     agreement = np.zeros(len(draft), dtype=int)
     for question in draft.questions:
@@ -118,6 +117,7 @@ def _answers_bear_out_first_row(draft: Draft) -> bool:
 
 
 def _key_row_for_each(draft: Draft, is_key: Mask) -> Ints:
+    """For each row, the row of its key: the one key there is, or that of the row's version."""
     rows = np.flatnonzero(is_key).tolist()
     if len({tuple(fold(q.answers[row]) for q in draft.questions) for row in rows}) == 1:
         return np.full(len(draft), rows[0])

@@ -14,18 +14,20 @@ _SITTINGS = {"pre": ("preq?#", "admin1#answer"), "post": ("postq?#", "admin2#ans
 
 
 def _sittings(table: Table) -> dict[str, dict[int, Column]]:
+    """For each sitting that the table has, its columns by the number of their question."""
     found = {name: table.numbered(old) or table.numbered(new) for name, (old, new) in _SITTINGS.items()}
     return {name: columns for name, columns in found.items() if columns}
 
 
 def recognises(table: Table) -> bool:
+    """Whether there are numbered answers for both sittings, or for one beside a course's id."""
     sittings = _sittings(table)
-    return any(len(columns) > 1 for columns in sittings.values()) and bool(
-        len(sittings) == 2 or table.find("courseid")
-    )
+    has_items = any(len(columns) > 1 for columns in sittings.values())
+    return has_items and (len(sittings) == 2 or bool(table.find("courseid")))
 
 
 def read(table: Table, layout: Layout, settings: Settings) -> Draft | None:
+    """A row for each sitting of each student, with the column `occasion`."""
     sittings = _sittings(table)
     if not sittings:
         return None
@@ -34,10 +36,10 @@ def read(table: Table, layout: Layout, settings: Settings) -> Draft | None:
     turns = np.tile(np.arange(len(sittings)), len(table))
     rows = turns * len(table) + students
     absent = Column.constant(NOT_SHOWN, len(table))
-    questions = [
-        Question(str(n), stack([s.get(n, absent) for s in sittings.values()]).take(rows).map(_cell))
-        for n in sorted({n for columns in sittings.values() for n in columns})
-    ]
+    questions = []
+    for number in sorted({number for columns in sittings.values() for number in columns}):
+        stacked = stack([columns.get(number, absent) for columns in sittings.values()])
+        questions.append(Question(str(number), stacked.take(rows).map(_cell)))
     answers = [column for columns in sittings.values() for column in columns.values()]
     people = table.without(answers).take(students)
     occasion = replace(Column.coded("occasion", turns, list(sittings)), role=Role.OCCASION)

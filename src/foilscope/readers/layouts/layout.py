@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 
 from foilscope.arrays import Ints
-from foilscope.readers.draft import Draft, Naming, Order, Question, pivot
+from foilscope.readers.draft import Draft, Naming, Order, Question, assemble, check_size
 from foilscope.readers.privacy import FEW, SMALL_CLASS, quoted
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table, combinations, first_rows, stack
 from foilscope.readers.text import fold, made_distinct, natural, squash, tidy
 
 Parts = dict[str, Column]
+# What exports call the types of question: one option, any number of options, and a typed number.
 _CHOICE = {"choice", "multiplechoice", "truefalse", "mc", "tf", ""}
 _SET = {"multianswer", "ms"}
 _TYPED = {"numeric"}
@@ -67,11 +68,13 @@ class Layout:
     finish: Callable[[Draft, Settings], Draft] = lambda draft, _: draft
 
     def recognises(self, table: Table) -> bool:
-        return (
-            bool(self.signs(table)) if callable(self.signs) else all(map(table.matching, self.signs.split()))
-        )
+        """Whether the table has all the signs of this layout."""
+        if callable(self.signs):
+            return bool(self.signs(table))
+        return all(map(table.matching, self.signs.split()))
 
     def read(self, table: Table, settings: Settings) -> Draft | None:
+        """The table's draft, or None if it has no questions in this layout."""
         table = self.prepare(table)
         roles = {column: role for role, pattern in self.roles.items() for column in table.matching(pattern)}
         draft = self.shape(table.with_roles(roles), self, settings) if len(table) else None
@@ -82,12 +85,12 @@ class Layout:
             for column in draft.people.matching(heading)[:1]:
                 excluded[reason] = column.map(fold).where(re.compile(cell).fullmatch)
         questions = [replace(question, number=n) for n, question in enumerate(draft.questions, 1)]
-        draft = replace(
-            draft, questions=questions, excluded=excluded, joiner=self.joiner, attempts=self.attempts
-        )
-        return self.finish(draft, settings)
+        draft = replace(draft, excluded=excluded, joiner=self.joiner, attempts=self.attempts)
+        return self.finish(draft.having(questions), settings)
 
     def cleaned(self, parts: Parts) -> Parts:
+        """The parts with the export's marks taken out of their texts, and its sign for a blank made empty."""
+
         def text(cell: str) -> str:
             return "" if self.blank and re.fullmatch(self.blank, fold(cell)) else self.clean(cell)
 
@@ -95,10 +98,12 @@ class Layout:
 
 
 def as_question(name: str, stem: str, parts: Parts) -> Question:
+    """A question from its parts. Points given by hand take the place of those that the system gave."""
     earned = parts.get("points")
     if earned is not None and "manual" in parts and parts["manual"].sample:
-        by_hand = parts["manual"].filled * len(earned)
-        earned = stack([earned, parts["manual"]]).take(np.arange(len(earned)) + by_hand)
+        rows = np.arange(len(earned))
+        in_stack = np.where(parts["manual"].filled, len(rows) + rows, rows)
+        earned = stack([earned, parts["manual"]]).take(in_stack)
     right = parts["key"] if "key" in parts and parts["key"].sample else None
     return Question(name, parts["answer"], stem, right=right, earned=earned, possible=parts.get("possible"))
 
@@ -109,6 +114,7 @@ def described(question: Question, parts: Parts) -> Question:
         listed: Counter[str] = Counter()
         for texts, count in parts["options"].tally().items():
             listed.update(dict.fromkeys(filter(None, texts.split("\n")), count))
+        # An option that one or two people alone were shown may be their own words.
         enough = min(FEW + 1, max(listed.values(), default=0))
         options = sorted((text for text, count in listed.items() if count >= enough), key=natural)
         question = replace(question, options=tuple(options))
@@ -120,8 +126,9 @@ def described(question: Question, parts: Parts) -> Question:
 
 
 def identified(persons: Ints, parts: Parts, layout: Layout, settings: Settings) -> tuple[Column, set[str]]:
-    """The name of each entry's item, and the names of those that cannot be told from another.
+    """The name of each entry's item, and the names of the items that cannot be told from another.
 
+    An entry is one person's answer to one question: `persons` and each of the `parts` have a row for it.
     An id that always comes with one stem tells equal stems apart. Otherwise it is only a place on the page.
     """
     ids = (parts.get("item") or parts["stem"]).map(layout.clean).in_one_spelling()
@@ -129,7 +136,8 @@ def identified(persons: Ints, parts: Parts, layout: Layout, settings: Settings) 
     if layout.by_stem and "stem" in parts:
         stems = parts["stem"].in_one_spelling()
         firsts = sorted(first_rows(ids.codes), key=lambda row: natural(ids[row]))
-        if "item" in parts and combinations([ids, stems], len(ids)).max() < len(firsts):
+        has_one_stem_an_id = "item" in parts and combinations([ids, stems], len(ids)).max() < len(firsts)
+        if has_one_stem_an_id:
             names = made_distinct(stems[row] or ids[row] for row in firsts)
             ids = ids.recode({ids[row]: name for row, name in zip(firsts, names, strict=True) if ids[row]})
         else:
@@ -155,15 +163,20 @@ def numbered_by_use(persons: Ints, stems: Column) -> tuple[Column, set[str]]:
 def pivoted(
     n_persons: int, persons: Ints, items: Column, parts: Parts, ambiguous: set[str]
 ) -> list[Question]:
-    """A question for each item of a list of answers."""
-    questions = []
-    for question, entries in pivot(n_persons, persons, items, as_question("", "", parts)):
-        own: Parts = {
-            part: parts[part].take(entries) for part in ("stem", "kind", "options") if part in parts
-        }
-        if "stem" in own and not question.name.startswith("(rare"):
-            question = replace(question, stem=own["stem"].commonest)
-        question = described(question, own)
-        shared = "different questions share this text" if question.name in ambiguous else ""
-        questions.append(replace(question, unusable=shared or question.unusable))
+    """A question for each item of a list of answers, in order of first appearance.
+
+    `persons` and `items` say whose each entry is, and to which item. Entries without an item are skipped,
+    and the items named in `ambiguous` are unusable.
+    """
+    check_size(n_persons, len(items.values) - ("" in items.values))
+    entries, questions = as_question("", "", parts), []
+    by_item = np.split(np.argsort(items.codes, kind="stable"), np.cumsum(items.counts)[:-1])
+    for name, rows in sorted(zip(items.values, by_item, strict=False), key=lambda pair: pair[1][0]):
+        if not name:
+            continue
+        own = {part: parts[part].take(rows) for part in ("stem", "kind", "options") if part in parts}
+        stem = own["stem"].commonest if "stem" in own and not name.startswith("(rare") else ""
+        question = described(assemble([(persons[rows], entries.take(rows))], n_persons), own)
+        unusable = "different questions share this text" if name in ambiguous else question.unusable
+        questions.append(replace(question, name=name, stem=stem, unusable=unusable))
     return questions

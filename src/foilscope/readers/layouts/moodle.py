@@ -1,4 +1,8 @@
-"""Moodle's Responses report in any language: a grade, then one to three numbered columns for each slot."""
+"""Moodle's Responses report in any language: a grade, then one to three numbered columns for each slot.
+
+A slot is a place in the quiz, which may draw a different question for each student. Its columns hold the
+question's text, the response and the right answer.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -17,7 +21,7 @@ from foilscope.readers.privacy import FEW, SMALL_CLASS
 from foilscope.readers.roles import role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table
-from foilscope.readers.text import fold, level, natural, number, tidy
+from foilscope.readers.text import fold, folded, natural, number, plain_typography, tidy
 
 _GRADE = re.compile(r"\D+/ ?(\d+([.,]\d+)?)")
 _NUMBERED = re.compile(r"(\D*)(\d{1,4})(\D*)")
@@ -77,7 +81,7 @@ def clean(text: str) -> str:
 
 
 def groups(table: Table, settings: Settings) -> list[Group]:
-    """With each text split into the question's name and its options."""
+    """The columns of each slot, with the question's text split into its stem, its options and an id."""
     slots = _slots(table)
     if not slots or any("stem" not in parts for parts in slots):
         for n, parts in enumerate(slots, 1):
@@ -97,6 +101,7 @@ def groups(table: Table, settings: Settings) -> list[Group]:
 
 
 def _common(column: Column) -> list[str]:
+    """The texts of a column that are more than a slip in one or two rows."""
     tally = column.tally()
     return [text for text in tally if text.strip("- ") and (tally[text] > FEW or len(column) < SMALL_CLASS)]
 
@@ -116,26 +121,28 @@ def _split(cells: list[Parts]) -> dict[str, Shown]:
     for text, answer in _beside_texts(cells, "answer") | _beside_texts(cells, "key"):
         given[text] |= _as_set(answer)
     splits = {text: _fitting(text, answers) for text, answers in given.items() if text}
-    shared = Counter(_levelled(split) for found in splits.values() for split in found)
-    return {text: max(found[::-1], key=lambda s: shared[_levelled(s)]) for text, found in splits.items()}
+    shared = Counter(_comparable(split) for found in splits.values() for split in found)
+    return {text: max(found[::-1], key=lambda s: shared[_comparable(s)]) for text, found in splits.items()}
 
 
 def _beside_texts(cells: list[Parts], part: str) -> set[tuple[str, str]]:
+    """The pairs of a question's text and a cell of `part` that stand in the same row and slot."""
     slots = [parts for parts in cells if part in parts]
     return {pair for s in slots for pair in zip(s["stem"].cells(), s[part].cells(), strict=True)}
 
 
 def _fitting(text: str, answers: set[str]) -> list[Shown]:
+    """The splits of a text at a colon that have the most of `answers` among their options."""
     fits = {}
     for colon in re.finditer(": ", text):
         if len(options := frozenset(map(str.strip, text[colon.end() :].split("; ")))) > 1:
-            fits[text[: colon.start()].strip(), options] = len(answers & {*map(fold, options)})
+            fits[text[: colon.start()].strip(), options] = len(answers & folded(options))
     most = max([bool(answers), *fits.values()])
     return [split for split, fit in fits.items() if fit == most] or [(text, frozenset())]
 
 
-def _levelled(shown: Shown) -> Shown:
-    return fold(shown[0]), frozenset(map(level, shown[1]))
+def _comparable(shown: Shown) -> Shown:
+    return fold(shown[0]), frozenset(map(plain_typography, shown[1]))
 
 
 def _ids(cells: list[Parts], shown: dict[str, Shown]) -> dict[str, str]:
@@ -147,7 +154,7 @@ def _ids(cells: list[Parts], shown: dict[str, Shown]) -> dict[str, str]:
     questions: dict[str, list[tuple[str, set[str]]]] = defaultdict(list)
     ids: dict[str, str] = {}
     for text in sorted(shown, key=lambda text: sorted(shown[text][1])):
-        stem, options = _levelled(shown[text])
+        stem, options = _comparable(shown[text])
         for first, known in questions[stem]:
             is_variant = 2 * len(known & options) > len(options) and rights.get(text) == rights.get(first)
             if options == known or is_variant:
@@ -161,6 +168,7 @@ def _ids(cells: list[Parts], shown: dict[str, Shown]) -> dict[str, str]:
 
 
 def finish(draft: Draft, settings: Settings) -> Draft:
+    """With the roles of the columns, each question's worth, and the unfinished attempts marked."""
     has_key = settings.key or settings.expect or any(question.right for question in draft.questions)
     doubts = [] if has_key else ["holds no right answers"]
     if not any(question.stem for question in draft.questions):
@@ -185,8 +193,10 @@ def _with_worths(questions: list[Question], grade: Column) -> list[Question]:
     if not (graded := ~np.isnan(totals)).any():
         return questions
     n_shown = np.sum([question.answers.where(NOT_SHOWN.__ne__) for question in questions], axis=0).max()
-    worths = np.full(len(questions), (number(grade.name.partition("/")[2]) or 0) / n_shown)
-    right, totals = np.column_stack(list(map(_is_right, questions)))[graded].astype(float), totals[graded]
+    top_grade = number(grade.name.partition("/")[2]) or 0
+    worths = np.full(len(questions), top_grade / n_shown)
+    right = np.column_stack(list(map(_is_right, questions)))[graded].astype(float)
+    totals = totals[graded]
     fitted, _, rank, _ = np.linalg.lstsq(right, totals)
     fits_equal, fits = (np.allclose(right @ each, totals, atol=0.011) for each in (worths, fitted))
     if fits and not fits_equal and rank == len(questions) < len(totals) - 2:
@@ -203,11 +213,11 @@ def _is_right(question: Question) -> Mask:
 def _unfinished(draft: Draft) -> dict[str, Mask]:
     """An open attempt has dashes for its end and its grade. Of several tries, only the last has a grade."""
     about, nobody = draft.people, np.zeros(len(draft), dtype=bool)
-    dashes = sum((column.where({"-", "'-"}.__contains__) for column in about.columns), 0 * nobody)
+    n_dashes = np.sum([nobody, *(column.where({"-", "'-"}.__contains__) for column in about.columns)], axis=0)
     state = about.find("state", "status") or _grade(about)
     goes_on = ~draft.excluded["absent"] & ~state.filled if state and state.sample else nobody
     return {
-        "not submitted": (dashes >= 2) | draft.excluded.get("not submitted", nobody),
+        "not submitted": (n_dashes >= 2) | draft.excluded.get("not submitted", nobody),
         "further tries within an attempt": np.append(False, goes_on[:-1]),
     }
 
@@ -217,15 +227,11 @@ def _with_whole_options(question: Question) -> Question:
     rights = _common(question.right) if question.right else []
     given = [*question.tally, *rights]
     joined = [answer for answer in given if "; " in answer]
-    several = [
-        a for a in joined if any(_as_set(a) & _as_set(other) for other in given if fold(other) != fold(a))
-    ]
+    several = [a for a in joined if any(_as_set(a) & _as_set(b) for b in given if fold(a) != fold(b))]
     if len({*map(_as_set, rights)}) > 1:
         return replace(question, unusable="the right answer differs between students", right=None)
     if set(several) & set(rights) or (several and not rights):
         return replace(question, is_set=True)
-    whole = {answer: answer.split("; ") for answer in joined}
-    rest = set(question.options) - {
-        piece for pieces in whole.values() for piece in pieces if piece not in given
-    }
-    return replace(question, options=tuple(sorted({*rest, *whole}, key=natural)) if question.options else ())
+    pieces = {piece for answer in joined for piece in answer.split("; ") if piece not in given}
+    options = (set(question.options) - pieces).union(joined)
+    return replace(question, options=tuple(sorted(options, key=natural)) if question.options else ())

@@ -15,6 +15,7 @@ from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table, combinations, first_rows
 from foilscope.readers.text import Matcher, fold, named
 
+# With so many repeated pairs of a person and an item, another column may explain them.
 _MANY_REPEATS = 5
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0", "correct": "1", "incorrect": "0"}
 
@@ -30,35 +31,37 @@ def find(table: Table, layout: Layout) -> Parts:
 
 
 def read(table: Table, layout: Layout, settings: Settings) -> Draft | None:
+    """A row of the draft for each sitting, and a question for each item. Of repeated answers, one counts."""
     parts = find(table, layout)
-    if "answer" not in parts or not (item := parts.get("item") or parts.get("stem")) or not item.sample:
+    item = parts.get("item") or parts.get("stem")
+    if "answer" not in parts or not item or not item.sample:
         return None
     table = table.leave_out(~item.filled, "no item is named")
     parts = find(table, layout)
     others = table.without(parts.values())
     others = others.with_roles({column: role_of(column) for column in others.columns})
-    sitting = _sitting_columns(others.without(others.matching("(item|question|answer|option)id")), settings)
-    sittings = combinations((column.map(str.strip) for column in sitting), len(table))
+
+    telling = _sitting_columns(others.without(others.matching("(item|question|answer|option)id")), settings)
+    sittings = combinations((column.map(str.strip) for column in telling), len(table))
     firsts = first_rows(sittings)
     people = _person_columns(others, sittings, firsts)
     parts = _with_own_points(layout.cleaned(parts), sittings, firsts)
     items, ambiguous = identified(sittings, parts, layout, settings)
+    appearance = dict(zip(items.values, first_rows(items.codes), strict=True))
+
     keep = "last" if settings.attempts == "last" else "first"
     pairs = sittings * len(items.values) + items.codes
     repeats = pd.Series(pairs).duplicated(keep=keep).to_numpy()
     if repeats.sum() >= _MANY_REPEATS and not settings.attempts:
         _refuse_hidden_sittings(others, pairs, repeats)
     if repeats.any():
-        message = f"Left out {counted(int(repeats.sum()), 'answer')} to an item that the person had answered"
-        people = people.noting(
-            "attempts", f"{message}, on {named('row', table.rows[repeats])}. The {keep} counts."
-        )
+        answers, rows = counted(int(repeats.sum()), "answer"), named("row", table.rows[repeats])
+        message = f"Left out {answers} to an item that the person had answered, on {rows}. The {keep} counts."
+        people = people.noting("attempts", message)
         parts = {part: column.take(~repeats) for part, column in parts.items()}
-    appearance = dict(zip(items.values, first_rows(items.codes), strict=True))
-    sittings, items = sittings[~repeats], items.take(~repeats)
-    questions = sorted(
-        pivoted(len(firsts), sittings, items, parts, ambiguous), key=lambda q: appearance[q.name]
-    )
+        sittings, items = sittings[~repeats], items.take(~repeats)
+    questions = pivoted(len(firsts), sittings, items, parts, ambiguous)
+    questions.sort(key=lambda question: appearance[question.name])
     return Draft(questions, people, naming="identities", shuffled=_is_shuffled(sittings, items))
 
 
@@ -73,12 +76,13 @@ def _sitting_columns(table: Table, settings: Settings) -> list[Column]:
     if person is None:
         raise InputError("This table has a row per answer, but no column of persons. Name it with --id.")
     if not person.filled.all():
-        raise InputError(
-            f"Column {person.name} names no person on {named('row', table.rows[~person.filled])}."
-        )
+        rows = named("row", table.rows[~person.filled])
+        raise InputError(f"Column {person.name} names no person on {rows}.")
     occasion = matcher.find(settings.occasion) if settings.occasion else None
+    also = [Role.OCCASION, Role.ATTEMPT]
     # Two people may share a first name or a last one.
-    also = (Role.OCCASION, Role.ATTEMPT, *[Role.PRIVATE] * (person.role is Role.PRIVATE and not settings.id))
+    if person.role is Role.PRIVATE and not settings.id:
+        also.append(Role.PRIVATE)
     return [person, *(column for column in table.columns if column.role in also or column.name == occasion)]
 
 
@@ -88,7 +92,8 @@ def _with_own_points(parts: Parts, sittings: Ints, firsts: Ints) -> Parts:
         return parts
     points = parts["points"].map(lambda cell: _TRUTH.get(fold(cell), cell))
     are_totals = points.n_distinct > 2 and np.array_equal(points.codes, points.codes[firsts][sittings])
-    return {part: c for part, c in (parts | {"points": points}).items() if not (are_totals and c is points)}
+    others = {part: column for part, column in parts.items() if part != "points"}
+    return others if are_totals else others | {"points": points}
 
 
 def _refuse_hidden_sittings(others: Table, pairs: Ints, repeats: Mask) -> None:
@@ -113,11 +118,13 @@ def _refuse_hidden_sittings(others: Table, pairs: Ints, repeats: Mask) -> None:
 
 def _is_shuffled(sittings: Ints, items: Column) -> bool:
     """Whether anyone's items are listed in another order than that in which they first appear."""
-    places = first_rows(items.codes)[items.codes[order := np.argsort(sittings, kind="stable")]]
+    order = np.argsort(sittings, kind="stable")
+    places = first_rows(items.codes)[items.codes[order]]
     return bool(((np.diff(places) < 0) & (np.diff(sittings[order]) == 0)).any())
 
 
 def _person_columns(table: Table, sittings: Ints, firsts: Ints) -> Table:
+    """A row for each sitting, with the columns whose value is the same on all of its rows."""
     stripped = [column.map(str.strip) for column in table.columns]
     varying = [c for c in stripped if not np.array_equal(c.codes, c.codes[firsts][sittings])]
     people = replace(table, columns=stripped).without(varying).take(firsts)

@@ -1,6 +1,11 @@
-"""Answer strings, a character per item: as lines of text, or as one column of a table."""
+"""Answer strings, a character per item: as lines of text, or as one column of a table.
+
+In lines without separators, the user gives the positions of the id and the answers, or they are found from
+the kind of character that stands at each position.
+"""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -17,11 +22,12 @@ from foilscope.readers.limits import MAX_CELLS, MAX_COLUMNS, check_limit
 from foilscope.readers.options import first_labels
 from foilscope.readers.roles import role_by_name
 from foilscope.readers.settings import FormMap, Settings
-from foilscope.readers.table import Column, Role, Table
-from foilscope.readers.text import squash, tidy, vocabulary
+from foilscope.readers.table import Column, Role, Table, Texts
+from foilscope.readers.text import squash, tidy, words
 from foilscope.responses import Missing
 
-_NAMES = vocabulary("answers responses answerstring responsestring string pattern response answer")
+_NAMES = set(words("answers responses answerstring responsestring string pattern response answer"))
+# Iteman's control line: the items, the codes for omitted and not reached, and the length of the id.
 _ITEMAN = r"\s*\d{1,4} +\S +\S +\d{1,3}\s*"
 
 # Column name -> the character ranges that make it up.
@@ -36,13 +42,13 @@ _LETTERS = "ABCDEFGHIJTabcdefghijt"
 
 
 def recognises(table: Table) -> bool:
+    """Whether the table is plain lines, or has one column of answer strings."""
     return table.names == [""] or _string_column(table) is not None
 
 
 def _string_column(table: Table) -> Column | None:
-    coded = [
-        c for c in table.columns if all(len(value) == 1 for value in c.sample) and not role_by_name(c.name)
-    ]
+    """The one column of answer strings, unless three columns or more look like single items."""
+    coded = [c for c in table.columns if set(map(len, c.sample)) <= {1} and not role_by_name(c.name)]
     candidates = table.columns if any(table.names) else table.columns[-1:]
     found = [column for column in candidates if _holds_strings(column)] if len(coded) <= 2 else []
     return found[0] if len(found) == 1 else None
@@ -60,6 +66,7 @@ def _holds_strings(column: Column) -> bool:
 
 
 def read(table: Table, layout: Layout, settings: Settings) -> Draft | None:
+    """A question for each position in the strings of answers."""
     if table.names == [""]:
         return _from_lines(table.leave_out(~table.columns[0].where(bool), "empty"), settings)
     table = table.leave_out(table.empty_rows(), "empty")
@@ -77,10 +84,8 @@ def _from_lines(table: Table, settings: Settings) -> Draft:
         spans = _parse_positions(settings.positions)
         columns = _cut(lines, spans)
         if skipped := _skipped(lines, spans):
-            message = (
-                f"Left out characters {skipped}. If one names the version, add it to --positions as form=."
-            )
-            table = table.noting("columns_left_out", message)
+            advice = "If one names the version, add it to --positions as form=."
+            table = table.noting("columns_left_out", f"Left out characters {skipped}. {advice}")
     else:
         columns = _guess_with_form(lines, len(key) or length, settings.forms or {})
     draft = _as_wide(replace(table, columns=columns), columns[-1])
@@ -105,6 +110,7 @@ def _guess_with_form(lines: Column, length: int | None, forms: FormMap) -> list[
 
 
 def _as_wide(table: Table, strings: Column) -> Draft:
+    """The draft of a table whose column `strings` holds the answers, perhaps with spaces between them."""
     spaced = not any(value[1::2].strip() for value in strings.values) and max(map(len, strings.values)) > 2
     answers = strings.map(lambda value: value[::2]) if spaced else strings
     items = [replace(column, name=str(n)) for n, column in enumerate(characters(answers), 1)]
@@ -120,8 +126,8 @@ def characters(strings: Column) -> list[Column]:
     width = max(map(len, strings.values), default=0)
     check_size(len(strings), width)
     columns = []
-    for points in _code_points(strings.values).T:
-        codes, used = pd.factorize(points)
+    for chars in _code_points(strings.values).T:
+        codes, used = pd.factorize(chars)
         columns.append(Column.coded("", codes[strings.codes], [tidy(chr(point)) for point in used]))
     return columns
 
@@ -155,6 +161,7 @@ def _iteman(table: Table) -> Draft:
 
 
 def _parse_positions(positions: str) -> Spans:
+    """From a text such as id=1-9,answers=11-30,41-55."""
     spans: Spans = {}
     name = "answers"
     for part in positions.split(","):
@@ -186,14 +193,14 @@ def _skipped(lines: Column, spans: Spans) -> str:
     return listing(first if first == last else f"{first}-{last}" for first, last in runs)
 
 
-def _code_points(strings: Ints) -> Ints:
+def _code_points(strings: Texts) -> Ints:
     """(strings, positions), padded with spaces."""
     width = max(1, *map(len, strings)) if len(strings) else 1
     check_limit(width, MAX_COLUMNS, "characters on a line")
     check_limit(width * len(strings), MAX_CELLS, "characters")
-    points = strings.astype(f"U{width}").view(np.uint32).reshape(len(strings), width)
-    points[points == 0] = _SPACE
-    return points
+    chars = strings.astype(f"U{width}").view(np.uint32).reshape(len(strings), width)
+    chars[chars == 0] = _SPACE
+    return chars
 
 
 def _without_preface(table: Table, length: int | None, positions: str | None) -> tuple[Table, str]:
@@ -223,25 +230,28 @@ def _is_like(line: str, body: Column) -> bool:
     """Whether a line could be a person's: of the same characters, and filled where everyone's is."""
     if _aligned(body) is not body:
         return _ID_THEN_REST.fullmatch(line) is not None
-    points = _code_points(body.values)
-    always = (points[:, 0] != _SPACE).all() and chr(points[0, 0]) not in "ABCDEabcde"
-    gaps = np.flatnonzero((points == _SPACE).all(axis=0))
-    if any(line[gap : gap + 1].strip() for gap in gaps[:1]) or len(line.rstrip()) > points.shape[1] + 2:
+    chars = _code_points(body.values)
+    gaps = np.flatnonzero((chars == _SPACE).all(axis=0))
+    fills_gap = len(gaps) > 0 and line[gaps[0] : gaps[0] + 1].strip()
+    is_too_long = len(line.rstrip()) > chars.shape[1] + 2
+    all_have_ids = (chars[:, 0] != _SPACE).all() and chr(chars[0, 0]) not in "ABCDEabcde"
+    lacks_id = all_have_ids and len(gaps) > 0 and len(body) > 1 and not line[:1].strip()
+    if fills_gap or is_too_long or lacks_id:
         return False
-    if always and len(gaps) and len(body) > 1 and not line[:1].strip():
-        return False
-    kinds = {_kind(chr(point)) for point in np.unique(points[:, 0])} | {"mark"}
-    strange = set(line) - set(map(chr, np.unique(points))) - set(_MARKS + _LETTERS + "0123456789")
-    return _kind(line[:1]) in kinds and (len(gaps) > 0 or len(strange) < 2)
+    first_kinds = {_kind(chr(point)) for point in np.unique(chars[:, 0])} | {"mark"}
+    strange = set(line) - set(map(chr, np.unique(chars))) - set(_MARKS + _LETTERS + "0123456789")
+    return _kind(line[:1]) in first_kinds and (len(gaps) > 0 or len(strange) < 2)
 
 
 def _is_key(entries: str, body: Column, length: int | None, positions: str | None) -> bool:
+    """Whether a line above the answers has a key's characters, one for each answer."""
     if not re.fullmatch(r"[A-JTXa-jtx]{3,}|[0-9]{3,}", entries):
         return False
-    answers = (
-        _cut(body, _parse_positions(positions)) if positions else _guess_fields(body, length or len(entries))
-    )
-    return len(entries) in (width := len(answers[-1][0]), (width + 1) // 2)
+    spans = _parse_positions(positions) if positions else None
+    *_, answers = _cut(body, spans) if spans else _guess_fields(body, length or len(entries))
+    width = len(answers[0])
+    # Answers may have a space between them.
+    return len(entries) in (width, (width + 1) // 2)
 
 
 def _kind(character: str) -> str:
@@ -255,19 +265,18 @@ def _guess_fields(lines: Column, length: int | None) -> list[Column]:
     if not lines.sample:
         raise InputError("There are no rows of data.")
     lines = _aligned(lines)
-    points = _code_points(lines.values[[bool(line.strip("-")) for line in lines.values]])
-    kinds = [_column_kind(column) for column in points[:5000].T]
-    used = np.flatnonzero((points != _SPACE).any(axis=0))
-    places = _answer_places(points, kinds, used, length) if len(used) else None
+    chars = _code_points(lines.values[[bool(line.strip("-")) for line in lines.values]])
+    kinds = [_column_kind(column) for column in chars[:5000].T]
+    used = np.flatnonzero((chars != _SPACE).any(axis=0))
+    places = _answer_places(chars, kinds, used, length) if len(used) else None
     if places is None:
         raise InputError(f"These are lines of text, but it is unclear where the answers stand. {_HOW}")
-    fields = _fields_before(points, kinds, used[used < places[0]]) | {"answers": places}
-    return _cut(
-        lines, {name: [slice(run[0], run[-1] + 1) for run in _runs(at)] for name, at in fields.items()}
-    )
+    fields = _fields_before(chars, kinds, used[used < places[0]]) | {"answers": places}
+    spans = {name: [slice(run[0], run[-1] + 1) for run in _runs(at)] for name, at in fields.items()}
+    return _cut(lines, spans)
 
 
-def _fields_before(points: Ints, kinds: list[str], used: Ints) -> dict[str, Ints]:
+def _fields_before(chars: Ints, kinds: list[str], used: Ints) -> dict[str, Ints]:
     """An id, or a name and perhaps a number after it; and a lone character of few values is the version."""
     if not (runs := _runs(used)):
         return {}
@@ -275,39 +284,38 @@ def _fields_before(points: Ints, kinds: list[str], used: Ints) -> dict[str, Ints
     numbers = [run for run in _runs(used[np.array(kinds)[used] == "digit"]) if len(run) >= 4]
     if "name" in fields and numbers:
         fields["id"] = max(numbers, key=len)
-    if len(runs) > 1 and len(runs[-1]) == 1 and len(np.unique(points[:, runs[-1]])) <= 8:
+    if len(runs) > 1 and len(runs[-1]) == 1 and len(np.unique(chars[:, runs[-1]])) <= 8:
         fields["form"] = runs[-1]
     return fields
 
 
 def _aligned(lines: Column) -> Column:
     """Ids of different lengths, each followed by one space, are padded to one length."""
-    parts = [_ID_THEN_REST.fullmatch(line) for line in lines.values[:5000]]
-    if not all(parts) or len({len(part[1]) for part in parts if part}) == 1:
+    first = lines.values[:5000]
+    parts = [found.groups() for found in map(_ID_THEN_REST.fullmatch, first) if found]
+    if len(parts) < len(first) or len({len(id) for id, _ in parts}) == 1 or len(set(map(len, first))) == 1:
         return lines
-    lengths = [len(part[2]) for part in parts if part]
-    if 2 * lengths.count(max(lengths)) < len(lengths) or len({len(part[0]) for part in parts if part}) == 1:
+    lengths = [len(answers) for _, answers in parts]
+    if lengths.count(max(lengths)) < len(lengths) / 2:
         return lines
     width = max(len(line.partition(" ")[0]) for line in lines.values)
     return lines.map(lambda line: "{:{width}} {}".format(*line.partition(" ")[::2], width=width))
 
 
-def _column_kind(points: Ints) -> str:
-    used, counts = np.unique(points, return_counts=True)
-    shares = dict.fromkeys(("letter", "digit", "other", "mark"), 0)
-    for point, count in zip(used, counts, strict=True):
-        shares[_kind(chr(point))] += count
-    filled = len(points) - shares["mark"]
-    return next(
-        (kind for kind in ("letter", "digit") if shares[kind] > 0.75 * filled), "other" if filled else "mark"
-    )
+def _column_kind(chars: Ints) -> str:
+    """What stands at one position of the lines: "letter", "digit", "other", or only a "mark" for a blank."""
+    counts = Counter(map(_kind, map(chr, chars.tolist())))
+    n_filled = len(chars) - counts["mark"]
+    usual = [kind for kind in ("letter", "digit") if counts[kind] > 0.75 * n_filled]
+    return usual[0] if usual else "other" if n_filled else "mark"
 
 
 def _runs(places: Ints) -> list[Ints]:
+    """Rising places, split into stretches without a gap."""
     return np.split(places, np.flatnonzero(np.diff(places) > 1) + 1) if len(places) else []
 
 
-def _answer_runs(points: Ints, kinds: list[str], used: Ints, length: int | None) -> list[Ints]:
+def _answer_runs(chars: Ints, kinds: list[str], used: Ints, length: int | None) -> list[Ints]:
     """Stretches of positions that hold letters, or failing those digits, and are no part of an id."""
     n_letters = sum(kinds[place] == "letter" for place in used)
     kind = "letter" if n_letters >= max(3, (length or 0) - 1) else "digit"
@@ -316,12 +324,18 @@ def _answer_runs(points: Ints, kinds: list[str], used: Ints, length: int | None)
     runs = [run for run in runs if "other" not in (padded[run[0] - 1], padded[run[-1] + 1])]
     if len(runs) < 2:
         return runs
-    in_id = _is_id(points, runs[0], used) if kind == "digit" else padded[runs[0][-1] + 1] == "digit"
+    in_id = _is_id(chars, runs[0], used) if kind == "digit" else padded[runs[0][-1] + 1] == "digit"
     return runs[1:] if in_id else runs
 
 
-def _answer_places(points: Ints, kinds: list[str], used: Ints, length: int | None) -> Ints | None:
-    if not (runs := _answer_runs(points, kinds, used, length)):
+def _answer_places(chars: Ints, kinds: list[str], used: Ints, length: int | None) -> Ints | None:
+    """The positions of the answers, or None if they are in doubt.
+
+    chars   (lines, positions) code points, and `kinds` what each position holds
+    used    the positions at which some line has more than a space
+    length  the number of items, if a key or a model tells it
+    """
+    if not (runs := _answer_runs(chars, kinds, used, length)):
         return None
     joined, start = np.concatenate(runs), runs[0][0]
     exact = [run for run in runs if len(run) == length]
@@ -333,24 +347,24 @@ def _answer_places(points: Ints, kinds: list[str], used: Ints, length: int | Non
     if len(runs) > 1:
         return joined if len(joined) == len(runs) > 2 else None
     # A space early in nearly every line ends an id; it is no blank.
-    if len(joined) < 3 or (len(points) > 5 and (points[:, joined[:10]] == _SPACE).any(axis=1).mean() > 0.9):
+    if len(joined) < 3 or (len(chars) > 5 and (chars[:, joined[:10]] == _SPACE).any(axis=1).mean() > 0.9):
         return None
-    if kinds[start] == "letter" or not _starts_with_id(points[:, joined]):
+    if kinds[start] == "letter" or not _starts_with_id(chars[:, joined]):
         return joined
     if not length or length > len(joined):
         return None
     ids, answers = joined[:-length], joined[-length:]
-    distinct = len(np.unique(points[:, ids], axis=0)) == len(points)
-    return answers if distinct and not _starts_with_id(points[:, answers]) else None
+    distinct = len(np.unique(chars[:, ids], axis=0)) == len(chars)
+    return answers if distinct and not _starts_with_id(chars[:, answers]) else None
 
 
-def _is_id(points: Ints, run: Ints, used: Ints) -> bool:
-    return run[0] == used[0] and (len(run) > 1 or len(np.unique(points[:, run])) == len(points) > 5)
+def _is_id(chars: Ints, run: Ints, used: Ints) -> bool:
+    return run[0] == used[0] and (len(run) > 1 or len(np.unique(chars[:, run])) == len(chars) > 5)
 
 
-def _starts_with_id(points: Ints) -> bool:
+def _starts_with_id(chars: Ints) -> bool:
     """Digits of an id that run into digits of answers show by values that the later positions lack."""
-    half = points.shape[1] // 2
-    later = [point for point in np.unique(points[:, half:]) if chr(point).isdigit()]
+    half = chars.shape[1] // 2
+    later = [point for point in np.unique(chars[:, half:]) if chr(point).isdigit()]
     usual = [*map(ord, _MARKS + "12345"), *later]
-    return bool((~np.isin(points[:, :half], usual)).mean(axis=0).max() > 0.3)
+    return bool((~np.isin(chars[:, :half], usual)).mean(axis=0).max() > 0.3)

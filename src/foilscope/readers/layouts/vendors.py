@@ -1,4 +1,4 @@
-"""Every layout, as a description. They are tried in this order, the most particular first."""
+"""Every layout, as a description. `DESCRIPTIONS` lists them in the order tried, the most particular first."""
 
 import html
 import re
@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import compress
 
-import numpy as np
-
 from foilscope.readers.draft import NOT_SHOWN, Draft, Question
 from foilscope.readers.layouts import canvas, enem, groups, lasso, moodle, qualtrics, rows, strings, wide
 from foilscope.readers.layouts.layout import Group, Layout
@@ -16,6 +14,7 @@ from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table, combinations, first_rows
 from foilscope.readers.text import fold, made_distinct, squash, tidy, unwrapped
 
+# A comma that joins several answers. One inside an option has a space after it or a backslash before it.
 _BARE_COMMA = r"(?<!\\),(?! )"
 _OUT_OF = re.compile(r"(--|[\d.,]+) ?/ ?[\d.,]+")
 
@@ -39,6 +38,7 @@ def _earned(cell: str) -> str:
 
 
 def _google_groups(table: Table, settings: Settings) -> list[Group]:
+    """Each stem's columns. A score such as 1.00 / 2 gives both the points and the points possible."""
     found = groups.find(table, {"answer": "*"} | words) if (words := _google_words(table)) else []
     for parts in (group.parts for group in found if "points" in group.parts):
         score = parts["score"] = parts["points"]
@@ -49,7 +49,7 @@ def _google_groups(table: Table, settings: Settings) -> list[Group]:
 
 def _is_graded(question: Question) -> bool:
     if question.possible:
-        return bool(np.any(question.possible.numbers() > 0))
+        return question.possible.largest > 0
     return bool(question.earned and question.earned.sample)
 
 
@@ -57,9 +57,7 @@ def _without_ungraded(draft: Draft, settings: Settings) -> Draft:
     """In a graded form, a question without points asks about the student, as for their section."""
     graded = list(filter(_is_graded, draft.questions)) or draft.questions
     asked = [q.answers.recode({NOT_SHOWN: ""}) for q in draft.questions if q not in graded]
-    columns = [
-        column.map(_earned) if column.role is Role.GRADE else column for column in draft.people.columns
-    ]
+    columns = [c.map(_earned) if c.role is Role.GRADE else c for c in draft.people.columns]
     return replace(draft, questions=graded, people=replace(draft.people, columns=[*columns, *asked]))
 
 
@@ -91,6 +89,7 @@ def _brightspace_answers(table: Table) -> Table:
 
 
 def _kahoot_options(table: Table) -> Table:
+    """With the columns Answer 1 to Answer 6 joined into one, `options`."""
     listed = table.matching(r"answer\d")
     cells = zip(*(column.map(_without_markup).cells() for column in listed), strict=True)
     options = [Column.of("options", ["\n".join(texts) for texts in cells])] if listed else []
@@ -98,6 +97,7 @@ def _kahoot_options(table: Table) -> Table:
 
 
 def _is_offline_quiz(table: Table) -> bool:
+    """Moodle's Offline Quiz has a row Correct right below its header."""
     above = (cell for row in range(min(2, len(table))) for cell in table.row(row)[:4])
     return bool(table.find("group") and table.matching(r"question\d+")) and "correct" in map(fold, above)
 

@@ -25,12 +25,12 @@ def is_several(source: Any) -> bool:
     """Whether a list holds sources to pool, and not rows of answers or their strings."""
     if not isinstance(source, list | tuple) or not source:
         return False
-    is_text = [isinstance(each, str) and not re.search(r"\.[a-z]\w+$|/", each, re.I) for each in source]
-    return all(_is_file(each) or hasattr(each, "columns") for each in source) and not any(is_text)
+    are_paths = all(re.search(r"\.[a-z]\w+$|/", each, re.I) for each in source if isinstance(each, str))
+    return are_paths and all(_is_file(each) or hasattr(each, "columns") for each in source)
 
 
 def describe(source: Any, otherwise: str) -> str:
-    """What to call a source in an error."""
+    """What to call a source in an error: its path, or `otherwise` if it has none."""
     return str(source) if isinstance(source, str | os.PathLike) else otherwise
 
 
@@ -41,7 +41,10 @@ def load_tables(
     separator: str | None = None,
     lines: bool = False,
 ) -> list[Table]:
-    """The cells under each of the file's headers. With `lines`, a text file is not split at separators."""
+    """The cells under each of the source's headers: one table, unless exports were pasted together.
+
+    `sheet`, `encoding` and `separator` are as for `read`. With `lines`, a text file is not split into cells.
+    """
     loaded = _load(source, sheet, encoding, separator, lines)
     tables = under_headers(loaded) if isinstance(loaded, Grid) else [loaded]
     if not (tables := [table for table in tables if len(table) and table.columns]):
@@ -49,13 +52,9 @@ def load_tables(
     return tables
 
 
-def load_table(source: Any, sheet: str | None = None, encoding: str | None = None) -> Table:
-    return load_tables(source, sheet, encoding)[0]
-
-
 def load_people(source: Any) -> Table:
-    """A table that may be of one column, whose first line is then its name."""
-    table = load_table(source)
+    """A table of people. If it has one column, a file's first line is that column's name."""
+    table = load_tables(source)[0]
     if table.names != [""] or not _is_file(source):
         return table
     body = table.take(slice(1, None))
@@ -84,6 +83,7 @@ def key_sheet(source: Any) -> str | None:
 def _load(
     source: Any, sheet: str | None, encoding: str | None, separator: str | None, lines: bool
 ) -> Grid | Table:
+    """A file's rows, among which the header is still to be found, or a table whose columns have names."""
     if not _is_file(source):
         return frames.from_object(source)
     data = _unzipped(_contents(source))

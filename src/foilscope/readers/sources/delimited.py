@@ -14,6 +14,7 @@ from foilscope.readers.sources.header import without_rules
 from foilscope.readers.table import Table
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+# The start of the file is enough to find its separator, and the search is slow on more.
 _SAMPLE_CHARACTERS, _SAMPLE_LINES, _SAMPLE_WIDTH = 500_000, 16, 120
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 # Essays with pictures pasted in pass the csv module's own limit.
@@ -21,6 +22,10 @@ _LONGEST_CELL = 50_000_000
 
 
 def read(data: bytes, encoding: str | None, separator: str | None, lines: bool) -> Grid | Table:
+    """The rows of a text file. An `encoding` or a `separator` that is None is detected.
+
+    With `lines`, or where there is no separator, the result is a table of one column.
+    """
     if encoding is None:
         # Any byte outside ASCII can decide, however late it comes.
         n_bytes = _SAMPLE_CHARACTERS if data.isascii() else len(data) + 1
@@ -48,6 +53,7 @@ def read(data: bytes, encoding: str | None, separator: str | None, lines: bool) 
 
 def _separator(head: list[str]) -> str:
     """Empty for plain lines. A space parts cells only under a row of names, since it is also a blank."""
+    # Only the pattern of digits and separators matters, so each text shrinks to one letter.
     sample = "\n".join(re.sub(r"[^\d,;\t|][^,;\t|]*", "a", line)[:_SAMPLE_WIDTH] for line in head)
     dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"), method="consistency")
     is_spaced = head and re.fullmatch(r" *((text|id|[A-Za-z_.]+\d\w*)( +|$)){3,}", head[0])
@@ -55,6 +61,7 @@ def _separator(head: list[str]) -> str:
 
 
 def _check_size(data: bytes, sample: str, width: int) -> None:
+    """Refuse too large a file before parsing it. Where cells are quoted, lines need not be rows."""
     n_lines = data.count(b"\n" if "\n" in sample else b"\r")
     check_shape(0 if '"' in sample else n_lines, width)
     # Only a table with a row per answer may have more rows than there may be people.
@@ -70,6 +77,7 @@ def _lines(text: io.TextIOWrapper) -> Table:
 
 
 def _cells(text: io.TextIOWrapper, separator: str, sample: str) -> Grid:
+    """Spaces after a separator are skipped where they pad the cells, which may be quoted."""
     padded = separator == " " or f'{separator} "' in sample.replace(f'{separator} "{separator}', "")
     reader = csv.reader(text, delimiter=separator, skipinitialspace=padded, strict=True)
     try:

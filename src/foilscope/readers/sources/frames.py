@@ -17,7 +17,7 @@ from foilscope.responses import Missing
 
 
 def cell_text(value: Any) -> str:
-    """A number stored as 3.0 is the label 3."""
+    """A cell of any type as text. A number stored as 3.0 is the label 3, and a missing value is empty."""
     if isinstance(value, str):
         return str(value)
     if isinstance(value, bytes):
@@ -28,14 +28,16 @@ def cell_text(value: Any) -> str:
 
 
 def from_object(source: Any) -> Table:
+    """The table of a data frame, a dict of columns, an array or a list of rows."""
     if isinstance(source, np.ndarray | list | tuple):
         return _from_array(source)
     if isinstance(source, pd.DataFrame | pd.Series | dict):
-        return from_pandas(pd.DataFrame(source))
+        return _from_pandas(pd.DataFrame(source))
     return _from_other_frame(source)
 
 
-def from_pandas(frame: pd.DataFrame) -> Table:
+def _from_pandas(frame: pd.DataFrame) -> Table:
+    """An index other than the row numbers becomes the first column, and numbered columns have no names."""
     check_shape(*frame.shape)
     columns = [_column(name, series) for name, series in frame.items()]
     if frame.columns.equals(pd.RangeIndex(frame.shape[1])):
@@ -63,7 +65,7 @@ def _from_array(source: Any) -> Table:
     array = source if isinstance(source, np.ndarray) else np.array(source, dtype=object)
     if array.ndim not in (1, 2):
         raise InputError("An array needs a row for each person and a column for each item.")
-    return from_pandas(pd.DataFrame(array))
+    return _from_pandas(pd.DataFrame(array))
 
 
 def _from_other_frame(source: Any) -> Table:
@@ -98,20 +100,22 @@ def _need(module: str, extra: str, kind: str) -> Any:
 
 
 def read_parquet(data: bytes) -> Table:
+    """The table in a Parquet file."""
     parquet = _need("pyarrow.parquet", "parquet", "Parquet")
     with refusing_damage("The Parquet file is damaged."):
         file = parquet.ParquetFile(io.BytesIO(data))
         check_shape(file.metadata.num_rows, file.metadata.num_columns)
-        return from_pandas(file.read().to_pandas())
+        return _from_pandas(file.read().to_pandas())
 
 
 def read_labelled(data: bytes, suffix: str) -> Table:
+    """The table in an SPSS file (`suffix` "sav") or a Stata file ("dta"), with its labels."""
     read = getattr(_need("pyreadstat", "stats", "SPSS and Stata"), f"read_{suffix}")
     with refusing_damage("The SPSS or Stata file is damaged."):
         _, meta = read(io.BytesIO(data), metadataonly=True)
         check_shape(meta.number_rows or 0, meta.number_columns)
         frame, meta = read(io.BytesIO(data), user_missing=True)
-    table = from_pandas(frame)
+    table = _from_pandas(frame)
     return replace(table, columns=[_described(column, meta) for column in table.columns])
 
 
@@ -130,12 +134,10 @@ def _described(column: Column, meta: Any) -> Column:
 
 
 def _is_declared_missing(code: str, name: str, meta: Any) -> bool:
-    if code in meta.missing_user_values.get(name, ()):
-        return True
+    """Stata lists a column's missing codes. SPSS gives ranges, which for a text hold that one text."""
     value = number(code)
-    return any(
-        code == span["lo"]
-        if isinstance(span["lo"], str)
-        else value is not None and span["lo"] <= value <= span["hi"]
-        for span in meta.missing_ranges.get(name, ())
-    )
+    for span in meta.missing_ranges.get(name, ()):
+        is_text = isinstance(span["lo"], str)
+        if code == span["lo"] if is_text else value is not None and span["lo"] <= value <= span["hi"]:
+            return True
+    return code in meta.missing_user_values.get(name, ())

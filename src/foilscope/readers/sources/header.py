@@ -10,11 +10,15 @@ from foilscope.arrays import Ints, Mask
 from foilscope.errors import InputError
 from foilscope.readers.roles import role_by_name
 from foilscope.readers.sources.grid import Grid
-from foilscope.readers.table import Column, Table
+from foilscope.readers.table import SAMPLE, Column, Table
 from foilscope.readers.text import fold, natural, number, tidy
 
+# The header is sought among so many of the first rows that hold anything.
 _LOOK_AHEAD = 40
+# A cell of a ruled line or of a code fence.
 _RULE = re.compile(r"\s*(```\w*|[-–—][-–— ]*|[-=_+|: ]{3,})?\s*")
+_ANSWER_STRING = re.compile(r"[A-E .*]{4,}|[a-e .*]{5,}|[0-9 .*]{5,}")
+# The label of a row of totals or averages.
 SUMMARY = re.compile(
     r"((grand|overall|class|group|item) )?(totals?|sum|summe|mean|average|median|count|sd|std|max|min)"
     r"( score| points)?:?|(%|percent|number|n|#) correct:?"
@@ -22,7 +26,7 @@ SUMMARY = re.compile(
 
 
 def under_headers(grid: Grid) -> list[Table]:
-    """One table, or several where exports were pasted together, each with its own header."""
+    """The grid as one table, or as several where exports were pasted together, each with its header."""
     table, widths = without_rules(grid.table), grid.widths
     empty = table.empty_rows()
     content = np.flatnonzero(~empty)
@@ -43,9 +47,9 @@ def under_headers(grid: Grid) -> list[Table]:
 
 
 def _person_headings(table: Table) -> list[Column]:
-    """The columns whose first cell is a heading such as id or name, and no value of theirs."""
+    """The columns whose first cell is a heading such as id or name, which few later cells repeat."""
     headed = [column for column in table.columns[:50] if len(column[0]) > 1 and role_by_name(column[0])]
-    return [c for c in headed if c.counts[c.codes[0]] <= 1 + len(table) / 10 and not re.search(r"\d", c[0])]
+    return [c for c in headed if c.count_of(0) <= 1 + len(table) / 10 and not re.search(r"\d", c[0])]
 
 
 def _other_headers(table: Table) -> list[int]:
@@ -60,11 +64,11 @@ def _other_headers(table: Table) -> list[int]:
 
 
 def _under_header(table: Table, widths: Ints) -> Table:
+    """With the first row as the columns' names, if it is a header, and without rows that are no people."""
     if not _lacks_header(table):
         table = _named(table, widths)
-        table = table.leave_out(
-            (np.arange(len(table)) == 0) & _starts_with_units(table), "units, not a person"
-        )
+        if _starts_with_units(table):
+            table = table.leave_out(np.arange(len(table)) == 0, "units, not a person")
     table = table.leave_out(_summary_rows(table), "totals or averages, not a person")
     _check_widths(table, widths)
     return table.without(column for column in table.columns if not column.name and _is_margin(table, column))
@@ -79,7 +83,7 @@ def without_rules(table: Table) -> Table:
     if len(others) == 1:
         blanks = {"-" * len(line) for line in others[0].values if "-" in line}
     else:
-        blanks = {cell.strip() for column in others for cell in column.values[:300]}
+        blanks = {cell.strip() for column in others for cell in column.values[:SAMPLE]}
     could_be_people = table.rows_of(lambda cell: cell.strip() in blanks)
     return table.leave_out(rules & ~could_be_people, "a rule, not a person")
 
@@ -93,6 +97,7 @@ def _is_margin(table: Table, column: Column) -> bool:
 
 
 def _header_position(table: Table, content: Ints) -> int:
+    """The header's place among the rows `content`: the first that is nearly as full as the fullest."""
     columns = (map(tidy, column.values[column.codes[content[:_LOOK_AHEAD]]]) for column in table.columns)
     rows = [list(row) for row in zip(*columns, strict=True)]
     # The corner above a column of ids is often empty.
@@ -120,45 +125,42 @@ def _like_first_row(table: Table) -> Mask:
 
 
 def _lacks_header(table: Table) -> bool:
+    """Whether the first row is a person's: its cells are single characters, or recur below as answers do."""
     columns = [column for column in table.columns if tidy(column[0])]
+    cells = [tidy(column[0]) for column in columns]
     if any(map(_starts_with_answer_string, columns)):
         return True
     is_headed = _person_headings(table) and len(set(table.row(0))) == len(table.columns)
-    if (is_headed and min(len(tidy(column[0])) for column in columns) > 1) or _names_right_answers(table):
+    if (is_headed and min(map(len, cells)) > 1) or _names_right_answers(table):
         return False
-    copies = _like_first_row(table).sum()
-    cells = [tidy(column[0]) for column in columns]
-    recurs = [column.counts[column.codes[0]] > copies + (len(tidy(column[0])) > 1) for column in columns]
+    # A header may be repeated whole, and a name of several characters may be given once by accident.
+    n_copies = _like_first_row(table).sum()
+    recurs = [c.count_of(0) > n_copies + (len(cell) > 1) for c, cell in zip(columns, cells, strict=True)]
     answers = [cell for cell, again in zip(cells, recurs, strict=True) if again or len(cell) == 1]
-    if 2 * len(answers) <= len(cells):
+    if len(answers) <= len(cells) / 2:
         return False
+    # Headings such as 1, 2, 3 look like answers, but are all different and in order.
     in_order = sorted(answers, key=natural) in (answers, answers[::-1])
-    return len(set(answers)) < len(answers) or (not in_order and 2 * sum(recurs) > len(cells))
+    return len(set(answers)) < len(answers) or (not in_order and sum(recurs) > len(cells) / 2)
 
 
 def _names_right_answers(table: Table) -> bool:
-    """Items may be named by their right answers, as when children name pictures."""
+    """Whether the items are named by their right answers, as when children name pictures."""
     cells = table.row(0)
+    are_words = all(cell.isalpha() and len(cell) > 1 for cell in cells)
     are_commonest = [column.counts.argmax() == column.codes[0] for column in table.columns]
-    return (
-        len(set(cells)) == len(cells) > 2
-        and all(map(str.isalpha, cells))
-        and min(map(len, cells)) > 1
-        and np.mean(are_commonest) > 0.7
-    )
+    return are_words and len(set(cells)) == len(cells) > 2 and bool(np.mean(are_commonest) > 0.7)
 
 
 def _starts_with_answer_string(column: Column) -> bool:
+    """Whether the first cell is a string of answers, as long as most of those below it."""
     first, *others = column.values[:50]
-    alike = sum(len(other) == len(first) for other in others) > len(others) / 2
-    return (
-        alike
-        and re.fullmatch(r"[A-E .*]{4,}|[a-e .*]{5,}|[0-9 .*]{5,}", first) is not None
-        and bool(first.strip())
-    )
+    n_as_long = sum(len(other) == len(first) for other in others)
+    return bool(first.strip() and _ANSWER_STRING.fullmatch(first) and n_as_long > len(others) / 2)
 
 
 def _named(table: Table, widths: Ints) -> Table:
+    """With the first row as the columns' names, and without its repeats further down."""
     names = table.row(0)
     repeats = _like_first_row(table)[1:] & (not _names_right_answers(table))
     width = widths[table.rows[0] - 1]
@@ -174,12 +176,11 @@ def _named(table: Table, widths: Ints) -> Table:
 
 
 def _starts_with_units(table: Table) -> bool:
+    """Whether the first row holds only units, as in (s) or %, and is empty where no other row is."""
     cells = table.row(0) if len(table) > 2 else []
     if not any(cells) or not all(re.fullmatch(r"|-|%|\[.*\]|\(.*\)", cell) for cell in cells):
         return False
-    return any(
-        not cell and column.filled[1:].all() for cell, column in zip(cells, table.columns, strict=True)
-    )
+    return any(column.filled[1:].all() for column in table.columns if not tidy(column[0]))
 
 
 def _check_overflow(table: Table, width: int) -> None:
@@ -210,29 +211,28 @@ def _check_widths(table: Table, widths: Ints) -> None:
 
 
 def _without_footer(table: Table) -> Table:
+    """Without remarks in the last rows: three words or more in the first cell, far longer than an id."""
+    if len(table.columns) <= 2:
+        return table
+    longest_id = max(map(len, map(tidy, table.columns[0].take(slice(1, 4)).values)), default=0)
     footer = np.zeros(len(table), dtype=bool)
-    if len(table.columns) > 2:
-        longest = max(
-            (len(cell) for i in range(1, min(len(table), 4)) for cell in table.row(i)[:1]), default=0
-        )
-        for position in range(len(table) - 1, max(len(table) - 10, 3), -1):
-            first, *others = table.row(position)
-            if any(others) or (first and (len(first) <= 2 * longest or first.count(" ") < 2)):
-                break
-            footer[position] = bool(first)
+    for position in range(len(table) - 1, max(len(table) - 10, 3), -1):
+        first, *others = table.row(position)
+        is_remark = len(first) > 2 * longest_id and first.count(" ") >= 2
+        if any(others) or (first and not is_remark):
+            break
+        footer[position] = is_remark
     return table.leave_out(footer, "a remark below the table")
 
 
 def _summary_rows(table: Table) -> Mask:
-    found, words = np.zeros(len(table), dtype=bool), set()
-    for position in {*range(min(2, len(table))), *range(max(len(table) - 10, 0), len(table))}:
-        cells = [(column, fold(column[position])) for column in table.columns]
-        labels = [
-            (column, cell) for column, cell in cells if cell.strip("-") and number(cell.strip("%")) is None
-        ]
-        found[position] = bool(labels) and all(
-            SUMMARY.fullmatch(cell) and column.counts[column.codes[position]] == 1 for column, cell in labels
-        )
-        words |= {cell for _, cell in labels if found[position]}
+    """The rows near the top or the end whose only words are Total, Mean or the like, each given once."""
+    found, labels = np.zeros(len(table), dtype=bool), set()
+    for row in {*range(len(table))[:2], *range(len(table))[-10:]}:
+        cells = {column: fold(column[row]) for column in table.columns}
+        texts = {c: cell for c, cell in cells.items() if cell.strip("-") and number(cell.strip("%")) is None}
+        if texts and all(SUMMARY.fullmatch(text) and c.count_of(row) == 1 for c, text in texts.items()):
+            found[row] = True
+            labels.update(texts.values())
     # Max and Min are also people's names, and such rows of statistics do not come alone.
-    return found & (words not in ({"max"}, {"min"}))
+    return found & (labels not in ({"max"}, {"min"}))

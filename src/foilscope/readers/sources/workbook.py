@@ -28,17 +28,19 @@ _ODS_REPEATS = re.compile(rb"""number-(?:rows|columns)-repeated=["'](\d{1,12})""
 
 def _opened(data: bytes) -> CalamineWorkbook:
     if data.startswith(b"PK"):
-        check_packed(data)
+        _check_packed(data)
     return CalamineWorkbook.from_filelike(io.BytesIO(data))
 
 
 def key_sheet(data: bytes) -> str | None:
+    """The name of the workbook's sheet that holds a key, if it has one beside others."""
     with refusing_damage(_DAMAGED):
         names = _opened(data).sheet_names
     return next((name for name in names if squash(name) in _KEY_SHEETS), None) if len(names) > 1 else None
 
 
 def read(data: bytes, sheet: str | None) -> Grid:
+    """The rows of `sheet`, given by name or number, or else of the sheet likeliest to hold the answers."""
     with refusing_damage(_DAMAGED):
         book = _opened(data)
         name, *others = _large_sheets(book) if sheet is None else [_chosen(book.sheet_names, sheet)]
@@ -74,7 +76,11 @@ def _large_sheets(book: CalamineWorkbook) -> list[str]:
     return sorted(large, key=lambda name: (2 * sizes[name] < most, not _ANSWER_SHEETS & set(words(name))))
 
 
-def check_packed(data: bytes) -> None:
+def _check_packed(data: bytes) -> None:
+    """Refuse a zipped workbook that would take too much memory, without opening it.
+
+    The workbook library holds a sheet as one rectangle, so one far-off cell costs as much as a full sheet.
+    """
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
         check_limit(unpacked, MAX_UNPACKED_BYTES, "bytes in the unpacked workbook", _ADVICE)
@@ -94,6 +100,7 @@ def _pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
 
 
 def _xlsx_cells(pieces: Iterator[bytes]) -> Iterator[int]:
+    """The size of a sheet's rectangle so far, after each piece."""
     height = width = 0
     for piece in pieces:
         if cells := _XLSX_CELL.findall(piece):
@@ -104,11 +111,12 @@ def _xlsx_cells(pieces: Iterator[bytes]) -> Iterator[int]:
 
 
 def _column_number(letters: bytes) -> int:
+    """A is 1, and AA is 27."""
     return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))
 
 
 def _ods_cells(pieces: Iterator[bytes]) -> Iterator[int]:
-    """Every sheet is opened at once, so their cells add up."""
+    """The size of the rectangles so far, after each piece. All sheets are opened at once, so they add up."""
     earlier = row = column = height = width = 0
     for piece in pieces:
         for tag, attributes in _ODS_TAG.findall(piece):
