@@ -7,7 +7,7 @@ from foilscope.core import pairs
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("shown", [0.12, 0.9])
 def test_pair_counts_are_the_product_of_the_one_hot_answers(shown, weighted, monkeypatch):
-    monkeypatch.setattr(pairs, "_PEOPLE_AT_ONCE", 700)
+    monkeypatch.setattr(pairs, "_PEOPLE_AT_ONCE", 70)
     rng, n_options = np.random.default_rng(0), 1 + np.arange(170) % 6
     codes = rng.integers(0, n_options, (900, 170)).astype(np.int8)
     codes[rng.random(codes.shape) > shown] = -5

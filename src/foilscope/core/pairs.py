@@ -5,8 +5,6 @@ sum of its choosers' rows of X. Adding those up costs in proportion to the answe
 are small whole numbers, one instruction adds many of them.
 """
 
-from functools import partial
-
 import numpy as np
 
 from foilscope.arrays import Floats, Ints
@@ -18,6 +16,8 @@ from foilscope.parallel import block_threads
 # few people also fit in 16 bits.
 _PEOPLE_AT_ONCE = 5_000
 _OPTIONS_AT_ONCE = 512
+# The blocks of people that are held at a time, so that threads have work even on a test of one strip.
+_BLOCKS_AT_ONCE = 8
 # Single precision counts exactly up to here.
 _MOST_IN_SINGLE_PRECISION = 2**24
 
@@ -32,26 +32,32 @@ def pair_counts(codes: Ints, n_options: Ints, weights: Floats | None = None) -> 
     size = int(n_options.sum())
     counts = np.zeros((size, size), np.float32 if len(codes) < _MOST_IN_SINGLE_PRECISION else np.float64)
     strips = [slice(start, min(start + _OPTIONS_AT_ONCE, size)) for start in range(0, size, _OPTIONS_AT_ONCE)]
+    values = np.ones(len(codes), np.uint8) if weights is None else weights.astype(np.float32)
+    blocks = [slice(start, start + _PEOPLE_AT_ONCE) for start in range(0, len(codes), _PEOPLE_AT_ONCE)]
+
+    def lay_out(rows: slice) -> tuple[AnswersByItem, Ints | Floats]:
+        return by_item(codes[rows], n_options), values[rows]
+
     with block_threads() as mapper:
-        for start in range(0, len(codes), _PEOPLE_AT_ONCE):
-            rows = slice(start, start + _PEOPLE_AT_ONCE)
-            block = codes[rows]
-            values = np.ones(len(block), np.uint8) if weights is None else weights[rows].astype(np.float32)
-            list(mapper(partial(_count_strip, counts, by_item(block, n_options), values), strips))
+        for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
+            laid_out = mapper(lay_out, blocks[start : start + _BLOCKS_AT_ONCE])
+            tasks = [(*block, strip) for block in laid_out for strip in strips]
+            for (*_, strip), sums in zip(tasks, mapper(lambda task: _count_strip(*task), tasks), strict=True):
+                counts[: len(sums), strip] += sums
     for strip in strips:
         counts[strip, : strip.start] = counts[: strip.start, strip].T
     return counts
 
 
-def _count_strip(counts: Floats, answers: AnswersByItem, values: Ints | Floats, strip: slice) -> None:
-    """Add a block of people to a strip of columns of `counts`, from the top down to the diagonal."""
+def _count_strip(answers: AnswersByItem, values: Ints | Floats, strip: slice) -> Floats:
+    """A strip of columns of the table for one block of people, from the top down to the diagonal."""
     first_item, last_item = answers.item_of[[strip.start, strip.stop - 1]]
     height, width = answers.first_option[last_item + 1], strip.stop - strip.start
     chosen = np.zeros((len(values), width), values.dtype)
     sums = np.zeros((height, width), np.result_type(values, np.uint16))
     layout = (answers.first_option, answers.first_place, answers.person, answers.choice)
     _sum_choosers(*layout, values, first_item, last_item, strip.start, chosen, sums)
-    counts[:height, strip] += sums
+    return sums
 
 
 @kernel
