@@ -116,6 +116,17 @@ def test_wrong_keys_are_found_on_a_wrong_rules_items_and_beside_them():
     assert set(accusations(responses)) == set(expected)
 
 
+def test_a_key_that_follows_the_class_in_its_wrong_rule_is_named_and_links_no_items():
+    responses, rule, _ = class_with_rule(600, 10, share=0.55, seed=1)
+    by_rule = dict(rule)
+    places = [place for place, name in enumerate(responses.item_names) if name in by_rule]
+    place = max(places, key=lambda place: responses.counts[place] @ responses.items[place].points)
+    item = responses.items[place]
+    spoilt = with_item(responses, place, key=(by_rule.pop(item.name),))
+    diagnosis = fs.diagnose(spoilt, together=[set(by_rule)])
+    assert flagged(diagnosis, *KEY_FLAGS, "dependent_pair") == [(item.name, "wrong_key", item.key[0])]
+
+
 def test_very_hard_items_are_seldom_accused():
     assert sum(len(accusations(hard_class(2000, 1.5, seed))) for seed in range(3)) <= 1
 

@@ -27,6 +27,8 @@ FLAGS = (
 )
 # With this share of all answers, an option may be a misconception that nearly everyone holds.
 _NEARLY_EVERYONE = 0.8
+# An item is said to favour the weaker people if the lower group leads the upper by this share.
+_REVERSED_GAP = 0.1
 
 
 class Flag(NamedTuple):
@@ -80,9 +82,12 @@ def weak_item_flag(item: Item, stats: ItemStatistics) -> Flag:
         detail = f"Its ratings hardly follow the other items' {figure}. It may measure something else."
     else:
         lower, upper = stats.lower_shares[item.is_key].sum(), stats.upper_shares[item.is_key].sum()
+        finding = "It does little to tell stronger people from weaker"
+        if lower - upper >= _REVERSED_GAP:
+            finding = "Weaker people got it right more often than stronger"
         detail = (
-            f"It does little to tell stronger people from weaker: {upper:.0%} of the upper group got it "
-            f"right, and {lower:.0%} of the lower {figure}. Check its wording and key."
+            f"{finding}: {upper:.0%} of the upper group got it right, and {lower:.0%} of the lower {figure}. "
+            "Check its wording and key."
         )
     return Flag(item.name, "no_discrimination", "", detail, "drop")
 
@@ -125,16 +130,27 @@ def group_flags(differences: pd.DataFrame, *, scale: bool) -> Iterator[Flag]:
 
 
 def dependence_flags(
-    pairs: pd.DataFrame, thresholds: Thresholds, together: Sequence[Collection[str]], *, scale: bool
+    pairs: pd.DataFrame,
+    thresholds: Thresholds,
+    together: Sequence[Collection[str]],
+    earlier: Sequence[Flag],
+    *,
+    scale: bool,
 ) -> Iterator[Flag]:
-    """One flag an item, naming its partners, closest first. Pairs within a set of `together` are expected."""
+    """One flag an item, naming its partners, closest first.
+
+    Pairs within a set of `together` are expected. An item with a wrong key among the `earlier` flags is left
+    out, since it cannot be in such a set until its key is right.
+    """
+    miskeyed = {flag.item for flag in earlier if flag.flag == "wrong_key"}
     # Copying or a second dimension ties all pairs a little. Only those that stand out are the items' fault.
     effects = pairs["effect"].dropna()
     stands_out = pairs["effect"] >= thresholds.dependence + (effects.median() if len(effects) > 2 else 0)
     dependent = pairs[pairs["dependent"] & stands_out].sort_values("effect", ascending=False, kind="stable")
     partners: dict[str, list[str]] = {}
     for first, second in zip(dependent["item_1"], dependent["item_2"], strict=True):
-        if not any(first in names and second in names for names in together):
+        is_expected = any(first in names and second in names for names in together)
+        if not is_expected and miskeyed.isdisjoint([first, second]):
             partners.setdefault(first, []).append(second)
             partners.setdefault(second, []).append(first)
     if scale:
@@ -148,7 +164,9 @@ def dependence_flags(
             "passage, or one may give another away. Counting them all overstates the test's reliability."
         )
     for item, others in partners.items():
-        yield Flag(item, "dependent_pair", "", wording.format(listing(others)))
+        # A bare number would not read as an item's name.
+        names = [f"item {other}" if other.isdecimal() else other for other in others]
+        yield Flag(item, "dependent_pair", "", wording.format(listing(names)))
 
 
 def _label(option: str) -> str:

@@ -91,7 +91,9 @@ def diagnose(
 
     raised = list(verdicts.flags)
     if dependence:
-        raised += dependence_flags(dependence.pairs, thresholds, together, scale=responses.scale)
+        raised += dependence_flags(
+            dependence.pairs, thresholds, together, verdicts.flags, scale=responses.scale
+        )
     if comparison:
         raised += group_flags(comparison.differences, scale=responses.scale)
     flags = tables.flag_table(tables.by_urgency(responses, raised))

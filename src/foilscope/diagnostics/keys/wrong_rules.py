@@ -7,7 +7,8 @@ key, so the key model leaves them out.
 
 A rule is a model of two latent classes. Only a widely followed rule does this harm, so its option on an item
 is the commonest wrong answer there. A holder gives it with the chance `held[item]`, and anyone else with the
-chance `otherwise[item]`. The rule's items are those on which the two differ widely.
+chance `otherwise[item]`. The rule's items are those on which the two differ widely. Once the holders are known, so
+is any other item on which they favour one option. That option may be the key, if the author held the rule.
 """
 
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ from foilscope.responses import Item
 
 # An item belongs to a rule if holding it raises the chance of the option by this much.
 _LEAST_GAP = 0.4
+# On an item that was not fitted with the rule, that gap must also be this many standard errors.
+_LEAST_Z = 3.5
 # A rule needs this many items to blend with ability, and as many others to be told from it.
 _FEWEST_ITEMS = 3
 # The range in which holding a rule may correlate with the score on the other items. Above it, the "rule" is
@@ -28,6 +31,7 @@ _FEWEST_ITEMS = 3
 _CORRELATION_RANGE = (-0.6, 0.2)
 # The people on whom rules are fitted. A rule that matters is plain among far fewer.
 _MOST_PEOPLE = 2_000
+# The starts that are tried, and so the most rules that are found; and the steps of EM from each.
 _MOST_TRIES = 3
 _EM_STEPS = 15
 
@@ -84,7 +88,9 @@ def answers_by_rule(items: Sequence[Item], codes: Ints, counts: Floats) -> Mask:
         if _is_real(rule, gave[some], answered[some]) and _is_apart_from_ability(
             rule, log_odds[some], scores
         ):
-            by_rule[np.ix_(log_odds > 0, rule.items)] = True
+            holds = log_odds > 0
+            reached = _items_reached(holds[some], np.where(answered[some], codes[some], -1), counts.shape[1])
+            by_rule[np.ix_(holds, np.union1d(rule.items, reached))] = True
     return by_rule
 
 
@@ -139,3 +145,15 @@ def _is_apart_from_ability(rule: _Rule, log_odds: Floats, scores: Floats) -> boo
         return False
     lowest, highest = _CORRELATION_RANGE
     return bool(lowest < np.corrcoef(expit(log_odds), others.sum(axis=1))[0, 1] < highest)
+
+
+def _items_reached(holds: Mask, codes: Ints, width: int) -> Ints:
+    """The items with an option, of at most `width`, that holders choose far more often than others do."""
+    n_items = codes.shape[1]
+    cells = (holds[:, None] * n_items + np.arange(n_items)) * width + codes
+    counts = np.bincount(cells[codes >= 0], minlength=2 * n_items * width).reshape(2, n_items, width)
+    sizes = np.maximum(counts.sum(axis=2, keepdims=True), 1)
+    otherwise, held = counts / sizes
+    overall = counts.sum(axis=0) / sizes.sum(axis=0)
+    errors = np.sqrt(overall * (1 - overall) * (1 / sizes).sum(axis=0))
+    return np.flatnonzero((held - otherwise >= np.maximum(_LEAST_GAP, _LEAST_Z * errors)).any(axis=1))
