@@ -5,6 +5,7 @@ workspace  the user's folder, with a folder and a run.toml for each analysis
 worker     the fits, in processes of their own
 pages      what each address shows
 actions    what each form changes
+launcher   the file on the desktop that starts the app
 """
 
 import secrets
@@ -33,8 +34,9 @@ def serve(
 ) -> None:
     """Serve the analyses in `folder` until interrupted, or until the user quits on the page.
 
-    port  0 takes any that is free
-    tell  is given the address, with its token, once it can be opened
+    port     0 takes any that is free
+    browser  whether to open the address in the user's browser
+    tell     is given the address, with its token, once it can be opened
     """
     workspace, workers, token = Workspace(folder), Workers(), secrets.token_urlsafe(24)
     try:
@@ -51,12 +53,11 @@ def serve(
         app, log_level="warning", access_log=False, lifespan="off", timeout_graceful_shutdown=5
     )
     server = uvicorn.Server(config)
-    app.state.workspace, app.state.workers, app.state.server, app.state.notices = (
-        workspace,
-        workers,
-        server,
-        [],
-    )
+    app.state.workspace = workspace
+    app.state.workers = workers
+    app.state.server = server
+    # Messages that wait for the next page, each with its kind.
+    app.state.notices = []
     address = f"http://{HOST}:{port}/?token={token}"
     tell(address)
     if browser:

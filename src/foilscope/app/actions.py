@@ -30,21 +30,10 @@ from foilscope.runs.file import Gradebook
 Form = QueryParams
 _MOST_FORM_BYTES = 5_000_000
 _DEMO_STUDENTS = 400
+# The reading options that the page Files offers as text or as a choice, and those that it offers as a box.
 _TEXT_OPTIONS = (
-    *("layout", "sheet", "encoding", "id", "group", "occasion", "cluster", "form"),
-    *(
-        "attempts",
-        "items",
-        "ignore",
-        "missing",
-        "positions",
-        "weights",
-        "reverse",
-        "separator",
-        "case_weights",
-        "columns",
-        "only",
-    ),
+    *("layout", "sheet", "encoding", "separator", "columns", "id", "group", "occasion", "cluster", "form"),
+    *("attempts", "only", "items", "ignore", "missing", "positions", "weights", "reverse", "case_weights"),
 )
 _TICKED_OPTIONS = ("pool_forms", "scale")
 
@@ -76,6 +65,7 @@ async def _form_of(request: Request) -> Form:
 
 
 def _notify(request: Request, message: str, kind: str = "good") -> None:
+    """Show a message on the next page. `kind` is "good" or "alarm"."""
     request.app.state.notices.append((kind, message))
 
 
@@ -116,6 +106,7 @@ def upload(request: Request, form: Form) -> str:
 
 @_action
 def try_demo(request: Request, _: Form) -> str:
+    """Start an analysis of a simulated Canvas export."""
     export = demo.canvas_table(demo.demo_responses(_DEMO_STUDENTS))
     export["id"] = range(1001, 1001 + _DEMO_STUDENTS)
     export.insert(2, "sis_id", [f"S{number}" for number in export["id"]])
@@ -126,17 +117,20 @@ def try_demo(request: Request, _: Form) -> str:
 
 @_action
 def launcher(request: Request, _: Form) -> str:
+    """Put a launcher on the desktop."""
     _notify(request, f"Next time, open {make_launcher(request.app.state.workspace.folder)}.")
     return "/"
 
 
 def leave(request: Request) -> Response:
+    """Quit the app."""
     request.app.state.server.should_exit = True
     return page(request, "stopped", title="foilscope has stopped")
 
 
 @_action
 def delete(request: Request, _: Form) -> str:
+    """Delete an analysis, but for the user's own files in its folder."""
     project = project_of(request)
     request.app.state.workers.cancel(project)
     rest = "" if project.delete() else f" Files that you added or changed are still in {project.folder}."
@@ -146,6 +140,8 @@ def delete(request: Request, _: Form) -> str:
 
 @_action
 def role(request: Request, form: Form) -> str:
+    """Say what one of the files is for, or remove it."""
+
     def change(run: Run) -> Run:
         paths = [path for path, _ in roles_of(run) if str(path) == form.get("file")]
         return with_role(run, paths[0], "" if "remove" in form else form.get("role", "")) if paths else run
@@ -157,6 +153,8 @@ def role(request: Request, form: Form) -> str:
 
 @_action
 def reading(request: Request, form: Form) -> str:
+    """Change the title and the reading options."""
+
     def change(run: Run) -> Run:
         texts = {name: form[name].strip() for name in _TEXT_OPTIONS if name in form}
         # Only what the user has changed: the page shows a list as text, and may be an old tab's.
@@ -204,6 +202,7 @@ def pick(request: Request, form: Form) -> str:
 
 @_action
 def decide(request: Request, form: Form) -> str:
+    """Take or undo a decision on a question."""
     project, name, action = project_of(request), form.get("item", ""), form.get("action", "")
 
     def change(run: Run) -> Run:
@@ -254,6 +253,7 @@ def _entry_for(project: Project, run: Run, options: Sequence[Sequence[str]]) -> 
 
 @_action
 def scale(request: Request, form: Form) -> str:
+    """Set the heading of the grades, and the total that they are scaled to."""
     text = form.get("out_of", "").strip().replace(",", ".")
     try:
         out_of = float(text) if text else None
@@ -266,6 +266,7 @@ def scale(request: Request, form: Form) -> str:
 
 @_action
 def analyse(request: Request, form: Form) -> str:
+    """Start the fits. The form's `then` names the page to go to when they are done."""
     project = project_of(request)
     request.app.state.workers.start(project, "shareable" in form)
     then = form.get("then", "")
@@ -274,6 +275,7 @@ def analyse(request: Request, form: Form) -> str:
 
 @_action
 def cancel(request: Request, _: Form) -> str:
+    """Stop the fits."""
     project = project_of(request)
     request.app.state.workers.cancel(project)
     _notify(request, "The analysis was cancelled. Nothing has changed.")

@@ -38,10 +38,11 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        answer = self._answer_at_the_door(HTTPConnection(scope)) or self._app
+        answer = self._intercept(HTTPConnection(scope)) or self._app
         await answer(scope, receive, send_with_headers)
 
-    def _answer_at_the_door(self, request: HTTPConnection) -> Response | None:
+    def _intercept(self, request: HTTPConnection) -> Response | None:
+        """A refusal, or the redirect that sets the cookie. None lets the request through to the app."""
         host = request.headers.get("host", "")
         if host not in self._hosts or request.headers.get("origin", f"http://{host}") != f"http://{host}":
             return PlainTextResponse("foilscope answers only its own pages.", 403)

@@ -30,7 +30,7 @@ def make_launcher(folder: Path) -> Path:
 
 
 def launcher_for(platform: str, command: list[str]) -> tuple[str, str]:
-    """The file's name and text."""
+    """The name and the text of a file that runs `command` on this `sys.platform`."""
     if platform == "win32":
         line = " ".join(f'"{word}"'.replace("%", "%%") for word in command)
         return "foilscope.cmd", f"@echo off\r\nrem {_MARK}\r\nchcp 65001 >nul\r\n{line}\r\n"
@@ -44,6 +44,7 @@ def launcher_for(platform: str, command: list[str]) -> tuple[str, str]:
 
 
 def _desktop() -> Path:
+    """The user's desktop folder."""
     places = [Path.home() / "Desktop"]
     if sys.platform == "win32" and "ONEDRIVE" in os.environ:
         places.insert(0, Path(os.environ["ONEDRIVE"], "Desktop"))

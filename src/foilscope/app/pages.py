@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -35,22 +36,26 @@ _MOST_ROWS = 1000
 
 
 def address(project: Project, page: str = "") -> str:
+    """The address of one of an analysis's pages."""
     return f"/analyses/{quote(project.name, safe='')}/{page}"
 
 
 def project_of(request: Request) -> Project:
+    """The analysis that the request's address names."""
     if project := request.app.state.workspace.project(request.path_params["name"]):
         return project
     raise HTTPException(404)
 
 
 def page(request: Request, template: str, status: int = 200, **data: Any) -> Response:
+    """Fill the template of this name with `data`, and with the notices that are waiting."""
     notices, request.app.state.notices = request.app.state.notices, []
     common = {"notices": notices, "address": address, "step": template, "most_rows": _MOST_ROWS}
     return HTMLResponse(_TEMPLATES.get_template(f"app-{template}.html").render(common | data), status)
 
 
 def home(request: Request) -> Response:
+    """The drop zone and the earlier analyses."""
     workspace, listed = request.app.state.workspace, []
     for project in workspace.projects():
         try:
@@ -61,15 +66,17 @@ def home(request: Request) -> Response:
 
 
 def static(request: Request) -> Response:
+    """One of the style sheets and scripts."""
     if (name := request.path_params["file"]) not in _ASSETS:
         raise HTTPException(404)
-    text = _TEMPLATES.loader.get_source(_TEMPLATES, name)[0] if name.startswith("app") else asset(name)  # type: ignore[union-attr]
+    own = Path(__file__).with_name("templates") / name
+    text = own.read_text("utf-8") if name.startswith("app") else asset(name)
     # Plotly is large, and is wanted again after every decision.
     headers = {"Cache-Control": "private, max-age=3600"} if name == "plotly.js" else None
     return Response(str(text), media_type=_ASSETS[name], headers=headers)
 
 
-def understood(request: Request) -> Response:
+def files_page(request: Request) -> Response:
     """What was read, or the reader's message, with the means to mend it."""
     project = project_of(request)
     run, responses, refusal, columns = project.run(), None, "", []
@@ -80,11 +87,11 @@ def understood(request: Request) -> Response:
         with suppress(InputError):
             responses = first_marked(run)[0]
     with suppress(InputError):
-        options = {
-            name: str(run.reading[name]) for name in ("sheet", "encoding", "separator") if name in run.reading
-        }
+        # The columns to choose from, even if the file cannot be read as answers yet.
+        given = {"sheet", "encoding", "separator"} & set(run.reading)
+        options: dict[str, Any] = {name: str(run.reading[name]) for name in given}
         for path in run.inputs[:1]:
-            columns += load_tables(path, **options)[0].names  # type: ignore[arg-type]
+            columns += load_tables(path, **options)[0].names
         if "people" in run.reading:
             columns += load_people(run.reading["people"]).names
     return page(
@@ -102,12 +109,14 @@ def understood(request: Request) -> Response:
 
 
 def _as_typed(option: Any) -> str:
+    """A reading option as the user would type it into the form."""
     if isinstance(option, dict):
         return ",".join(f"{name}={_as_typed(value)}" for name, value in option.items())
     return ",".join(map(_as_typed, option)) if isinstance(option, list) else str(option)
 
 
 def progress(request: Request) -> Response:
+    """The stages of the running fits or, once they are done, the way on to the results."""
     project = project_of(request)
     job, then = request.app.state.workers.job(project), request.query_params.get("then", "")
     if not job or job.state == "done":
@@ -118,6 +127,7 @@ def progress(request: Request) -> Response:
 
 
 def status(request: Request) -> Response:
+    """What the page of progress asks for, again and again."""
     job = request.app.state.workers.job(project_of(request))
     return JSONResponse(
         {"state": job.state, "stages": job.stages, "share": job.share} if job else {"state": "done"}
@@ -125,6 +135,7 @@ def status(request: Request) -> Response:
 
 
 def _about(project: Project, run: Run) -> dict[str, Any]:
+    """What every page of an analysis needs."""
     return {"project": project, "run": run, "title": run.title, "review": project.review(run)}
 
 
@@ -154,10 +165,12 @@ def _with_results(
 
 @_with_results
 def questions(request: Request, about: dict[str, Any], grades: Grades) -> Response:
+    """The questions to check or already decided, the most pressing first, and then the others."""
     cards = about["review"]["cards"]
     rank = {name: card["rank"] for name, card in cards.items() if card["rank"] is not None}
     items = list(enumerate(grades.before.items, 1))
-    pressing = [pair for pair in items if pair[1].name in rank or grades.run.decisions.on(pair[1].name)]
+    decided = grades.run.decisions.items
+    pressing = [(place, item) for place, item in items if item.name in rank or item.name in decided]
     pressing.sort(key=lambda pair: rank.get(pair[1].name, len(items)))
     others = [pair for pair in items if pair not in pressing]
     return page(request, "questions", **about, pressing=pressing, others=others)
@@ -165,6 +178,7 @@ def questions(request: Request, about: dict[str, Any], grades: Grades) -> Respon
 
 @_with_results
 def misconceptions(request: Request, about: dict[str, Any], grades: Grades) -> Response:
+    """The findings with the user's names and feedback, and the names that match none this time."""
     findings = about["review"]["findings"]
     entries = match_named(grades.run.misconceptions, [finding["options"] for finding in findings])
     unmatched = [entry for entry in grades.run.misconceptions if entry not in entries]
@@ -173,12 +187,14 @@ def misconceptions(request: Request, about: dict[str, Any], grades: Grades) -> R
 
 @_with_results
 def downloads(request: Request, about: dict[str, Any], grades: Grades) -> Response:
+    """Each student's grades, and the links to all files."""
     has_shareable = about["project"].has_shareable(grades.run)
     return page(request, "downloads", **about, has_shareable=has_shareable)
 
 
 @_with_results
 def gradebook(request: Request, about: dict[str, Any], grades: Grades) -> Response:
+    """A file of grades to download."""
     query = request.query_params
     wanted = query.get("system", "csv"), query.get("which", "new"), query.get("part", "")
     text = grades.file(*wanted)
@@ -190,12 +206,14 @@ def gradebook(request: Request, about: dict[str, Any], grades: Grades) -> Respon
 
 @_with_results
 def feedback(request: Request, about: dict[str, Any], grades: Grades) -> Response:
+    """The students' feedback sheets."""
     sheets = feedback_sheets(grades, about["review"]["findings"], request.query_params.get("part", ""))
     return HTMLResponse(sheets, headers=_STANDING_ALONE)
 
 
 @_with_results
 def report(request: Request, about: dict[str, Any], grades: Grades) -> Response:
+    """The report or its shareable form, to see or to save. One that is out of date is not shown unasked."""
     project, query = about["project"], request.query_params
     if "shareable" in query:
         if not project.has_shareable(grades.run):
@@ -209,6 +227,7 @@ def report(request: Request, about: dict[str, Any], grades: Grades) -> Response:
 
 
 def _failure(request: Request, error: Exception) -> Response:
+    """The page for anything that went wrong."""
     if isinstance(error, HTTPException):
         message = "There is no such page. The analysis may have been deleted."
         return page(request, "failure", error.status_code, title="Not found", message=message)
@@ -223,7 +242,7 @@ ROUTES = [
     Route("/", home),
     Route("/static/{file}", static),
     Route("/analyses/{name}/", questions),
-    Route("/analyses/{name}/files", understood),
+    Route("/analyses/{name}/files", files_page),
     *(
         Route(f"/analyses/{{name}}/{show.__name__}", show)
         for show in (progress, status, questions, misconceptions, downloads, gradebook, feedback, report)

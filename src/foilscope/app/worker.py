@@ -23,7 +23,12 @@ _STOPPED = "The analysis stopped before its end, perhaps for lack of memory. You
 
 
 class Job:
-    """`state` is "running", "done", "cancelled" or "failed", with `message` saying why."""
+    """One worker process, started at once.
+
+    state    "running", "done", "cancelled" or "failed", with `message` saying why
+    stages   those that it has reached so far
+    share    how much of the last stage is done, if that is known
+    """
 
     def __init__(self, project: Project, shareable: bool) -> None:
         self.state, self.message = "running", ""
@@ -47,6 +52,7 @@ class Job:
             self._process.wait()
 
     def _listen(self) -> None:
+        """Follow the worker's output to its end."""
         with self._process as process:
             for line in process.stdout or ():
                 with suppress(ValueError):
@@ -77,9 +83,11 @@ class Workers:
             self.cancel(project)
 
     def job(self, project: Project) -> Job | None:
+        """The project's latest job since the app started, if any."""
         return self._jobs.get(project)
 
     def start(self, project: Project, shareable: bool = False) -> None:
+        """Start the fits, in place of any that still run. `shareable` asks for that form of the report."""
         with self._lock:
             self.cancel(project)
             self._jobs[project] = Job(project, shareable)
@@ -105,6 +113,7 @@ def work() -> None:
 
 
 def _analyse(project: Project, shareable: bool) -> None:
+    """Run the project's run file. The results are stamped with what they rest on."""
     run = project.run()
     stamps = {of: project.stamp(run, of) for of in ("evidence", "report")}
 

@@ -42,6 +42,8 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECA
 
 
 class Workspace:
+    """The folder that holds all analyses. It is made if need be."""
+
     def __init__(self, folder: Path) -> None:
         files.check_writable(folder)
         # Other users of the machine have no business with students' names.
@@ -49,14 +51,16 @@ class Workspace:
         self.folder = folder.resolve()
 
     def projects(self) -> list["Project"]:
-        """The one that was changed last comes first."""
+        """All analyses. The one that was changed last comes first."""
         found = [Project(path.parent) for path in self.folder.glob(f"*/{RUN}")]
         return sorted(found, key=lambda project: project.changed, reverse=True)
 
     def project(self, name: str) -> "Project | None":
+        """The analysis whose folder has this name, if there is one."""
         return next((project for project in self.projects() if project.name == name), None)
 
     def create(self, title: str) -> "Project":
+        """A new analysis with no files, in a folder named after its title."""
         stem = _safe_name(re.sub(r"\W+", "-", title.lower()).strip("-"))
         for number in itertools.count(1):
             folder = self.folder / (stem if number == 1 else f"{stem}-{number}")
@@ -82,6 +86,7 @@ class Project:
         return datetime.fromtimestamp((self.folder / RUN).stat().st_mtime)
 
     def run(self) -> Run:
+        """The run file as it now stands."""
         return load_run(self.folder / RUN)
 
     def change(self, how: Callable[[Run], Run]) -> None:
@@ -98,9 +103,8 @@ class Project:
         wanted = Path(_safe_name(re.split(r"[/\\]", name)[-1]))
         with files.swapping(self.folder / INPUTS) as swap:
             numbered = (f"{wanted.stem}-{number}{wanted.suffix}" for number in itertools.count(2))
-            free = next(
-                n for n in itertools.chain([wanted.name], numbered) if not os.path.lexists(swap.folder / n)
-            )
+            candidates = itertools.chain([wanted.name], numbered)
+            free = next(one for one in candidates if not os.path.lexists(swap.folder / one))
             swap.add(free, content)
             same = [path for path in self.run().inputs if _checksum(path) == swap.checksums[free]]
             if same and role == "answers":
@@ -111,10 +115,15 @@ class Project:
         self.change(lambda run: with_role(run, self.folder / INPUTS / free, role))
 
     def grades(self, run: Run) -> Grades:
+        """The grades under `run`. The files are read again only if something has changed."""
         return replace(_grades(_Stamped(self.stamp(run, "grades"), run)), run=run)
 
     def stamp(self, run: Run, of: str) -> str:
-        """Changes whenever something does that the "evidence", the "grades" or the "report" rests on."""
+        """A digest of all that a result rests on, by which one that is out of date is known.
+
+        `of` is the result. The "evidence" rests on the files, their reading and the settings. The "grades"
+        rest on the decisions too, and the "report" also on the title and the misconceptions' names.
+        """
         named = [replace(entry, feedback="") for entry in run.misconceptions if entry.name]
         run = replace(run, misconceptions=named, gradebook=Gradebook(), checksums={})
         if of != "report":
@@ -134,6 +143,7 @@ class Project:
         return None
 
     def has_shareable(self, run: Run) -> bool:
+        """Whether there is a shareable report that is up to date with `run`."""
         with suppress(OSError):
             is_current = (self.folder / SHAREABLE_STAMP).read_text("utf-8") == self.stamp(run, "report")
             return is_current and (self.folder / SHAREABLE / SUMMARY).is_file()
@@ -158,6 +168,7 @@ class Project:
         return not self.folder.exists()
 
     def _uploads(self, run: Run) -> set[str]:
+        """The run's files that are the app's own copies, as paths from the folder."""
         return {f"{INPUTS}/{path.name}" for path in run.files if path.parent == self.folder / INPUTS}
 
 
@@ -191,6 +202,7 @@ def _safe_name(name: str) -> str:
 
 
 def _checksum(path: Path) -> str:
+    """A file's SHA-256, computed again only when it has changed; empty if it is gone."""
     try:
         status = path.stat()
     except OSError:

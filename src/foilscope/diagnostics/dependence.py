@@ -142,7 +142,7 @@ def _codes_in_band(curves: Curves, band: tuple[float, float]) -> Ints:
     return codes
 
 
-def _test_pairs(found: Floats, testable: Mask, level: float) -> dict[str, Floats | Mask]:
+def _test_pairs(found: Floats, testable: Mask, level: float) -> dict[str, np.ndarray]:
     """The last four columns of `Dependence.pairs`, from the people, degrees of freedom and G² (3, pairs).
 
     The excess is (G² - df) / 2n nats. Two normal variables with a correlation r share -log(1 - r²) / 2 nats,

@@ -98,10 +98,13 @@ def mantel_haenszel(counts: Ints) -> tuple[Floats, Floats, Floats, Floats]:
     weight[weight < MIN_GROUP / 3] = np.nan
     share = (counts * outside / size).sum(axis=0) / weight
     others_share = (others * inside / size).sum(axis=0) / weight
+    # The two sides of the common odds ratio.
     favour = (counts * (outside - others) / size).sum(axis=0)
     against = ((inside - counts) * others / size).sum(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
         odds_ratio = np.where(np.isnan(weight), np.nan, favour / against)
+
+    # The second and third central moments of a stratum's count.
     variances = inside * outside * chose * (everyone - chose) / (size**2 * np.maximum(everyone - 1, 1))
     thirds = variances * (everyone - 2 * chose) * (outside - inside) / (size * np.maximum(everyone - 2, 1))
     p_value = _two_sided((share - others_share) * weight, variances.sum(axis=0), thirds.sum(axis=0))

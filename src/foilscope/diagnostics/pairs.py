@@ -60,7 +60,7 @@ def _n_pairs(layout: Layout) -> int:
     return len(layout.items) * (len(layout.items) - 1) // 2
 
 
-def entropies(layout: Layout, counts: Floats) -> tuple[Floats, dict[str, Floats | Ints]]:
+def entropies(layout: Layout, counts: Floats) -> tuple[Floats, dict[str, np.ndarray]]:
     """Each item's entropy, and each pair's people, joint entropy and mutual information, in nats.
 
     `counts` (rows, rows) is the table of `pair_counts`. Counts c that sum to n have the entropy
@@ -160,7 +160,7 @@ def _audiences(
         return ~has_gaps @ posteriors
 
     with block_threads() as mapper:
-        complete = sum(mapper(place_people, range(0, len(codes), _PERSONS_AT_ONCE)))
+        complete = np.sum(list(mapper(place_people, range(0, len(codes), _PERSONS_AT_ONCE))), axis=0)
     weights = None if tuple(band) == (0, 100) else chances
     n_items = codes.shape[1]
     by_pair = np.zeros((len(prior), n_items, n_items), dtype=np.float32)

@@ -33,16 +33,17 @@ def rewrite_list(
 ) -> pd.DataFrame:
     """A row per item: rank, item, reasons and advice.
 
+    items, flags, worth_a_look, serious_dif  the tables of `Diagnosis`
+    together                                 the item names of each known misconception
+
     Items go by their weightiest reason, then by the number of reasons, then from the least discriminating.
-    Groups may hold a known misconception unequally, which is no fault of its items, the sets of `together`.
+    Groups may hold a known misconception unequally, which is no fault of its items.
     """
     tested = items.dropna(subset="fit_p")
-    misfits = tested[
-        (holm(tested["fit_p"].to_numpy()) < _MISFIT_LEVEL) & (tested["fit_rmsd"] >= _MISFIT_RMSD)
-    ]
-    rivals = worth_a_look[
-        (worth_a_look["flag"] == "two_answers") & (worth_a_look["probability"] >= _CLOSE_RIVAL)
-    ]
+    is_significant = holm(tested["fit_p"].to_numpy()) < _MISFIT_LEVEL
+    misfits = tested[is_significant & (tested["fit_rmsd"] >= _MISFIT_RMSD)]
+    second_answers = worth_a_look[worth_a_look["flag"] == "two_answers"]
+    rivals = second_answers[second_answers["probability"] >= _CLOSE_RIVAL]
     # A rating item that runs the wrong way needs other scoring, like a question with a wrong key.
     is_contrary = (flags["flag"] == "no_discrimination") & (flags["action"] != "drop")
     rescored = set(flags["item"][is_contrary | (flags["flag"] == "wrong_key")])
@@ -52,6 +53,7 @@ def rewrite_list(
         *((name, "dif", "") for name in serious_dif["item"]),
         *((name, "misfit", "") for name in misfits.index),
     ]
+    # For each item and reason, the options concerned.
     options: dict[str, dict[str, list[str]]] = {}
     for name, reason, option in findings:
         explained = reason == "group_difference" and any(name in names for names in together)

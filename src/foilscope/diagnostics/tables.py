@@ -50,7 +50,7 @@ def item_table(
 
 def option_table(responses: Responses, stats: Sequence[ItemStatistics], keys: KeyPosterior) -> pd.DataFrame:
     """A row per option: its classical figures, and the probability that it is a right answer."""
-    columns = {
+    columns: dict[str, list[np.ndarray]] = {
         "is_key": [item.is_key for item in responses.items],
         "count": [one.counts for one in stats],
         "share": [one.shares for one in stats],

@@ -116,12 +116,12 @@ def _totals(points_of: Callable[[slice], Floats], blocks: list[slice], weights: 
         return np.array([own_weights @ deviations**2, (own_weights * sums[rows]) @ deviations, *by_count])
 
     with block_threads() as mapper:
-        takers, earned = sum(mapper(first_pass, blocks))
+        takers, earned = np.sum(list(mapper(first_pass, blocks)), axis=0)
         included = takers > 0
         means = earned / np.where(included, takers, 1)
         # For each item: its squared deviations, their products with the totals, the people who have no other
         # item, and the other items that its takers have.
-        squares, products, sole_takers, other_items = sum(mapper(second_pass, blocks))
+        squares, products, sole_takers, other_items = np.sum(list(mapper(second_pass, blocks)), axis=0)
 
     persons, cells, pairs = weights @ (counts > 0), takers.sum(), other_items.sum()
     squared_totals = weights @ sums**2
@@ -185,13 +185,13 @@ class ScoreDistribution:
 
         mean, sd, percentiles = np.nan, np.nan, np.full(len(MARKERS), np.nan)
         if len(scores):
-            mean = np.average(scores, weights=weights)
+            mean = float(np.average(scores, weights=weights))
             percentiles = np.percentile(distinct, MARKERS, weights=people, method="inverted_cdf")
         if (size := effective_size(weights)) > 1:
             sd = np.sqrt(np.average((scores - mean) ** 2, weights=weights) * size / (size - 1))
         return cls(
             people=pd.Series(people, index=pd.Index(distinct, name="score"), name="people"),
             percentiles=pd.Series(percentiles, index=pd.Index(MARKERS, name="percentile"), name="score"),
-            mean=float(mean),
+            mean=mean,
             sd=float(sd),
         )

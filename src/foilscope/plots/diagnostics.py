@@ -23,8 +23,10 @@ from foilscope.plots.style import (
 )
 from foilscope.responses import Responses
 
+# Scores that span this many points are drawn as whole numbers.
 _WIDE_ENOUGH_TO_ROUND = 8
 _MOST_BARS = 120
+# With more flagged items than this, their names would cover each other.
 _MOST_LABELS = 15
 # Flag, legend entry, colour and symbol. An item is drawn with the first of these that it has.
 _KINDS = (
@@ -36,7 +38,7 @@ _LEGEND_ON_TOP = {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"}
 
 
 def sum_scores(responses: Responses) -> go.Figure:
-    """A histogram of the sum scores or graded points, with a smooth line and five percentile markers."""
+    """A histogram of the responses' sum scores or points, with a smooth line and five percentile markers."""
     scores = ScoreDistribution.of(responses)
     return _histogram(scores.people, scores.percentiles, responses.marks is not None)
 
@@ -48,9 +50,8 @@ def score_distribution(diagnosis: Diagnosis) -> go.Figure:
 
 def item_map(diagnosis: Diagnosis) -> go.Figure:
     """Each item's difficulty against its discrimination, with the items to check named."""
-    items = diagnosis.items.assign(label=[item_label(item, 24) for item in diagnosis.questions]).dropna(
-        subset="difficulty"
-    )
+    labels = [item_label(item, 24) for item in diagnosis.questions]
+    items = diagnosis.items.assign(label=labels).dropna(subset="difficulty")
     if items.empty:
         raise InputError("There is no item map without a key or a rating scale.")
     rest, kinds = items, []
@@ -72,7 +73,11 @@ def item_map(diagnosis: Diagnosis) -> go.Figure:
 
 
 def group_difference(diagnosis: Diagnosis, item: str, option: str) -> go.Figure:
-    """The share of each group who chose an option, by ability. Of many groups, those that differ most."""
+    """The share of each group who chose an option, by ability. Of many groups, those that differ most.
+
+    diagnosis     one that compared groups
+    item, option  the item's name, and the option's label
+    """
     bands, differences = diagnosis.group_bands, diagnosis.group_differences
     if bands is None or differences is None:
         raise InputError("No groups were compared. Pass `group` to diagnose.")
@@ -131,9 +136,10 @@ def _bars(distribution: pd.Series) -> tuple[pd.Series, float]:
 
 
 def _smooth_line(people: pd.Series, width: float) -> Trace:
+    """A kernel estimate of the density, on the scale of bars of this width."""
     nodes = np.linspace(people.index[0] - width / 2, people.index[-1] + width / 2, 121)
     counts = np.bincount(density.nearest(people.index.to_numpy(), nodes), people, len(nodes))
-    weights = density.kernel_weights(counts, least=width / (nodes[1] - nodes[0]))
+    weights = density.kernel_weights(counts.astype(float), least=width / (nodes[1] - nodes[0]))
     heights = density.heights(weights, nodes) * width * people.sum()
     points = {"x": significant(nodes, 4), "y": significant(heights)}
     return {"type": "scatter", "mode": "lines", "line": MAIN_LINE, "hoverinfo": "skip"} | points

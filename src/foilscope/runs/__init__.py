@@ -40,10 +40,16 @@ def execute(
 ) -> analysis.Analysis:
     """Read, fit and write. All that can be refused is refused before the fits.
 
+    run         what to analyse, and how
+    folder      where the results go
     stored      the run is the run.toml in `folder`, which is then left as the user has it
-    gradebooks  formats of grades to write; with `feedback`, the only files that hold names
+    shareable   leave out the key, the questions' words and all that is about single people
+    scheduler   the address of a Dask scheduler, for the fits that can use one
+    gradebooks  the formats of grades to write
+    feedback    whether to write the feedback sheets; these and the grades are the only files with names
     more        gives further files to write with the results
     tell        is given the reader's notes at once, since the fits can take minutes
+    progress    is called with the stage, the steps done and their number
     """
     untouched = [report.RUN] if stored else []
     report.check_folder(folder, untouched, [FEEDBACK] * feedback)
@@ -74,6 +80,7 @@ def execute(
 
 
 def _changed_inputs(run: Run, checksums: dict[Path, str]) -> list[Note]:
+    """A note for each file whose checksum is no longer the one in the run file."""
     return [
         Note(
             "input_changed", f"{path.name} has changed since the run file was written, so results may differ."
@@ -84,6 +91,7 @@ def _changed_inputs(run: Run, checksums: dict[Path, str]) -> list[Note]:
 
 
 def _gradebooks(grades: Grades, systems: Sequence[str]) -> dict[str, str]:
+    """The text of each gradebook file, by its path among the results."""
     return {
         f"grades/{grades.file_name(system, which, part)}": grades.file(system, which, part)
         for system in systems

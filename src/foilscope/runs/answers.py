@@ -28,6 +28,7 @@ def decided(run: Run) -> Responses:
     responses = read(_source(run), **{**_keywords(run), **corrections, "drop": dropped})
     if not decisions.credit:
         return responses
+    # Credited items leave the fits, but stay in the marks. The reader resolves their names as it drops them.
     rest = read(_source(run), **{**_keywords(run), **corrections, "drop": [*dropped, *decisions.credit]})
     marks, remaining = marks_of(responses), set(marks_of(rest).questions)
     credited = np.array([name not in remaining for name in marks.questions])
@@ -58,6 +59,7 @@ def _keywords(run: Run) -> dict[str, Any]:
 
 
 def _source(run: Run) -> Any:
+    """What `read` takes: one file, or a list of them to pool."""
     if not run.inputs:
         raise InputError("There is no file of answers.")
     return list(run.inputs) if len(run.inputs) > 1 else run.inputs[0]

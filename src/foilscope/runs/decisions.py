@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from foilscope.errors import InputError
 from foilscope.naming import names_by_label
@@ -11,7 +12,9 @@ ACTIONS = ("keep", "rekey", "accept", "drop", "credit")
 
 @dataclass(frozen=True)
 class Decisions:
-    """keep    items that were looked at and stay as they are
+    """The decisions on items. Each field is named after one of `ACTIONS`.
+
+    keep    items that were looked at and stay as they are
     rekey   item -> the options that replace its key
     accept  item -> further options that count as right
     drop    items that count for nobody
@@ -26,6 +29,7 @@ class Decisions:
 
     @property
     def items(self) -> list[str]:
+        """The items on which anything was decided."""
         return list(dict.fromkeys(item for action in ACTIONS for item in getattr(self, action)))
 
     def on(self, item: str) -> list[str]:
@@ -33,24 +37,28 @@ class Decisions:
         return [action for action in ACTIONS if item in getattr(self, action)]
 
     def without(self, item: str) -> "Decisions":
-        def others(names: Sequence[str]) -> list[str]:
-            return [name for name in names if name != item]
-
-        rekey, accept = (
-            {name: keys[name] for name in others(list(keys))} for keys in (self.rekey, self.accept)
+        """With every decision on this item undone."""
+        return Decisions(
+            keep=[name for name in self.keep if name != item],
+            rekey={name: options for name, options in self.rekey.items() if name != item},
+            accept={name: options for name, options in self.accept.items() if name != item},
+            drop=[name for name in self.drop if name != item],
+            credit=[name for name in self.credit if name != item],
         )
-        return Decisions(others(self.keep), rekey, accept, others(self.drop), others(self.credit))
 
     def deciding(self, item: str, action: str, options: Sequence[str] = ()) -> "Decisions":
-        """With this in place of any earlier decision on the item."""
+        """With `action` in place of any earlier decision on the item. `options` go with rekey and accept."""
         if action not in ACTIONS:
             raise InputError(f"A decision is one of {', '.join(ACTIONS)}, not {action}.")
         rest = self.without(item)
+        decided: Any = getattr(rest, action)
         if action not in ("rekey", "accept"):
-            return replace(rest, **{action: [*getattr(rest, action), item]})  # type: ignore[arg-type]
-        if not options:
+            decided = [*decided, item]
+        elif options:
+            decided = {**decided, item: list(options)}
+        else:
             raise InputError("Tick the answer that should count, and then choose again.")
-        return replace(rest, **{action: {**getattr(rest, action), item: list(options)}})  # type: ignore[arg-type]
+        return replace(rest, **{action: decided})
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,9 @@ _HEADING = "# To run this again: foilscope analyze --run run.toml\n# Paths start
 
 @dataclass(frozen=True)
 class Gradebook:
-    """column  the heading of the grades in a gradebook file; the run's title by default
+    """How the grades appear in a gradebook file.
+
+    column  their heading; the run's title by default
     out_of  the points that a perfect score is scaled to; by default grades are not scaled
     """
 
@@ -44,9 +46,13 @@ class Gradebook:
 
 @dataclass(frozen=True)
 class Run:
-    """inputs     the files of answers
+    """One analysis, as its run file describes it.
+
+    title      the report's heading
+    inputs     the files of answers
     reading    keywords of `read`; they give the test as it was first marked
     settings   keywords of `analyze`, with `thresholds` as a table
+    decisions, misconceptions, gradebook  what the user has decided, named and chosen since
     checksums  of the files that it reads, as they were when the run was written
 
     In `reading` and `settings` a file is a `Path`, and any other text a `str`.
@@ -73,7 +79,7 @@ class Run:
         return [*self.inputs, *(value for value in options if isinstance(value, Path))]
 
     def with_reading(self, **changes: Any) -> "Run":
-        """An empty value takes an option away."""
+        """With these reading options changed. An empty value takes an option away."""
         kept = {name: value for name, value in self.reading.items() if name not in changes}
         return replace(self, reading=dict(sorted((kept | _given(changes)).items())))
 
@@ -126,6 +132,7 @@ def is_file_option(name: str, text: str, folder: Path) -> bool:
 
 
 def _from_document(document: dict[str, Any], folder: Path) -> Run:
+    """Check a parsed run.toml part by part, and turn its file names into paths from `folder`."""
     kinds = {"title": str, "inputs": list[str], "checksums": dict[str, str], "misconceptions": list[dict]}
     tables = ("reading", "settings", "decisions", "gradebook")
     _check(document, kinds | dict.fromkeys(tables, dict), "")
@@ -161,6 +168,7 @@ def _keywords(function: Callable, *but: str) -> dict[str, Any]:
 
 
 def _check(table: Mapping[str, Any], kinds: Mapping[str, Any], place: str) -> None:
+    """Refuse an entry that `kinds` does not list, or one of another type. `place` starts the message."""
     for name, value in table.items():
         if name not in kinds:
             raise InputError(f"{place}{name} is unknown. Choose from {listing(kinds, 40)}.")
@@ -169,6 +177,7 @@ def _check(table: Mapping[str, Any], kinds: Mapping[str, Any], place: str) -> No
 
 
 def _is_of(value: Any, kind: Any) -> bool:
+    """Whether a TOML value fits a type annotation. Text is no sequence here, and a boolean no number."""
     origin, parts = typing.get_origin(kind) or kind, typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         return any(_is_of(value, part) for part in parts)
@@ -185,6 +194,7 @@ def _is_of(value: Any, kind: Any) -> bool:
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that are not empty. The number zero counts as given, and False does not."""
     return {name: value for name, value in options.items() if value or (value == 0 and value is not False)}
 
 

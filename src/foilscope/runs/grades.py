@@ -32,7 +32,11 @@ _DECIMALS = 4
 
 @dataclass(frozen=True, eq=False)
 class Grades:
-    """`before` and `after` have the rows of `roster`, whose names must reach no other output."""
+    """A run's grades.
+
+    before, after  the answers as first marked, and as the run's decisions mark them
+    roster         the same rows' names and ids, which must reach no other output
+    """
 
     run: Run
     before: Responses
@@ -41,6 +45,7 @@ class Grades:
 
     @classmethod
     def of(cls, run: Run) -> "Grades":
+        """Read a run's files and regrade them. This takes no fit."""
         before, roster = first_marked(run)
         after = decided(run) if run.decisions.items else before
         if not before.persons.equals(after.persons):
@@ -80,13 +85,13 @@ class Grades:
 
     @property
     def own_format(self) -> str:
-        """That of the system which the answers came from."""
+        """The format of the system that the answers came from, or plain CSV."""
         system = re.split("[-,]", self.before.layout)[0].replace("d2l", "brightspace")
         return system if system in FORMATS else "csv"
 
     @cached_property
     def refusals(self) -> dict[str, str]:
-        """Why there can be no file for a system, for each of those for which there cannot."""
+        """The systems for which no file can be made, each with the reason."""
         reasons = {}
         for system, part in itertools.product(FORMATS, self.parts):
             try:
@@ -138,6 +143,7 @@ class Grades:
         return "\ufeff" * (system == "csv") + text.getvalue()
 
     def file_name(self, system: str, which: str = "new", part: str = "") -> str:
+        """The name for what `file` gives with the same arguments."""
         kind = "grades" if system == "csv" else f"{which}-grades-{system}"
         place = f"-{self.parts.index(part) + 1}" if part else ""
         return f"{kind}{place}.csv"
@@ -147,19 +153,19 @@ class Grades:
         marks = marks_of(responses)
         points, possible = responses.points, ~np.isnan(marks.earned) @ marks.worth.astype(float)
         if out_of := self.run.gradebook.out_of:
-            points, possible = (
-                points * out_of / np.where(possible > 0, possible, np.inf),
-                np.full(len(points), out_of),
-            )
+            points = points * out_of / np.where(possible > 0, possible, np.inf)
+            possible = np.full(len(points), out_of)
         return points.round(_DECIMALS), possible.round(_DECIMALS)
 
     def _plain(self, rows: Mask) -> pd.DataFrame:
+        """Both grades of these rows, with every name and id that is known."""
         ids = self.roster[["id", "sis_id", "username", "email", "section"]]
         frame = pd.concat([self.table[["name"]], ids, self.table.drop(columns="name")], axis=1)
         frame.insert(0, "person", self.before.persons)
         return frame.loc[rows, frame.ne("").any()]
 
     def _for_system(self, system: str, which: str, rows: Mask) -> pd.DataFrame:
+        """The old or the new grades of these rows, in the columns that the system imports."""
         roster, table = self.roster[rows], self.table[rows]
         from_canvas = self.own_format == "canvas"
         # Canvas matches on its own ID first, so another system's number there could grade the wrong student.
@@ -193,6 +199,7 @@ class Grades:
 
 
 def _check_identified(identifiers: pd.DataFrame, system: str) -> None:
+    """Refuse a file in which the system could match no student, or would meet one twice."""
     named = identifiers[identifiers.ne("").any(axis=1)]
     if named.empty:
         raise InputError(
@@ -213,6 +220,7 @@ def _points_on(responses: Responses, item: str) -> Floats:
 
 
 def _first_filled(first: pd.Series, *others: pd.Series) -> pd.Series:
+    """In each row, the first of these texts that is not empty."""
     for other in others:
         first = first.where(first != "", other)
     return first

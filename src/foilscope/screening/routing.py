@@ -60,7 +60,7 @@ def find_routing(curves: Curves) -> Routing | None:
 
     # The size of each audience, and the mean and variance of its true positions.
     terms = np.nan_to_num([answered, position, position**2 + error**2])
-    sums = sum(terms[:, rows] @ (codes[rows] != Missing.NOT_SHOWN) for rows in person_blocks(codes))
+    sums = np.sum([terms[:, rows] @ (codes[rows] != Missing.NOT_SHOWN) for rows in person_blocks(codes)], 0)
     people = sums[0]
     means, squares = sums[1:] / np.maximum(people, 1)
     variances = np.maximum(squares - means**2, 1e-6)
@@ -91,16 +91,16 @@ def _unrestricted(
     everyone, the correlation is b sqrt(V / (s² + b² (V - v))).
     """
     nodes, rows = model.nodes, model.layout.rows(place)
-    whole_variance = model.weights @ (nodes - model.weights @ nodes) ** 2
+    whole_variance = float(model.weights @ (nodes - model.weights @ nodes) ** 2)
     audience = np.exp(-((nodes - mean) ** 2) / (2 * variance)) + 1e-12
     audience /= audience.sum()
     centred = nodes - audience @ nodes
-    own_variance = audience @ centred**2
+    own_variance = float(audience @ centred**2)
 
     points, shares = model.layout.points[rows], probabilities[rows] @ audience
     slope = points @ probabilities[rows] @ (audience * centred) / own_variance
     points_variance = shares @ (points - shares @ points) ** 2 + slope**2 * (whole_variance - own_variance)
-    correlation = slope * np.sqrt(whole_variance / max(points_variance, 1e-12))
+    correlation = slope * np.sqrt(whole_variance / np.maximum(points_variance, 1e-12))
     return Unrestricted(correlation, people * min(own_variance / whole_variance, 1))
 
 

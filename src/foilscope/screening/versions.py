@@ -1,51 +1,56 @@
 """Answers that belong to another version of the test than the one that they were graded by.
 
-Other versions. People are a mixture of those who sat the keyed version, blind guessers, and those who sat
-one of a few other versions, each with an unknown key. On every version, the chance of giving its key is
-logistic(slope * theta + level). A class that the data call for may still be a shared misconception, a ring
-of copiers or a liking for one letter. But a shuffled key is a random answer sheet, and those are not, so the
-class counts as a version only if its key is likelier as a random sheet than as any of them.
+People are a mixture of those who sat the keyed version, blind guessers, and those who sat one of a few other
+versions, each with an unknown key. On every version, the chance of giving its key is
+logistic(slope * theta + level). A latent class that the data call for may still be a shared misconception, a
+ring of copiers or a liking for one letter. But a shuffled key is a random answer sheet, and those are not, so
+the class counts as a version only if its key is likelier as a random sheet than as any of them.
 
-Slips in a form map. Where a column names the versions, an item's answers on one version should look like
-its answers on the others. A slip makes them look like another item's, or like its own with two options
-exchanged.
+Where a column names the versions, `form_slips` checks the map between them.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, gammaln, logsumexp, softmax, xlogy
+from scipy.special import expit, log_softmax, logsumexp, xlogy
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.layout import Layout, person_blocks
-from foilscope.notes import Note, listing
-from foilscope.responses import Item, Missing, Responses
+from foilscope.notes import Note
+from foilscope.responses import Missing, Responses
+from foilscope.screening.form_slips import Slip, find_slips
 
-# A version shows on few people and items, so a part of a large test is enough to find its key.
+# The part of a large test that is searched. A version shows plainly on far fewer people and items.
 _MOST_PEOPLE = 2_000
 _MOST_ITEMS = 100
+# With fewer items or people than these, a random sheet cannot be told from a student's.
 _FEWEST_ITEMS = 8
+_FEWEST_ON_A_VERSION = 4
 # Items with more options than a bubble sheet has are typed or select-all, and nobody shuffles them.
 _MOST_OPTIONS = 10
-_FEWEST_ON_A_VERSION = 4
+
+# The mixture: its most versions beside the keyed one, its grid of standard normal abilities, the slope of
+# every key, which is that of a typical item, and the prior variance of an item's level.
 _MOST_OTHER_VERSIONS = 4
 _ABILITIES = np.linspace(-3, 3, 13)
-_LOG_DENSITY = np.log(softmax(-(_ABILITIES**2) / 2))
+_LOG_DENSITY = log_softmax(-(_ABILITIES**2) / 2)
 _SLOPE = 1.2
-# EM starts with each of these shares of the lowest scorers on the new version.
+_LEVEL_VARIANCE = 4.0
+# EM starts with this share of guessers, and with each of these shares of the lowest scorers on a new version.
+_START_GUESSERS = 0.02
 _START_SHARES = (0.12, 0.5)
 _MOST_STEPS = 40
 # A version must make the answers this many nats likelier: odds of 3,000 to 1.
 _LEAST_EVIDENCE = 8.0
+
 # Copiers follow their source far more closely than a class follows its key. A class is a ring of them if the
 # share of it that is this many SD above the mean exceeds the keyed version's by this much.
 _TOP = 2.0
 _RING_EXCESS = 0.2
-# The prior odds against a version of a class that follows: a student's sheet, a wrong rule on some items, a
-# wrong answer on every item, and one letter.
+# The prior odds, against a version, that a class follows a student's sheet, a wrong rule on some items, a
+# wrong answer on every item, or one letter.
 _ODDS_AGAINST = np.array([2.0, 1.0, 0.1, 0.3])
 # People who share a sheet are mostly few. For a class of this size, the odds against a version are doubled.
 _SMALL_CLASS = 20
@@ -54,26 +59,17 @@ _RULE_SHARE = 0.75
 # How nearly the holders of a wrong rule choose the key whenever they do not follow the rule.
 _FALL_BACK = 0.7
 
-# Versions are compared within this many bands of score, so that one may have had abler people.
-_BANDS = 3
-# Counts are scaled down to this many people. With more, the order of the items would show as a difference.
-_MOST_COMPARED = 300
-# The prior odds against an item's being misplaced. A slip always takes two things, items or options.
-_ODDS_AGAINST_A_SLIP = 20
-# Beyond this many, forms are booklets or a bank's draws, and too thin to compare.
-_MOST_FORMS = 30
-
 
 @dataclass(frozen=True)
 class Versions:
     """What was found.
 
     elsewhere  (persons,) the probability of having sat a version that the key is not for
-    slips      for each slip in the form map, the rows and the items that it touches
+    slips      those in the form map
     """
 
     elsewhere: Floats
-    slips: list[tuple[Ints, Ints]]
+    slips: list[Slip]
     notes: tuple[Note, ...]
 
     def usable(self, responses: Responses) -> Responses:
@@ -82,14 +78,15 @@ class Versions:
             return responses
         codes = responses.codes.copy()
         codes[self.elsewhere > 0.5] = Missing.NOT_SHOWN
-        for rows, places in self.slips:
-            codes[np.ix_(rows, places)] = Missing.NOT_SHOWN
+        for slip in self.slips:
+            codes[np.ix_(slip.rows, slip.places)] = Missing.NOT_SHOWN
         return replace(responses, codes=codes, marks=None)
 
     def table(self, responses: Responses) -> pd.DataFrame:
         """A row for each person who probably sat another version."""
         rows = np.flatnonzero(self.elsewhere > 0.5)
-        columns = {"sum_score": responses.sum_scores[rows], "probability": self.elsewhere[rows]}
+        scores = responses.take(rows).sum_scores
+        columns = {"sum_score": scores, "probability": self.elsewhere[rows]}
         return pd.DataFrame({"person": responses.persons[rows], **columns})
 
 
@@ -113,9 +110,9 @@ def _check(responses: Responses) -> Versions:
     elsewhere = _other_version_probabilities(responses, places)
     if (elsewhere > 0.5).sum() >= _FEWEST_ON_A_VERSION:
         return Versions(elsewhere, [], (_other_version_note(responses, elsewhere > 0.5),))
-    slips = list(_slips(responses, places))
-    notes = tuple(Note("form_map_slip", message) for _, _, message in slips)
-    return Versions(np.zeros(responses.n_persons), [(rows, items) for rows, items, _ in slips], notes)
+    slips = list(find_slips(responses, places))
+    notes = tuple(Note("form_map_slip", slip.message) for slip in slips)
+    return Versions(np.zeros(responses.n_persons), slips, notes)
 
 
 def _other_version_note(responses: Responses, elsewhere: Mask) -> Note:
@@ -156,6 +153,7 @@ class _Mixture:
 
 
 def _other_version_probabilities(responses: Responses, places: list[int]) -> Floats:
+    """(persons,) the probability of having sat another version, judged by the items at these places."""
     nobody = np.zeros(responses.n_persons)
     if len(places) < _FEWEST_ITEMS or responses.answered.sum() < 3 * _FEWEST_ON_A_VERSION:
         return nobody
@@ -168,25 +166,25 @@ def _other_version_probabilities(responses: Responses, places: list[int]) -> Flo
     chosen = _one_hot(layout, sample[:, places])
 
     mixture, posterior = _fit_classes(layout, chosen)
+    # These arrays run over the classes: guessers, the keyed version, then the others.
     sizes = posterior.sum(axis=(0, 2))
     at_the_top = posterior.sum(axis=0) @ (_ABILITIES >= _TOP) / np.maximum(sizes, 1e-9)
     is_ring = at_the_top > at_the_top[1] + _RING_EXCESS
     class_counts = posterior.sum(axis=2).T @ chosen
-    is_version = [
-        size >= _FEWEST_ON_A_VERSION and not ring and _is_shuffled(layout, key, counts, mixture.logs[1], size)
-        for key, counts, size, ring in zip(
-            mixture.keys, class_counts[2:], sizes[2:], is_ring[2:], strict=True
-        )
-    ]
+    is_version = np.zeros(len(sizes), dtype=bool)
+    for other, key in enumerate(mixture.keys, start=2):
+        if sizes[other] >= _FEWEST_ON_A_VERSION and not is_ring[other]:
+            is_version[other] = _is_shuffled(layout, key, class_counts[other], mixture.logs[1], sizes[other])
+
     # With next to nobody on the keyed version, the key is at fault and not the people.
     keyed_right = class_counts[1] @ (layout.points - _chances(layout)) / len(places)
-    if not any(is_version) or keyed_right < _FEWEST_ON_A_VERSION / 4:
+    if not is_version.any() or keyed_right < _FEWEST_ON_A_VERSION / 4:
         return nobody
-    parts = (
-        mixture.posterior(_one_hot(layout, responses.codes[block][:, places]))[0]
-        for block in person_blocks(responses.codes)
-    )
-    return np.concatenate([part[:, 2:].sum(axis=2) @ is_version for part in parts]) * responses.answered
+    elsewhere = np.empty(responses.n_persons)
+    for block in person_blocks(responses.codes):
+        posterior, _ = mixture.posterior(_one_hot(layout, responses.codes[block][:, places]))
+        elsewhere[block] = posterior.sum(axis=2) @ is_version
+    return elsewhere * responses.answered
 
 
 def _one_hot(layout: Layout, codes: Ints) -> Floats:
@@ -201,8 +199,12 @@ def _chances(layout: Layout) -> Floats:
 
 
 def _fit_classes(layout: Layout, chosen: Floats) -> tuple[_Mixture, Floats]:
-    """Add versions for as long as each raises the evidence by enough."""
-    start = np.exp(_LOG_DENSITY) * np.array([[0.02], [0.98]]) * np.ones((len(chosen), 1, 1))
+    """Add versions for as long as each raises the evidence by enough.
+
+    `chosen` is the one-hot answers (persons, rows). Returns the mixture and its posterior.
+    """
+    first_shares = np.array([_START_GUESSERS, 1 - _START_GUESSERS])
+    start = np.tile(np.outer(first_shares, np.exp(_LOG_DENSITY)), (len(chosen), 1, 1))
     mixture, posterior, evidence = _em(layout, chosen, start)
     scores = chosen @ layout.points / np.maximum(chosen.sum(axis=1), 1)
     for _ in range(_MOST_OTHER_VERSIONS):
@@ -223,7 +225,8 @@ def _fit_classes(layout: Layout, chosen: Floats) -> tuple[_Mixture, Floats]:
 
 def _em(layout: Layout, chosen: Floats, posterior: Floats) -> tuple[_Mixture, Floats, float]:
     """From a first posterior. The evidence is a lower bound, with the unknown keys integrated out."""
-    levels, evidence = np.zeros(len(layout.items)), -np.inf
+    levels: Floats = np.zeros(len(layout.items))
+    evidence = -np.inf
     for _ in range(_MOST_STEPS):
         counts = chosen.T @ posterior.reshape(len(chosen), -1).astype(np.float32)
         counts = counts.reshape(layout.n_rows, -1, len(_ABILITIES)).swapaxes(0, 1).astype(float)
@@ -246,15 +249,14 @@ def _keyed_version(layout: Layout, counts: Floats, levels: Floats) -> tuple[Floa
     is_key = layout.points > 0
     answers, right = layout.item_sums(counts), layout.item_sums(counts.sum(axis=1) * is_key)
     curves = expit(_SLOPE * _ABILITIES + levels[:, None])
-    # A level has a normal prior with a variance of 4.
-    gradient = right - (answers * curves).sum(axis=1) - levels / 4
-    levels = levels + np.clip(gradient / ((answers * curves * (1 - curves)).sum(axis=1) + 1 / 4), -1, 1)
+    gradient = right - (answers * curves).sum(axis=1) - levels / _LEVEL_VARIANCE
+    information = (answers * curves * (1 - curves)).sum(axis=1) + 1 / _LEVEL_VARIANCE
+    levels = levels + np.clip(gradient / information, -1, 1)
 
     curves = expit(_SLOPE * _ABILITIES + levels[:, None])[layout.item_of]
     popularity = counts.sum(axis=1) + 1
-    among_keys, among_wrong = (
-        layout.item_sums(popularity * kind)[layout.item_of] for kind in (is_key, ~is_key)
-    )
+    among_keys = layout.item_sums(popularity * is_key)[layout.item_of]
+    among_wrong = layout.item_sums(popularity * ~is_key)[layout.item_of]
     shares = popularity / np.where(is_key, among_keys, among_wrong)
     return levels, np.log(shares[:, None] * np.where(is_key[:, None], curves, 1 - curves))
 
@@ -299,11 +301,13 @@ def _is_shuffled(layout: Layout, key: Floats, counts: Floats, keyed_logs: Floats
     kept = np.linspace(0.1, 0.95, 10)
     as_a_rule = logsumexp(log_ratios(favouring(layout.points, kept)), b=1 / len(kept))
     as_a_rule += _falls_back_on_the_key(layout, key, counts)
+    # A wrong answer to every item, and one letter on most.
     as_all_wrong = log_ratios(favouring(layout.points, np.array([0.01])))[0]
     positions = np.arange(layout.n_rows) - layout.starts[layout.item_of]
     mostly = np.linspace(0.65, 0.95, 4)
     habits = [log_ratios(favouring(1.0 * (positions == letter), mostly)) for letter in np.unique(positions)]
     as_one_letter = logsumexp(habits, b=1 / np.size(habits))
+
     odds = _ODDS_AGAINST * (1 + _SMALL_CLASS / size)
     return bool(logsumexp([as_a_student, as_a_rule, as_all_wrong, as_one_letter], b=odds) < 0)
 
@@ -336,122 +340,3 @@ def _falls_back_on_the_key(layout: Layout, key: Floats, counts: Floats) -> float
     z = layout.points @ excess / np.sqrt(variance + 1e-9)
     expected = _FALL_BACK * np.sqrt(differs @ (n_others - 1))
     return float(z * expected - expected**2 / 2)
-
-
-def _slips(responses: Responses, places: list[int]) -> Iterator[tuple[Ints, Ints, str]]:
-    """For each slip: the rows on its version, the items, and a message."""
-    if responses.form_column not in responses.people.columns or len(places) < 2:
-        return
-    forms, names = pd.factorize(responses.people[responses.form_column].fillna(""), sort=True)
-    if not 2 <= len(names) <= _MOST_FORMS:
-        return
-    items = [responses.items[place] for place in places]
-    counts = _counts_by_form(items, responses.codes[:, places], forms, len(names))
-    for form, name in enumerate(names):
-        own, others = _scaled(counts[form]), _scaled(counts.sum(axis=0) - counts[form])
-        for members, what in _misplaced(items, own, others):
-            message = (
-                f"On version {name}, {what}. Check the form map there: until it is right, those answers are "
-                "graded by the wrong key. The items were checked without them."
-            )
-            yield np.flatnonzero(forms == form), np.array(places)[members], message
-
-
-def _counts_by_form(items: list[Item], codes: Ints, forms: Ints, n_forms: int) -> Floats:
-    """(forms, items, bands, options), in bands of the share right that hold equally many people."""
-    right = sum(
-        np.isin(column, np.flatnonzero(item.is_key)) for item, column in zip(items, codes.T, strict=True)
-    )
-    scores = right / np.maximum((codes >= 0).sum(axis=1), 1)
-    bands = np.searchsorted(np.quantile(scores, np.arange(1, _BANDS) / _BANDS), scores)
-    shape = (n_forms, _BANDS, max(len(item.options) for item in items))
-    cells = (forms * _BANDS + bands) * shape[2]
-    tallies = [np.bincount((cells + column)[column >= 0], minlength=np.prod(shape)) for column in codes.T]
-    return np.reshape(tallies, (len(items), *shape)).swapaxes(0, 1)
-
-
-def _scaled(counts: Floats) -> Floats:
-    answers = counts.sum(axis=(1, 2), keepdims=True)
-    return counts * _MOST_COMPARED / np.maximum(answers, _MOST_COMPARED)
-
-
-def _misplaced(items: list[Item], own: Floats, others: Floats) -> Iterator[tuple[Ints, str]]:
-    """The slips of one form, from its counts and those of all other forms, each (items, bands, options)."""
-    from scipy.optimize import linear_sum_assignment  # Slow to import, and few tests have named versions.
-
-    def is_this_forms_fault(members: Ints) -> bool:
-        """A slip shows between two forms from either side. It lies where the key is chosen less."""
-        shares = [
-            sum(
-                counts[i].sum(axis=0)[: len(items[i].options)] @ items[i].points / counts[i].sum()
-                for i in members
-            )
-            for counts in (own, others)
-        ]
-        return bool(shares[0] < shares[1])
-
-    compared = (own.sum(axis=(1, 2)) > 0) & (others.sum(axis=(1, 2)) > 0)
-    in_place = _alike(own, others)
-    # An item may also just differ between forms, which is the likelihood that `_alike` is measured from.
-    unslipped = np.logaddexp(in_place, -np.log(len(items)))
-    doubted = np.flatnonzero(compared & (in_place < np.log(len(items))))
-    gains = np.array(
-        [_alike(own[i], others[doubted]) - np.log(_ODDS_AGAINST_A_SLIP * len(items)) for i in doubted]
-    )
-    gains = gains.reshape(len(doubted), len(doubted))
-    np.fill_diagonal(gains, unslipped[doubted])
-    partners = linear_sum_assignment(gains, maximize=True)[1]
-
-    for cycle in _cycles(partners):
-        members = doubted[cycle]
-        if len(members) > 1:
-            evidence = gains[cycle, partners[cycle]].sum() - unslipped[members].sum()
-            names = [items[i].name for i in members]
-            what = f"{' and '.join(names)} seem to be swapped"
-            what = what if len(names) == 2 else f"{listing(names)} seem to have changed places"
-        else:
-            item = items[members[0]]
-            option, alike = _exchanged(item, own[members[0]], others[members[0]])
-            evidence = (
-                alike
-                - np.log(_ODDS_AGAINST_A_SLIP**2 * len(items) * len(item.options))
-                - unslipped[members[0]]
-            )
-            what = f"options {item.key[0]} and {option} of {item.name} seem to be swapped"
-        if evidence > 0 and is_this_forms_fault(members):
-            yield members, what
-
-
-def _exchanged(item: Item, own: Floats, others: Floats) -> tuple[str, float]:
-    """The option whose exchange with the key makes two forms most alike, and how alike."""
-    key, distractors = item.options.index(item.key[0]), np.flatnonzero(~item.is_key)
-    orders = np.tile(np.arange(own.shape[1]), (len(distractors), 1))
-    orders[:, key] = distractors
-    orders[np.arange(len(distractors)), distractors] = key
-    alike = _alike(own[:, orders].swapaxes(0, 1), others)
-    return item.options[distractors[alike.argmax()]], float(alike.max())
-
-
-def _alike(first: Floats, second: Floats) -> Floats:
-    """The log Bayes factor that counts (..., bands, options) come from one distribution, rather than two."""
-
-    def log_marginal(counts: Floats) -> Floats:
-        """Dirichlet-multinomial, with Jeffreys' prior."""
-        half = counts.shape[-1] / 2
-        cells = (gammaln(counts + 0.5) - gammaln(0.5)).sum(axis=-1)
-        return (cells + gammaln(half) - gammaln(counts.sum(axis=-1) + half)).sum(axis=-1)
-
-    return log_marginal(first + second) - log_marginal(first) - log_marginal(second)
-
-
-def _cycles(partners: Ints) -> Iterator[list[int]]:
-    """The cycles of a permutation."""
-    seen: set[int] = set()
-    for place in range(len(partners)):
-        cycle = []
-        while place not in seen:
-            seen.add(place)
-            cycle.append(place)
-            place = int(partners[place])
-        if cycle:
-            yield cycle

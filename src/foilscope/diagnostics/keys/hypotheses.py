@@ -12,11 +12,13 @@ from foilscope.responses import Item
 # With fewer answers to an item, or fewer keyed items, the posterior would only repeat the prior.
 MIN_PERSONS = 10
 MIN_ITEMS = 5
-# Only this many of the most chosen distractors can be proposed. The cost grows with its fourth power.
+# Only this many of the most chosen distractors can be proposed, since the cost grows with its fourth power.
 _MOST_CANDIDATES = 6
 
 
 class Kind(IntEnum):
+    """What a hypothesis says of the key."""
+
     SOUND = 0  # The key is right.
     OTHER_KEY = 1  # Another option is right instead.
     TWO_KEYS = 2  # Another option is right as well.
@@ -49,8 +51,14 @@ class Hypotheses:
 
     @classmethod
     def about(cls, items: Sequence[Item], counts: Floats) -> "Hypotheses":
-        """`counts` is (items, options). The pooled answers of a typed item are never proposed."""
-        categories, pools, rows = np.full(counts.shape, -1), np.zeros(len(items), dtype=int), []
+        """The hypotheses about these items, given how many chose each option, as `counts` (items, options).
+
+        The pooled answers of a typed item are never proposed.
+        """
+        categories = np.full(counts.shape, -1)
+        pools = np.zeros(len(items), dtype=int)
+        # For each hypothesis: its item, kind and option, that option's category, and how many are right.
+        rows = []
         enough_items = sum(bool(item.key) for item in items) >= MIN_ITEMS
         for place, item in enumerate(items):
             distractors = [c for c, label in enumerate(item.options) if label not in (*item.key, item.pooled)]

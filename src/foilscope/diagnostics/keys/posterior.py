@@ -97,8 +97,9 @@ def key_posterior(layout: Layout, probabilities: Floats, sample: Sample, strata:
     by_rule = answers_by_rule(layout.items, sample.codes, strata.counts.sum(axis=1))
     if by_rule.any():
         sample = replace(sample, codes=np.where(by_rule, np.int8(Missing.NOT_SHOWN), sample.codes))
+        is_rule_item = by_rule.sum(axis=0) > 0
         # The fitted curves of a rule's items follow the rule, so the first abilities do without them.
-        probabilities = np.where(by_rule.any(axis=0)[layout.item_of, None], 1, probabilities)
+        probabilities = np.where(is_rule_item[layout.item_of, None], 1, probabilities)
         strata = stratify(layout, probabilities, sample)
     hypotheses = Hypotheses.about(layout.items, strata.counts.sum(axis=1))
     if not len(hypotheses.item):

@@ -15,6 +15,7 @@ from foilscope.diagnostics.keys.hypotheses import Hypotheses, Kind
 from foilscope.diagnostics.keys.likelihood import FLOOR_LEVELS, FLOORS, INTERCEPTS, SLOPE_LEVELS, SLOPES
 
 # The usual shares of items with a wrong key and with a lure, and the number of items that these count for.
+# These and the other usual values were set on resamples of real tests; docs/flags.md names them.
 _USUAL_WRONG_KEYS = 0.04
 _USUAL_LURES = 0.1
 _USUAL_SHARES_WEIGHT = 20
@@ -29,6 +30,7 @@ _CURVE_TRAITS = np.column_stack([np.log(SLOPES + _OFFSET), INTERCEPTS / (SLOPES 
 _USUAL_CURVE_MEANS = np.array([0.1, 0.0])
 _USUAL_CURVE_SDS = np.array([0.5, 1.0])
 _ODD_CURVES = 0.05
+# The number of items that the usual curves and distractors count for.
 _USUAL_SHAPES_WEIGHT = 5
 
 # Standard deviations of an option's intercept, slope and bend: for a distractor, and for a pool of them.
@@ -51,6 +53,7 @@ class Split(NamedTuple):
     sds: tuple[float, float, float]
 
 
+# The ability at which two options' leads are compared.
 SPLIT_ABILITY = 1.0
 # Two right answers may say the same thing, and divide everyone alike; or different things, so that weaker
 # people lean to one. In the last way the second option is the right one, and the key a near miss that
@@ -58,10 +61,10 @@ SPLIT_ABILITY = 1.0
 SPLITS = (Split(0.0, (0.35, 0.04, 0.02)), Split(0.0, (0.6, 0.22, 0.2)), Split(1.3, (0.3, 0.15, 0.15)))
 NEAR_MISS = 2
 
-# Mastery is the share right that a typical key gives people this many SD above the mean: the top twentieth.
+# *Mastery* is the share right that a typical key gives people this many SD above the mean: the top twentieth.
 _STRONGEST = 2.0
 # Among people who have not mastered a subject, a misconception can gain with ability just as a key does.
-# No number of answers tells such a mimic from a key. The share of items that have one is taken to be
+# No number of answers tells such a *mimic* from a key. The share of items that have one is taken to be
 # _MIMICS * (1 - mastery) ** 4: 4% at a mastery of a half, 0.5% at 0.7 and 0.1% at 0.8.
 _MIMICS = 0.6
 # Whoever masters a test can usually answer all of it, so the hard tail of its curves is shorter than the
@@ -73,7 +76,11 @@ _KNOWN = expit(SLOPES * _STRONGEST + INTERCEPTS)
 
 
 def _curve_prior(items_by_curve: Floats, mastery: float) -> Floats:
-    """(grid,) from the expected number of the test's items that have each curve."""
+    """(grid,) the prior of a key's curve, from the expected number of the test's items that have each.
+
+    It is a normal distribution of log slope and easiness, fitted by moments, times each floor's share. The
+    odd curves are then mixed in, and the hard tail is shortened according to `mastery`.
+    """
     weight = items_by_curve.sum() + _USUAL_SHAPES_WEIGHT
     means = (items_by_curve @ _CURVE_TRAITS + _USUAL_SHAPES_WEIGHT * _USUAL_CURVE_MEANS) / weight
     deviations = _CURVE_TRAITS - means
@@ -152,7 +159,7 @@ class Posterior:
 
 
 def learn(hypotheses: Hypotheses, posterior: Posterior) -> Priors:
-    """One step of EM: each prior becomes the average of the items' posteriors."""
+    """One step of EM: each prior becomes the average of the items' posteriors and of its usual value."""
     weights = posterior.weights
     n_items = weights.sum() + _USUAL_SHARES_WEIGHT
     is_wrong_key = posterior.genuine * (hypotheses.kind == Kind.OTHER_KEY)

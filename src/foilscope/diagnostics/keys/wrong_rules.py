@@ -7,8 +7,8 @@ key, so the key model leaves them out.
 
 A rule is a model of two latent classes. Only a widely followed rule does this harm, so its option on an item
 is the commonest wrong answer there. A holder gives it with the chance `held[item]`, and anyone else with the
-chance `otherwise[item]`. The rule's items are those on which the two differ widely. Once the holders are known, so
-is any other item on which they favour one option. That option may be the key, if the author held the rule.
+chance `otherwise[item]`. The rule's items are those on which the two differ widely. Once the holders are
+known, so is any other item on which they favour one option. That may be the key, if its author held the rule.
 """
 
 from collections.abc import Sequence
