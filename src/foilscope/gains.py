@@ -121,10 +121,8 @@ def _comparisons(cells: Cells, members: Ints, counts: Mask) -> Iterator[tuple[in
 def _level(scores: Floats, shares: Floats, weights: Floats, clusters: Ints) -> dict[str, float]:
     mean = jackknife(lambda sums: sums[1:] / sums[0], np.c_[np.ones(len(scores)), scores], weights, clusters)
     spread = float(np.sqrt(np.cov(scores, aweights=weights)))
-    return with_ends(("mean",), mean) | {
-        "sd": spread,
-        "share_of_maximum": np.average(shares, weights=weights),
-    }
+    share = float(np.average(shares, weights=weights))
+    return with_ends(("mean",), mean) | {"sd": spread, "share_of_maximum": share}
 
 
 def _change(

@@ -4,34 +4,35 @@ from functools import partial
 
 import numpy as np
 import pytest
-from scipy.interpolate import BSpline
+from scipy.linalg import block_diag
 from scipy.optimize import least_squares
 from scipy.special import log_softmax, logsumexp
 
 from foilscope.core.layout import Layout
 from foilscope.curves import density, scoring
 from foilscope.curves.answers import encode
-from foilscope.curves.basis import Basis
-from foilscope.curves.expectation import Likelihood, Quadrature
-from foilscope.curves.information import information, outer_products, preconditioner
-from foilscope.curves.least_squares import binned_surprisals, smooth, zero_sum_chart
+from foilscope.curves.basis import Basis, Grid
+from foilscope.curves.cycle import binned_surprisals, smooth
+from foilscope.curves.information import newton_solver, outer_products, posterior_covariance
+from foilscope.curves.likelihood import Likelihood
+from foilscope.curves.model import arc_lengths
 from foilscope.curves.populations import PRIOR_SDS, Populations
 from foilscope.curves.prior import keyed_prior
-from foilscope.curves.scope import arc_lengths, singular_directions
+from foilscope.curves.result import singular_directions
 from foilscope.responses import Item, Missing
 
 NODES = np.linspace(-3, 3, 9)
-GRID = Quadrature(NODES, np.full(9, 1 / 9), np.stack([np.ones(9), NODES, np.sin(NODES)]))
+GRID = Grid(NODES, np.full(9, 1 / 9), np.stack([np.ones(9), NODES, np.sin(NODES)]), np.eye(3))
 ITEMS = tuple(Item(name, tuple("ABCD"[:size]), ("B",)) for name, size in zip("pqr", (4, 2, 4), strict=True))
 
 
 @pytest.mark.parametrize("degree", [1, 3, 4])
-def test_splines_match_scipy_and_go_on_straight(degree):
-    basis, at = Basis(np.array([0.0, 2, 3, 7, 10]), degree), np.linspace(0, 10, 37)
-    spline = BSpline(np.pad(basis.breaks, degree, mode="edge"), np.eye(basis.size), degree)
-    assert basis.values(at) == pytest.approx(spline(at).T)
-    assert basis.derivative(at) == pytest.approx(spline(at, 1).T)
-    assert basis.values(np.array([12.0]))[:, 0] == pytest.approx(spline(10) + 2 * spline(10, 1))
+def test_splines_go_on_straight_past_their_ends(degree):
+    basis, at = Basis(np.array([0.0, 2, 3, 7, 10]), degree), np.array([-4, -1, 1, 5, 9.5, 11, 14])
+    differences = (basis.values(at + 1e-6) - basis.values(at - 1e-6)) / 2e-6
+    assert basis.values(at).sum(axis=0) == pytest.approx(1)
+    assert basis.derivative(at) == pytest.approx(differences, abs=1e-6)
+    assert differences[:, [0, -1]] == pytest.approx(differences[:, [1, -2]], abs=1e-6)
 
 
 def brute_log_likelihood(codes, layout, blanks, weights, members, anchored, coefficients, parameters):
@@ -79,33 +80,49 @@ def test_the_e_step_matches_brute_force(blanks, unseen, anchored):
 
 
 def some_point(rng, layout):
-    answers = encode(rng.integers(0, [4, 2, 4], (40, 3)).astype(np.int8), layout)
+    answers = encode(rng.integers(0, layout.n_options, (40, 3)).astype(np.int8), layout)
     likelihood = Likelihood(answers, GRID, Populations.of(np.zeros(40, dtype=int), answers.weights))
     return likelihood.expect(rng.normal(size=(layout.n_rows, 3)), np.zeros((1, 2)))
 
 
-def test_information_is_the_curvature_of_the_expected_counts():
+def brute_information(point):
+    """The whole matrix, from its definition."""
+    blocks = []
+    for item, totals in enumerate(point.totals):
+        by_node = zip(totals, point.probabilities[point.layout.rows(item)].T, GRID.design.T, strict=True)
+        blocks.append(sum(n * np.kron(np.diag(p) - np.outer(p, p), np.outer(b, b)) for n, p, b in by_node))
+    return block_diag(*blocks)
+
+
+def whole(covariance):
+    size = covariance.diagonal[:, 0].size
+    return (covariance @ np.eye(size).reshape(-1, 3, size)).reshape(size, size)
+
+
+def test_the_covariance_inverts_information_and_prior():
     rng, layout = np.random.default_rng(1), Layout(ITEMS, False)
-    point, direction = some_point(rng, layout), rng.normal(size=(layout.n_rows, 3))
-    steps = [point.coefficients + h * direction for h in (-1e-4, 0, 1e-4)]
-    values = [np.vdot(point.totals, layout.log_sums(step @ GRID.design)) for step in steps]
-    curvature = np.vdot(direction, information(point, outer_products(GRID.design)) @ direction)
-    assert curvature == pytest.approx(np.diff(values, 2)[0] / 1e-8, rel=1e-4)
+    point, prior = some_point(rng, layout), keyed_prior(layout.points, layout.is_rating, 1, None)
+    information = brute_information(point)
+    exact = np.linalg.inv(information + block_diag(*prior.row_precisions))
+    covariance = posterior_covariance(point, outer_products(GRID.design), prior, 4)
+    assert np.abs(whole(covariance) - exact).max() < 1e-3
+    noise = covariance.less_sandwich(prior.row_precisions)
+    assert np.abs(whole(noise) - exact @ information @ exact).max() < 1e-3
+
+    rows = np.arange(4)[None]
+    found = covariance.contrast_variances(rows, GRID.design, point.probabilities[rows])[0]
+    for node, (p, b) in enumerate(zip(point.probabilities[:4].T, GRID.design.T, strict=True)):
+        contrasts = np.kron(np.eye(4) - p, b)
+        assert found[:, node] == pytest.approx(np.diag(contrasts @ exact[:12, :12] @ contrasts.T), rel=1e-3)
 
 
-def test_the_preconditioner_inverts_information_and_prior():
-    rng, layout = np.random.default_rng(1), Layout(ITEMS, False)
-    complete = information(some_point(rng, layout), outer_products(GRID.design))
-    prior, step = keyed_prior(layout.points, layout.is_rating, 1, None), rng.normal(size=(layout.n_rows, 3))
-    assert preconditioner(complete.inverse(prior), prior)(complete @ step + prior @ step) == pytest.approx(
-        step
-    )
-
-
-def test_the_chart_is_orthonormal_and_sums_to_zero():
-    chart = zero_sum_chart(5)
-    assert chart.T @ chart == pytest.approx(np.eye(4))
-    assert chart.sum(axis=0) == pytest.approx(0)
+def test_a_newton_step_allows_for_the_priors_mean():
+    """With two options to an item, the information is exact."""
+    rng, layout = np.random.default_rng(1), Layout((ITEMS[1],) * 3, False)
+    point, prior = some_point(rng, layout), keyed_prior(layout.points, layout.is_rating, 1, None)
+    step = rng.normal(size=(layout.n_rows, 3))
+    gradient = (brute_information(point) @ step.ravel()).reshape(step.shape) + prior @ step
+    assert newton_solver(point, GRID.design, prior)(gradient) == pytest.approx(step, abs=1e-3)
 
 
 def test_surprisal_smoothing_finds_the_least_squares_curves():
@@ -129,9 +146,9 @@ def test_arc_length_is_that_of_a_helix_under_any_index():
 def test_singular_directions_keep_a_plane_curve_whole():
     turn = np.linspace(0, 2, 50)
     plane = np.linalg.qr(np.random.default_rng(3).normal(size=(12, 2)))[0]
-    found = singular_directions(plane @ np.stack([np.cos(turn), np.sin(turn)]))
-    assert found.explained[:2].sum() == pytest.approx(1)
-    assert arc_lengths(found.coordinates.T)[-1] == pytest.approx(2, rel=1e-3)
+    coordinates, explained = singular_directions(plane @ np.stack([np.cos(turn), np.sin(turn)]))
+    assert explained[:2].sum() == pytest.approx(1)
+    assert arc_lengths(coordinates.T)[-1] == pytest.approx(2, rel=1e-3)
 
 
 def test_minima_are_found_between_nodes_and_at_the_ends():

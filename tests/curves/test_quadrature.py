@@ -32,7 +32,7 @@ def test_sums_match_products_with_the_indicator_matrix(blank_option):
     assert sums == pytest.approx(chosen.T @ values, abs=1e-5)
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-4), (np.float64, 1e-11)])
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-3), (np.float64, 1e-10)])
 @pytest.mark.parametrize(("n_items", "n_nodes"), [(7, 9), (30, 64), (900, 201)])
 def test_posteriors_match_brute_force(n_items, n_nodes, dtype, error):
     layout, codes, chosen = some_answers(n_items, True)

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from curves.simulated import SHAPES, band_coverage, truth
+from curves.simulated import SHAPES, band_coverage, cohort, truth, two_forms, with_a_rule
 from scipy.special import ndtr
+from threadpoolctl import threadpool_limits
 
 import foilscope as fs
+from foilscope.curves import answers
 from foilscope.responses import Missing
 
 
@@ -80,3 +82,30 @@ def test_a_second_trait_does_not_fold_the_scale():
     assert "stiffened" in [note.kind for note in curves.notes]
     assert (np.diff(curves.scales(np.arange(5, 96, 5))["expected_score"]) > 0).all()
     assert np.corrcoef(curves.scores["theta"], theta)[0, 1] > 0.8
+
+
+@pytest.mark.parametrize("design", ["forms", "rule"])
+def test_a_fit_that_starts_on_a_pilot_sample_ends_where_one_on_everyone_does(design, monkeypatch):
+    if design == "forms":
+        true = truth("guessing", 19)
+        responses = two_forms(cohort(true, 3_000, 0, 1), cohort(true, 3_000, 0.8, 2), 10)[2]
+    else:
+        responses = with_a_rule(6_000, 19)[0]
+    responses.codes[::11, 14] = Missing.BLANK
+    whole = fs.fit_curves(responses)
+    monkeypatch.setattr(answers, "PILOT_PEOPLE", 1_500)
+    staged = fs.fit_curves(responses)
+    assert not staged.history.equals(whole.history)
+    assert staged.notes == whole.notes
+    assert staged.history["mean_fit"].iloc[-1] == pytest.approx(whole.history["mean_fit"].iloc[-1], abs=0.005)
+    assert (staged.scores["index"] - whole.scores["index"]).std() < 0.5
+    assert staged.populations["mean"].to_numpy() == pytest.approx(whole.populations["mean"], abs=0.005)
+
+
+def test_the_number_of_threads_changes_nothing():
+    responses = truth("guessing", 20, n_items=12).draw(7_000, 20)[0]
+    scores = []
+    for n_threads in (1, 2):
+        with threadpool_limits(n_threads):
+            scores.append(fs.fit_curves(responses).scores)
+    assert scores[0].equals(scores[1])

@@ -1,12 +1,14 @@
-"""The options of all items stacked in one axis, with a blank as each item's last option if blanks count."""
+"""The options of all items stacked in one axis, with a blank as each item's last option if blanks count.
+
+A place on that axis is called a *row*, since tables of the options have one row for each.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.errors import InputError
@@ -16,18 +18,24 @@ Unit = Literal["M-bits", "2-bits", "nats"]
 BLANK = "(blank)"
 SPOILT = (Missing.BLANK, Missing.MULTIPLE, Missing.INVALID)
 N_MISSING_CODES = len(Missing)
+# A block of people has about this many cells, so that its work stays in the cache.
 BLOCK_CELLS = 200_000
-BLOCK_PERSONS = 2_000  # Not a power of two, at which transposing a block thrashes the cache.
+# Its most people are no power of two, at which transposing a block would thrash the cache. Its fewest keep
+# Python's share of the time small.
+BLOCK_PERSONS, FEWEST_BLOCK_PERSONS = 2_000, 500
+
+Values = TypeVar("Values", Floats, Ints, Mask)
 
 
 def is_spoilt(codes: Ints) -> Mask:
-    return (codes <= max(SPOILT)) & (codes >= min(SPOILT))
+    """Which `codes` are a blank, several marks or an invalid one: an item that was met but not answered."""
+    return (codes <= int(max(SPOILT))) & (codes >= int(min(SPOILT)))
 
 
-def person_blocks(codes: Ints) -> Iterator[slice]:
-    """Runs of rows small enough for the cache. There is always one, even of no rows."""
-    size = int(np.clip(BLOCK_CELLS // max(codes.shape[1], 1), 500, BLOCK_PERSONS))
-    return (slice(start, start + size) for start in range(0, max(len(codes), 1), size))
+def person_blocks(cells: np.ndarray) -> Iterator[slice]:
+    """Runs of the rows of `cells` (persons, items). There is always one, even of no rows."""
+    size = int(np.clip(BLOCK_CELLS // max(cells.shape[1], 1), FEWEST_BLOCK_PERSONS, BLOCK_PERSONS))
+    return (slice(start, start + size) for start in range(0, max(len(cells), 1), size))
 
 
 def code_lookup(starts: Ints, n_options: Ints, blank_rows: Ints | None = None) -> Ints:
@@ -47,13 +55,6 @@ def code_lookup(starts: Ints, n_options: Ints, blank_rows: Ints | None = None) -
     return lookup
 
 
-def indicator(present: Mask, columns: Ints, width: int, dtype: type) -> sparse.csr_array:
-    """A sparse matrix with a one in `columns` wherever `present` holds; both are (persons, items)."""
-    ends = np.append(0, present.sum(axis=1).cumsum()).astype(np.int32)
-    ones = np.ones(ends[-1], dtype=dtype)
-    return sparse.csr_array((ones, columns[present], ends), shape=(len(present), width))
-
-
 class Group(NamedTuple):
     """Items with equally many options, for batched linear algebra. `rows` is (items, M)."""
 
@@ -63,10 +64,13 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
+    """The rows of `items`. With `blank_option`, each item has one more, for blank and spoilt answers."""
+
     items: tuple[Item, ...]
     blank_option: bool
 
     def labels(self, item: Item) -> tuple[str, ...]:
+        """The labels of an item's rows."""
         # An item with no known options still gets a row, so that no item's run of rows is empty.
         if item.options and not self.blank_option:
             return item.options
@@ -82,10 +86,12 @@ class Layout:
 
     @cached_property
     def starts(self) -> Ints:
+        """(items,) each item's first row."""
         return (self.n_options.cumsum() - self.n_options).astype(np.int32)
 
     @cached_property
     def item_of(self) -> Ints:
+        """(rows,) each row's item."""
         return np.repeat(np.arange(len(self.items)), self.n_options)
 
     @cached_property
@@ -118,6 +124,7 @@ class Layout:
 
     @cached_property
     def is_blank(self) -> Mask:
+        """(rows,)"""
         return np.arange(self.n_rows) >= (self.starts + self.n_real_options)[self.item_of]
 
     @cached_property
@@ -127,27 +134,31 @@ class Layout:
 
     @cached_property
     def is_rating(self) -> Mask:
+        """(rows,) the rows of items that have weights in place of a key."""
         return np.array([bool(item.weights) for item in self.items])[self.item_of]
 
     @cached_property
     def is_key(self) -> Mask:
+        """(rows,) the right answers."""
         return (self.points > 0) & ~self.is_rating
 
     @cached_property
     def is_wrong(self) -> Mask:
         """The rows of keyed items that earn nothing."""
-        return ~self.is_key & (self.item_sums(self.is_key) > 0)[self.item_of]
+        return ~self.is_key & self.item_maxima(self.is_key)[self.item_of]
 
     @cached_property
     def groups(self) -> list[Group]:
+        """The items, sorted into groups by their number of rows."""
         alike = {size: np.flatnonzero(self.n_options == size) for size in np.unique(self.n_options)}
         return [Group(items, self.starts[items, None] + np.arange(size)) for size, items in alike.items()]
 
     def rows(self, place: int) -> slice:
+        """The rows of the item at `place`."""
         return slice(self.starts[place], self.starts[place] + self.n_options[place])
 
     def nats_per(self, unit: Unit) -> Floats:
-        """The size of the unit for each item."""
+        """(items,) the nats in one `unit`. An M-bit is log M nats, so it differs between items."""
         bases: dict[str, Floats | float] = {
             "M-bits": np.maximum(self.n_options, 2),
             "2-bits": 2,
@@ -158,13 +169,18 @@ class Layout:
         return np.broadcast_to(np.log(bases[unit]), self.n_options.shape)
 
     def item_sums(self, values: Floats) -> Floats:
+        """Add `values` (rows, ...) within each item, to (items, ...)."""
         return np.add.reduceat(values, self.starts, axis=0)
 
-    def item_maxima(self, values: Floats) -> Floats:
+    def item_maxima(self, values: Values) -> Values:
+        """The largest of `values` (rows, ...) within each item; for a mask, whether any holds."""
         return np.maximum.reduceat(values, self.starts, axis=0)
 
     def log_chance_wrong(self, probabilities: Floats) -> Floats:
-        """From (rows, points) to (items, points); zero for an item that has no wrong answers."""
+        """(items, points): the log chance of any wrong answer, from `probabilities` (rows, points).
+
+        It is zero for an item that has no wrong answers.
+        """
         chances = self.item_sums(probabilities * self.is_wrong[:, None])
         return np.log(np.where(self.item_maxima(self.is_wrong)[:, None], chances.clip(min=1e-300), 1))
 
@@ -181,20 +197,13 @@ class Layout:
         return probabilities, log_sums
 
     def log_sums(self, logits: Floats) -> Floats:
+        """From (rows, points) to (items, points): the log of each item's summed exponentials."""
         return self.softmax(logits)[1]
 
     def log_softmax(self, logits: Floats) -> Floats:
+        """From `logits` (rows, points) to log probabilities."""
         return logits - self.log_sums(logits)[self.item_of]
-
-    def counted(self, codes: Ints) -> Mask:
-        """The cells that enter the likelihood."""
-        return (codes >= 0) | is_spoilt(codes) if self.blank_option else codes >= 0
 
     def wrong_blanks(self, codes: Ints) -> Mask:
         """The blank and spoilt cells of items that can be got wrong."""
         return is_spoilt(codes) & self.item_maxima(self.is_wrong)
-
-    def one_hot(self, codes: Ints, dtype: type = np.float64) -> sparse.csr_array:
-        """Persons by rows."""
-        rows = np.where(codes >= 0, codes, (self.n_options - 1).astype(np.int8)) + self.starts
-        return indicator(self.counted(codes), rows, self.n_rows, dtype)

@@ -5,6 +5,7 @@ enough to matter. It is then fitted afresh, like a new item.
 """
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,10 @@ from scipy.special import ndtri
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.layout import Layout
-from foilscope.curves.basis import spline_coefficients
-from foilscope.curves.expectation import Expectation, Likelihood
+from foilscope.curves.basis import SPLINES, spline_coefficients
+from foilscope.curves.likelihood import Expectation, Likelihood
 from foilscope.curves.linking import line_information
-from foilscope.curves.model import SPLINES, CurveModel
+from foilscope.curves.model import CurveModel
 from foilscope.errors import InputError
 from foilscope.notes import Note, counted, listing
 from foilscope.responses import Item, Responses
@@ -29,13 +30,16 @@ LEAST_DRIFT = 0.3
 LEAST_SLOPE = 0.4
 # With fewer anchors than this, a link rests on the quirks of single items.
 FEW_ANCHORS = 5
-# A blank that nobody left, in logits below the item's first option.
+# The anchors' shifts count as scattered if their spread is this many times what chance explains.
+SCATTER_OVER_CHANCE = 2.0
+# In a bank, the logit of a blank that nobody left, against the item's first option. It is all but impossible.
 UNSEEN_BLANK = -12.0
 
 
 @dataclass(frozen=True)
 class Anchors:
-    """
+    """The saved curves, and which of the new items are held to them.
+
     saved   the saved curves, over `SPLINES`
     places  (items,) each new item's place among the saved ones; -1 unless it is an anchor that is still held
     """
@@ -45,6 +49,7 @@ class Anchors:
 
     @property
     def held(self) -> Mask:
+        """(items,) the anchors that are still held."""
         return self.places >= 0
 
     @property
@@ -53,6 +58,7 @@ class Anchors:
         return np.where(self.held, self.saved.takers[self.places], 0)
 
     def without(self, items: Mask) -> "Anchors":
+        """With these `items` (items,) set free."""
         return replace(self, places=np.where(items, -1, self.places))
 
     def rows(self, layout: Layout, saved: Layout) -> Ints:
@@ -81,7 +87,10 @@ class Anchors:
 
 
 def match_anchors(responses: Responses, saved: CurveModel) -> tuple[Anchors, list[Note]]:
-    """An anchor has the same name, key and weights in both, and the same option texts if both have any."""
+    """The items that `responses` shares with the `saved` curves, and a note on any that have changed.
+
+    An anchor has the same name, key and weights in both, and the same option texts if both have any.
+    """
     if saved.method == "cycle":
         raise InputError(
             "A model of the cycle cannot be an anchor. Analyse its answers with the default curves."
@@ -110,15 +119,15 @@ def match_anchors(responses: Responses, saved: CurveModel) -> tuple[Anchors, lis
 
 
 def _is_same(item: Item, saved: Item) -> bool:
+    """Whether the key is the same, and the options in common have the same points and texts."""
     common = [label for label in item.options if label in saved.options]
-    points = [[own.points[own.options.index(label)] for label in common] for own in (item, saved)]
-    texts = [[own.text(label).casefold().split() for own in (item, saved)] for label in common]
-    return (
-        bool(common)
-        and set(item.key) == set(saved.key)
-        and points[0] == points[1]
-        and all(ours == theirs for ours, theirs in texts if ours and theirs)
-    )
+    for label in common:
+        if item.points[item.options.index(label)] != saved.points[saved.options.index(label)]:
+            return False
+        words, saved_words = item.text(label).casefold().split(), saved.text(label).casefold().split()
+        if words and saved_words and words != saved_words:
+            return False
+    return bool(common) and set(item.key) == set(saved.key)
 
 
 def aligned_with(responses: Responses, saved: CurveModel) -> Responses:
@@ -127,7 +136,8 @@ def aligned_with(responses: Responses, saved: CurveModel) -> Responses:
     Items are matched by wording where both have any. A typed item takes the saved options alone, since which
     answers are common enough to be options differs from one class to the next.
     """
-    responses, sources = responses.named_as(saved.items), {item.name: item for item in saved.items}
+    responses = responses.named_as(saved.items)
+    sources = {item.name: item for item in saved.items}
     items, codes = list(responses.items), responses.codes
     for place, item in enumerate(responses.items):
         source = sources.get(item.name)
@@ -146,9 +156,9 @@ def aligned_with(responses: Responses, saved: CurveModel) -> Responses:
                 weights=item.weights and item.weights + tuple(source.weights[at] for at in absent),
                 credit=item.credit and item.credit + (0.0,) * len(absent),
             )
-    return (
-        responses if tuple(items) == responses.items else replace(responses, items=tuple(items), codes=codes)
-    )
+    if tuple(items) == responses.items:
+        return responses
+    return replace(responses, items=tuple(items), codes=codes)
 
 
 def _over_splines(saved: CurveModel) -> CurveModel:
@@ -165,45 +175,58 @@ def _over_splines(saved: CurveModel) -> CurveModel:
 
 
 def real_logits(model: CurveModel, thetas: Floats, blank_is_wrong: bool) -> Floats:
-    """(real options, points). If blanks are wrong, their chance is shared among the item's distractors."""
+    """(real options, points): the logits of `model` at `thetas`, without the blanks' rows.
+
+    If `blank_is_wrong`, a blank's chance is shared among its item's distractors.
+    """
     layout, logits = model.layout, model.coefficients @ model.basis.values(thetas)
     if blank_is_wrong:
         chances = model.probabilities(thetas)
-        share = layout.log_chance_wrong(chances) - layout.log_chance_wrong(
-            chances * ~layout.is_blank[:, None]
-        )
-        logits = logits + layout.is_wrong[:, None] * share[layout.item_of]
+        with_blank = layout.log_chance_wrong(chances)
+        without_blank = layout.log_chance_wrong(chances * ~layout.is_blank[:, None])
+        logits = logits + layout.is_wrong[:, None] * (with_blank - without_blank)[layout.item_of]
     return logits[layout.without_blanks]
 
 
 def measure_drift(
-    likelihood: Likelihood, point: Expectation, keying: Floats, anchors: Anchors
+    likelihood: Likelihood, point: Expectation, points: Floats, anchors: Anchors
 ) -> tuple[Floats, Floats]:
     """For each item, how much harder it is than its curves say, in units of theta; and that shift's variance.
 
-    The shift is one Newton step on (points earned) = (points expected at theta - shift). Its variance comes
-    from these people, and from the saved curves' error at the place where these people are. An item that is
-    nearly flat there has an infinite variance.
-    """
-    nodes, layout = likelihood.grid.nodes, point.layout
-    expected, variances = point.moments(keying)
-    slopes = np.gradient(expected, nodes, axis=1)
-    shortfall = (point.totals * expected).sum(axis=1) - layout.item_sums(likelihood.answers.counts * keying)
-    sensitivity = (point.totals * slopes).sum(axis=1)
-    sensitivity = np.where(np.abs(sensitivity) > 1e-6, sensitivity, 1e-6)
-    spread = (point.totals * variances).sum(axis=1)
-    is_flat = np.abs(sensitivity) < LEAST_SLOPE * spread
+    `point` is the last E step of `likelihood`, and `points` (rows,) is what each option earns. The shift is
+    one Newton step on
 
+        points earned = points expected at (theta - shift)
+
+    Its variance comes from these people, and from the saved curves' error at the place where these people
+    are. An item that is nearly flat there has an infinite variance.
+    """
+    grid, layout = likelihood.grid, point.layout
+    expected, variances = point.moments(points)
+    slopes = np.gradient(expected, grid.nodes, axis=1)
+    earned = layout.item_sums(likelihood.answers.counts * points)
+    shortfall = (point.totals * expected).sum(axis=1) - earned
+    derivative = (point.totals * slopes).sum(axis=1)
+    derivative = np.where(np.abs(derivative) > 1e-6, derivative, 1e-6)
+    shortfall_variance = (point.totals * variances).sum(axis=1)
+    is_flat = np.abs(derivative) < LEAST_SLOPE * shortfall_variance
+
+    # The saved curve may be off by a shift and a stretch, which count where these people are.
     information = slopes**2 / variances.clip(min=1e-9) + 1e-12
-    here = line_information(point.totals * information + 1e-12, nodes)[:, 0]
-    centre = here / here[:, :1]
-    saved = line_information(np.outer(anchors.takers + 1e-3, likelihood.grid.weights) * information, nodes)
-    of_curves = np.einsum("ia,iab,ib->i", centre, np.linalg.pinv(saved), centre)
-    return shortfall / sensitivity, np.where(is_flat, np.inf, spread / sensitivity**2 + of_curves + 1e-9)
+    moments_here = line_information(point.totals * information + 1e-12, grid.nodes)[:, 0]
+    centre = moments_here / moments_here[:, :1]
+    saved_people = np.outer(anchors.takers + 1e-3, grid.weights)
+    saved_covariance = np.linalg.pinv(line_information(saved_people * information, grid.nodes))
+    of_curves = np.einsum("ia,iab,ib->i", centre, saved_covariance, centre)
+    of_people = shortfall_variance / derivative**2
+    return shortfall / derivative, np.where(is_flat, np.inf, of_people + of_curves + 1e-9)
 
 
 def against_the_rest(shifts: Floats, variances: Floats, held: Mask) -> tuple[Floats, Floats]:
-    """Each shift less the weighted mean of the other held anchors', and its standard error."""
+    """Each of the `shifts` less the mean of the other `held` anchors', and its standard error.
+
+    All are (items,). The mean is weighted by the inverse `variances`.
+    """
     weights = held / variances
     others = (weights.sum() - weights).clip(min=1e-12)
     mean = (weights @ shifts - weights * shifts) / others
@@ -223,19 +246,27 @@ def scatter(shifts: Floats, variances: Floats, held: Mask) -> float:
         return 0.0
     deviations = np.abs(shifts[known] - np.median(shifts[known])) / np.sqrt(variances[known])
     times_chance = np.median(deviations) / ndtri(0.75)
-    return float((times_chance**2 - 1) * np.median(variances[known])) if times_chance > 2 else 0.0
+    return (
+        float((times_chance**2 - 1) * np.median(variances[known]))
+        if times_chance > SCATTER_OVER_CHANCE
+        else 0.0
+    )
 
 
 def find_drifted(shifts: Floats, variances: Floats, held: Mask, n_anchors: int) -> Mask:
-    """Set free the clearest case and look again, while most of the `n_anchors` remain to judge by."""
+    """(items,) the `held` anchors that have drifted, from the `shifts` and `variances` of `measure_drift`.
+
+    The clearest case is set free and the rest are judged again, while most of the `n_anchors` remain.
+    """
     variances = variances + scatter(shifts, variances, held)
-    critical, remaining = -ndtri(DRIFT_LEVEL / n_anchors / 2), held.copy()
+    critical = -ndtri(DRIFT_LEVEL / n_anchors / 2)
+    remaining = held.copy()
     while remaining.sum() - 1 > n_anchors / 2:
         drift, error = against_the_rest(shifts, variances, remaining)
-        clarity = np.where(remaining & (np.abs(drift) > LEAST_DRIFT), np.abs(drift) / error, 0)
-        if clarity.max() < critical:
+        z_scores = np.where(remaining & (np.abs(drift) > LEAST_DRIFT), np.abs(drift) / error, 0)
+        if z_scores.max() < critical:
             break
-        remaining[clarity.argmax()] = False
+        remaining[z_scores.argmax()] = False
     return held & ~remaining
 
 
@@ -245,7 +276,7 @@ def link_scatter(table: pd.DataFrame) -> float:
 
 
 def anchor_notes(table: pd.DataFrame) -> list[Note]:
-    """From the table of `Curves.anchors`."""
+    """What the user should know of the link, from the table of `Curves.anchors`."""
     held, drifted = table[table["held"]], table.index[~table["held"]]
     notes = [
         Note("anchored", f"Scores are on the anchor's scale, through {counted(len(held), 'shared item')}.")
@@ -274,33 +305,33 @@ def anchor_notes(table: pd.DataFrame) -> list[Note]:
 def extend_bank(saved: CurveModel, new: CurveModel) -> CurveModel:
     """One model of all items: the saved ones that `new` lacks, then those of `new`, which was anchored."""
     saved = _over_splines(saved)
-    fitted = {item.name for item, seen in zip(new.items, new.seen_items, strict=True) if seen}
-    from_saved = np.array([item.name not in fitted for item in saved.items])
+    if saved.layout.blank_option or new.layout.blank_option:
+        saved, new = _with_blanks(saved), _with_blanks(new)
+    fitted = {item.name for item in compress(new.items, new.seen_items)}
     kept = {item.name for item in saved.items} - fitted
+    from_saved = np.array([item.name in kept for item in saved.items])
     from_new = np.array([item.name not in kept for item in new.items])
-    blank_option = saved.layout.blank_option or new.layout.blank_option
-    parts = [
-        (_with_blanks(model) if blank_option else model, taken)
-        for model, taken in ((saved, from_saved), (new, from_new))
-    ]
 
-    items = tuple(
-        item for model, taken in parts for item, wanted in zip(model.items, taken, strict=True) if wanted
-    )
-    rows = [(model, taken[model.layout.item_of]) for model, taken in parts]
+    items, takers, coefficients, chosen, scoring = list[Item](), [], [], [], []
+    for model, taken in ((saved, from_saved), (new, from_new)):
+        rows = taken[model.layout.item_of]
+        items += compress(model.items, taken)
+        takers.append(model.takers[taken])
+        coefficients.append(model.coefficients[rows])
+        chosen.append(model.chosen[rows])
+        scoring.append(np.asarray(model.scoring)[rows[model.layout.without_blanks]])
     return replace(
         new,
-        layout=Layout(items, blank_option),
-        coefficients=np.vstack([model.coefficients[own] for model, own in rows]),
-        chosen=np.concatenate([model.chosen[own] for model, own in rows]),
-        scoring=np.vstack(
-            [np.asarray(model.scoring)[own[model.layout.without_blanks]] for model, own in rows]
-        ),
-        takers=np.concatenate([model.takers[taken] for model, taken in parts]),
+        layout=Layout(tuple(items), new.layout.blank_option),
+        coefficients=np.vstack(coefficients),
+        chosen=np.concatenate(chosen),
+        scoring=np.vstack(scoring),
+        takers=np.concatenate(takers),
     )
 
 
 def _with_blanks(model: CurveModel) -> CurveModel:
+    """The same curves, with a row for each item's blank."""
     if model.layout.blank_option:
         return model
     layout = Layout(model.items, blank_option=True)

@@ -1,8 +1,17 @@
-"""Smooth densities of scores on a closed interval."""
+"""Smooth densities of scores on a closed interval.
+
+A density is held as `weights` (nodes,), the shares of the cells around evenly spaced `nodes`. The two end
+cells stop at the ends, and so are half as wide.
+"""
 
 import numpy as np
 
 from foilscope.arrays import Floats, Ints
+
+# A penalty on a log-spline's squared coefficients, which keeps the density finite where it has nobody.
+RIDGE = 0.01
+# The kernel's width over sd n^(-1/5). Silverman's 0.9 would merge the clusters that scores often form.
+BANDWIDTH_FACTOR = 0.6
 
 
 def nearest(values: Floats, nodes: Floats) -> Ints:
@@ -12,6 +21,7 @@ def nearest(values: Floats, nodes: Floats) -> Ints:
 
 
 def tally(values: Floats, nodes: Floats, weights: Floats | None = None) -> Floats:
+    """(nodes,) how many of the `values` are nearest to each node, each counting by its case weight."""
     return np.bincount(nearest(values, nodes), weights, minlength=len(nodes)).astype(float)
 
 
@@ -20,29 +30,40 @@ def _cell_widths(n_nodes: int) -> Floats:
 
 
 def log_spline_weights(counts: Floats, design: Floats) -> Floats:
-    """The nodes' shares under the best density whose log is a spline; `design` is (functions, nodes)."""
-    widths, coefficients = _cell_widths(len(counts)), np.zeros(len(design))
-    ridge = 0.01 * np.eye(len(design))  # Keeps a stretch that holds nobody from sinking for ever.
-    for _ in range(50):
-        expected = widths * np.exp(coefficients @ design) * counts.sum() / widths.sum()
-        gradient = design @ (counts - expected) - ridge @ coefficients
-        step = np.linalg.solve((design * expected) @ design.T + ridge, gradient)
-        coefficients += step / max(1, np.abs(step @ design).max())
-        if step @ gradient < 1e-8:
-            break
-    weights = widths * np.exp(coefficients @ design)
+    """The density whose log is a spline that best fits `counts` (nodes,); `design` is (functions, nodes).
+
+    It is a Poisson regression of the counts, with the cells' widths as exposure.
+    """
+    # Only the cycle needs this import, which takes a fifth of a second.
+    from scipy.optimize import minimize
+
+    widths, total = _cell_widths(len(counts)), counts.sum()
+    shares, ridge = counts / total, RIDGE / total
+
+    def expected(coefficients: Floats) -> Floats:
+        return widths / widths.sum() * np.exp(coefficients @ design)
+
+    def loss(coefficients: Floats) -> tuple[float, Floats]:
+        fitted = expected(coefficients)
+        value = fitted.sum() - coefficients @ design @ shares + ridge * coefficients @ coefficients / 2
+        return float(value), design @ (fitted - shares) + ridge * coefficients
+
+    def hessian(coefficients: Floats) -> Floats:
+        return (design * expected(coefficients)) @ design.T + ridge * np.eye(len(design))
+
+    best = minimize(loss, np.zeros(len(design)), method="trust-exact", jac=True, hess=hessian, tol=1e-8)
+    weights = expected(best.x)
     return weights / weights.sum()
 
 
 def kernel_weights(counts: Floats, least: float = 1.0) -> Floats:
-    """Shares of the nodes under a Gaussian kernel estimate, reflected at both ends.
+    """A normal kernel estimate from `counts` (nodes,), reflected at both ends.
 
-    The bandwidth is two thirds of Silverman's, whose rule would merge the clusters that scores often form,
-    and at least `least` nodes.
+    The kernel is at `least` that many nodes wide.
     """
     cells, total = np.arange(len(counts)), counts.sum()
     deviation = np.sqrt(np.average((cells - counts @ cells / total) ** 2, weights=counts))
-    bandwidth = max(0.6 * deviation * total**-0.2, least)
+    bandwidth = max(BANDWIDTH_FACTOR * deviation * total**-0.2, least)
     images = (cells, -cells, 2 * cells[-1] - cells)
     kernel = np.sum([np.exp(-(((cells[:, None] - image) / bandwidth) ** 2) / 2) for image in images], axis=0)
     weights = _cell_widths(len(counts)) * (kernel @ counts + 1e-6)
@@ -50,7 +71,7 @@ def kernel_weights(counts: Floats, least: float = 1.0) -> Floats:
 
 
 def quantiles(weights: Floats, nodes: Floats, shares: Floats) -> Floats:
-    """Invert the distribution function. The end nodes' cells stop at the ends."""
+    """The values below which these `shares` of the density lie."""
     edges = np.concatenate([nodes[:1], (nodes[1:] + nodes[:-1]) / 2, nodes[-1:]])
     return np.interp(shares, np.append(0, weights.cumsum()), edges)
 
@@ -61,6 +82,6 @@ def heights(weights: Floats, nodes: Floats) -> Floats:
 
 
 def shares_of_nodes(weights: Floats, edges: Floats) -> Floats:
-    """(nodes, bins): how much of each node falls in each bin. `edges` are cumulative shares."""
+    """(nodes, bins): how much of each node falls in each bin, whose `edges` are cumulative shares."""
     below = weights.cumsum() - weights
     return np.diff(np.clip((edges - below[:, None]) / weights[:, None], 0, 1), axis=1)

@@ -1,45 +1,59 @@
-"""The EM that sets the scale: rounds of steps, between which the prior is learnt and the fit checked."""
+"""The EM that sets the scale: rounds of steps, between which the prior is learnt and the fit checked.
+
+With very many people all of that is done on a pilot sample, and a few more steps on everyone finish the fit.
+"""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from foilscope.arrays import Floats
-from foilscope.curves import capture
-from foilscope.curves.expectation import Expectation, Likelihood, Quadrature
-from foilscope.curves.graded import choose_offset
-from foilscope.curves.information import information, observed_moments
+from foilscope.curves import second_trait
+from foilscope.curves.answers import Answers
+from foilscope.curves.basis import Grid
+from foilscope.curves.empirical_bayes import learn_prior
 from foilscope.curves.lbfgs import Optimiser
-from foilscope.curves.prior import Prior, learn
+from foilscope.curves.likelihood import Expectation, Likelihood
+from foilscope.curves.prior import Prior
 from foilscope.curves.start import Start
 from foilscope.progress import Progress
 
-STEPS_PER_ROUND = 4
-LEARNING_ROUNDS = 10
-# Gains in nats. Under the first the learnt prior is kept. A step that promises under the second is near the
-# maximum, and three in a row under the third end the fit.
+STEPS_PER_ROUND, MOST_LEARNING_ROUNDS = 4, 10
+# Gains in nats. The prior is learnt once an update gains less than the first. A step that promises less than
+# the second is near the maximum, and three in a row that promise less than the third end the fit.
 LEARNING_GAIN, NEAR_GAIN, FINAL_GAIN = 0.2, 1.0, 0.005
-# Gains add up over items and people, so data larger than this are allowed that much more.
+# Gains add up over items and people, so data larger than this are allowed proportionally more.
 USUAL_ITEMS, USUAL_PEOPLE = 100, 5_000
 
 # Precisions per person that are added to the prior in turn, while a second trait pulls on theta. An answer
-# gives a slope a precision of about 0.1, so the last leaves the sum alone. Small samples count as
-# FEWEST_PEOPLE.
-TIGHTENINGS, FEWEST_PEOPLE = (0.015, 0.05, 20.0), 1_000
-# A share of 0.02 is a correlation of 0.99 between theta and the sum's true score.
+# gives a slope a precision of about 0.1, so the last leaves nothing but the sum score.
+TIGHTENINGS = (0.015, 0.05, 20.0)
+# A smaller sample is tightened as if it had this many people. The first prior is already as tight as that.
+FEWEST_TIGHTENED = 1_000
+# The share of the sum's true variance that theta may miss. It means a correlation of 0.99 between the two.
 MOST_MISSED = 0.02
-# The longest fold allowed, by the number of people. Curves of a single trait stay under it, and a second
-# trait takes them far past it. Once one has shown itself, hardly any fold is allowed.
-FOLD_PEOPLE, FOLD_LIMITS, TIGHTENED_FOLD_LIMIT = (1_000, 4_000), (0.5, 2.0), 0.2
+# The longest fold allowed, in standard errors of a score, from 1,000 people and from 4,000. Curves of a
+# single trait stay under it, and a second trait takes them far past it.
+FOLD_PEOPLE, FOLD_LIMITS = (1_000, 4_000), (0.5, 2.0)
+# Once a second trait has shown itself, hardly any fold is allowed.
+TIGHTENED_FOLD_LIMIT = 0.2
+
+
+class Step(NamedTuple):
+    """The log-likelihood per person, in nats, and the coefficients (rows, K) after a step."""
+
+    log_likelihood: float
+    coefficients: Floats
 
 
 @dataclass(frozen=True)
 class Solution:
-    """
+    """The result of the EM.
+
     point        the last E step, of `likelihood`
     prior        the one that the data chose, before any tightening; `used_prior` is with it
     tightenings  how many of `TIGHTENINGS` were needed
-    steps        the log-likelihood and the coefficients after each step
     """
 
     likelihood: Likelihood
@@ -47,11 +61,12 @@ class Solution:
     prior: Prior
     used_prior: Prior
     tightenings: int
-    steps: list[tuple[float, Floats]]
+    steps: list[Step]
     converged: bool
 
     @property
     def is_the_sum(self) -> bool:
+        """Whether the prior was tightened until theta depends on the sum score alone."""
         return self.tightenings == len(TIGHTENINGS)
 
 
@@ -60,89 +75,140 @@ def maximise(
 ) -> Solution:
     """Find the posterior mode of the coefficients and the populations.
 
-    The prior is `first`, or is learnt from there if `learning`. One with bends is also tightened towards the
-    key for as long as a second trait captures theta.
+    start      the first curves, and the direction against which folds are measured
+    first      the prior. One with bends is tightened towards the key while a second trait pulls on theta.
+    learning   whether the prior is to be learnt, starting from `first`
+    max_steps  the steps after which the fit is given up as not converged
+    progress   is told of each step
     """
-    answers = likelihood.answers
-    for_items = max(1, len(answers.layout.items) / USUAL_ITEMS)
-    for_size = for_items * max(1, answers.size / USUAL_PEOPLE)
-    coefficients = start.coefficients(first)
-    optimiser, learnt, tightenings = Optimiser(likelihood, first, coefficients), first, 0
-    checking, converged = first.has_bends, False
-    steps: list[tuple[float, Floats]] = []
+    solution, optimiser = _fit_in_rounds(likelihood.pilot, start, first, learning, max_steps, progress)
+    if likelihood.pilot is likelihood:
+        return solution
+    return _finish_on_everyone(likelihood, solution, optimiser, max_steps, progress)
+
+
+def _fit_in_rounds(
+    likelihood: Likelihood, start: Start, first: Prior, learning: bool, max_steps: int, progress: Progress
+) -> tuple[Solution, Optimiser]:
+    answers, grid = likelihood.answers, likelihood.grid
+    for_items, for_size = _allowances(answers)
+    optimiser = Optimiser(likelihood, first, start.coefficients(first))
+    learnt, tightenings = first, 0
+    prior_is_open, converged = first.has_bends, False
+    steps: list[Step] = []
     gains: list[float] = []
     while len(steps) < max_steps and not converged:
         gains.append(optimiser.step())
-        likelihood, point = optimiser.likelihood, optimiser.point
-        steps.append((point.log_likelihood + np.sum(point.totals * likelihood.tilt), point.coefficients))
+        steps.append(_record(optimiser))
         progress("Fitting curves", len(steps), None)
-        converged = not checking and len(gains) > 2 and max(gains[-3:]) < FINAL_GAIN * for_size
+        converged = not prior_is_open and len(gains) > 2 and max(gains[-3:]) < FINAL_GAIN * for_size
         if converged or len(steps) % STEPS_PER_ROUND:
             continue
 
+        likelihood, point = optimiser.likelihood, optimiser.point
         rounds, is_near = len(steps) // STEPS_PER_ROUND, gains[-1] < NEAR_GAIN * for_size
         may_tighten = first.has_bends and tightenings < len(TIGHTENINGS)
         if may_tighten and _has_folded(likelihood, point, start, first, tightenings):
             # A fold is a local maximum that tightening would not leave, so the fit starts again. What was
             # learnt on the way there describes the fold, and is dropped.
-            tightenings, learnt, learning, checking = tightenings + 1, first, False, True
-            optimiser = Optimiser(likelihood, _tightened(learnt, tightenings, answers.size), coefficients)
+            tightenings += 1
+            learnt, learning, prior_is_open = first, False, True
+            tightened = _tightened(first, tightenings, answers.size)
+            optimiser = Optimiser(likelihood, tightened, start.coefficients(first))
             continue
-        if checking and likelihood.populations.are_free:
-            optimiser.retilt(_neutral_tilt(likelihood.grid, point, optimiser.prior))
+        if prior_is_open and likelihood.populations.are_free:
+            optimiser.use_correction(scale_correction(grid, point, optimiser.prior))
         if learning:
-            learnt, gain = _learn(likelihood, point, learnt, first)
+            learnt, gain = learn_prior(point, grid, learnt, first)
             is_learnt = rounds > 1 and is_near and gain < LEARNING_GAIN * for_items
-            learning = not is_learnt and rounds < LEARNING_ROUNDS
-        elif checking and is_near:
-            checking = may_tighten and capture.missed_share(likelihood, point, start.keying) > MOST_MISSED
-            tightenings += checking
-        optimiser.use(_tightened(learnt, tightenings, answers.size))
+            learning = not is_learnt and rounds < MOST_LEARNING_ROUNDS
+        elif prior_is_open and is_near:
+            if may_tighten and second_trait.missed_share(likelihood, point, start.keying) > MOST_MISSED:
+                tightenings += 1
+            else:
+                prior_is_open = False
+        optimiser.use_prior(_tightened(learnt, tightenings, answers.size))
+    point = optimiser.point
     return Solution(
-        optimiser.likelihood, optimiser.point, learnt, optimiser.prior, tightenings, steps, converged
+        optimiser.likelihood, point, learnt, optimiser.prior, tightenings, steps, converged
+    ), optimiser
+
+
+def _finish_on_everyone(
+    likelihood: Likelihood, pilot: Solution, optimiser: Optimiser, max_steps: int, progress: Progress
+) -> Solution:
+    """Go on from the pilot sample's solution, under its prior and with the curvature that it learnt.
+
+    That curvature makes the promised gains reliable, so the first small one ends the fit.
+    """
+    answers, correction = likelihood.answers, pilot.likelihood.correction
+    prior = _tightened(pilot.prior, pilot.tightenings, answers.size)
+    optimiser.use_more_people(replace(likelihood, correction=correction), prior)
+    # The pilot's log-likelihoods differ from everyone's by sampling error, which is taken out of the history.
+    sampling_error = pilot.steps[-1].log_likelihood - _record(optimiser).log_likelihood
+    steps = [Step(log_likelihood - sampling_error, found) for log_likelihood, found in pilot.steps]
+
+    correction_is_due, converged = correction is not None, False
+    while len(steps) < max_steps and not converged:
+        converged = optimiser.step() < FINAL_GAIN * _allowances(answers)[1]
+        steps.append(_record(optimiser))
+        progress("Fitting curves", len(steps), None)
+        if converged and correction_is_due:
+            optimiser.use_correction(scale_correction(likelihood.grid, optimiser.point, prior))
+            correction_is_due = converged = False
+    return Solution(
+        optimiser.likelihood, optimiser.point, pilot.prior, prior, pilot.tightenings, steps, converged
     )
 
 
+def _allowances(answers: Answers) -> tuple[float, float]:
+    """The factors on the tolerances: for the number of items, and for the items and people together."""
+    for_items = max(1, len(answers.layout.items) / USUAL_ITEMS)
+    return for_items, for_items * max(1, answers.size / USUAL_PEOPLE)
+
+
+def _record(optimiser: Optimiser) -> Step:
+    """The present step, with the correction taken out of its log-likelihood again."""
+    likelihood, point = optimiser.likelihood, optimiser.point
+    correction = 0.0 if likelihood.correction is None else float(np.vdot(point.totals, likelihood.correction))
+    return Step((point.log_likelihood + correction) / likelihood.answers.size, point.coefficients)
+
+
 def _tightened(prior: Prior, tightenings: int, size: float) -> Prior:
-    return prior.tightened(TIGHTENINGS[tightenings - 1] * max(size, FEWEST_PEOPLE)) if tightenings else prior
+    if not tightenings:
+        return prior
+    return prior.tightened(TIGHTENINGS[tightenings - 1] * max(size, FEWEST_TIGHTENED))
 
 
 def _has_folded(
     likelihood: Likelihood, point: Expectation, start: Start, prior: Prior, tightenings: int
 ) -> bool:
-    limit = (
-        TIGHTENED_FOLD_LIMIT if tightenings else np.interp(likelihood.answers.size, FOLD_PEOPLE, FOLD_LIMITS)
-    )
+    size = likelihood.answers.size
+    limit = TIGHTENED_FOLD_LIMIT if tightenings else np.interp(size, FOLD_PEOPLE, FOLD_LIMITS)
     free_items = ~point.layout.item_maxima(prior.fixed)
-    return bool(capture.fold(likelihood, point, start.lines[:, 1], free_items) > limit)
+    return bool(second_trait.fold_length(likelihood, point, start.lines[:, 1], free_items) > limit)
 
 
-def _neutral_tilt(grid: Quadrature, point: Expectation, prior: Prior) -> Floats:
+def scale_correction(grid: Grid, point: Expectation, prior: Prior) -> Floats:
     """(items, nodes): a term of the likelihood that cancels the prior's pull on the populations.
 
     The prior favours flat curves, which it can have by spreading an item's takers out. Only the shared items
     resist, so the gap between two forms would come out a tenth too small. Let A and B be the penalty's
     derivatives when an item's logits f move by f' and by (theta - m) f', where its n takers have mean m and
-    variance v. The tilt is
+    variance v. The correction is
 
         (A (theta - m) + B (theta - m)² / 2v) / n
     """
-    layout, takers = point.layout, point.totals.sum(axis=1, keepdims=True) + 1e-9
+    layout = point.layout
+    takers = point.totals.sum(axis=1, keepdims=True) + 1e-9
     centred = grid.nodes - point.totals @ grid.nodes[:, None] / takers
     variances = (point.totals * centred**2).sum(axis=1, keepdims=True) / takers + 1e-9
     slopes = np.gradient(point.coefficients @ grid.design, grid.nodes, axis=1)
     gradient = prior.gradient(point.coefficients) * ~prior.fixed[:, None]
-    by_shift, by_stretch = (
-        layout.item_sums((gradient * grid.project(move)).sum(axis=1, keepdims=True))
-        for move in (slopes, slopes * centred[layout.item_of])
-    )
+
+    def derivative_along(move: Floats) -> Floats:
+        return layout.item_sums((gradient * grid.project(move)).sum(axis=1, keepdims=True))
+
+    by_shift = derivative_along(slopes)
+    by_stretch = derivative_along(slopes * centred[layout.item_of])
     return (by_shift * centred + by_stretch * centred**2 / (2 * variances)) / np.maximum(takers, 1)
-
-
-def _learn(likelihood: Likelihood, point: Expectation, prior: Prior, first: Prior) -> tuple[Prior, float]:
-    covariance = information(point, observed_moments(point.means, likelihood.grid.nodes)).inverse(prior)
-    learnt, gain = learn(prior, first, point.coefficients, covariance.by_option())
-    if point.layout.is_rating.any():
-        offset = choose_offset(point, likelihood.grid, prior, first.offset, covariance)
-        learnt = replace(learnt, offset=offset)
-    return learnt, gain

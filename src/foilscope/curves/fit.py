@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from foilscope.core.layout import Layout, is_spoilt
+from foilscope.core.layout import Layout, is_spoilt, person_blocks
 from foilscope.curves.anchors import aligned_with, anchor_notes, match_anchors
 from foilscope.curves.answers import encode
 from foilscope.curves.cycle import fit_cycle, jittered_ranks
-from foilscope.curves.forms import find_design
 from foilscope.curves.marginal import Problem, fit_marginal, nominal_ranks
 from foilscope.curves.model import CurveModel
 from foilscope.curves.notes import fit_notes
+from foilscope.curves.populations import find_design
 from foilscope.curves.result import Curves
 from foilscope.errors import ConvergenceWarning, InputError
 from foilscope.notes import Note
@@ -20,6 +20,7 @@ from foilscope.parallel import block_threads
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
 
+# The most steps of each method, unless `cycles` is given. The cycle always runs all of its own.
 CYCLES = {"marginal": 500, "nominal": 500, "cycle": 20}
 FEWEST_PEOPLE = 2
 
@@ -66,11 +67,16 @@ def fit_curves(
         responses = aligned_with(responses, saved_curves(anchor))
         anchors, notes = match_anchors(responses, saved_curves(anchor))
     sample = responses if fitted.all() else responses.take(fitted)
-    codes, weights, cycles = sample.codes, sample.case_weights, cycles or CYCLES[method]
+    codes, weights = sample.codes, sample.case_weights
+    cycles = cycles or CYCLES[method]
+    # An anchor's blanks have curves, which need rows here even if nobody now left one.
     saved_blanks = anchors is not None and anchors.saved.layout.blank_option
-    has_blanks = blanks == "option" and (saved_blanks or bool(is_spoilt(codes).any()))
+    has_blanks = blanks == "option" and (
+        saved_blanks or any(is_spoilt(codes[rows]).any() for rows in person_blocks(codes))
+    )
 
     with block_threads() as mapper:
+        # `full` has a row for each item's blank, and `real` only the options that can be chosen.
         full = real = encode(codes, Layout(responses.items, has_blanks), mapper, weights)
         if has_blanks:
             real = encode(codes, Layout(responses.items, False), mapper, weights, blank_is_wrong=True)
@@ -82,8 +88,8 @@ def fit_curves(
             problem = Problem(method, real, full, blanks == "option", design, smoothing, cycles)
             estimate = fit_marginal(problem, anchors, progress)
             notes += design.notes
+        notes = [*fit_notes(estimate, full, fitted), *notes]
 
-    notes = [*fit_notes(estimate, full, fitted), *notes]
     if estimate.anchors is not None:
         notes += anchor_notes(estimate.anchors)
     if not estimate.converged:
@@ -108,7 +114,7 @@ def check_settings(
     start: str = "ranks",
     anchor: Any = None,
 ) -> None:
-    """Refuse what `fit_curves` cannot take, before any work is done."""
+    """Refuse arguments that `fit_curves` cannot take, before any work is done. They are described there."""
     choices = [
         ("method", method, CYCLES),
         ("blanks", blanks, ("option", "ignore")),

@@ -15,13 +15,14 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
-from scipy.special import ndtri, softmax
+from scipy.special import ndtri
 
 from foilscope.arrays import Floats
-from foilscope.curves.expectation import Expectation, Likelihood
-from foilscope.curves.forms import Design
+from foilscope.curves.likelihood import Expectation, Likelihood
+from foilscope.curves.populations import Design
 
-REACH = float(ndtri(0.975))
+# A 95% interval reaches this many standard errors to each side.
+CRITICAL_VALUE = float(ndtri(0.975))
 # A smaller group is not reported. Its mean says little, and could give away one person's score.
 FEWEST_REPORTED = 5
 
@@ -42,6 +43,7 @@ def population_table(
 ) -> pd.DataFrame:
     """A row for each of the design's labels. Intervals are 95%.
 
+    point         the last E step of `likelihood`
     thetas        (nodes,) where the quadrature's nodes lie on the final scale
     saved_takers  (items,) on how many people each anchor's curves were fitted, and 0 for the other items
     scatter       the variance of the anchors' true shifts, whose mean moves all populations alike
@@ -49,6 +51,7 @@ def population_table(
     shares = point.people / point.people.sum(axis=1, keepdims=True)
     means = shares @ thetas
     log_sds = np.log((shares * (thetas - means[:, None]) ** 2).sum(axis=1)) / 2
+    # (labels, populations): each population's size, in the row of the label under which it is reported.
     sizes = np.eye(len(design.labels))[design.reported].T * likelihood.populations.sizes
     counts = np.bincount(design.reported[design.members])
     is_reported = (counts >= FEWEST_REPORTED) | (len(counts) == 1)
@@ -72,16 +75,16 @@ def population_table(
         "n": counts,
         "mean": mean,
         "mean_se": mean_se,
-        "mean_low": mean - REACH * mean_se,
-        "mean_high": mean + REACH * mean_se,
+        "mean_low": mean - CRITICAL_VALUE * mean_se,
+        "mean_high": mean + CRITICAL_VALUE * mean_se,
         "sd": np.exp(log_sd),
         "sd_se": np.exp(log_sd) * log_sd_se,
-        "sd_low": np.exp(log_sd - REACH * log_sd_se),
-        "sd_high": np.exp(log_sd + REACH * log_sd_se),
+        "sd_low": np.exp(log_sd - CRITICAL_VALUE * log_sd_se),
+        "sd_high": np.exp(log_sd + CRITICAL_VALUE * log_sd_se),
         "effect_size": effect,
         "effect_size_se": effect_se,
-        "effect_size_low": effect - REACH * effect_se,
-        "effect_size_high": effect + REACH * effect_se,
+        "effect_size_low": effect - CRITICAL_VALUE * effect_se,
+        "effect_size_high": effect + CRITICAL_VALUE * effect_se,
     }
     return pd.DataFrame(columns, index=pd.Index(design.labels, name="population"))[is_reported]
 
@@ -104,6 +107,7 @@ def _figures(means: Floats, log_sds: Floats, sizes: Floats, reference: int | Non
 
 
 def _jacobian(function: Callable[[Floats], Floats], at: Floats, step: float = 1e-5) -> Floats:
+    """By central differences. The variables are in the last axis."""
     moves = step * np.eye(len(at))
     return np.stack([function(at + move) - function(at - move) for move in moves], axis=-1) / (2 * step)
 
@@ -111,27 +115,24 @@ def _jacobian(function: Callable[[Floats], Floats], at: Floats, step: float = 1e
 def _covariance(
     likelihood: Likelihood, point: Expectation, means: Floats, log_sds: Floats, saved_takers: Floats | None
 ) -> Floats:
-    """Of all populations' (mean, log sd), in that order."""
+    """The covariance of the populations' (mean, log sd), one pair after another; see the module's formula."""
     answers, populations, nodes = likelihood.answers, likelihood.populations, likelihood.grid.nodes
     n_populations = len(populations.sizes)
     effective = populations.sizes**2 / np.bincount(populations.members, answers.weights**2)
-    takers = np.zeros((len(point.layout.items), n_populations))
-    for block, members in zip(answers.blocks, answers.split(populations.members), strict=True):
-        takers += block.over_persons(
-            np.eye(n_populations, dtype=np.float32)[members] * block.weights[:, None]
-        )
-    takers = takers.T * (effective / populations.sizes)[:, None]
+    # (populations, items): the effective number of each population's people who count on each item.
+    takers = answers.item_totals(answers.cross_table(populations.members, n_populations)).T
+    takers *= (effective / populations.sizes)[:, None]
 
     slopes = np.gradient(point.probabilities, nodes, axis=1)
     fisher = point.layout.item_sums(slopes**2 / point.probabilities.clip(min=1e-12)) + 1e-9
     densities = np.exp(populations.log_weights(point.parameters, nodes))
     cells = np.stack([line_information(fisher * density, nodes) for density in densities])
-    cells *= takers[:, :, None, None]  # (populations, items, 2, 2)
+    cells *= takers[:, :, None, None]  # The W of the formula: (populations, items, 2, 2).
     of_items = cells.sum(axis=0) + 1e-9 * np.eye(2)
     if saved_takers is not None:
-        of_items += line_information(np.outer(saved_takers, softmax(-(nodes**2) / 2)) * fisher, nodes)
-    shared = np.einsum("giab,ibc,hicd->gahd", cells, np.linalg.inv(of_items), cells, optimize=True)
-    information = block_diag(*cells.sum(axis=1)) - shared.reshape(2 * n_populations, -1)
+        of_items += line_information(np.outer(saved_takers, likelihood.grid.weights) * fisher, nodes)
+    eliminated = np.einsum("giab,ibc,hicd->gahd", cells, np.linalg.inv(of_items), cells, optimize=True)
+    information = block_diag(*cells.sum(axis=1)) - eliminated.reshape(2 * n_populations, -1)
 
     # With no anchor, one common shift and stretch is undetermined. No reported figure depends on it.
     of_moves = np.linalg.inv(information + 1e-3 * np.eye(len(information)))

@@ -1,8 +1,8 @@
 """Fitted curves with no person data: all that scoring needs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -11,21 +11,31 @@ from scipy.special import ndtr, ndtri
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.layout import Layout, Unit, person_blocks
+from foilscope.core.quadrature import Choices, GridModel
 from foilscope.curves import density, scoring
 from foilscope.curves.basis import Basis
-from foilscope.curves.evidence import evidence_table
-from foilscope.curves.scope import arc_lengths
 from foilscope.errors import InputError
 from foilscope.parallel import block_threads
 from foilscope.responses import Item, Responses
 
 Over = Literal["index", "information"]
+# The points along which arc lengths and expected scores are tabulated.
 PATH_POINTS = 241
-LINES = Basis(np.array([-3.0, 3.0]), 1)
-SPLINES = Basis(np.array([-3.0, -2.2, -1.5, -0.9, -0.3, 0.3, 0.9, 1.5, 2.2, 3.0]), 3)
+# The posterior quantiles that make a score and its 95% interval.
+SCORE_QUANTILES = (0.025, 0.5, 0.975)
+
+
+def arc_lengths(curve: Floats) -> Floats:
+    """(points,) the distance travelled along `curve` (coordinates, points) up to each point.
+
+    It is a sum of chords, so it needs no index at all and cannot depend on one.
+    """
+    chords = np.linalg.norm(np.diff(curve, axis=1), axis=0)
+    return np.append(0.0, chords.cumsum())
 
 
 def check_over(over: Over) -> Over:
+    """Return `over`, or refuse it if it names no score scale."""
     if over not in ("index", "information"):
         raise InputError(f'`over` must be "index" or "information", not {over!r}.')
     return over
@@ -38,12 +48,15 @@ class CurveModel:
     A position is the index itself for `cycle`. For the other methods it is a standard normal theta, and the
     index is theta's percentile between the ends of the basis.
 
+    Methods take `position` as (points,), and `unit` as in `Curves`.
+
+    coefficients    (rows, splines), with the rows of `layout`
     chosen          (rows,) whether anyone in the fit chose the option
     nodes, weights  the distribution of positions, on an even grid
     takers          (items,) the effective number of people on whom each item's curves were fitted
     tempering       the power to which a person's likelihood is raised for scoring: under one, because the
                     curves are themselves estimates
-    scoring         (real options, splines): the curves by which people are scored (see evidence.py). The
+    scoring         (real options, splines): the curves by which people are scored (see scoring.py). The
                     cycle and models of format 1 have none, and score by the curves that are shown
     blank_is_wrong  whether the scoring curves take a blank for a wrong answer, or leave it out
     """
@@ -72,7 +85,7 @@ class CurveModel:
     @cached_property
     def seen_items(self) -> Mask:
         """Whether anyone in the fit answered each item. The others have no curves."""
-        return self.layout.item_sums(self.chosen.astype(int)) > 0
+        return self.layout.item_maxima(self.chosen)
 
     @cached_property
     def seen(self) -> Mask:
@@ -89,12 +102,14 @@ class CurveModel:
         )
 
     def index_at(self, position: Floats) -> Floats:
+        """The score index, from 0 to 100."""
         if self.method == "cycle":
             return position
         low, high = ndtr(self.basis.ends)
         return np.clip(100 * (ndtr(position) - low) / (high - low), 0, 100)
 
     def position_at(self, index: Floats) -> Floats:
+        """The inverse of `index_at`."""
         if self.method == "cycle":
             return index
         low, high = ndtr(self.basis.ends)
@@ -109,26 +124,32 @@ class CurveModel:
         return self.layout.softmax(self.coefficients @ self.basis.values(position))[0]
 
     def surprisals(self, position: Floats, unit: Unit = "M-bits") -> Floats:
+        """(rows, points): S = -log P, to the base of the unit."""
         return -self.log_probabilities(position) / self.layout.nats_per(unit)[self.layout.item_of, None]
 
     def surprisal_slopes(self, position: Floats, unit: Unit = "M-bits") -> Floats:
-        """(rows, points), per unit of position."""
-        layout, slopes = self.layout, self.coefficients @ self.basis.derivative(position)
-        means = layout.item_sums(self.probabilities(position) * slopes)
-        return (means[layout.item_of] - slopes) / layout.nats_per(unit)[layout.item_of, None]
+        """(rows, points), per unit of position. For logits x, S'_m = sum over n of P_n x'_n - x'_m."""
+        layout = self.layout
+        logit_slopes = self.coefficients @ self.basis.derivative(position)
+        means = layout.item_sums(self.probabilities(position) * logit_slopes)
+        return (means[layout.item_of] - logit_slopes) / layout.nats_per(unit)[layout.item_of, None]
 
     def slopes_over(self, position: Floats, unit: Unit, over: Over) -> Floats:
-        """Surprisal slopes per point of index, or per M-bit along the test curve."""
+        """(rows, points): surprisal slopes per point of index or, `over` information, per M-bit of length."""
         if check_over(over) == "information":
             speed = np.linalg.norm(self.surprisal_slopes(position)[self.chosen], axis=0)
         elif self.method == "cycle":
             speed = np.ones_like(position)
         else:
-            speed = 100 * np.exp(-(position**2) / 2) / np.sqrt(2 * np.pi) / np.diff(ndtr(self.basis.ends))
+            normal_density = np.exp(-(position**2) / 2) / np.sqrt(2 * np.pi)
+            speed = 100 * normal_density / np.diff(ndtr(self.basis.ends))
         return self.surprisal_slopes(position, unit) / np.maximum(speed, 1e-12)
 
     def curve(self, position: Floats, unit: Unit = "M-bits") -> Floats:
-        """The test information curve. An option that nobody chose adds no length: its curve is a guess."""
+        """(rows, points): the test information curve, whose coordinates are all options' surprisals.
+
+        An option that nobody chose is left at zero and adds no length, since its curve is a guess.
+        """
         return self.surprisals(position, unit) * self.chosen[:, None]
 
     @cached_property
@@ -146,6 +167,7 @@ class CurveModel:
 
     @property
     def scope(self) -> float:
+        """The length of the whole test information curve, in M-bits."""
         return float(self._lengths[-1])
 
     def information_at(self, position: Floats) -> Floats:
@@ -153,6 +175,7 @@ class CurveModel:
         return np.interp(position, self.path, self._lengths)
 
     def position_along(self, information: Floats) -> Floats:
+        """The inverse of `information_at`."""
         return np.interp(information, self._lengths, self.path)
 
     def expected_score_at(self, position: Floats) -> Floats:
@@ -167,75 +190,78 @@ class CurveModel:
         return density.quantiles(self.weights, self.nodes, shares)
 
     @cached_property
-    def _log_table(self) -> Floats:
+    def _log_curves(self) -> Floats:
+        """(rows, nodes) of the curves shown. An item without curves adds nothing."""
         return self.log_probabilities(self.nodes) * self.seen[:, None]
 
     @cached_property
-    def _evidence(self) -> tuple[Layout, Floats]:
-        """The rows that count in a score, and the log-likelihood (rows, nodes) that each adds."""
-        if self.scoring is None:
-            return self.layout, self.tempering * self._log_table
-        layout = Layout(self.items, blank_option=self.blank_is_wrong)
-        logits = self.scoring @ self.basis.values(self.nodes)
-        table = evidence_table(layout, logits, self.nodes, monotone=self.method == "marginal")
-        return layout, self.tempering * table * self.seen_items[layout.item_of, None]
+    def _scoring_model(self) -> GridModel:
+        """What gives the posteriors of the scores, in double precision so that equal sums tie."""
+        layout, log_curves = self.layout, self._log_curves
+        if self.scoring is not None:
+            layout = Layout(self.items, blank_option=self.blank_is_wrong)
+            logits = self.scoring @ self.basis.values(self.nodes)
+            log_curves = scoring.answer_log_likelihoods(layout, logits, self.nodes, self.method == "marginal")
+            log_curves *= self.seen_items[layout.item_of, None]
+        return GridModel(layout.lookup, self.tempering * log_curves, np.log(self.weights))
 
     @cached_property
     def _fit_table(self) -> tuple[Floats, Floats]:
+        """The nodes between the ends of the basis, and the surprisals (rows, those nodes) in M-bits."""
         low, high = self.basis.ends
         inside = self.nodes[(self.nodes > low - 1e-9) & (self.nodes < high + 1e-9)]
         return inside, self.surprisals(inside) * self.seen[:, None]
 
-    def posteriors(self, codes: Ints) -> Iterator[tuple[slice, Floats]]:
-        """Blocks of rows with their posteriors on the nodes under the curves shown, in single precision."""
-        table, log_weights = self._log_table.astype(np.float32), np.log(self.weights).astype(np.float32)
-        for rows in person_blocks(codes):
-            yield (
-                rows,
-                scoring.normalise(self.layout.one_hot(codes[rows], np.float32) @ table + log_weights)[0],
-            )
-
     def log_likelihood(self, responses: Responses) -> pd.Series:
-        """Per person, in nats, integrated over the score distribution."""
-        values = [
-            scoring.normalise(self.layout.one_hot(codes) @ self._log_table + np.log(self.weights))[1]
-            for codes in self._blocks(responses)
-        ]
+        """For each person of `responses`, in nats, integrated over the score distribution."""
+        codes = self._codes_of(responses)
+        model = GridModel(self.layout.lookup, self._log_curves, np.log(self.weights))
+        values = [model.posterior(codes[rows]).log_likelihoods for rows in person_blocks(codes)]
         return pd.Series(np.concatenate(values), index=responses.persons, name="log_likelihood")
 
     def score(self, responses: Responses) -> pd.DataFrame:
-        """A row per person. Someone who chose no option of any fitted item has missing scores."""
-        first, *others = self._blocks(responses)
-        blocks = [self._score_block(first)]  # This fills the cached tables before the threads ask for them.
+        """A row for each person of `responses`, with the columns of `Curves.scores`.
+
+        The responses must be coded as the model's items, as by `responses.conform(model.items)`. Someone who
+        chose no option of any fitted item has missing scores.
+        """
+        codes = self._codes_of(responses)
+        # Scoring nobody gives the columns' types, and fills the cached tables before any thread needs them.
+        columns = {name: np.empty(len(codes), empty.dtype) for name, empty in self._score(codes[:0]).items()}
+
+        def fill(rows: slice) -> None:
+            for name, values in self._score(codes[rows]).items():
+                columns[name][rows] = values
+
         with block_threads() as mapper:
-            blocks += mapper(self._score_block, others)
-        columns = {name: np.concatenate([block.pop(name) for block in blocks]) for name in list(blocks[0])}
+            list(mapper(fill, list(person_blocks(codes))))
         return pd.DataFrame(columns, index=responses.persons, copy=False)
 
-    def _blocks(self, responses: Responses) -> list[Ints]:
+    def _codes_of(self, responses: Responses) -> Ints:
         if [(i.name, i.options) for i in responses.items] != [(i.name, i.options) for i in self.items]:
             raise InputError("These responses are not coded as the model's items; call conform(model.items).")
-        return [responses.codes[rows] for rows in person_blocks(responses.codes)]
+        return responses.codes
 
-    def _score_block(self, codes: Ints) -> dict[str, Floats]:
-        layout, evidence = self._evidence
-        counted = layout.one_hot(codes)
-        chosen = counted if layout.blank_option == self.layout.blank_option else self.layout.one_hot(codes)
-        posterior, _ = scoring.normalise(counted @ evidence + np.log(self.weights))
-        low, median, high = scoring.quantiles(posterior, self.nodes, (0.025, 0.5, 0.975))
-        median = median.round(9)  # Where the score is the sum, rounding errors must not break its ties.
-        grid, table = self._fit_table
-        minima = scoring.minima(chosen @ table, grid)
+    def _score(self, codes: Ints) -> dict[str, np.ndarray]:
+        """The columns of `score` for one block of people."""
+        posterior = self._scoring_model.posterior(codes)
+        low, median, high = scoring.quantiles(posterior, self.nodes, SCORE_QUANTILES)
+        # Where the score is the sum, rounding errors must not break its ties.
+        median = median.round(9)
+        fit_nodes, surprisals = self._fit_table
+        minima = scoring.minima(Choices(codes, self.layout.lookup).sum_by_person(surprisals), fit_nodes)
+
         position = minima.best if self.method == "cycle" else median
         index, information = self.index_at(position), self.information_at(position)
         best, rival = self.index_at(minima.best), self.index_at(minima.rival)
+        error = partial(scoring.root_mean_square_error, posterior)
         columns = {
             "index": index,
-            "index_se": scoring.spread(posterior, self.index_at(self.nodes), index),
+            "index_se": error(self.index_at(self.nodes), index),
             "index_low": self.index_at(np.minimum(low, position)),
             "index_high": self.index_at(np.maximum(high, position)),
             "information": information,
-            "information_se": scoring.spread(posterior, self.information_at(self.nodes), information),
+            "information_se": error(self.information_at(self.nodes), information),
             "expected_score": self.expected_score_at(position),
             "best_index": best,
             "best_fit": minima.fit,
@@ -243,13 +269,15 @@ class CurveModel:
             "rival_gap": minima.gap,
         }
         if self.method != "cycle":
-            columns |= {"theta": median, "theta_se": scoring.spread(posterior, self.nodes, median)}
+            columns |= {"theta": median, "theta_se": error(self.nodes, median)}
         answered = ((codes >= 0) & self.seen_items).any(axis=1)
-        columns = {name: np.where(answered, values, np.nan) for name, values in columns.items()}
-        return columns | {"has_rival": answered & scoring.is_close_rival(minima.gap, np.abs(rival - best))}
+        has_rival = answered & scoring.is_close_rival(minima.gap, np.abs(rival - best))
+        scored = {name: np.where(answered, values, np.nan) for name, values in columns.items()}
+        return {**scored, "has_rival": has_rival}
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        arrays = {
+        """The arrays that model.zip holds. The tempering keeps its name of format 1, `trust`."""
+        arrays: dict[str, np.ndarray] = {
             "method": np.array(self.method),
             "blank_option": np.array(self.layout.blank_option),
             "breaks": self.basis.breaks,
@@ -269,7 +297,10 @@ class CurveModel:
     def from_arrays(
         cls, arrays: Mapping[str, np.ndarray], items: Sequence[Item], n_persons: int = 1
     ) -> "CurveModel":
-        """Format 1 did not count each item's takers, so its `n_persons` stand for those of every item."""
+        """The inverse of `to_arrays`, for a model of `items`.
+
+        Format 1 did not count each item's takers, so its `n_persons` stand for those of every item.
+        """
         model = cls(
             method=str(arrays["method"]),
             layout=Layout(tuple(items), bool(arrays["blank_option"])),

@@ -9,19 +9,21 @@ from foilscope.arrays import Floats, Mask
 from foilscope.curves.answers import Answers
 from foilscope.curves.estimate import Estimate
 from foilscope.curves.model import CurveModel
-from foilscope.curves.start import centred, centred_points, has_points, merit
+from foilscope.curves.start import centred, centred_points, centred_sums, has_points
 from foilscope.notes import Note, listing
 
+# With fewer people than this, the curves are mostly their prior.
 FEW_PEOPLE = 100
-FEW_FOR_CYCLE = 1_000
-SHORT_FOR_CYCLE = 20
+# The cycle overfits with fewer people than the first, or fewer answers per person than the second.
+FEW_FOR_CYCLE, SHORT_FOR_CYCLE = 1_000, 20
+# The least correlation between the sum score and the curves' own linear score.
 LEAST_AGREEMENT = 0.5
-# The significance level for a whole scale, shared out among its items.
+# The significance level for reversed items on a whole scale, shared out among its items.
 REVERSED_LEVEL = 0.01
 
 
 def fit_notes(estimate: Estimate, answers: Answers, fitted: Mask) -> Iterator[Note]:
-    """`fitted` marks the rows of the file that `answers` holds."""
+    """The notes on an `estimate` from `answers`. `fitted` marks the rows of the file that those hold."""
     model = estimate.model
     if not estimate.converged:
         yield Note(
@@ -36,7 +38,7 @@ def fit_notes(estimate: Estimate, answers: Answers, fitted: Mask) -> Iterator[No
         )
     reversals = list(_reversal_notes(model, answers))
     yield from reversals
-    if has_points(answers) and not reversals and not _follows_points(model, answers):
+    if has_points(answers) and not reversals and not _follows_points(model, answers.pilot):
         yield Note(
             "weak_trait",
             "The items' scores hardly go together, or the index does not follow their sum. Curves, scope and "
@@ -59,13 +61,18 @@ def fit_notes(estimate: Estimate, answers: Answers, fitted: Mask) -> Iterator[No
 
 
 def _follows_points(model: CurveModel, answers: Answers) -> bool:
-    """Whether the sum score varies more than unrelated items would make it, and the curves point its way."""
-    sums = merit(answers)
-    unrelated = answers.counts @ centred_points(answers) ** 2
+    """Whether the sum score varies more than unrelated items would make it, and the curves point its way.
+
+    Under unrelated items, the sums' squares add up to those of the items' points, with a relative standard
+    error of sqrt(2 / n).
+    """
+    sums = centred_sums(answers)
+    if_unrelated = answers.counts @ centred_points(answers) ** 2
+    items_agree = answers.weights @ sums**2 > if_unrelated * (1 + 2 * np.sqrt(2 / answers.size))
     slopes = model.log_probabilities(model.nodes) @ _trend_weights(model)
-    linear = answers.person_sums(centred(answers, slopes))
-    together = answers.weights @ sums**2 > unrelated * (1 + 2 * np.sqrt(2 / answers.size))
-    return bool(together and linear @ sums > LEAST_AGREEMENT * np.linalg.norm(linear) * np.linalg.norm(sums))
+    linear_scores = answers.person_sums(centred(answers, slopes))
+    least_product = LEAST_AGREEMENT * np.linalg.norm(linear_scores) * np.linalg.norm(sums)
+    return bool(items_agree and linear_scores @ sums > least_product)
 
 
 def _trend_weights(model: CurveModel) -> Floats:
@@ -75,9 +82,8 @@ def _trend_weights(model: CurveModel) -> Floats:
 
 def _size_notes(model: CurveModel, answers: Answers) -> Iterator[Note]:
     n_persons = answers.n_persons
-    if model.method == "cycle" and (
-        n_persons < FEW_FOR_CYCLE or answers.counts.sum() < SHORT_FOR_CYCLE * answers.size
-    ):
+    is_short = answers.counts.sum() < SHORT_FOR_CYCLE * answers.size
+    if model.method == "cycle" and (n_persons < FEW_FOR_CYCLE or is_short):
         yield Note(
             "cycle_overfits",
             "With so few people or items the cycle fits curves and scores to each other's noise: curves are "
@@ -110,20 +116,26 @@ def _reversal_notes(model: CurveModel, answers: Answers) -> Iterator[Note]:
 
 
 def _runs_backwards(model: CurveModel, answers: Answers) -> Mask:
-    """Items whose points fall with the index, and beyond chance with the other items' upright points."""
-    layout, points = answers.layout, centred_points(answers)
+    """(items,) whether an item's points fall with the index, and correlate negatively with the rest.
+
+    The rest is the sum of the other items' points, each turned to rise with the index. The correlation has a
+    one-sided t test.
+    """
+    layout, counts, points = answers.layout, answers.counts, centred_points(answers)
     trends = model.probabilities(model.nodes) @ _trend_weights(model)
     signs = np.sign(layout.item_sums(points * trends))
     upright = points * signs[layout.item_of]
     total = answers.person_sums(upright)
+
     # Sums of the rest score and of its square, over those who chose each option.
-    counts, sums = answers.counts, answers.option_sums(total)
-    rest = sums - upright * counts
-    rest_squares = answers.option_sums(total**2) - 2 * upright * sums + upright**2 * counts
+    total_sums = answers.option_sums(total)
+    rest_sums = total_sums - upright * counts
+    rest_squares = answers.option_sums(total**2) - 2 * upright * total_sums + upright**2 * counts
+
     people = np.maximum(layout.item_sums(counts), 3)
-    spreads = layout.item_sums(counts * points**2) * (
-        layout.item_sums(rest_squares) - layout.item_sums(rest) ** 2 / people
-    )
-    correlation = np.clip(layout.item_sums(points * rest) / np.sqrt(np.maximum(spreads, 1e-6)), -0.999, 0.999)
-    chance = stdtr(people - 2, correlation * np.sqrt((people - 2) / (1 - correlation**2)))
-    return (signs < 0) & (chance < REVERSED_LEVEL / len(signs))
+    of_item = layout.item_sums(counts * points**2)
+    of_rest = layout.item_sums(rest_squares) - layout.item_sums(rest_sums) ** 2 / people
+    correlation = layout.item_sums(points * rest_sums) / np.sqrt(np.maximum(of_item * of_rest, 1e-6))
+    correlation = np.clip(correlation, -0.999, 0.999)
+    p_values = stdtr(people - 2, correlation * np.sqrt((people - 2) / (1 - correlation**2)))
+    return (signs < 0) & (p_values < REVERSED_LEVEL / len(signs))

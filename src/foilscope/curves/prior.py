@@ -1,4 +1,4 @@
-"""The normal prior on the options' coefficients, centred on the key, and how the data choose its spread.
+"""The normal prior on the options' coefficients, centred on the key.
 
 An option's K coefficients are its intercept, its slope and its bends. For option m of an item,
 
@@ -6,8 +6,8 @@ An option's K coefficients are its intercept, its slope and its bends. For optio
 
 where `keying` is 1 for the key and 0 for a distractor, and `mean` is the curve of the test's typical key.
 With no departures every key rises alike and the distractors fall together, so the number right is a
-sufficient statistic. The covariances are learnt by empirical Bayes, and the score leaves the sum only as far
-as they allow.
+sufficient statistic. The covariances are learnt (see empirical_bayes.py), and the score leaves the sum only
+as far as they allow.
 """
 
 from dataclasses import dataclass, replace
@@ -17,22 +17,23 @@ from functools import cached_property
 import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
+from foilscope.core.layout import Layout
 
+# All are in logits, or in logits per standard deviation of theta.
+# The intercepts' prior is nearly flat. It only keeps an option that nobody chose finite.
 INTERCEPT_SD = 5.0
-# Bock's model gets a prior only to keep the slopes of rare options finite.
+# Bock's model gets a prior on its slopes for the same reason.
 NOMINAL_SLOPE_SD = 2.5
-# The typical key's logit rises by about 1 per standard deviation of ability, and is nearly straight.
+# The typical key's logit rises by about 1, and is nearly straight.
 MEAN_SLOPE, MEAN_SLOPE_SD, MEAN_BEND_SD = 1.0, 1.0, 0.3
-# A rating's logits are this much steeper, from its bottom category to its top.
+# On a rating scale, the top category's slope exceeds the bottom one's by this many times a key's.
 RATING_SPAN = 2.5
-# Before the data speak: how far keys' slopes differ, how far a distractor's differs from its item's other
-# distractors', and how large bends are.
+# Where learning starts: how far keys' slopes differ, how far a distractor's differs from those of its item's
+# other distractors, and how large bends are.
 KEY_SLOPE_SD, DISTRACTOR_SLOPE_SD, BEND_SD = 0.35, 0.2, 0.15
 # Blanks come in runs from a few people, so they tell far less of their curves than their number suggests.
 BLANK_SLOPE_SD, BLANK_BEND_SD = 0.15, 0.05
-# The first values weigh as much as this many well-measured curves.
-PRIOR_CURVES = 3.0
-# A precision that no sample can overcome.
+# A precision that no sample can overcome, which holds a coefficient fixed.
 FIXED_PRECISION = 1e9
 
 
@@ -47,10 +48,11 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Prior:
-    """
+    """The prior of all options' coefficients.
+
     kinds           (rows,) each option's `Kind`
     precisions      (kinds, K, K) of the departures, written P
-    offset          (rows, K)
+    offset          (rows, K) the centre while `mean` is zero
     keying          (rows,), written Z as a matrix that repeats `mean` over the rows
     mean_precision  (K, K) of `mean` about zero, written P0
     fixed           (rows,) the anchors' options, which are held at their offset
@@ -71,23 +73,25 @@ class Prior:
 
     @cached_property
     def row_precisions(self) -> Floats:
+        """P, as (rows, K, K)."""
         precisions = self.precisions[self.kinds]
         precisions[self.fixed] = FIXED_PRECISION * np.eye(precisions.shape[1])
         return precisions
 
     @cached_property
     def mean_columns(self) -> Floats:
-        """P Z, as (K, rows, K)."""
-        return np.ascontiguousarray((self.keying[:, None, None] * self.row_precisions).transpose(1, 0, 2))
+        """P Z, as (rows, K, K)."""
+        return self.keying[:, None, None] * self.row_precisions
 
     @cached_property
     def mean_information(self) -> Floats:
-        """Z' P Z + P0"""
-        return self.keying @ self.mean_columns + self.mean_precision
+        """Z' P Z + P0, as (K, K)."""
+        return np.tensordot(self.keying, self.mean_columns, 1) + self.mean_precision
 
     @cached_property
     def _to_mean(self) -> Floats:
-        return np.linalg.solve(self.mean_information, self.mean_columns.reshape(len(self.mean_columns), -1))
+        """(Z' P Z + P0)^-1 Z' P, which gives the best `mean` for some values, as (K, rows K)."""
+        return np.linalg.inv(self.mean_information) @ self.mean_columns.reshape(self.offset.size, -1).T
 
     def _less_mean(self, values: Floats) -> Floats:
         return values - np.outer(self.keying, self._to_mean @ values.ravel())
@@ -96,21 +100,24 @@ class Prior:
         return np.einsum("rkl,rl->rk", self.row_precisions, self._less_mean(values))
 
     def departures(self, coefficients: Floats) -> Floats:
+        """What is left of `coefficients` (rows, K) once the offset and the best `mean` are taken out."""
         return self._less_mean(coefficients - self.offset)
 
-    def gradient(self, coefficients: Floats) -> Floats:
-        """Of the penalty."""
-        return self @ (coefficients - self.offset)
-
     def penalty(self, coefficients: Floats) -> float:
-        """Minus the log density, up to a constant."""
+        """Minus the log density of `coefficients` (rows, K), up to a constant."""
         return float(np.vdot(coefficients - self.offset, self.gradient(coefficients))) / 2
 
+    def gradient(self, coefficients: Floats) -> Floats:
+        """(rows, K): the gradient of the penalty."""
+        return self @ (coefficients - self.offset)
+
     def tightened(self, precision: float) -> "Prior":
-        """With this much more precision on all departures of slopes and bends, and on the mean's bends."""
+        """With this much more `precision` on all departures of slopes and bends, and on the mean's bends."""
+        n_functions = len(self.mean_precision)
         precisions = self.precisions.copy()
-        precisions[:, 1:, 1:] += precision * np.eye(precisions.shape[1] - 1)
-        mean_precision = self.mean_precision + precision * np.diag(np.arange(len(self.mean_precision)) > 1)
+        precisions[:, 1:, 1:] += precision * np.eye(n_functions - 1)
+        is_bend = np.arange(n_functions) > 1
+        mean_precision = self.mean_precision + precision * np.diag(is_bend)
         return replace(self, precisions=precisions, mean_precision=mean_precision)
 
     def widened(self, factor: float) -> "Prior":
@@ -120,7 +127,7 @@ class Prior:
         return replace(self, precisions=precisions)
 
     def holding(self, rows: Mask, coefficients: Floats) -> "Prior":
-        """With `rows` held fixed at their `coefficients` (rows, K)."""
+        """With `rows` (rows,) held fixed at their `coefficients` (rows, K)."""
         return replace(
             self,
             fixed=self.fixed | rows,
@@ -128,62 +135,57 @@ class Prior:
             keying=np.where(rows, 0, self.keying),
         )
 
+    def with_blank_rows(self, layout: Layout) -> "Prior":
+        """Extend a prior on the real options to `layout`. A blank is expected to fall like a distractor."""
+
+        def extended(values: np.ndarray, blank: float) -> np.ndarray:
+            rows = np.full((layout.n_rows, *values.shape[1:]), blank, dtype=values.dtype)
+            rows[layout.without_blanks] = values
+            return rows
+
+        return replace(
+            self,
+            kinds=extended(self.kinds, Kind.BLANK),
+            offset=extended(self.offset, 0),
+            keying=extended(self.keying, 0),
+            fixed=extended(self.fixed, False),
+        )
+
 
 def keyed_prior(keying: Floats, is_rating: Mask, n_bends: int, smoothing: float | None) -> Prior:
-    """The prior of the spline curves before anything is learnt. `smoothing` is the bends' precision."""
+    """The prior of the spline curves before anything is learnt.
+
+    keying     (rows,) from 0 to 1: how far each option is expected to rise
+    is_rating  (rows,) the options of rating items
+    n_bends    the number of nonlinear terms
+    smoothing  the bends' precision, if the user fixed it
+    """
     kinds = np.select([keying == 1, is_rating & (keying == 0)], [Kind.KEY, Kind.BOTTOM_CATEGORY])
-    bends = [smoothing or BEND_SD**-2] * n_bends
-    precisions = _precisions([DISTRACTOR_SLOPE_SD, KEY_SLOPE_SD, KEY_SLOPE_SD, BLANK_SLOPE_SD], bends)
+    slope_sds = [DISTRACTOR_SLOPE_SD, KEY_SLOPE_SD, KEY_SLOPE_SD, BLANK_SLOPE_SD]
+    precisions = _diagonal_precisions(slope_sds, [smoothing or BEND_SD**-2] * n_bends)
     precisions[Kind.BLANK, 2:, 2:] *= (BEND_SD / BLANK_BEND_SD) ** 2
-    mean_bends = [smoothing or MEAN_BEND_SD**-2] * n_bends
+
     keying = np.where(is_rating, RATING_SPAN * (keying - 0.5), keying)
     offset = np.zeros((len(keying), 2 + n_bends))
     offset[:, 1] = MEAN_SLOPE * keying
+    # The mean has no intercept: each option has its own.
+    mean_bends = [smoothing or MEAN_BEND_SD**-2] * n_bends
     mean_precision = np.diag([FIXED_PRECISION, MEAN_SLOPE_SD**-2, *mean_bends])
-    return Prior(
-        kinds,
-        precisions,
-        offset,
-        keying,
-        mean_precision,
-        np.zeros(len(keying), dtype=bool),
-    )
+    return Prior(kinds, precisions, offset, keying, mean_precision, np.zeros(len(keying), dtype=bool))
 
 
 def line_prior(n_rows: int) -> Prior:
-    """A weak prior on straight logits, which takes no notice of the key."""
-    precisions = _precisions([NOMINAL_SLOPE_SD] * len(Kind), [])
-    zeros = np.zeros(n_rows)
-    return Prior(zeros.astype(int), precisions, np.zeros((n_rows, 2)), zeros, np.eye(2), zeros.astype(bool))
+    """A weak prior on the straight logits of `n_rows` options, which takes no notice of the key."""
+    return Prior(
+        kinds=np.full(n_rows, Kind.DISTRACTOR),
+        precisions=_diagonal_precisions([NOMINAL_SLOPE_SD] * len(Kind), []),
+        offset=np.zeros((n_rows, 2)),
+        keying=np.zeros(n_rows),
+        mean_precision=np.eye(2),
+        fixed=np.zeros(n_rows, dtype=bool),
+    )
 
 
-def _precisions(slope_sds: list[float], bends: list[float]) -> Floats:
-    return np.stack([np.diag([INTERCEPT_SD**-2, sd**-2, *bends]) for sd in slope_sds])
-
-
-def learn(prior: Prior, first: Prior, coefficients: Floats, covariances: Floats) -> tuple[Prior, float]:
-    """One step up the Laplace approximation to the marginal likelihood of the covariances, and its gain.
-
-    `covariances` (rows, K, K) are the options' posterior covariances, and `first` is the prior before
-    learning. In coordinates where a kind's prior covariance is the identity, the step is MacKay's: the
-    departures' sum of squares S over the number of well-determined coefficients G. For matrices it solves X G
-    X = S and takes X².
-    """
-    precisions, departures, gain = prior.precisions.copy(), prior.departures(coefficients)[:, 1:], 0.0
-    for kind in np.unique(prior.kinds[~prior.fixed]):
-        rows = (prior.kinds == kind) & ~prior.fixed
-        whiten = _power(precisions[kind, 1:, 1:], 0.5)
-        first_covariance = np.linalg.inv(first.precisions[kind, 1:, 1:])
-        squares = whiten @ (departures[rows].T @ departures[rows] + PRIOR_CURVES * first_covariance) @ whiten
-        undetermined = whiten @ covariances[rows, 1:, 1:].sum(axis=0) @ whiten
-        determined = (rows.sum() + PRIOR_CURVES) * np.eye(len(whiten)) - undetermined
-        root, inverse_root = _power(determined, 0.5), _power(determined, -0.5)
-        half_step = inverse_root @ _power(root @ squares @ root, 0.5) @ inverse_root
-        precisions[kind, 1:, 1:] = whiten @ _power(half_step, -2) @ whiten
-        gain += np.vdot(squares - determined, half_step - _power(half_step, -1)) / 4
-    return replace(prior, precisions=precisions), float(gain)
-
-
-def _power(matrix: Floats, exponent: float) -> Floats:
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors * values**exponent) @ vectors.T
+def _diagonal_precisions(slope_sds: list[float], bend_precisions: list[float]) -> Floats:
+    """(kinds, K, K), from each kind's standard deviation of slopes."""
+    return np.stack([np.diag([INTERCEPT_SD**-2, sd**-2, *bend_precisions]) for sd in slope_sds])

@@ -12,31 +12,15 @@ import numpy as np
 from foilscope.arrays import Floats
 from foilscope.core.layout import Layout
 from foilscope.curves.answers import Answers
-from foilscope.curves.expectation import Expectation, Likelihood, Quadrature
-from foilscope.curves.information import information, outer_products, preconditioner
-from foilscope.curves.lbfgs import LONGEST_STEP
-from foilscope.curves.prior import Kind, Prior
+from foilscope.curves.basis import Grid
+from foilscope.curves.information import newton_solver
+from foilscope.curves.lbfgs import LONGEST_STEP, largest_changes
+from foilscope.curves.likelihood import Expectation, Likelihood
+from foilscope.curves.prior import Prior
 
-MAX_STEPS = 50
-# The gain in nats, per item, under which a step ends the regression.
+MOST_STEPS, MOST_HALVINGS = 100, 12
+# The regression ends when a step promises less than this many nats per item.
 TOLERANCE = 2e-4
-
-
-def with_blank_rows(prior: Prior, layout: Layout) -> Prior:
-    """Extend a prior on the real options to `layout`. A blank is expected to fall like a distractor."""
-
-    def extended(values: Floats, blank: float) -> Floats:
-        rows = np.full((layout.n_rows, *values.shape[1:]), blank, dtype=values.dtype)
-        rows[layout.without_blanks] = values
-        return rows
-
-    return replace(
-        prior,
-        kinds=extended(prior.kinds, Kind.BLANK),
-        offset=extended(prior.offset, 0),
-        keying=extended(prior.keying, 0),
-        fixed=extended(prior.fixed, False),
-    )
 
 
 def regress(
@@ -44,54 +28,58 @@ def regress(
 ) -> tuple[Expectation, bool]:
     """Penalised multinomial regression by Newton's method, and whether it converged.
 
-    The data are the expected counts (rows, nodes) of `answers`, which may have rows for blanks, under the
-    posteriors that `likelihood` gives at `held`.
+    likelihood, held  the EM's likelihood and its last E step, which give the posteriors
+    answers           the same people's answers, perhaps with rows for blanks
+    prior             on the rows of `answers`
+
+    With n_r(q) the expected counts of `answers`, it maximises the sum of n_r(q) log P_r(q), less the penalty.
     """
     layout, grid = answers.layout, likelihood.grid
-    counts = np.zeros((layout.n_rows, len(grid.nodes)))
-    for block, posterior in zip(answers.blocks, likelihood.posteriors(held), strict=True):
-        counts += block.choosers @ posterior
-    point = _evaluate(counts, layout, grid, _start(counts, layout, grid, prior, held), held)
-    central, moments = grid.design[:, np.abs(grid.nodes) < 2], outer_products(grid.design)
-    for _ in range(MAX_STEPS):
+    counts = held.counts
+    if answers is not likelihood.answers:
+        model = likelihood.model_at(held)
+        counts = answers.outcome_sums(lambda block: likelihood.posterior(model, block).probabilities)
+    point = replace(held, layout=layout, counts=counts, totals=layout.item_sums(counts))
+    point = _moved_to(_first_coefficients(counts, layout, grid, prior, held), point, grid)
+
+    for _ in range(MOST_STEPS):
         gradient = point.gradient - prior.gradient(point.coefficients)
-        step = preconditioner(information(point, moments).inverse(prior), prior)(gradient)
+        step = newton_solver(point, grid.design, prior)(gradient)
         if np.vdot(gradient, step) / 2 < TOLERANCE * len(layout.items):
             return point, True
-        largest = layout.item_maxima(np.abs(step @ central).max(axis=1))
+        largest = layout.item_maxima(largest_changes(step, grid))
         step *= (LONGEST_STEP / np.maximum(largest, LONGEST_STEP))[layout.item_of, None]
         before = point.log_likelihood - prior.penalty(point.coefficients)
-        for length in 0.5 ** np.arange(12):
-            trial = _evaluate(counts, layout, grid, point.coefficients + length * step, held)
+        for length in 0.5 ** np.arange(MOST_HALVINGS):
+            trial = _moved_to(point.coefficients + length * step, point, grid)
             if trial.log_likelihood - prior.penalty(trial.coefficients) >= before:
                 break
         point = trial
     return point, False
 
 
-def _start(counts: Floats, layout: Layout, grid: Quadrature, prior: Prior, held: Expectation) -> Floats:
-    """The EM's curves, and level ones for blanks at their observed odds."""
-    start = np.zeros((layout.n_rows, len(grid.design)))
-    start[layout.without_blanks] = held.coefficients
-    added = ~layout.without_blanks
-    chosen = counts.sum(axis=1) + 0.1
-    odds = chosen / layout.item_sums(chosen * ~added)[layout.item_of]
+def _first_coefficients(
+    counts: Floats, layout: Layout, grid: Grid, prior: Prior, held: Expectation
+) -> Floats:
+    """(rows, K): the EM's curves, and level ones for blanks at their observed odds."""
+    coefficients = np.zeros((layout.n_rows, len(grid.design)))
+    coefficients[layout.without_blanks] = held.coefficients
+    is_added = ~layout.without_blanks
+    choosers = counts.sum(axis=1) + 0.1
+    odds = choosers / layout.item_sums(choosers * ~is_added)[layout.item_of]
     levels = held.layout.log_sums(held.coefficients @ grid.design) @ grid.weights
-    start[added, 0] = (np.log(odds) + levels[layout.item_of])[added]
-    return np.where(prior.fixed[:, None], prior.offset, start)
+    coefficients[is_added, 0] = (np.log(odds) + levels[layout.item_of])[is_added]
+    return np.where(prior.fixed[:, None], prior.offset, coefficients)
 
 
-def _evaluate(
-    counts: Floats, layout: Layout, grid: Quadrature, coefficients: Floats, held: Expectation
-) -> Expectation:
-    logits, totals = coefficients @ grid.design, layout.item_sums(counts)
+def _moved_to(coefficients: Floats, point: Expectation, grid: Grid) -> Expectation:
+    """The regression's log-likelihood and gradient at other coefficients, with the counts of `point`."""
+    layout, logits = point.layout, coefficients @ grid.design
     probabilities, log_sums = layout.softmax(logits)
     return replace(
-        held,
-        layout=layout,
+        point,
         coefficients=coefficients,
-        log_likelihood=float(np.vdot(counts, logits) - np.vdot(totals, log_sums)),
-        gradient=(counts - probabilities * totals[layout.item_of]) @ grid.design.T,
+        log_likelihood=float(np.vdot(point.counts, logits) - np.vdot(point.totals, log_sums)),
+        gradient=(point.counts - probabilities * point.totals[layout.item_of]) @ grid.design.T,
         probabilities=probabilities,
-        totals=totals,
     )

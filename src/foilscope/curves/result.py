@@ -7,20 +7,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from foilscope.arrays import Floats
-from foilscope.core.layout import Unit
-from foilscope.curves import density, uncertainty
-from foilscope.curves.answers import sampling_weights
-from foilscope.curves.bins import Bins, bin_answers
-from foilscope.curves.estimate import Estimate
+from foilscope.arrays import Floats, Ints
+from foilscope.core.layout import N_MISSING_CODES, Unit
+from foilscope.curves import density
+from foilscope.curves.answers import encode, sampling_weights
+from foilscope.curves.cycle import equal_bins
+from foilscope.curves.estimate import Bins, Estimate, band, choose_n_bins, scope_interval
 from foilscope.curves.model import CurveModel, Over, check_over
-from foilscope.curves.scope import singular_directions
 from foilscope.errors import InputError
 from foilscope.notes import Note
 from foilscope.responses import Responses
 from foilscope.summary import Summarised
 
+# The percentiles that are marked on every figure over the score.
 MARKERS = (5, 25, 50, 75, 95)
+# The values of the index at which curves are tabulated: by default, and in the tables that are written.
 GRID = np.linspace(0, 100, 101)
 TABLE_GRID = np.linspace(0, 100, 21)
 
@@ -29,8 +30,14 @@ TABLE_GRID = np.linspace(0, 100, 21)
 class Curves(Summarised):
     """Option curves over a score index from 0 to 100, and all that follows from them.
 
-    Methods that tabulate curves take `index`, one value or several, and give a column for each. Lengths and
-    surprisals are in M-bits unless `unit` is "2-bits" or "nats".
+    Methods share these arguments:
+
+    index   one value of the index or several, by default 0 to 100 in steps of 1; each gets a column
+    unit    of lengths and surprisals: "M-bits", "2-bits" or "nats"
+    over    the scale of slopes and densities: "index", or "information" for arc length
+    item    an item's name
+    person  a person's label or, as an int, a row's place from 0
+    level   the confidence level of an interval
     """
 
     responses: Responses
@@ -39,6 +46,7 @@ class Curves(Summarised):
 
     @property
     def model(self) -> CurveModel:
+        """The curves alone, with no person data. It scores new people."""
         return self.estimate.model
 
     @property
@@ -56,11 +64,13 @@ class Curves(Summarised):
 
     @cached_property
     def history(self) -> pd.DataFrame:
+        """A row per cycle or step: the mean fit and the scope, in M-bits."""
         cycles = pd.RangeIndex(1, len(self.estimate.history) + 1, name="cycle")
         return pd.DataFrame(self.estimate.history, index=cycles, columns=["mean_fit", "scope"])
 
     @cached_property
     def scores(self) -> pd.DataFrame:
+        """A row per person: the index and information scores with their errors, and the best fits."""
         return self.model.score(self.responses)
 
     @property
@@ -70,8 +80,9 @@ class Curves(Summarised):
         `effect_size` is the gap to the first row, or to the anchor's people, in pooled standard deviations.
         The cycle fits no populations, and its table is empty.
         """
-        table = self.estimate.populations
-        return pd.DataFrame(columns=["n", "mean", "sd"]).rename_axis("population") if table is None else table
+        if self.estimate.populations is None:
+            return pd.DataFrame(columns=["n", "mean", "sd"]).rename_axis("population")
+        return self.estimate.populations
 
     @property
     def anchors(self) -> pd.DataFrame:
@@ -79,21 +90,20 @@ class Curves(Summarised):
 
         The drift is how much harder it has become than the other anchors, in units of theta.
         """
-        table = self.estimate.anchors
-        return (
-            pd.DataFrame(columns=["drift", "drift_se", "held"]).rename_axis("item")
-            if table is None
-            else table
-        )
+        if self.estimate.anchors is None:
+            return pd.DataFrame(columns=["drift", "drift_se", "held"]).rename_axis("item")
+        return self.estimate.anchors
 
     def log_likelihood(self, other: Responses | None = None) -> pd.Series:
-        """Per person, natural log, integrated over the fitted score distribution."""
+        """For each person of `other`, or else of the fit: in nats, integrated over the score distribution."""
         return self.model.log_likelihood(self.responses if other is None else other.conform(self.model.items))
 
     def probabilities(self, index: ArrayLike = GRID) -> pd.DataFrame:
+        """A row per item and option: the chance that it is chosen."""
         return self._by_option(self.model.probabilities(self._positions(index)), index)
 
     def surprisals(self, index: ArrayLike = GRID, unit: Unit = "M-bits") -> pd.DataFrame:
+        """A row per item and option: minus the log of its probability."""
         return self._by_option(self.model.surprisals(self._positions(index), unit), index)
 
     def slopes(self, index: ArrayLike = GRID, unit: Unit = "M-bits", over: Over = "index") -> pd.DataFrame:
@@ -106,12 +116,13 @@ class Curves(Summarised):
         return self._by_item(np.sqrt(self.model.layout.item_sums(slopes**2)), index)
 
     def entropy(self, index: ArrayLike = GRID, unit: Unit = "M-bits") -> pd.DataFrame:
+        """A row per item: the expected surprisal of its answer, the sum of P S."""
         position, model = self._positions(index), self.model
         terms = model.probabilities(position) * model.surprisals(position, unit)
         return self._by_item(model.layout.item_sums(terms), index)
 
     def fisher_information(self, index: ArrayLike = GRID, over: Over = "index") -> pd.DataFrame:
-        """Each item's; the test's is the sum down a column."""
+        """A row per item: the sum of P S'², with S in nats. The test's is the sum down a column."""
         position, model = self._positions(index), self.model
         terms = model.probabilities(position) * model.slopes_over(position, "nats", over) ** 2
         return self._by_item(model.layout.item_sums(terms), index)
@@ -119,14 +130,21 @@ class Curves(Summarised):
     def bands(self, item: str, index: ArrayLike = GRID, level: float = 0.95) -> pd.DataFrame:
         """A row per option and index: the probability and its pointwise limits."""
         place = self.place(item)
-        band = uncertainty.band(self.estimate, self._positions(index), level, place)
+        limits = band(self.estimate, self._positions(index), level, place)
         rows = pd.MultiIndex.from_product([self.options(item), _points(index)], names=["option", "index"])
-        frame = pd.DataFrame({name: values.ravel() for name, values in vars(band).items()}, index=rows)
+        frame = pd.DataFrame({name: values.ravel() for name, values in vars(limits).items()}, index=rows)
         return frame if self.model.seen_items[place] else frame * np.nan
 
     @cached_property
     def bins(self) -> Bins:
-        return bin_answers(self.model, self.responses)
+        """The counts behind `binned`."""
+        if self.estimate.bins is not None:
+            return self.estimate.bins
+        scored = self.responses.answered
+        weights = sampling_weights(self.responses)[scored]
+        answers = encode(self.responses.codes[scored], self.model.layout, weights=weights)
+        bins = equal_bins(answers, self.scores["index"].to_numpy()[scored], choose_n_bins(answers.n_persons))
+        return Bins(bins.counts * answers.n_persons / answers.size, bins.positions)
 
     def binned(self) -> pd.DataFrame:
         """A row per item, option and bin: its place, how many in it answered, and the share who chose."""
@@ -148,18 +166,18 @@ class Curves(Summarised):
         return float(self.markers["information"].iloc[-1] - self.markers["information"].iloc[0])
 
     def scope_between(self, low: float = 0, high: float = 100, unit: Unit = "M-bits") -> float:
-        """The test curve's length between two values of the index."""
+        """The test curve's length between the values `low` and `high` of the index."""
         return float(np.sqrt(self._squared_chords(low, high, unit).sum(axis=0)).sum())
 
     def item_scopes(self, low: float = 0, high: float = 100, unit: Unit = "M-bits") -> pd.Series:
-        """Each item curve's length between two values of the index."""
+        """Each item curve's length between the values `low` and `high` of the index."""
         lengths = np.sqrt(self.model.layout.item_sums(self._squared_chords(low, high, unit))).sum(axis=1)
         return self._by_item(lengths[:, None], 0).iloc[:, 0].rename("scope")
 
     def scope_interval(self, level: float = 0.95, *, central: bool = False) -> tuple[float, float]:
-        """Limits for `scope`, or for `central_scope`."""
+        """Limits for `scope` or, if `central`, for `central_scope`."""
         start, stop = self.model.quantiles(np.array([0.05, 0.95])) if central else self.model.basis.ends
-        return uncertainty.scope_interval(self.estimate, start, stop, level)
+        return scope_interval(self.estimate, start, stop, level)
 
     @cached_property
     def markers(self) -> pd.DataFrame:
@@ -184,11 +202,11 @@ class Curves(Summarised):
     def _directions(self) -> tuple[pd.DataFrame, pd.Series]:
         # Points evenly spaced along the curve keep the directions free of the choice of index.
         position = self.model.position_along(np.linspace(0, self.scope, len(GRID)))
-        found = singular_directions(self.model.curve(position))
+        coordinates, explained = singular_directions(self.model.curve(position))
         names = ["direction_1", "direction_2", "direction_3"]
         curve = self._scales(position)[["index", "information"]]
-        curve[names] = found.coordinates
-        return curve, pd.Series(found.explained, index=names, name="explained")
+        curve[names] = coordinates
+        return curve, pd.Series(explained, index=names, name="explained")
 
     @property
     def manifold(self) -> pd.DataFrame:
@@ -201,7 +219,7 @@ class Curves(Summarised):
         return self._directions[1]
 
     def fit_function(self, person: str | int, index: ArrayLike = GRID) -> pd.Series:
-        """F: the summed surprisal of one person's choices, in M-bits. An int is a row's place, from 0."""
+        """F: the summed surprisal of one person's choices, in M-bits."""
         surprisals = self.surprisals(index).iloc[self._choices(person)]
         return surprisals.sum().rename("fit")
 
@@ -216,6 +234,7 @@ class Curves(Summarised):
         return pd.DataFrame(columns).iloc[self._choices(person)].dropna().reset_index("option")
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        """What goes into the tables folder, by file stem."""
         central = self.markers["index"].iloc[[0, -1]]
         scopes = {"scope": self.item_scopes(), "central_scope": self.item_scopes(*central)}
         tables = {
@@ -254,8 +273,11 @@ class Curves(Summarised):
             )
         return int(rows[0])
 
-    def _choices(self, person: str | int) -> Floats:
-        return self.model.layout.one_hot(self.responses.codes[[self.row(person)]]).indices
+    def _choices(self, person: str | int) -> Ints:
+        """The rows of the options that a person chose."""
+        columns = self.responses.codes[self.row(person)].astype(int) + N_MISSING_CODES
+        rows = self.model.layout.lookup[np.arange(len(columns)), columns]
+        return rows[rows >= 0]
 
     def _positions(self, index: ArrayLike) -> Floats:
         points = _points(index)
@@ -301,7 +323,7 @@ class Curves(Summarised):
 
     def _curve_table(self) -> pd.DataFrame:
         position = self._positions(TABLE_GRID)
-        columns = vars(uncertainty.band(self.estimate, position, 0.95))
+        columns = vars(band(self.estimate, position, 0.95))
         columns = columns | {"surprisal": self.model.surprisals(position)}
         frame = self._long_frame(TABLE_GRID, position).assign(**{k: v.ravel() for k, v in columns.items()})
         return frame[self.model.seen.repeat(len(position))].reset_index(drop=True)
@@ -314,6 +336,20 @@ class Curves(Summarised):
             f"Central scope {self.central_scope:.1f} (95% interval {low:.1f} to {high:.1f})",
         ]
         return [*lines, *(note.message for note in self.notes)], self.markers
+
+
+def singular_directions(curve: Floats) -> tuple[Floats, Floats]:
+    """The centred `curve` (coordinates, points) in its first three singular directions.
+
+    Returns its coordinates (points, 3), each signed to end above its start, and the share of the curve's
+    variance in each direction.
+    """
+    centred = (curve - curve.mean(axis=1, keepdims=True)).T
+    variances, vectors = np.linalg.eigh(centred @ centred.T)
+    leading = np.maximum(variances[::-1][:3], 0)
+    coordinates = vectors[:, ::-1][:, :3] * np.sqrt(leading)
+    coordinates *= np.where(coordinates[-1] < coordinates[0], -1, 1)
+    return coordinates, leading / max(variances.sum(), 1e-300)
 
 
 def _points(index: ArrayLike) -> Floats:

@@ -6,7 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from foilscope.curves import Curves
-from foilscope.curves.forms import EVERYONE
+from foilscope.curves.populations import EVERYONE
 from foilscope.errors import InputError
 from foilscope.gains import Gains
 from foilscope.plots.curve_axes import significant

@@ -60,18 +60,20 @@ def density_panels(fits: Curves | Sequence[Curves], over: Over = "information") 
 
 
 def score_comparison(first: Curves, second: Curves) -> go.Figure:
-    """Box plots of the second fit's index within bins of the first fit's score, for the same people.
+    """Box plots of the `second` fit's index within bins of the `first` fit's score, for the same people.
 
-    A large sample is thinned evenly.
+    Fits to other people can be compared if they are of the same items: the second's people are then scored
+    on both. Over 20,000 people are thinned evenly.
     """
-    if not first.responses.persons.equals(second.responses.persons):
-        raise InputError("Scores can be compared only between fits to the same people.")
-    name, every = first.model.position_name, slice(None, None, 1 + first.responses.n_persons // MOST_COMPARED)
-    x, y = (
-        first.model.score(first.responses.take(every))[name].to_numpy(),
-        second.scores["index"].to_numpy()[every],
-    )
-    x, y = x[known := ~np.isnan(x + y)], y[known]
+    same_people = first.responses.persons.equals(second.responses.persons)
+    if not same_people and first.model.items != second.model.items:
+        raise InputError("Scores can be compared only between fits to the same people or the same items.")
+    name = first.model.position_name
+    thinned = slice(None, None, 1 + second.responses.n_persons // MOST_COMPARED)
+    x = first.model.score((first if same_people else second).responses.take(thinned))[name].to_numpy()
+    y = second.scores["index"].to_numpy()[thinned]
+    known = ~np.isnan(x + y)
+    x, y = x[known], y[known]
     centres = np.linspace(x.min(), x.max(), int(np.clip(len(x) // 20, 5, MOST_BOXES)))
     bins = densities.nearest(x, centres)
     filled = np.unique(bins)

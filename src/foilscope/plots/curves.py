@@ -9,8 +9,8 @@ import plotly.graph_objects as go
 
 from foilscope.arrays import Floats
 from foilscope.curves import Curves
+from foilscope.curves.estimate import band
 from foilscope.curves.model import Over
-from foilscope.curves.uncertainty import band
 from foilscope.errors import InputError
 from foilscope.plots.curve_axes import Abscissa, panels, significant
 from foilscope.plots.style import (

@@ -13,7 +13,7 @@ from foilscope.core.layout import person_blocks
 from foilscope.core.pairs import pair_counts
 from foilscope.curves import CurveModel, Curves
 from foilscope.curves.answers import encode
-from foilscope.curves.start import routed_merit
+from foilscope.curves.start import routed_abilities
 from foilscope.responses import Missing
 
 # The least rank correlation between the fitted scores and those that the routing implies. A sound fit of an
@@ -52,7 +52,7 @@ def find_routing(curves: Curves) -> Routing | None:
     codes, answered = curves.responses.codes, curves.responses.answered
     if codes.min() > Missing.NOT_SHOWN:
         return None
-    implied = routed_merit(encode(codes[answered], curves.model.layout))
+    implied = routed_abilities(encode(codes[answered], curves.model.layout))
     if implied is None:
         return None
     name = curves.model.position_name
