@@ -29,5 +29,5 @@ def explained(error: Exception) -> str:
     """An error's message for a user. For one of the system's, that is the file and what is wrong with it."""
     if not isinstance(error, OSError) or not (path := error.filename2 or error.filename):
         return str(error)
-    advice = " If another program has it open, close it there." * isinstance(error, PermissionError)
+    advice = " If another program has it open, close it there." if isinstance(error, PermissionError) else ""
     return f"{path}: {error.strerror}.{advice}"

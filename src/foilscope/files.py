@@ -35,6 +35,7 @@ from foilscope.progress import Progress, silent
 STAGE = ".foilscope-partial"
 # A record can claim files only in its own folder, or one level down.
 _RECORDED_NAME = re.compile(r"(\w+/)?(?!\.\.?\Z)[^/\\:]+")
+# The errors by which a file system says that it has no links.
 _NO_LINKS = (errno.EPERM, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EXDEV, errno.EMLINK)
 _ADVICE = "Move it, or write somewhere else."
 
@@ -114,12 +115,12 @@ class Swap:
         return True
 
     def _target(self, name: str) -> Path:
-        """Relative, so that a folder can be moved or copied in the middle of a swap."""
-        return Path(
-            os.path.relpath(self._stage.resolve(), (self.folder / name).parent.resolve()), "shown", name
-        )
+        """Where a place links to. It is relative, so that a folder can be moved in the middle of a swap."""
+        stage = os.path.relpath(self._stage.resolve(), (self.folder / name).parent.resolve())
+        return Path(stage, "shown", name)
 
     def _link(self, target: Path, place: Path) -> None:
+        """Put a link to `target` at `place`, in one step."""
         link = self._stage / "link"
         link.symlink_to(target)
         link.replace(place)
@@ -186,6 +187,7 @@ def publish(
 ) -> None:
     """Replace the files of an earlier run with these.
 
+    contents   each file's name within `folder`, and its text, its bytes or a function that writes it
     record     the name of a JSON file that holds `facts`, and lists the files with their checksums
     untouched  files that stay as they are, whether or not the user has edited them
     forbidden  files that must not be in the folder afterwards

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-# These kinds undermine results, so they stand above them.
+# Notes of these kinds cast doubt on the results, so they are shown above them, as warnings.
 _WARNINGS = {
     *("not_converged", "undeclared_reversed", "wrongly_reversed", "weak_trait", "direction_unknown"),
     *("rare_codes", "weak_link", "scored_already", "export", "sheet", "key_doubt", "attempts"),
@@ -13,22 +13,28 @@ _WARNINGS = {
 
 @dataclass(frozen=True)
 class Note:
-    """`kind` is a stable name for scripts. `message` reaches the report, so it names rows, never people."""
+    """One thing to know.
+
+    kind     a stable name, for scripts
+    message  a sentence for the user. It reaches the report, so it names rows and never people
+    """
 
     kind: str
     message: str
 
     @property
     def is_warning(self) -> bool:
+        """Whether the note casts doubt on the results."""
         return self.kind in _WARNINGS
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
-    """Join names for a message, counting those past the first few."""
+    """The `names` joined for a message. Those past the first `most` are only counted."""
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
 
 
 def counted(count: int, one: str, many: str = "") -> str:
+    """A count with its noun, as in "1,200 items". `many` is the plural, if that is not `one` with an s."""
     return f"{count:,} {one if count == 1 else many or one + 's'}"

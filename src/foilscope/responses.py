@@ -1,4 +1,4 @@
-"""The one data type that every model takes."""
+"""The answers of people to a test, which is the one data type that every model takes."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -30,6 +30,7 @@ class Missing(IntEnum):
 
     @property
     def wording(self) -> str:
+        """The kind as messages name it."""
         return "several marks" if self is Missing.MULTIPLE else self.name.lower().replace("_", " ")
 
 
@@ -37,11 +38,14 @@ class Missing(IntEnum):
 class Item:
     """A question, under the user's own labels.
 
-    `key` is empty for an unscored item. `texts` and `weights` are empty or run parallel to `options`.
-    `weights` are a rating scale's points, already turned round if the item is `reversed`.
-    `pooled` labels the option that stands for all rare wrong answers to a typed item, if there is one.
-    `tolerance` is how far a typed number may be from the key. `credit` has each option's points, if the key
-    gives any. `number` is the question's place in the export, from 1, where its name does not tell.
+    name, options  the labels of the question and of its options
+    key        the options that count as right; empty for an unscored item
+    stem       the question's wording, and `texts` that of each option; either may be empty
+    weights    each option's points on a rating scale, already turned round if the item is `reversed`
+    pooled     the option that stands for all rare wrong answers to a typed item, if there is one
+    tolerance  how far a typed number may be from the key
+    credit     each option's points, if the key gives any
+    number     the question's place in the export, from 1, where its name does not tell
     """
 
     name: str
@@ -68,6 +72,7 @@ class Item:
 
     @property
     def is_key(self) -> Mask:
+        """(options,) Whether each counts as right."""
         return np.array([label in self.key for label in self.options], dtype=bool)
 
     @property
@@ -81,28 +86,41 @@ class Item:
         return self.pooled not in ("", "0")
 
     def text(self, option: str) -> str:
+        """The wording of the option with this label, or "" if none is known."""
         return self.texts[self.options.index(option)] if self.texts else ""
 
 
 def names_by_wording(questions: Sequence[tuple[str, str]], items: Sequence[Item]) -> list[str]:
-    """For each (name, stem), the name of the item with that stem, since systems renumber their questions.
+    """For each (name, stem) of `questions`, the name of the item with that stem, or else its own.
 
-    A question that has an item's name but other words is renamed, so that it is not taken for that item.
-    Where no stem matches at all, the stems come from different sources, and the names stand.
+    Systems renumber their questions, so the wording decides. A question that has an item's name but other
+    words is renamed, so that it is not taken for that item. Where no stem matches at all, the stems come from
+    different sources, and the names stand.
     """
-    free: dict[str, list[str]] = defaultdict(list)
+    unmatched: dict[str, list[str]] = defaultdict(list)
     for item in items:
-        free[" ".join(item.stem.casefold().split())].append(item.name)
-    unworded, own, found = free.pop("", []), {name for name, _ in questions}, []
+        if wording := _wording(item.stem):
+            unmatched[wording].append(item.name)
+    own_names = {name for name, _ in questions}
+    matches: list[str | None] = []
     for name, stem in questions:
-        alike = free.get(" ".join(stem.casefold().split()), [])
-        match = name if name in alike else next((c for c in alike if len(alike) == 1 or c not in own), None)
-        found.append(match and alike.pop(alike.index(match)))
-    worded = {item.name for item in items} - set(unworded) if any(found) else set()
-    return [
-        match or (f"{name} (reworded)" if name in worded and (stem or name in found) else name)
-        for (name, stem), match in zip(questions, found, strict=True)
-    ]
+        alike = unmatched[_wording(stem)]
+        # Of several items with one stem, each is kept for the question that has its name.
+        free = [other for other in alike if len(alike) == 1 or other not in own_names]
+        match = name if name in alike else next(iter(free), None)
+        if match is not None:
+            alike.remove(match)
+        matches.append(match)
+    worded = {item.name for item in items if _wording(item.stem)} if any(matches) else set()
+    names = []
+    for (name, stem), match in zip(questions, matches, strict=True):
+        is_reworded = name in worded and (stem or name in matches)
+        names.append(match or (f"{name} (reworded)" if is_reworded else name))
+    return names
+
+
+def _wording(stem: str) -> str:
+    return " ".join(stem.casefold().split())
 
 
 def _recoding(item: Item, model: Item) -> list[int | None]:
@@ -134,8 +152,11 @@ class Responses(Summarised):
     """Who chose what. A row is one sitting, so a person may recur on another occasion.
 
     codes    (persons, items) int8: a position in the item's options, or a `Missing` value
+    items    an `Item` for each column
     persons  a text label per row: the id, or else the row's number counted from 1
     people   person columns such as group or occasion, as text, with a row for each row of `codes`
+    scale    whether the items are those of a rating scale
+    layout   the layout in which the file was read
     notes    the reader's account of what it left out, merged or inferred
     marks    the points as graded, where the export or the key gives any
     case_weights  (persons,) positive sampling weights, where a column of them was chosen
@@ -161,24 +182,33 @@ class Responses(Summarised):
 
     @classmethod
     def from_codes(cls, codes: Ints, items: Sequence[Item], *, scale: bool = False) -> "Responses":
-        """Wrap an array of option positions, numbering its rows from 1."""
+        """Wrap an array, numbering its rows from 1.
+
+        codes  (persons, items) positions among each item's options, or `Missing` values
+        items  an `Item` for each column
+        scale  whether the items are those of a rating scale
+        """
         persons = pd.RangeIndex(1, len(codes) + 1, name="person").astype(str)
         return cls(np.asarray(codes, dtype=np.int8), tuple(items), persons, scale=scale)
 
     @property
     def n_persons(self) -> int:
+        """The number of rows."""
         return len(self.persons)
 
     @property
     def n_items(self) -> int:
+        """The number of items."""
         return len(self.items)
 
     @property
     def item_names(self) -> list[str]:
+        """The items' names, in the order of the columns."""
         return [item.name for item in self.items]
 
     @property
     def n_options(self) -> Ints:
+        """(items,) How many options each has."""
         return np.array([len(item.options) for item in self.items], dtype=int)
 
     @property
@@ -193,6 +223,7 @@ class Responses(Summarised):
 
     @cached_property
     def option_index(self) -> pd.MultiIndex:
+        """Every (item, option) pair, item after item."""
         pairs = [(item.name, label) for item in self.items for label in item.options]
         return pd.MultiIndex.from_tuples(pairs, names=["item", "option"])
 
@@ -258,20 +289,26 @@ class Responses(Summarised):
         in_reach = self.total([np.full(len(own), span) for own, span in zip(points, ranges, strict=True)])
         return sum(lowest) + reached * sum(ranges) / np.where(in_reach > 0, in_reach, np.nan)
 
+    @property
+    def missing_counts(self) -> dict[Missing, int]:
+        """How many cells hold each kind of missing answer."""
+        return {kind: sum(int(tally[len(Missing) + kind]) for tally in self._tallies) for kind in Missing}
+
     def describe_cells(self) -> str:
         """How many cells hold an answer, and how many each kind of none."""
-        counts = {kind.wording: sum(int(t[kind + len(Missing)]) for t in self._tallies) for kind in Missing}
+        counts = {kind.wording: count for kind, count in self.missing_counts.items()}
         counts = {"answered": self.codes.size - sum(counts.values()), **counts}
         return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
 
     def item(self, name: str) -> Item:
+        """The item with this name."""
         for item in self.items:
             if item.name == name:
                 return item
         raise InputError(f"There is no item {name}. The items are {listing(self.item_names)}.")
 
     def take(self, rows: Ints | Mask | slice) -> "Responses":
-        """Some of the rows, in the order given, with all items and options."""
+        """Some `rows`, by position, mask or slice, in the order given. All items and options stay."""
         people = self.people.iloc[rows].reset_index(drop=True) if len(self.people.columns) else self.people
         return replace(
             self,
@@ -288,12 +325,10 @@ class Responses(Summarised):
         if names == self.item_names:
             return self
         new = dict(zip(self.item_names, names, strict=True))
-        marks = self.marks and replace(
-            self.marks, questions=tuple(new.get(q, q) for q in self.marks.questions)
-        )
-        return replace(
-            self, items=tuple(replace(item, name=new[item.name]) for item in self.items), marks=marks
-        )
+        renamed, marks = tuple(replace(item, name=new[item.name]) for item in self.items), self.marks
+        if marks:
+            marks = replace(marks, questions=tuple(new.get(name, name) for name in marks.questions))
+        return replace(self, items=renamed, marks=marks)
 
     def conform(self, items: Sequence[Item], *, partial: bool = False) -> "Responses":
         """Recode to a fitted model's items, matched by wording or else by name.
@@ -313,11 +348,12 @@ class Responses(Summarised):
                 continue
             model = items[position[item.name]]
             places = _recoding(item, model)
-            new = {
-                c: n for c, n, place in zip(item.options, counts, places, strict=True) if n and place is None
-            }
-            is_edited, is_coded = sum(new.values()) > counts.sum() / 4, any(len(label) == 1 for label in new)
-            if (is_coded and all(len(label) == 1 for label in model.options)) or (is_edited and not partial):
+            chosen = zip(item.options, counts, places, strict=True)
+            new = {label: count for label, count, place in chosen if count and place is None}
+            # A few new texts are slips. Many, or a new letter among letters, mean another item.
+            is_edited = sum(new.values()) > counts.sum() / 4
+            has_new_letter = 1 in map(len, new) and all(len(label) == 1 for label in model.options)
+            if has_new_letter or (is_edited and not partial):
                 shown = [label for label, count in new.items() if len(label) == 1 or count > 2]
                 raise InputError(
                     f"Item {item.name} has answers that the model does not know: "
@@ -326,6 +362,7 @@ class Responses(Summarised):
             if new:
                 (edited if is_edited else invalid).append(item.name)
             if not is_edited:
+                # The negative codes index the kinds of missing answer from the end.
                 recode = [Missing.INVALID if place is None else place for place in places]
                 codes[:, position[item.name]] = np.array([*recode, *sorted(Missing)], dtype=np.int8)[column]
         remarks = {

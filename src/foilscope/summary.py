@@ -21,10 +21,8 @@ class Summarised:
     def _repr_html_(self) -> str:
         (heading, *lines), table = self._summary()
         text = "<br>".join([f"<b>{escape(heading)}</b>", *map(escape, lines)])
-        grid = (
-            ""
-            if table is None or not len(table)
-            else table.to_html(float_format="{:.3f}".format, max_rows=30)
-        )
+        grid = ""
+        if table is not None and len(table):
+            grid = table.to_html(float_format="{:.3f}".format, max_rows=30)
         # These classes stop notebooks from typesetting users' dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{text}</p>{grid}</div>'

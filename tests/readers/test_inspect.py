@@ -50,12 +50,8 @@ def test_mendable_input_ends_with_status_2(path, arguments):
     assert "Error: " in result.output
 
 
-def test_options_resolve_to_exact_columns(path):
-    options = {"group": " SECTION", "output": "elsewhere"}
-    assert options["group"] not in (people := read_from_options(path, dict(options)).people)
-    read_from_options(path, options)
-    assert options["group"] in people
-    assert options["occasion"] is None
+def test_a_column_may_be_named_loosely_and_other_options_are_passed_over(path):
+    assert "section" in read_from_options([path], {"group": " SECTION", "output": "elsewhere"}).people
 
 
 def test_the_command_has_every_keyword_of_read():

@@ -125,6 +125,7 @@ def _is_given(name: str) -> bool:
 
 
 def _refuse_beside_run(responses: tuple[Path, ...], options: dict[str, Any]) -> None:
+    """A run file holds all the settings, so one given beside it would be passed over."""
     parameters = click.get_current_context().command.params
     given = [option.opts[0] for option in parameters if option.name in options and _is_given(option.name)]
     if responses or given:
@@ -168,6 +169,7 @@ def demo(output: Path, seed: int) -> None:
 
 
 def _conclude(done: "Analysis", output: Path, told: list[Note]) -> None:
+    """Print the headlines, where the results are, and the warnings that have not been `told` yet."""
     from foilscope import report
     from foilscope.report.headlines import headlines
 

@@ -23,7 +23,7 @@ threshold_option = click.option(
 
 
 def choice_option(name: str, choices: list[str], text: str) -> Callable:
-    """The first choice is the default."""
+    """An option that takes one of `choices`, the first by default. `text` is its help."""
     return click.option(name, type=click.Choice(choices), default=choices[0], show_default=True, help=text)
 
 
@@ -31,6 +31,7 @@ engine_option = choice_option("--engine", ["newton", "svi"], "The nominal model'
 
 
 def folder_option(default: str, text: str = "The results' folder.") -> Callable:
+    """The option -o, for a folder to write to."""
     kind = click.Path(file_okay=False, path_type=Path)
     return click.option("-o", "--output", type=kind, default=default, show_default=True, help=text)
 
@@ -47,6 +48,7 @@ def pairs(option: str, texts: Iterable[str]) -> list[tuple[str, str]]:
 
 
 def read_thresholds(texts: Iterable[str]) -> "Thresholds":
+    """The default thresholds, but for those that texts such as dead_share=0.1 set."""
     from foilscope.diagnostics import Thresholds
 
     given, names = dict(pairs("--threshold", texts)), [field.name for field in fields(Thresholds)]

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+# The readers' own list would import NumPy, which --help does not wait for.
 LAYOUTS = [
     "wide",
     "long",
@@ -86,6 +87,7 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
 
 
 def reading_options(command: Command) -> Command:
+    """Give a command an option for each keyword of `read`."""
     for name, (settings, text) in reversed(_OPTIONS.items()):
         command = click.option(f"--{name.replace('_', '-')}", help=text, **settings)(command)
     return command
@@ -101,20 +103,9 @@ def keywords_from_options(options: dict[str, Any]) -> dict[str, Any]:
     return {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
 
 
-def read_from_options(
-    paths: str | Path | Sequence[str | Path], options: dict[str, Any], **more: Any
-) -> "Responses":
-    """Read one file or several, passing over the options that belong to the command. `more` goes to `read`.
-
-    Afterwards options["group"], ["occasion"] and ["cluster"] are exact names of columns in `people`, or None.
-    """
+def read_from_options(paths: Sequence[str | Path], options: dict[str, Any], **more: Any) -> "Responses":
+    """Read one file or several, passing over the command's own options. `more` goes to `read`."""
     from foilscope.readers import read
-    from foilscope.readers.text import find_name
 
-    files = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
-    responses = read(files if len(files) > 1 else files[0], **keywords_from_options(options), **more)
-    if responses.layout == "lasso" and responses.people["occasion"].nunique() > 1:
-        options["occasion"] = options.get("occasion") or "occasion"
-    for name in ("group", "occasion", "cluster"):
-        options[name] = find_name(list(responses.people), options[name]) if options.get(name) else None
-    return responses
+    files = [Path(path) for path in paths]
+    return read(files if len(files) > 1 else files[0], **keywords_from_options(options), **more)

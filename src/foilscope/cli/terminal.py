@@ -12,7 +12,8 @@ from foilscope.errors import ConvergenceWarning
 from foilscope.notes import Note
 from foilscope.progress import Progress
 
-# True of nearly every file. `inspect` and the report list them; here they would drown the others.
+# Nearly every file gets notes of these kinds. Only `inspect` and the report list them, since in a terminal
+# they would hide the others.
 _ROUTINE = {
     *("key", "ids", "person_columns", "columns_left_out", "unchosen_option", "all_correct", "simulated"),
     *("pooled_answers", "points", "counts", "case_weights"),
@@ -20,6 +21,7 @@ _ROUTINE = {
 
 
 def print_notes(notes: Iterable[Note]) -> None:
+    """Print each note once, unless it is a routine one."""
     for note in dict.fromkeys(notes):
         if note.kind not in _ROUTINE:
             click.echo(f"{'Warning' if note.is_warning else 'Note'}: {note.message}", err=True)

@@ -38,9 +38,8 @@ def distinct(labels: Sequence[str], most: int) -> list[str]:
             common = os.path.commonprefix(alike)  # noqa: RUF071
             # Start at a whole word, unless that word is so long that it would hide the difference.
             start = max(common.rfind(" ") + 1, len(common) - most // 2, 1)
-            for place, rest in zip(
-                places, distinct([label[start:] for label in alike], most - 1), strict=True
-            ):
+            endings = distinct([label[start:] for label in alike], most - 1)
+            for place, rest in zip(places, endings, strict=True):
                 cut[place] = f"…{rest}"
     return cut
 
@@ -80,7 +79,10 @@ def styled(traces: list[Trace], layout: dict[str, Any], height: int = 340) -> di
 
 
 def assemble(traces: list[Trace], layout: dict[str, Any], height: int = 340) -> go.Figure:
-    """Unvalidated, since Plotly's checks of a report's figures would take longer than the fits."""
+    """A figure in the house style, from the arguments of `styled`.
+
+    It is not validated, since Plotly's checks of a report's figures would take longer than the fits.
+    """
     return go.Figure(styled(traces, layout, height), _validate=False)
 
 

@@ -95,7 +95,7 @@ def _linked_sets(answered: Mask) -> list[Ints]:
     This is a breadth-first search. It needs no graph of all pairs, which would be too large for an item bank.
     """
     free_items, free_rows = np.asarray(answered.any(axis=0)), np.ones(len(answered), dtype=bool)
-    found = []
+    found: list[Ints] = []
     while free_items.any():
         before, front = free_items.copy(), np.flatnonzero(free_items)[:1]
         while len(front):

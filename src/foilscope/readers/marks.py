@@ -62,7 +62,7 @@ def _marked(question: Question) -> tuple[float, Floats, Floats]:
     given = np.full(len(answers), np.nan) if question.earned is None else question.earned.numbers()
     possible = np.full(len(answers), np.nan) if question.possible is None else question.possible.numbers()
     known = given if np.isnan(possible).all() else possible
-    worth = float(bool(question.key)) if np.isnan(known).all() else max(0.0, np.nanmax(known))
+    worth = float(bool(question.key)) if np.isnan(known).all() else max(0.0, float(np.nanmax(known)))
     possible = np.where(np.isnan(possible), worth, possible)
     was_right = answers.where(question.marked_key.__contains__)
     is_right = answers.where(question.key.__contains__)

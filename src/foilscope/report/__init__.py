@@ -27,7 +27,10 @@ _PLAIN_TITLE = "Item analysis"
 def check_folder(
     directory: str | os.PathLike, untouched: Collection[str] = (), more: Collection[str] = ()
 ) -> None:
-    """Refuse now, rather than after the fits, a folder that cannot be written or has files in the way."""
+    """Refuse now, rather than after the fits, a folder that cannot be written or has files in the way.
+
+    `untouched` and `more` are names of files, as for `write_report`.
+    """
     names = [PAGE, METHODS, *_PRIVATE, *_TABLES_OF_EVERY_RUN, *more]
     files.check(Path(directory), SUMMARY, names, untouched)
 
@@ -52,7 +55,9 @@ def write_report(
 ) -> Path:
     """Write all results to `directory`, replacing those of an earlier run, and return the page's path.
 
+    analysis   as `analyze` returns it
     title      the page's heading; a shareable page has a plain one
+    progress   is called with the stage, the steps done and the steps in all
     more       further files by name, which appear together with the results
     untouched  names of files that stay as they are
     """

@@ -26,21 +26,21 @@ FLAG_WORDS = {
 }
 # These can make scores wrong; the other flags only inform.
 URGENT_FLAGS = ("wrong_key", "two_answers", "no_discrimination")
-# Notes after which a lack of flags is no clean bill.
+# After a note of one of these kinds, a lack of flags proves little. Each has the words to follow "none".
 _DOUBTS = {
     "keys_unchecked": ", but the key could not be checked",
     "weak_trait": ", but most could not be checked",
     "few_people_for_flags": ", but so few people show only glaring faults",
 }
 _MOST_LINES = 12
-# Past the first few, keys that miss the bar are nearly all sound.
+# So many unflagged keys are shown as worth a look. Past the first few, nearly all are sound.
 _MOST_DOUBTS = 3
 
 
 def remarks(diagnosis: Diagnosis) -> list[dict[str, Any]]:
     """All that is said of items, most pressing first: item, flag, option, action, detail, words and level.
 
-    `level` is "urgent", "doubt" for a key in doubt that misses the bar, or "minor".
+    `level` is "urgent", "doubt" for a key in doubt that is not flagged, or "minor".
     """
     flags = diagnosis.flags.to_dict("records")
     levels = {
@@ -64,7 +64,7 @@ def _words(flag: Mapping[str, Any], level: str, scale: bool) -> str:
 
 
 def caveats(diagnosis: Diagnosis) -> list[str]:
-    """Why a lack of flags is no clean bill. Warnings are left out, since they stand above everything."""
+    """Why a lack of flags proves little. Warnings are left out, since they stand above everything."""
     return [note.message for note in diagnosis.notes if note.kind in _DOUBTS and not note.is_warning]
 
 
@@ -100,13 +100,14 @@ def common_errors(analysis: Analysis) -> pd.DataFrame:
     if not (found := analysis.misconceptions):
         return pd.DataFrame(columns=["item", "option", "share"])
     flags, errors = analysis.diagnosis.flags, found.common_errors
-    probably_right = (
-        flags.loc[flags["action"].isin(["rekey", "accept"]), ["item", "option"]].to_numpy().tolist()
-    )
-    return errors.loc[[pair not in probably_right for pair in errors[["item", "option"]].to_numpy().tolist()]]
+    regraded = flags[flags["action"].isin(["rekey", "accept"])]
+    probably_right = set(zip(regraded["item"], regraded["option"], strict=True))
+    pairs = zip(errors["item"], errors["option"], strict=True)
+    return errors.loc[[pair not in probably_right for pair in pairs]]
 
 
 def why_none_found(analysis: Analysis) -> list[str]:
+    """Sentences that say why no misconception is listed."""
     if not analysis.responses.key:
         return ["Without a key there is no telling which answers are wrong, so none was sought."]
     kinds = ("nothing_found", "not_searched", "known_unsupported")
@@ -119,13 +120,14 @@ def typical_need(found: Misconceptions) -> pd.Series:
 
 
 def size(responses: Responses, occasion: str | None = None) -> str:
-    """Where occasions are compared, rows with one id are one person."""
+    """How many people and items there are. With an `occasion` column, rows with one id are one person."""
     n_persons = responses.persons.nunique() if occasion else responses.n_persons
-    sittings = f"{responses.n_persons:,} sittings of " * (n_persons < responses.n_persons)
+    sittings = f"{responses.n_persons:,} sittings of " if n_persons < responses.n_persons else ""
     return f"{sittings}{counted(n_persons, 'person', 'people')}, {counted(responses.n_items, 'item')}"
 
 
 def headlines(analysis: Analysis) -> list[str]:
+    """The lines that the terminal shows after an analysis."""
     responses = analysis.responses
     return [
         size(responses, analysis.settings.occasion),
@@ -146,13 +148,15 @@ def items_to_check(responses: Responses, diagnosis: Diagnosis, *, detailed: bool
         if flag["level"] not in lines:
             continue
         item = responses.item(flag["item"])
-        about = f": {textwrap.shorten(item.stem, 70, placeholder=' ...')}" if item.stem else ""
-        words = f" ({flag['words'].lower()})" * (flag["level"] == "urgent")
-        label = item_label(item, 60)
-        lines[flag["level"]].append(f"{label}{words}{about * (item.stem != label)}")
+        line = label = item_label(item, 60)
+        if flag["level"] == "urgent":
+            line += f" ({flag['words'].lower()})"
+        if item.stem not in ("", label):
+            line += ": " + textwrap.shorten(item.stem, 70, placeholder=" ...")
+        lines[flag["level"]].append(line)
         if detailed:
             evidence = textwrap.wrap(flag["detail"], 96, break_on_hyphens=False)
-            advice = [f"If you agree: {suggestion(flag)}"] * bool(flag["action"])
+            advice = [f"If you agree: {suggestion(flag)}"] if flag["action"] else []
             lines[flag["level"]] += [f"  {line}" for line in [*evidence, *advice]]
     if lines["urgent"] and any(note.kind == "keys_unchecked" for note in diagnosis.notes):
         lines["urgent"].insert(0, "(The key could not be checked, except where almost nobody chose it.)")
@@ -164,39 +168,48 @@ def items_to_check(responses: Responses, diagnosis: Diagnosis, *, detailed: bool
 
 def on_scores(analysis: Analysis) -> list[tuple[str, str]]:
     """A sentence each on gains, linking and topics, where there are any, with its section of the page."""
-    said, gains, curves = [], analysis.gains, analysis.curves
-    if gains and len(gains.changes):
-        overall = gains.changes[
-            (gains.changes["group"] == "(all)") & (gains.changes["to"] == gains.occasions[-1])
-        ]
-        for _, row in (
-            overall.sort_values("from", key=lambda froms: froms != gains.occasions[0]).head(1).iterrows()
-        ):
-            interval = f" ({row['gain_low']:+z.1f} to {row['gain_high']:+z.1f})" * math.isfinite(
-                row["gain_low"]
-            )
-            means = f"{row['before']:.1f} ({row['from']}) to {row['after']:.1f} ({row['to']})"
-            said.append(
-                ("gains", f"The mean total went from {means}, a change of {row['gain']:+z.1f}{interval}.")
-            )
-    if len(curves.anchors):
-        held = curves.anchors["held"]
-        drifted = [item_label(analysis.responses.item(name), 24) for name in held.index[~held]]
-        through = (
-            f"Scores are on the earlier model's scale, through {counted(int(held.sum()), 'shared item')}."
-        )
-        said.append(("populations", through + f" These have drifted: {listing(drifted)}." * bool(drifted)))
-    if analysis.topics:
-        verdicts = analysis.topics.summary["adds_value"]
-        telling = listing(verdicts.index[verdicts == "yes"]) or "none, as far as these answers show"
-        said.append(("topics", f"Topics whose own score tells more than the total: {telling}."))
-    return said
+    said = {
+        "gains": _on_gains(analysis),
+        "populations": _on_linking(analysis),
+        "topics": _on_topics(analysis),
+    }
+    return [(section, sentence) for section, sentence in said.items() if sentence]
+
+
+def _on_gains(analysis: Analysis) -> str:
+    """Everyone's change up to the last occasion, from the first if that was measured."""
+    if not analysis.gains or analysis.gains.changes.empty:
+        return ""
+    changes, occasions = analysis.gains.changes, analysis.gains.occasions
+    overall = changes[(changes["group"] == "(all)") & (changes["to"] == occasions[-1])]
+    if overall.empty:
+        return ""
+    row = overall.iloc[(overall["from"] == occasions[0]).argmax()]
+    means = f"{row['before']:.1f} ({row['from']}) to {row['after']:.1f} ({row['to']})"
+    return f"The mean total went from {means}, a change of {_with_interval(row, 'gain')}."
+
+
+def _on_linking(analysis: Analysis) -> str:
+    if analysis.curves.anchors.empty:
+        return ""
+    held = analysis.curves.anchors["held"]
+    drifted = [item_label(analysis.responses.item(name), 24) for name in held.index[~held]]
+    sentence = f"Scores are on the earlier model's scale, through {counted(int(held.sum()), 'shared item')}."
+    return f"{sentence} These have drifted: {listing(drifted)}." if drifted else sentence
+
+
+def _on_topics(analysis: Analysis) -> str:
+    if not analysis.topics:
+        return ""
+    verdicts = analysis.topics.summary["adds_value"]
+    telling = listing(verdicts.index[verdicts == "yes"]) or "none, as far as these answers show"
+    return f"Topics whose own score tells more than the total: {telling}."
 
 
 def _unfair_items(analysis: Analysis) -> list[str]:
     names = analysis.diagnosis.serious_dif["item"].unique()
     labels = [item_label(analysis.responses.item(name), 24) for name in names]
-    return [f"Items on which groups of equal ability differ: {listing(labels, 12)}"] * bool(labels)
+    return [f"Items on which groups of equal ability differ: {listing(labels, 12)}"] if labels else []
 
 
 def _misconceptions(analysis: Analysis) -> list[str]:
@@ -211,9 +224,8 @@ def _misconceptions(analysis: Analysis) -> list[str]:
         ]
         lines.append(f"{name}: {listing(labels, 8 if max(map(len, labels)) < 16 else 2)}")
     too_few = found.detectable.empty or typical_need(found)["people_needed"] > found.responses.n_persons
-    return _section(
-        "Misconceptions", lines, "none found" + ", but so few answers can easily hide one" * bool(too_few)
-    )
+    nothing = "none found, but so few answers can easily hide one" if too_few else "none found"
+    return _section("Misconceptions", lines, nothing)
 
 
 def _quoted(option: str) -> str:
@@ -225,22 +237,24 @@ def _changes(analysis: Analysis) -> list[str]:
         return []
     changes = analysis.comparison.headline.query("group == '(all)'")
     lines = [
-        f"{row['misconception']}, {row['from']} to {row['to']}: {_points(row, 'change')}; "
-        f"at equal scores {_points(row, 'adjusted')}"
+        f"{row['misconception']}, {row['from']} to {row['to']}: {_with_interval(row, 'change', 100)}; "
+        f"at equal scores {_with_interval(row, 'adjusted', 100)}"
         for _, row in changes.iterrows()
     ]
     section = _section("Changes in percentage points, with 95% intervals", lines, "none")
     return section + [f"  {sentence}" for sentence in analysis.comparison.basis]
 
 
-def _points(row: pd.Series, name: str) -> str:
-    value, low, high = (100 * row[name + end] for end in ("", "_low", "_high"))
+def _with_interval(row: pd.Series, name: str, scale: float = 1) -> str:
+    """The row's figure `name` with its sign, and its interval if there is one, all times `scale`."""
+    value, low, high = (scale * row[name + end] for end in ("", "_low", "_high"))
     interval = f" ({low:+z.1f} to {high:+z.1f})" if math.isfinite(low) else ""
     return f"{value:+z.1f}{interval}" if math.isfinite(value) else "unknown"
 
 
 def _section(heading: str, lines: list[str], nothing: str, most: int = _MOST_LINES) -> list[str]:
+    """Indented lines under a heading, or the heading with `nothing` if there are none."""
     if not lines:
         return [f"{heading}: {nothing}"]
-    rest = [f"and {len(lines) - most:,} more"] * (len(lines) > most)
+    rest = [f"and {len(lines) - most:,} more"] if len(lines) > most else []
     return [f"{heading}:", *(f"  {line}" for line in [*lines[:most], *rest])]

@@ -11,11 +11,12 @@ from foilscope.report import headlines, review
 from foilscope.report.rendering import render
 from foilscope.responses import Missing
 
-# This keeps the page under about 12 MB. The tables hold every dimension.
+# The most dots in all the grids of slopes. This keeps the page under about 12 MB; the tables hold the rest.
 MOST_GRID_DOTS = 12_000
 
 
 def report_page(analysis: Analysis, title: str) -> str:
+    """The whole page as HTML, under the heading `title`."""
     responses, findings = analysis.responses, review.findings(analysis, with_holders=False)
 
     def remarks(part: Any) -> list[Note]:
@@ -39,8 +40,8 @@ def report_page(analysis: Analysis, title: str) -> str:
 
 def methods_text(analysis: Analysis) -> str:
     """Paragraphs of one line each, to paste into a paper."""
-    codes = analysis.responses.codes
-    has_blanks = bool(((codes < 0) & (codes != Missing.NOT_SHOWN)).any())
+    missing = analysis.responses.missing_counts
+    has_blanks = any(missing[kind] for kind in Missing if kind is not Missing.NOT_SHOWN)
     text = render("methods.txt", **_parts(analysis), versions=_versions(analysis), has_blanks=has_blanks)
     paragraphs = [" ".join(paragraph.split()) for paragraph in text.split("¶")]
     return "\n\n".join(filter(None, paragraphs)) + "\n"

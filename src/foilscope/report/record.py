@@ -10,6 +10,7 @@ from foilscope.report.headlines import findings
 
 
 def record(analysis: Analysis) -> dict[str, Any]:
+    """The contents of summary.json, without its list of files."""
     responses, curves, diagnosis = analysis.responses, analysis.curves, analysis.diagnosis
     figures = {**diagnosis.figures, "scope": curves.scope, "central_scope": curves.central_scope}
     return {

@@ -19,10 +19,13 @@ _MOST_COMMON_ERRORS = 8
 
 
 def cards(analysis: Analysis) -> dict[str, dict[str, Any]]:
-    """By item: `flags`, `options` (label -> shares), `views` (label -> figure), the share `right`, and its
-    `rank` among the items to check, or None.
+    """The card of each item, by its name. In a long test only the flagged and then the first have one.
 
-    Every item has a card, or in a long test the flagged and then the first.
+    flags    what is said of the item, as `headlines.remarks` gives it
+    options  label -> that option's row of the diagnosis
+    views    a button's label -> the figure that it shows
+    right    the share of right answers
+    rank     its place among the items to check, or None
     """
     responses, diagnosis = analysis.responses, analysis.diagnosis
     flags = headlines.remarks(diagnosis)

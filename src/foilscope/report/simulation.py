@@ -17,7 +17,10 @@ Tables = dict[str, pd.DataFrame]
 
 
 def write_simulation(folder: Path, design: str, settings: dict[str, Any]) -> None:
-    """No file is ever replaced by a different one: an analysis may rest on an earlier simulation."""
+    """Draw answers from a `design` ("paper", "planted" or "quiz") with its `settings`, into `folder`.
+
+    No file is ever replaced by a different one, since an analysis may rest on an earlier simulation.
+    """
     files.check_writable(folder)
     designs: dict[str, Callable[..., Tables]] = {"paper": _paper, "planted": _planted, "quiz": _quiz}
     tables = designs[design](**settings)
@@ -75,6 +78,6 @@ def _members(sets: Mapping[str, Iterable[tuple[str, str]]]) -> pd.DataFrame:
 
 
 def _marked(responses: Responses) -> Responses:
-    """The mark is on every row, so it survives copying and reaches every table of scores."""
+    """With ids that say simulated, so that the word survives copying and reaches every table of scores."""
     persons = pd.Index([f"simulated-{row + 1}" for row in range(responses.n_persons)], name="id")
     return replace(responses, persons=persons)

@@ -174,7 +174,7 @@ def pivoted(
     for name, rows in sorted(zip(items.values, by_item, strict=False), key=lambda pair: pair[1][0]):
         if not name:
             continue
-        own = {part: parts[part].take(rows) for part in ("stem", "kind", "options") if part in parts}
+        own: Parts = {part: parts[part].take(rows) for part in ("stem", "kind", "options") if part in parts}
         stem = own["stem"].commonest if "stem" in own and not name.startswith("(rare") else ""
         question = described(assemble([(persons[rows], entries.take(rows))], n_persons), own)
         unusable = "different questions share this text" if name in ambiguous else question.unusable

@@ -227,7 +227,7 @@ def _without_footer(table: Table) -> Table:
 
 def _summary_rows(table: Table) -> Mask:
     """The rows near the top or the end whose only words are Total, Mean or the like, each given once."""
-    found, labels = np.zeros(len(table), dtype=bool), set()
+    found, labels = np.zeros(len(table), dtype=bool), set[str]()
     for row in {*range(len(table))[:2], *range(len(table))[-10:]}:
         cells = {column: fold(column[row]) for column in table.columns}
         texts = {c: cell for c, cell in cells.items() if cell.strip("-") and number(cell.strip("%")) is None}
