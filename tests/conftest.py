@@ -25,3 +25,9 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
+
+
+@pytest.fixture
+def short_search(monkeypatch):
+    """The search for misconceptions with its fewest draws, for tests that do not judge what it finds."""
+    monkeypatch.setattr("foilscope.misconceptions.search._BUDGET", 0)

@@ -41,6 +41,7 @@ def test_the_demo_finds_what_it_planted(tmp_path):
     assert "simulated" in (tmp_path / "report.html").read_text("utf-8").partition("</header>")[0]
 
 
+@pytest.mark.usefixtures("short_search")
 def test_awkward_data_get_named_notes_and_the_model_scores_them_again(quiz):
     result = run("analyze", "quiz.csv", "--key", "key.csv", "-o", "out", "--threshold", "dead_share=0.1")
     notes = table(quiz / "out", "notes").groupby("kind")["message"].first()
@@ -66,6 +67,7 @@ def test_check_names_the_wrong_key_and_writes_nothing(quiz):
     assert sorted(path.name for path in quiz.iterdir()) == ["key.csv", "quiz.csv"]
 
 
+@pytest.mark.usefixtures("short_search")
 def test_a_model_fitted_through_a_form_map_asks_for_one(quiz):
     pd.read_csv("quiz.csv").assign(form=["A", "B"] * 75).to_csv("versions.csv", index=False)
     rows = [(form, place, f"Q{place}") for form in "AB" for place in range(1, 25)]
@@ -83,6 +85,7 @@ def test_a_console_that_lacks_a_character_still_gets_the_result(quiz):
     assert "\\u03a914 (key may be wrong)" in result.stdout
 
 
+@pytest.mark.usefixtures("short_search")
 def test_a_fit_that_has_not_converged_says_so_everywhere(quiz):
     result = run("analyze", "quiz.csv", "--key", "key.csv", "-o", "out", "--max-steps", 2)
     assert "Warning: The nominal model had not converged" in result.stderr
@@ -125,6 +128,10 @@ def test_help_imports_no_numerics():
     assert loaded_by(every_help, "numpy", "pandas", "numba") == "set()"
 
 
+def test_an_analysis_starts_without_the_slow_parts_of_scipy():
+    assert loaded_by("import foilscope.runs", "scipy.stats", "scipy.optimize") == "set()"
+
+
 def test_inspect_never_waits_for_the_compiler(quiz):
     inspect = "main(['inspect', 'quiz.csv', '--key', 'key.csv'], standalone_mode=False)"
     assert loaded_by(inspect, "numba", "scipy", "plotly") == "set()"
@@ -139,6 +146,7 @@ def test_inspect_never_waits_for_the_compiler(quiz):
         ("swesat13b", ["Item39", "two_answers", "4"]),
     ],
 )
+@pytest.mark.usefixtures("short_search")
 def test_real_data_are_analysed(shared, tmp_path, name, flag):
     folder = shared / "data" / name
     assert (

@@ -116,6 +116,7 @@ def test_a_chosen_column_is_shown():
     assert MARK in told(with_column(quiz.bare, "Student", COLUMNS["Student"]), quiz.KEYS, id="Student")
 
 
+@pytest.mark.usefixtures("short_search")
 def test_no_output_holds_a_name(tmp_path):
     rows = quiz.wide()
     for name, cell in COLUMNS.items():

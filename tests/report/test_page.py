@@ -9,7 +9,8 @@ from canvas_quiz import RIGHT_ON_14, write_export
 
 import foilscope as fs
 from foilscope.demo import demo_responses, planted
-from foilscope.plots.style import distinct
+from foilscope.errors import NotApplicable
+from foilscope.plots.style import distinct, item_label
 from foilscope.report.headlines import headlines
 from foilscope.responses import Item, Missing, Responses
 
@@ -30,6 +31,7 @@ def demo():
     return demo_responses(700, seed=5)
 
 
+@pytest.mark.usefixtures("short_search")
 def test_a_shareable_folder_holds_no_secret(demo, tmp_path):
     items = [
         replace(item, name=item.stem, options=item.texts, key=(item.text(item.key[0]),), texts=())
@@ -50,6 +52,7 @@ def test_a_shareable_folder_holds_no_secret(demo, tmp_path):
     assert files["misconception_options.csv"].count("\nlisted,Item") == len(listed)
 
 
+@pytest.mark.usefixtures("short_search")
 def test_a_shareable_analysis_is_the_same_wherever_the_key_stands(demo):
     def turned(by):
         codes = np.where(demo.codes >= 0, (demo.codes + by) % demo.n_options, demo.codes).astype(np.int8)
@@ -71,6 +74,7 @@ def test_a_small_class_is_told_what_it_cannot_show(demo, tmp_path):
     assert headlines(fs.analyze(demo.take(slice(30))))[-1].endswith("can easily hide one")
 
 
+@pytest.mark.usefixtures("short_search")
 def test_no_note_is_said_twice(demo, tmp_path):
     codes = demo.codes[:60].copy()
     codes[7], codes[:, 3] = Missing.BLANK, Missing.BLANK
@@ -104,6 +108,7 @@ def test_an_undeclared_reversed_item_is_on_the_first_screen(tmp_path):
     assert "slopes.csv" not in files
 
 
+@pytest.mark.usefixtures("short_search")
 def test_occasions_are_compared(tmp_path):
     course = fs.simulate.planted_course(500, seed=3).responses
     files = written(course, tmp_path, occasion="occasion")
@@ -118,6 +123,7 @@ def test_occasions_are_compared(tmp_path):
     assert ",matched," in files["misconception_changes.csv"]
 
 
+@pytest.mark.usefixtures("short_search")
 def test_an_unfair_item_is_on_the_first_screen(demo, tmp_path):
     codes = demo.codes.copy()
     favoured = (demo.people["section"] == "Morning").to_numpy() & (np.arange(700) % 3 > 0)
@@ -127,10 +133,16 @@ def test_an_unfair_item_is_on_the_first_screen(demo, tmp_path):
     assert "Mantel-Haenszel delta" in files["methods.txt"]
 
 
+@pytest.mark.usefixtures("short_search")
 def test_canvas_items_go_by_their_place_but_the_command_by_their_id(tmp_path):
     files = written(fs.read(write_export(tmp_path / "quiz.csv", 100)), tmp_path / "out")
     assert "Question 14 Key may be wrong" in overview(files)
     assert f'--rekey "114={RIGHT_ON_14}"' in files["report.html"]
+
+
+def test_an_item_named_by_a_bare_number_is_called_a_question():
+    labels = [item_label(Item(name, ("A", "B"))) for name in ("8", "Q8")]
+    assert labels == ["Question 8", "Q8"]
 
 
 def test_labels_that_begin_alike_stay_apart():
@@ -139,7 +151,11 @@ def test_labels_that_begin_alike_stay_apart():
     assert cut == ["…larger", "…larger, by far", "…smaller", "None", "None"]
 
 
-def test_two_hundred_items_stay_under_twelve_megabytes(tmp_path):
+def test_two_hundred_items_stay_under_twelve_megabytes(tmp_path, monkeypatch):
+    def no_search(*_, **__):
+        raise NotApplicable("The search would take most of this test's time.")
+
+    monkeypatch.setattr("foilscope.analysis.find_misconceptions", no_search)
     drawn = fs.simulate.nominal(400, n_dims=7, n_items=200, seed=1).responses
     wordy = [
         replace(item, stem="Some question. " * 15, texts=("An option of usual length. " * 2,) * 5)
@@ -147,4 +163,5 @@ def test_two_hundred_items_stay_under_twelve_megabytes(tmp_path):
     ]
     page = fs.write_report(fs.analyze(replace(drawn, items=tuple(wordy))), tmp_path)
     assert page.read_text("utf-8").count('" id="item-') == 200
-    assert page.stat().st_size < 12_000_000
+    # That leaves room for twenty misconceptions.
+    assert page.stat().st_size < 12_000_000 - 20 * 15_000

@@ -45,8 +45,13 @@ def distinct(labels: Sequence[str], most: int) -> list[str]:
 
 
 def item_label(item: Item, most: int = 40) -> str:
-    """What a teacher calls an item: its number, where its name is a course system's id or a whole stem."""
-    return f"Question {item.number}" if item.number else short(item.name, most)
+    """What a teacher calls an item, in at most `most` characters.
+
+    That is its name, or its place in the test where the name is a course system's id or a whole stem.
+    """
+    if item.number or item.name.isdecimal():
+        return f"{'Item' if item.weights else 'Question'} {item.number or item.name}"
+    return short(item.name, most)
 
 
 def plain(text: object, width: int = 0) -> str:
