@@ -1,6 +1,8 @@
-"""Time `foilscope.read` on a simulated wide CSV against `pandas.read_csv` reading the same file as text.
+"""Time reading and writing against pandas, on simulated files.
 
-Each reading runs in a process of its own, so that its peak memory is its own. Linux and macOS only.
+`foilscope.read` of a wide CSV is set against `pandas.read_csv` reading the same file as text, and the writer
+of tables against `DataFrame.to_csv` with the same digits. Each reading runs in a process of its own, so that
+its peak memory is its own. Linux and macOS only.
 """
 
 import argparse
@@ -17,7 +19,8 @@ import pandas as pd
 
 from foilscope.readers import read
 
-MOST_RATIO, MOST_GIGABYTES = 3.0, 2.0
+# The targets: our time over that of pandas, and the peak of reading in gigabytes for a million people.
+MOST_READING, MOST_WRITING, MOST_GIGABYTES = 1.2, 0.15, 1.0
 READERS = {
     "pandas": lambda path, n_items: pd.read_csv(path, dtype=str),
     "foilscope": lambda path, n_items: read(path, key=["A"] * n_items),
@@ -51,6 +54,20 @@ def best_of(repeats: int, reader: str, path: Path, n_items: int) -> dict[str, fl
     return {"seconds": min(r["seconds"] for r in runs), "gigabytes": max(r["gigabytes"] for r in runs)}
 
 
+def writing_ratio(folder: Path) -> float:
+    """For a table of scores with an id and 50 measures on each of 50,000 people."""
+    from foilscope.report.tables import write_csv
+
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(50_000, 50))).add_prefix("score")
+    table.insert(0, "person", table.index.astype(str))
+    write_csv(table.head(), folder / "compiled.csv")
+    start = time.perf_counter()
+    write_csv(table, folder / "ours.csv")
+    middle = time.perf_counter()
+    table.to_csv(folder / "theirs.csv", index=False, float_format="%.6g")
+    return (middle - start) / (time.perf_counter() - middle)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, default=1_000_000)
@@ -64,11 +81,15 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         write_file(path := Path(folder, "answers.csv"), options.people, options.items)
         results = {reader: best_of(options.repeats, reader, path, options.items) for reader in READERS}
+        writing = writing_ratio(Path(folder))
     for reader, result in results.items():
         print(f"{reader:10} {result['seconds']:6.2f} s {result['gigabytes']:6.2f} GB")
-    ratio = results["foilscope"]["seconds"] / results["pandas"]["seconds"]
-    print(f"ratio {ratio:.2f} (target: at most {MOST_RATIO:g}, in under {MOST_GIGABYTES:g} GB)")
-    return int(ratio > MOST_RATIO or results["foilscope"]["gigabytes"] >= MOST_GIGABYTES)
+    reading = results["foilscope"]["seconds"] / results["pandas"]["seconds"]
+    most_gigabytes = MOST_GIGABYTES * max(1, options.people / 1e6)
+    print(f"reading: ratio {reading:.2f} (target: at most {MOST_READING:g}, in under {most_gigabytes:g} GB)")
+    print(f"writing: ratio {writing:.2f} (target: at most {MOST_WRITING:g})")
+    fits = results["foilscope"]["gigabytes"] < most_gigabytes
+    return int(reading > MOST_READING or writing > MOST_WRITING or not fits)
 
 
 if __name__ == "__main__":

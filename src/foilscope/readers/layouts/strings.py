@@ -7,6 +7,7 @@ the kind of character that stands at each position.
 import re
 from collections import Counter
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -176,11 +177,13 @@ def _parse_positions(positions: str) -> Spans:
 
 
 def _cut(lines: Column, spans: Spans) -> list[Column]:
-    """A column for each span, the answers last."""
-    columns = []
+    """A column for each field of `spans`, the answers last."""
+    end = max(span.stop for ranges in spans.values() for span in ranges)
+    check_limit(end, MAX_COLUMNS, "characters on a line")
+    padded, columns = [line.ljust(end) for line in lines.values], []
     for name in sorted(spans, key=lambda name: name == "answers"):
-        cells = ["".join(line[s].ljust(s.stop - s.start) for s in spans[name]) for line in lines.values]
-        columns.append(Column.coded(name, lines.codes, cells))
+        pieces = [map(itemgetter(span), padded) for span in spans[name]]
+        columns.append(Column.coded(name, lines.codes, list(map("".join, zip(*pieces, strict=True)))))
     return columns
 
 

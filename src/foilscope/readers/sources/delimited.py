@@ -6,12 +6,13 @@ import re
 
 import chardet
 import clevercsv
+import numpy as np
 
 from foilscope.errors import InputError
 from foilscope.readers.limits import MAX_PEOPLE, check_limit, check_shape
 from foilscope.readers.sources.grid import Grid, gather
 from foilscope.readers.sources.header import without_rules
-from foilscope.readers.table import Table
+from foilscope.readers.table import Column, Table
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 # The start of the file is enough to find its separator, and the search is slow on more.
@@ -72,8 +73,8 @@ def _check_size(data: bytes, sample: str, width: int) -> None:
 def _lines(text: io.TextIOWrapper) -> Table:
     # Spaces are answers here, so only line ends, DOS's end mark and enclosing quotes go.
     lines = (line.rstrip("\r\n\x1a") for line in text)
-    table = gather([line[1:-1] if line[:1] == line[-1:] == '"' else line] for line in lines).table
-    return without_rules(table)
+    column = Column.of("", [line[1:-1] if line[:1] == line[-1:] == '"' else line for line in lines])
+    return without_rules(Table([column], np.arange(1, len(column) + 1)))
 
 
 def _cells(text: io.TextIOWrapper, separator: str, sample: str) -> Grid:

@@ -1,11 +1,10 @@
 """Rows of text, gathered into columns before anything is known of a header."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import count, islice
-from operator import iadd
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -34,14 +33,15 @@ def gather(rows: Iterable[Sequence[str]]) -> Grid:
     Each distinct text is stored once, and each cell as that text's number.
     """
     numbers = defaultdict(count(len(_SHORT_TEXTS)).__next__, zip(_SHORT_TEXTS, count()))
-    packed, row_widths = bytearray(), list[int]()
-    rows, n_rows = iter(rows), 1
-    while block := list(islice(rows, n_rows)):
-        row_widths += map(len, block)
-        cells: list[str] = reduce(iadd, block, [])
-        packed += _numbered(cells, numbers).data
-        n_rows = min(2 * n_rows, 1 + _BLOCK_CELLS * len(block) // max(len(block), len(cells)))
-    flat, widths = np.frombuffer(packed, np.int32), np.array(row_widths, dtype=int)
+    packed, row_widths, block = bytearray(), array("q"), list[str]()
+    for row in rows:
+        row_widths.append(len(row))
+        block += row
+        if len(block) > _BLOCK_CELLS:
+            packed += _numbered(block, numbers).data
+            block.clear()
+    packed += _numbered(block, numbers).data
+    flat, widths = np.frombuffer(packed, np.int32), np.asarray(row_widths)
     texts = np.fromiter(numbers, object, len(numbers))
     numbers.clear()
     check_shape(len(widths), int(widths.max(initial=0)))
@@ -60,7 +60,7 @@ def _numbered(cells: list[str], numbers: dict[str, int]) -> Ints:
     joined = np.frombuffer(f"\0{chr(0).join(cells)}\0".encode("ascii", "replace"), np.uint8)
     bounds = np.flatnonzero(joined == 0)
     if len(bounds) != len(cells) + 1:
-        # Some cell holds a zero byte of its own.
+        # There is no cell, or one holds a zero byte of its own.
         return np.fromiter(map(numbers.__getitem__, cells), np.int32, len(cells))
     found = joined[1:].take(bounds[:-1]).astype(np.int32)
     others = np.flatnonzero((np.diff(bounds) > 2) | (found == ord("?")))
