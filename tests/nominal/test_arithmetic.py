@@ -3,119 +3,185 @@
 import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
+from scipy.stats import spearmanr
 
 from foilscope import simulate
-from foilscope.nominal import items, newton, persons, start
-from foilscope.nominal.identification import identify
-from foilscope.nominal.layout import Layout
+from foilscope.core.layout import Layout
+from foilscope.nominal import items, newton, orient, persons, products, start, symmetric
 from foilscope.nominal.posterior import Posterior
-from foilscope.nominal.sweeps import Outcome
-from foilscope.nominal.symmetric import invert, places, triangle
+from foilscope.nominal.symmetric import places, triangle
+from foilscope.responses import Item
 
-N_OPTIONS = np.array([3, 2, 1, 5, 3])
+N_OPTIONS = np.array([3, 2, 1, 7, 3])
+LAYOUT = Layout(tuple(Item(f"Q{i}", tuple("ABCDEFG"[:n])) for i, n in enumerate(N_OPTIONS)), False)
 
 
 def random_covariances(rng, count, size):
     roots = rng.standard_normal((count, size, size))
-    return roots @ roots.swapaxes(1, 2) / size
+    return roots @ roots.mT / size
 
 
-def test_bordering_inverts():
+def test_the_sweep_operator_inverts_and_solves():
     matrices = np.eye(5) + random_covariances(np.random.default_rng(0), 7, 5)
-    inverses, log_determinants = invert(matrices[:, *triangle(5)].T, 5)
-    assert np.allclose(inverses.transpose(2, 0, 1), np.linalg.inv(matrices))
-    assert np.allclose(log_determinants, -np.linalg.slogdet(matrices)[1])
+    packed = np.ascontiguousarray(matrices[:, *triangle(5)].T, dtype=np.float32)
+    log_determinant = symmetric.sweep_operator(packed, 5, 4)
+    swept, inverses = packed.T[:, places(5)], np.linalg.inv(matrices[:, :4, :4])
+    assert np.allclose(-swept[:, :4, :4], inverses, atol=1e-5)
+    assert np.allclose(swept[:, :4, 4:], inverses @ matrices[:, :4, 4:], atol=1e-5)
+    assert log_determinant == pytest.approx(-np.linalg.slogdet(inverses)[1].sum(), rel=1e-5)
 
 
-def settled_block(rng, layout):
-    codes = rng.integers(-1, N_OPTIONS, (40, 5)).astype(np.int8)
-    weights = layout.centre(rng.standard_normal((layout.n_rows, 3)))
-    terms = persons.ItemTerms.of(layout, weights, np.zeros((layout.n_pairs, 3, 3)), np.eye(3))
-    block = persons.Block.at(codes, layout, np.zeros((40, 2)))
-    for _ in range(40):
-        block, sums = persons.sweep(block, layout, terms)
-    return block, codes, weights, sums
+@pytest.mark.parametrize("n_rows", [1, 4, 5, 13])
+def test_products_match_numpy(n_rows):
+    rng = np.random.default_rng(n_rows)
+    matrix, values, other = (rng.standard_normal(s, np.float32) for s in [(3, n_rows), (n_rows, 45), (3, 45)])
+    product, inner = other.copy(), matrix.copy()
+    products.add_product(matrix, values, product)
+    products.add_inner_products(other, values, inner)
+    assert np.allclose(product, other + matrix @ values, atol=1e-4)
+    assert np.allclose(inner, matrix + other @ values.T, atol=1e-4)
 
 
-@pytest.mark.parametrize("answer_share", [1.0, 0.1], ids=["dense", "sparse"])
-def test_persons_match_quadrature(answer_share):
-    layout = Layout.of(N_OPTIONS, answer_share)
-    block, codes, weights, sums = settled_block(np.random.default_rng(1), layout)
+def settled(codes, weights, covariances=None):
+    covariances = np.zeros((len(weights), 6)) if covariances is None else covariances[:, *triangle(3)]
+    terms = persons.ItemTerms.of(weights, covariances, np.eye(3))
+    block, sums = persons.Block(codes, N_OPTIONS, np.zeros((len(codes), 2))), persons.Sums.zeros(terms)
+    for _ in range(60):
+        block.step(terms)
+    block.step(terms, sums)
+    return block, sums
+
+
+def random_test(seed, n_persons=40, shown=1.0, steepness=1.0):
+    rng = np.random.default_rng(seed)
+    codes = rng.integers(-1, N_OPTIONS, (n_persons, 5)).astype(np.int8)
+    codes[rng.random(codes.shape) > shown] = -5
+    return codes, steepness * items.centred(LAYOUT, rng.standard_normal((LAYOUT.n_rows, 3)))
+
+
+def bound_less_the_items_divergence(sums):
+    divergence = (sums.moments[places(2).diagonal()].sum() - 2 * sums.n_persons - sums.log_determinant) / 2
+    return sums.log_likelihood - divergence
+
+
+@pytest.mark.parametrize(("n_persons", "shown"), [(64, 1.0), (40, 1.0), (64, 0.4)])
+def test_persons_match_quadrature(n_persons, shown):
+    codes, weights = random_test(1, n_persons, shown)
+    block, sums = settled(codes, weights)
     grid = np.stack(np.meshgrid(*[np.linspace(-5, 5, 81)] * 2), axis=-1).reshape(-1, 2)
-    joint = np.tile(np.log(softmax(-(grid**2).sum(axis=1) / 2)), (40, 1))
-    for own, column in zip(layout.by_item(weights), codes.T, strict=True):
-        tendencies = own[:, :2] @ grid.T + own[:, 2:]
-        joint += np.where(column[:, None] >= 0, (tendencies - logsumexp(tendencies, axis=0))[column], 0)
+    log_chances = LAYOUT.log_softmax(weights[:, :2] @ grid.T + weights[:, 2:])
+    joint = start.one_hot(codes, LAYOUT).T @ log_chances + np.log(softmax(-(grid**2).sum(axis=1) / 2))
     posterior = softmax(joint, axis=1)
-    means = posterior @ grid
-    assert np.allclose(block.means[:2].T, means, atol=0.06)
-    assert np.allclose(block.covariances()[places(2).diagonal()].T, posterior @ grid**2 - means**2, atol=0.06)
-    divergence = (sums.moments[places(2).diagonal()].sum() - 2 * 40 - sums.log_determinant) / 2
-    assert sums.fit - divergence == pytest.approx(logsumexp(joint, axis=1).sum(), rel=0.01)
+    means, (found_means, found_covariances) = posterior @ grid, block.normals()
+    assert np.allclose(found_means.T, means, atol=0.06)
+    # After so few answers a posterior is skewed, and a normal understates its variance a little.
+    errors = found_covariances[places(2).diagonal()].T - (posterior @ grid**2 - means**2)
+    assert np.abs(errors).max() < 0.1
+    assert np.abs(errors).mean() < 0.025
+    assert bound_less_the_items_divergence(sums) == pytest.approx(logsumexp(joint, axis=1).sum(), rel=0.01)
 
 
-def test_items_match_a_dense_solve():
-    layout = Layout.of(N_OPTIONS)
-    *_, sums = settled_block(np.random.default_rng(2), layout)
-    prior = np.array([1.0, 0.5, 2.0])
-    normals = items.solve(layout, sums, prior)
-    group = layout.groups[-1]
-    precision = np.kron(np.eye(5), np.diag(1 / prior))
-    for first, second, curvature in zip(*group.pairs, sums.pair_curvatures[group.pair_rows], strict=True):
-        contrast = np.eye(5)[first] - np.eye(5)[second]
-        precision += np.kron(np.outer(contrast, contrast), curvature[places(3)])
-    covariance = np.linalg.inv(precision)
-    difference = np.kron(np.eye(5)[0] - np.eye(5)[1], np.eye(3))
-    assert np.allclose(
-        normals.means[group.rows].ravel(), covariance @ sums.targets[group.rows].ravel(), atol=1e-4
-    )
-    assert np.allclose(normals.pair_covariances[group.pair_rows][0], difference @ covariance @ difference.T)
+def test_the_items_sums_give_the_derivatives_of_the_bound():
+    codes, weights = random_test(2, 64, shown=0.7)
+    rng = np.random.default_rng(0)
+    covariances = 0.2 * random_covariances(rng, LAYOUT.n_rows, 3)
+    _, sums = settled(codes, weights, covariances)
+    gradient = sums.linear - np.einsum("cde,ce->cd", sums.share_moments[:, places(3)], weights)
+
+    def slope(on_weights, on_covariances):
+        ends = [
+            settled(codes, weights + h * on_weights, covariances + h * on_covariances) for h in (-0.01, 0.01)
+        ]
+        return np.diff([bound_less_the_items_divergence(sums) for _, sums in ends])[0] / 0.02
+
+    direction, wider = rng.standard_normal(weights.shape), random_covariances(rng, LAYOUT.n_rows, 3)
+    assert slope(direction, 0) == pytest.approx((gradient * direction).sum(), rel=0.01)
+    assert slope(0, wider) == pytest.approx(-(sums.hessians[:, places(3)] * wider).sum() / 2, rel=0.01)
+
+
+def test_persons_settle_on_very_steep_items():
+    block, _ = settled(*random_test(3, 200, steepness=4))
+    assert np.abs(block.moves).max() < 0.01
+
+
+def test_independent_options_give_the_exact_covariance_if_all_have_the_same_chances():
+    rng = np.random.default_rng(2)
+    shares, moments = np.array([0.3, 0.25, 0.2, 0.1, 0.1, 0.05]), 500 * random_covariances(rng, 1, 3)[0]
+    layout, prior = Layout((Item("Q", tuple("ABCDEF")),), False), np.full(3, 1e4)
+    sums = persons.Sums.zeros(persons.ItemTerms.of(np.zeros((6, 3)), np.zeros((6, 6)), np.eye(3)))
+    sums.hessians[:] = (shares * (1 - shares))[:, None] * moments[triangle(3)]
+    sums.linear[:] = items.centred(layout, 0.3 * rng.standard_normal((6, 3)))
+    sums.moments[-1] = 1
+    step = items.newton_step(layout, np.zeros((6, 3)), sums, prior, following_terms=0)
+
+    precision = np.kron(np.diag(shares) - np.outer(shares, shares), moments)
+    covariance = np.linalg.pinv(precision, hermitian=True, rtol=1e-9)
+    difference = np.kron(np.eye(6)[0] - np.eye(6)[4], np.eye(3))
+    found = (step.covariances[0] + step.covariances[4])[places(3)]
+    assert np.allclose(found, difference @ covariance @ difference.T, rtol=0.01)
+    assert np.allclose(step.weights.ravel(), covariance @ sums.linear.ravel(), atol=0.01)
+    assert step.log_determinant == pytest.approx(np.log(np.linalg.eigvalsh(covariance)[3:]).sum(), abs=0.05)
 
 
 def test_identification_keeps_probabilities_and_counts_posterior_variance():
     rng = np.random.default_rng(3)
     spreads = random_covariances(rng, 50, 2)
-    raw = Posterior(
-        [rng.standard_normal((n, 3)) for n in N_OPTIONS],
-        [random_covariances(rng, 1, n * 3).reshape(n, 3, n, 3) for n in N_OPTIONS],
-        rng.standard_normal((50, 2)) @ [[2, 1], [0, 1]] + 3,
-        spreads[:, *triangle(2)].T,
-        np.eye(2),
+    abilities = rng.standard_normal((50, 2)) @ [[2, 1], [0, 1]] + 3
+    raw = Posterior.of(
+        LAYOUT,
+        rng.standard_normal((LAYOUT.n_rows, 3)),
+        random_covariances(rng, LAYOUT.n_rows, 3),
+        persons.Normals(abilities.T, spreads[:, *triangle(2)].T),
     )
-    done = identify(raw)
-    for before, after in zip(raw.weights, done.weights, strict=True):
-        expected = softmax(raw.abilities @ before[:, :2].T + before[:, 2], axis=1)
-        assert np.allclose(softmax(done.abilities @ after[:, :2].T + after[:, 2], axis=1), expected)
+    done = raw.identified()
+    before, after = (LAYOUT.log_softmax(p.slopes @ p.abilities.T + p.weights[:, 2:]) for p in (raw, done))
+    assert np.allclose(before, after)
     uncertainty = done.basis.T @ spreads.mean(axis=0) @ done.basis
     assert np.allclose(np.cov(done.abilities.T, ddof=0) + uncertainty, np.eye(2))
-    moment = done.slopes.T @ done.slopes + sum(
-        np.einsum("cdce->de", c)[:2, :2] for c in done.weight_covariances
-    )
+    moment = done.slopes.T @ done.slopes + done.weight_covariances.sum(axis=0)[:2, :2]
     assert moment[0, 1] == pytest.approx(0, abs=1e-9)
     assert moment[0, 0] > moment[1, 1]
 
 
+def test_ranks_by_counting_give_spearmans_correlation():
+    rng = np.random.default_rng(4)
+    scores = rng.integers(12, size=500)
+    abilities = scores + 3 * rng.standard_normal(500)
+    found = orient.unit_ranks(scores) @ orient.unit_ranks(abilities)
+    assert found == pytest.approx(spearmanr(scores, abilities).statistic, abs=1e-4)
+
+
 @pytest.mark.parametrize("most_for_exact", [1500, 10])
 def test_the_svd_start_is_near_the_truth(most_for_exact, monkeypatch):
-    monkeypatch.setattr(start, "_MOST_ROWS_FOR_EXACT_SVD", most_for_exact)
+    monkeypatch.setattr(start, "_MOST_OPTIONS_FOR_EXACT_SVD", most_for_exact)
     truth = simulate.nominal(2000, n_dims=2, seed=6)
     found = start.svd_start(
-        truth.responses.codes, Layout.of(truth.responses.n_options), 2, np.random.default_rng(0)
+        truth.responses.codes, Layout(truth.responses.items, False), 2, np.random.default_rng(0)
     )
     aligned = truth.abilities.to_numpy() @ simulate.procrustes(truth.abilities, found.abilities)
     assert simulate.r_squared(aligned, found.abilities).min() > 0.7
 
 
 def test_identical_sheets_fall_back_to_a_random_start():
-    codes, layout, rng = np.zeros((20, 5), dtype=np.int8), Layout.of(N_OPTIONS), np.random.default_rng(0)
+    codes, layout, rng = np.zeros((20, 5), dtype=np.int8), LAYOUT, np.random.default_rng(0)
     assert start.svd_start(codes, layout, 2, rng) is None
     assert start.starting_values(codes, layout, 2, rng).abilities.std() > 0.5
 
 
 @pytest.mark.parametrize(
-    ("n_persons", "gains", "goes"),
-    [(10_000, [200] * 3, False), (1_000_000, [200] * 3, True), (1_000_000, [200, 400, 700], False)],
+    ("n_persons", "gains", "signal", "settled", "goes"),
+    [
+        pytest.param(10_000, [200] * 3, 70, False, False, id="supported"),
+        pytest.param(10_000, [-10] * 3, 7, True, False, id="within the allowed loss"),
+        pytest.param(10_000, [-25] * 3, 7, False, True, id="stalled"),
+        pytest.param(10_000, [-45, -35, -25], 7, False, False, id="still rising"),
+        pytest.param(10_000, [-45, -35, -25], 7, True, True, id="short at the end"),
+        pytest.param(10_000, [-150, -100], 7, False, True, id="hopeless"),
+        pytest.param(10_000, [-1], 1, False, True, id="fading"),
+        pytest.param(1_000_000, [200] * 3, 70, False, True, id="faint in a huge sample"),
+        pytest.param(1_000_000, [200, 400, 700], 70, False, False, id="faint but growing"),
+    ],
 )
-def test_a_faint_dimension_goes_from_a_huge_sample_unless_it_is_growing(n_persons, gains, goes):
-    outcomes = [Outcome(np.array([1e5, gain]), np.array([900.0, 70.0]), 0.3, 0.0) for gain in gains]
-    assert newton._dropped(outcomes, n_persons, 180).tolist() == [False, goes]
+def test_which_weak_dimensions_go(n_persons, gains, signal, settled, goes):
+    sweeps = [newton.Measures(np.array([1e5, gain]), np.array([900.0, signal]), 0.3, 0.0) for gain in gains]
+    assert newton._unsupported(sweeps, n_persons, 180, settled=settled).tolist() == [False, goes]

@@ -6,12 +6,14 @@ import foilscope as fs
 from foilscope import simulate
 
 
-def test_a_fit_spread_over_a_cluster_survives_a_lost_worker(doomed_cluster):
+def test_a_fit_spread_over_a_cluster_survives_a_lost_worker(doomed_cluster, monkeypatch):
+    monkeypatch.setattr("foilscope.nominal.large.FEWEST_PERSONS", 2500)
+    monkeypatch.setattr("foilscope.nominal.large.PERSONS_AN_OPTION", 1)
     responses = simulate.nominal(4000, n_dims=3, seed=1).responses
     lost = []
 
     def lose_a_worker(stage, sweep, total):
-        if sweep == 4:
+        if sweep == 4 and not lost:
             doomed_cluster.end_worker()
             lost.append(sweep)
 

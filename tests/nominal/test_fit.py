@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import foilscope as fs
 from foilscope import simulate
@@ -101,7 +102,7 @@ def test_booklets_give_the_same_fit_by_sparse_and_by_dense_cells(monkeypatch):
     shown = np.array([np.roll(row, 5 * n // 250) for n, row in enumerate(shown)]) | (np.arange(100) < 4)
     responses = replace(truth.responses, codes=np.where(shown, truth.responses.codes, -5).astype(np.int8))
     sparse = fs.fit_nominal(responses, max_dims=5)
-    monkeypatch.setattr("foilscope.nominal.layout._SPARSE_SHARE", 1e-9)
+    monkeypatch.setattr("foilscope.core.answers._NEARLY_ALL", 0)
     dense = fs.fit_nominal(responses, max_dims=5)
     assert simulate.recovery(truth, sparse).r_squared.gt(0.85).tolist() == [True, True]
     assert np.allclose(sparse.slopes, dense.slopes, atol=0.01)
@@ -112,12 +113,69 @@ def test_a_start_from_some_of_the_people_ends_at_the_same_fit(monkeypatch):
     responses = simulate.nominal(5000, n_dims=5, seed=12).responses
     full = fs.fit_nominal(responses)
     monkeypatch.setattr("foilscope.nominal.start._MOST_CELLS", 1)
-    assert np.allclose(fs.fit_nominal(responses).slopes, full.slopes, atol=0.02)
+    assert np.allclose(fs.fit_nominal(responses).slopes, full.slopes, atol=0.03)
+
+
+def test_threads_change_nothing():
+    responses = simulate.nominal(2500, n_dims=2, seed=12).responses
+    fits = []
+    for n_threads in (1, 3):
+        with threadpool_limits(n_threads):
+            fits.append(fs.fit_nominal(responses, max_dims=3))
+    assert fits[0].slopes.equals(fits[1].slopes)
+    assert fits[0].abilities.equals(fits[1].abilities)
+
+
+def test_a_sample_and_one_pass_come_close_to_sweeping_everyone(monkeypatch):
+    responses = simulate.nominal(24_000, n_dims=3, n_items=12, n_options=4, seed=13).responses
+    codes = responses.codes.copy()
+    codes[300:, 0] = Missing.NOT_SHOWN
+    codes[-1] = codes[500]
+    responses = replace(responses, codes=codes)
+    full = fs.fit_nominal(responses, max_dims=4)
+    monkeypatch.setattr("foilscope.nominal.large.FEWEST_PERSONS", 4000)
+    monkeypatch.setattr("foilscope.nominal.large.PERSONS_AN_OPTION", 1)
+    stages = set()
+    sampled = fs.fit_nominal(responses, max_dims=4, progress=lambda stage, *_: stages.add(stage))
+    assert "Nominal model: scoring everyone" in stages
+    assert sampled.n_dims == full.n_dims == 3
+
+    # The sample alone would be about 3 standard deviations away.
+    turn = simulate.procrustes(sampled.slopes, full.slopes)
+    errors = (sampled.slopes.to_numpy() @ turn - full.slopes) / full.slope_sds
+    assert (errors**2).mean(axis=None) < 1.2**2
+    assert errors.loc["Q1"].abs().max(axis=None) < 1
+    assert np.allclose(sampled.slope_sds.mean(), full.slope_sds.mean(), rtol=0.1)
+    assert (sampled.abilities.to_numpy() @ turn - full.abilities).std().max() < 0.1
+    assert np.allclose(sampled.abilities.iloc[-1], sampled.abilities.iloc[500], atol=1e-5)
+
+    shuffled = fs.fit_nominal(responses.take(np.random.default_rng(0).permutation(24_000)), max_dims=4)
+    assert np.allclose(shuffled.slopes, sampled.slopes, atol=1e-3)
+
+
+def test_the_shortcut_for_well_known_items_changes_little(monkeypatch):
+    responses = simulate.nominal(5000, n_dims=3, n_items=15, seed=14).responses
+    short = fs.fit_nominal(responses, max_dims=4)
+    monkeypatch.setattr("foilscope.nominal.newton._MANY_ANSWERS", 10**6)
+    exact = fs.fit_nominal(responses, max_dims=4)
+    assert not short.slopes.equals(exact.slopes)
+    assert np.allclose(short.strength.slope_rms, exact.strength.slope_rms, rtol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_answers_that_follow_strict_rules_converge(seed):
+    rng = np.random.default_rng(seed)
+    rule = rng.choice(3, size=(800, 1), p=[0.65, 0.3, 0.05])
+    codes = np.where(rng.random((800, 4)) < 0.04, rng.integers(3, size=(800, 4)), rule)
+    fit = fs.fit_nominal(Responses.from_codes(codes, [Item(f"Q{i}", tuple("ABC"), ("A",)) for i in range(4)]))
+    assert fit.converged
 
 
 def test_awkward_items_and_people(truth):
     base = truth.responses.take(slice(400))
-    codes = np.column_stack([base.codes, np.zeros((400, 2)), np.full(400, Missing.NOT_SHOWN)]).astype(np.int8)
+    codes = np.column_stack([base.codes, np.zeros((400, 2)), np.full((400, 2), Missing.NOT_SHOWN)]).astype(
+        np.int8
+    )
     codes[:, 0] = codes[:, 0] > 1
     codes[7] = Missing.BLANK
     items = [
@@ -128,6 +186,7 @@ def test_awkward_items_and_people(truth):
         Item("easy", ("A", "B"), ("A",)),
         Item("single", ("A",), ("A",)),
         Item("unseen", ("A", "B"), ("A",)),
+        Item("no options", ()),
     ]
     fit = fs.fit_nominal(Responses.from_codes(codes, items))
     rotated = fit.rotate()
@@ -156,8 +215,8 @@ def test_refusals(truth):
     wide = Responses.from_codes(
         np.zeros((40, 2000)), [Item(str(i), tuple(map(str, range(50)))) for i in range(2000)]
     )
-    with pytest.raises(fs.InputError, match="limit is 3 dimensions"):
-        fs.fit_nominal(wide, max_dims=12)
+    with pytest.raises(fs.InputError, match="limit is 13 dimensions"):
+        fs.fit_nominal(wide, max_dims=20)
 
 
 def test_the_general_dimension_follows_the_sum_score(shared):

@@ -4,21 +4,18 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from foilscope.arrays import Ints, Mask
+from foilscope.arrays import Ints
+from foilscope.core.layout import Layout
 from foilscope.errors import ConvergenceWarning, InputError
-from foilscope.nominal import newton
-from foilscope.nominal.crowd import assemble
+from foilscope.nominal import large, newton
 from foilscope.nominal.held_out import cross_validate
-from foilscope.nominal.identification import identify, prune
-from foilscope.nominal.layout import Layout
-from foilscope.nominal.posterior import Estimate, Posterior
-from foilscope.nominal.result import Nominal
-from foilscope.nominal.start import Start, starting_values
-from foilscope.nominal.symmetric import triangle
+from foilscope.nominal.persons import workers_at
+from foilscope.nominal.posterior import Estimate
+from foilscope.nominal.result import Nominal, modelled_codes
+from foilscope.nominal.start import starting_values
 from foilscope.notes import Note, listing
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
@@ -28,8 +25,8 @@ __all__ = ["Nominal", "fit_nominal"]
 ENGINES = ("newton", "svi")
 DEFAULT_ALLOWANCES = (12, 24, 48)
 MAX_FOLDS = 20
-# Entries in all items' posterior covariances, of which a fit holds several copies.
-MAX_COVARIANCE_ENTRIES = 100_000_000
+# Entries in all options' posterior covariances, of which a fit holds several copies.
+MAX_COVARIANCE_ENTRIES = 20_000_000
 
 
 def fit_nominal(
@@ -57,28 +54,36 @@ def fit_nominal(
     check_folds(folds, responses)
     if scheduler and engine == "svi":
         raise InputError("Only the newton engine spreads over a cluster.")
-    run: Callable[..., Estimate]
-    run = partial(_by_sweeps, scheduler=scheduler) if engine == "newton" else partial(_recipe(), seed=seed)
+    layout = Layout(tuple(item for item in responses.items if item.options), blank_option=False)
     answered = responses.answered
-    layout = Layout.of(
-        responses.n_options, np.array([n.sum() for n in responses.counts]) / max(answered.sum(), 1)
-    )
-    if answered.sum() < 2 or not layout.n_rows:
+    if answered.sum() < 2 or not layout.items or not layout.n_free:
         raise InputError(
             "The nominal model needs answers from two people or more, and an item with two options."
         )
-    codes = responses.codes if answered.all() else responses.codes[answered]
-
+    codes = modelled_codes(responses)
+    if not answered.all():
+        codes = codes[answered]
     possible = min(layout.n_free, len(codes) - 1)
-    for allowed in _allowances(layout, max_dims, possible):
-        start = starting_values(codes, layout, allowed, np.random.default_rng(seed))
-        estimate = run(codes, layout, start, max_steps=max_steps, progress=progress)
-        posterior = prune(identify(estimate.posterior))
-        if posterior.n_dims < allowed or not estimate.converged:
-            break
+    allowances = _allowances(layout, max_dims, possible)
 
-    notes = _notes(responses, estimate, crowded=posterior.n_dims == allowed < possible)
-    estimate = replace(estimate, posterior=_with_silent_persons(posterior, answered))
+    if engine == "svi":
+        run = partial(_recipe(), seed=seed, max_steps=max_steps, progress=progress)
+        estimate, allowed = _with_enough_dimensions(run, codes, layout, allowances, seed)
+    else:
+        n_answers = np.array([counts.sum() for counts in responses.counts if len(counts)])
+        sample = large.sample_of(codes, n_answers, layout)
+        tolerance = newton.TOLERANCE if sample is codes else large.TOLERANCE
+        with workers_at(scheduler) as workers:
+            run = partial(
+                newton.fit, workers=workers, tolerance=tolerance, max_steps=max_steps, progress=progress
+            )
+            estimate, allowed = _with_enough_dimensions(run, sample, layout, allowances, seed)
+            if sample is not codes:
+                everyone = large.extend(codes, n_answers, sample, estimate.posterior, workers, progress)
+                estimate = replace(estimate, posterior=everyone)
+
+    notes = _notes(responses, estimate, at_limit=estimate.posterior.n_dims == allowed < possible)
+    estimate = replace(estimate, posterior=estimate.posterior.with_silent_persons(answered))
     fitted = Nominal.principal(responses, estimate, engine, notes)
     if not folds:
         return fitted
@@ -101,15 +106,22 @@ def check_folds(folds: int, responses: Responses) -> None:
 
 def _allowances(layout: Layout, max_dims: int | None, possible: int) -> list[int]:
     wanted = sorted({min(dims, possible) for dims in ([max_dims] if max_dims else DEFAULT_ALLOWANCES)})
-    most = int(np.sqrt(MAX_COVARIANCE_ENTRIES / (layout.n_options**2).sum())) - 1
+    most = int(np.sqrt(MAX_COVARIANCE_ENTRIES / layout.n_rows)) - 1
     if most < 1 or (max_dims and wanted[0] > most):
         raise InputError(f"With this many items and options the nominal model's limit is {most} dimensions.")
     return sorted({min(dims, most) for dims in wanted})
 
 
-def _by_sweeps(codes: Ints, layout: Layout, start: Start, *, scheduler: str | None, **rest: Any) -> Estimate:
-    with assemble(codes, layout, start.abilities, scheduler) as crowd:
-        return newton.fit(crowd, start.weights, **rest)
+def _with_enough_dimensions(
+    run: Callable[..., Estimate], codes: Ints, layout: Layout, allowances: list[int], seed: int
+) -> tuple[Estimate, int]:
+    """Fit with each allowance of dimensions until one is not used up. Returns that fit and its allowance."""
+    for allowed in allowances:
+        estimate = run(codes, layout, starting_values(codes, layout, allowed, np.random.default_rng(seed)))
+        estimate = replace(estimate, posterior=estimate.posterior.identified())
+        if estimate.posterior.n_dims < allowed or not estimate.converged:
+            break
+    return estimate, allowed
 
 
 def _recipe() -> Callable[..., Estimate]:
@@ -122,13 +134,13 @@ def _recipe() -> Callable[..., Estimate]:
     return svi.fit
 
 
-def _notes(responses: Responses, estimate: Estimate, *, crowded: bool) -> tuple[Note, ...]:
+def _notes(responses: Responses, estimate: Estimate, *, at_limit: bool) -> tuple[Note, ...]:
     notes = []
     if not estimate.converged:
         message = f"The nominal model had not converged after {estimate.history.index[-1]:,} steps."
         notes.append(Note("not_converged", f"{message} Do not rely on its dimensions."))
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    elif crowded:
+    elif at_limit:
         notes.append(Note("dimension_limit", "Every allowed dimension stayed alive, so there may be more."))
     if unseen := [
         name for name, n in zip(responses.item_names, responses.counts, strict=True) if not n.any()
@@ -137,16 +149,3 @@ def _notes(responses: Responses, estimate: Estimate, *, crowded: bool) -> tuple[
             Note("unanswered_items", f"Nobody answered {listing(unseen)}; the slopes there are zero.")
         )
     return tuple(notes)
-
-
-def _with_silent_persons(posterior: Posterior, answered: Mask) -> Posterior:
-    """People with no answers took no part in the fit, and keep the prior."""
-    if answered.all():
-        return posterior
-    abilities = np.zeros((len(answered), posterior.n_dims))
-    abilities[answered] = posterior.abilities
-    back = np.linalg.pinv(posterior.basis)
-    prior = (back.T @ back)[triangle(len(posterior.basis))].astype(np.float32)
-    covariances = np.repeat(prior[:, None], len(answered), axis=1)
-    covariances[:, answered] = posterior.packed_covariances
-    return replace(posterior, abilities=abilities, packed_covariances=covariances)

@@ -1,85 +1,265 @@
-"""The fast engine: Newton-like variational sweeps, with rules for dropping dimensions and for stopping."""
+"""The default engine: variational sweeps of Newton steps, which also choose the number of dimensions.
+
+A sweep steps every person (`persons`), then every option (`items`), and then changes the basis so that the
+abilities are standardised and the slopes lie on their principal axes. That change leaves the likelihood alone
+and raises the prior, and it saves most of the sweeps (parameter expansion; Liu, Rubin and Wu, 1998).
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from foilscope.arrays import Floats, Mask
-from foilscope.nominal import items, persons
-from foilscope.nominal.crowd import Crowd
-from foilscope.nominal.posterior import Estimate, Posterior, sandwich
-from foilscope.nominal.sweeps import Outcome, State, advance
+from foilscope.arrays import Floats, Ints, Mask
+from foilscope.core.layout import Layout
+from foilscope.nominal import items, symmetric
+from foilscope.nominal.persons import ItemTerms, Normals, Sums, Workers
+from foilscope.nominal.posterior import Estimate, Posterior, principal_axes, square_root, weight_transform
+from foilscope.nominal.start import Start
 from foilscope.progress import Progress
 
+# Stopping. A fit has converged when the moves still to come add up to less than the tolerance, in posterior
+# standard deviations. That adds at most a hundredth to the variance of its errors.
+TOLERANCE = 0.1
 MAX_SWEEPS = 1000
-# The distance left to go, in posterior standard deviations, at which a fit has converged.
-TOLERANCE = 0.05
+# The moves are taken to shrink at a rate in this range, since a slow direction can hide behind a fast one.
+_RATES = (0.8, 0.98)
+
+# Dropping dimensions. The start understates weak ones, so none is dropped in the first sweeps.
 _WARM_UP = 5
-# That of a dimension whose reliability is 0.06. In huge samples, fainter ones feed on the bound's own error.
+# The bound treats persons and items as independent, and so understates each dimension's gain by a multiple of
+# N P / (N + P) nats, for N persons and P free options. A dimension may lose this multiple and stay.
+_ALLOWED_LOSS = 0.1
+# A dimension that loses this multiple does not recover, and goes at once.
+_HOPELESS_LOSS = 0.5
+# One that loses anything goes at once if its signal is under this multiple of sqrt(N / P). At a multiple of
+# one it would be level with the largest eigenvalue of pure noise, and far below that it can only fade.
+_FADING_SIGNAL = 0.3
+# A gain that is still changing may rise by this multiple of its range over the last three sweeps.
+_POSSIBLE_RISE = 5
+# The gain, in nats a person, of a dimension whose abilities have a reliability of 0.06. In a large sample a
+# fainter one can be sustained by the approximation's own error, so each dimension must gain this much.
 _LEAST_GAIN_A_PERSON = 0.001
 
+# Momentum. The first sweeps correct the start, and their direction says nothing about the later ones.
+_SWEEPS_WITHOUT_MOMENTUM = 2
+_MOST_MOMENTUM = 0.9
+# Where answers are nearly determined, momentum can spiral outward. Whenever the moves grow while the bound
+# falls by this many nats, the limit on momentum is cut by this factor for the rest of the fit.
+_FALL_IN_A_SPIRAL = 0.1
+_MOMENTUM_CUT = 0.8
 
-def fit(crowd: Crowd, weights: Floats, *, max_steps: int | None, progress: Progress) -> Estimate:
-    """Sweep from these weights until the items settle and every dimension left earns its place."""
-    layout, n_persons = crowd.layout, sum(map(len, crowd.rows))
-    state = State.at(layout, weights)
+# With this many answers to every item, and this many persons for each free option, the items are so well
+# known that the shortcut in `ItemTerms.of` shrinks the slopes by under 1%.
+_MANY_ANSWERS = 5000
+_MANY_PERSONS_AN_OPTION = 50
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """The items between two sweeps, in the principal basis. Here size = dims + 1.
+
+    weights          (options, size) posterior means
+    covariances      (options, packed) posterior covariances
+    prior_variances  (size,)
+    ability_map      (size, earlier size) takes the persons from the basis of their last step to this one
+    velocity         (options, size) the weights' last move
+    steady_sweeps    for how many sweeps the steps have kept their direction. Momentum grows with it.
+    """
+
+    weights: Floats
+    covariances: Floats
+    prior_variances: Floats
+    ability_map: Floats
+    velocity: Floats
+    steady_sweeps: int = -_SWEEPS_WITHOUT_MOMENTUM
+    most_momentum: float = _MOST_MOMENTUM
+
+    @classmethod
+    def at(cls, layout: Layout, weights: Floats) -> "State":
+        """At rest, and certain of these weights."""
+        weights = weights.astype(float)
+        n_options, size = weights.shape
+        return cls(
+            weights=weights,
+            covariances=np.zeros((n_options, size * (size + 1) // 2), np.float32),
+            # The small addition keeps the prior proper for a column that starts at zero.
+            prior_variances=(weights**2).sum(axis=0) / layout.n_free + 0.01,
+            ability_map=np.eye(size),
+            velocity=np.zeros(weights.shape),
+        )
+
+    @property
+    def n_dims(self) -> int:
+        return self.weights.shape[1] - 1
+
+    def keeping(self, dims: Mask) -> "State":
+        kept = np.append(dims, True)
+        rows, columns = symmetric.triangle(len(kept))
+        return replace(
+            self,
+            weights=self.weights[:, kept],
+            covariances=self.covariances[:, kept[rows] & kept[columns]],
+            prior_variances=self.prior_variances[kept],
+            ability_map=self.ability_map[kept],
+            velocity=self.velocity[:, kept],
+        )
+
+    def posterior(self, layout: Layout, persons: Normals) -> Posterior:
+        """Join the items with the persons, who are still in the basis of their last step."""
+        covariances = self.covariances[:, symmetric.places(self.n_dims + 1)].astype(float)
+        posterior = Posterior.of(layout, self.weights, covariances, persons)
+        return replace(posterior, basis=self.ability_map[:-1, :-1].T, offset=self.ability_map[:-1, -1])
+
+
+class Measures(NamedTuple):
+    """What the rules for dropping and stopping need to know of a sweep.
+
+    gains       (dims,) the nats by which the bound beats the bound without that dimension
+    signals     (dims,) the slopes' sum of squares over their summed posterior variance
+    change      the root mean square move of the column that moved most, in posterior standard deviations
+    divergence  Kullback-Leibler, of the new posterior from the prior; the next sweep's bound subtracts it
+    """
+
+    gains: Floats
+    signals: Floats
+    change: float
+    divergence: float
+
+
+def fit(
+    codes: Ints,
+    layout: Layout,
+    start: Start,
+    *,
+    workers: Workers,
+    tolerance: float,
+    max_steps: int | None,
+    progress: Progress,
+) -> Estimate:
+    """Sweep from `start` until the items settle and the answers support every dimension that is left."""
+    workers.load(codes, layout.n_options, start.abilities)
+    state = State.at(layout, start.weights)
+    shortcut = items_well_known(np.count_nonzero(codes >= 0, axis=0), len(codes), layout)
+    other_shares: Floats = np.zeros(layout.n_rows)
     history: list[tuple[int, float, float]] = []
-    since_drop: list[Outcome] = []
-    divergence, converged = np.nan, False
+    since_drop: list[Measures] = []
+    converged = False
     while not converged and len(history) < (max_steps or MAX_SWEEPS):
-        before = state
-        terms = persons.ItemTerms.of(layout, state.weights, state.pair_covariances, state.carry)
-        sums = crowd.sweep(terms)
-        state, outcome = advance(layout, state, sums, n_persons)
-        history.append((before.n_dims, sums.fit - divergence, outcome.change))
-        since_drop.append(outcome)
+        terms = ItemTerms.of(
+            state.weights, state.covariances, state.ability_map, other_shares if shortcut else None
+        )
+        sums = workers.sweep(terms)
+        other_shares = sums.other_shares
+        bound = sums.log_likelihood - since_drop[-1].divergence if since_drop else np.nan
+        # A longer step is safe only while the steps keep their direction.
+        state, measures = advance(layout, state, sums, following_terms=int(state.steady_sweeps > 0))
+        if history and bound < history[-1][1] - _FALL_IN_A_SPIRAL and measures.change > history[-1][2]:
+            state = replace(state, most_momentum=_MOMENTUM_CUT * state.most_momentum)
+        history.append((state.n_dims, bound, measures.change))
+        since_drop.append(measures)
         progress("Nominal model", len(history), None)
 
-        divergence, converged = outcome.divergence, _distance_left(since_drop) < TOLERANCE
-        dropped = _dropped(since_drop, n_persons, layout.n_free)
+        converged = _distance_left(since_drop) < tolerance and len(history) >= _WARM_UP
+        dropped = _unsupported(since_drop, len(codes), layout.n_free, settled=converged)
         if dropped.any() and len(history) >= _WARM_UP:
-            state, divergence, converged, since_drop = state.keeping(~dropped), np.nan, False, []
+            state, since_drop, converged = state.keeping(~dropped), [], False
 
-    index = pd.RangeIndex(1, len(history) + 1, name="step")
-    posterior = _gather(crowd, sums, before, state)
-    return Estimate(posterior, converged, pd.DataFrame(history, index, ["dims", "bound", "change"]))
+    persons = Normals.joined(workers.unload(), len(codes), state.ability_map.shape[1] - 1)
+    steps = pd.RangeIndex(1, len(history) + 1, name="step")
+    table = pd.DataFrame(history, steps, ["dims", "bound", "change"])
+    return Estimate(state.posterior(layout, persons), converged, table)
 
 
-def _distance_left(outcomes: list[Outcome]) -> float:
-    """The sum of all moves to come, if they go on shrinking as the last few did, and never very fast."""
+def items_well_known(n_answers: Ints, n_persons: int, layout: Layout) -> bool:
+    """Whether the items' uncertainty is slight, given the number of answers (items,) to each."""
+    fewest = n_answers[n_answers > 0].min()
+    return bool(fewest >= _MANY_ANSWERS and n_persons >= _MANY_PERSONS_AN_OPTION * layout.n_free)
+
+
+def advance(layout: Layout, state: State, sums: Sums, following_terms: int) -> tuple[State, Measures]:
+    """Step the items, standardise the abilities, add momentum, and turn to the principal axes."""
+    step = items.newton_step(layout, state.weights, sums, state.prior_variances, following_terms)
+    signals = ((step.weights**2).sum(axis=0) / step.uncertainty.diagonal())[:-1]
+    # The second term is the slopes' divergence from their prior, if that has its best variance.
+    gains = sums.evidence - layout.n_free / 2 * np.log1p(signals)
+
+    standardise = _standardising(sums.moments / sums.n_persons, step.weights, state.weights)
+    uncertainty = standardise.T @ step.uncertainty @ standardise
+    move = step.weights @ standardise - state.weights
+    velocity, steady_sweeps = _with_momentum(state, move, uncertainty.diagonal())
+    weights = state.weights + velocity
+
+    moments = weights.T @ weights + uncertainty
+    turn = weight_transform(principal_axes(moments[:-1, :-1]))
+    prior_variances = items.prior_variances((turn.T @ moments @ turn).diagonal(), layout.n_free)
+    transform = standardise @ turn
+    advanced = replace(
+        state,
+        weights=weights @ turn,
+        covariances=step.covariances @ symmetric.congruence(transform.T).T.astype(np.float32),
+        prior_variances=prior_variances,
+        ability_map=np.linalg.inv(transform),
+        velocity=velocity @ turn,
+        steady_sweeps=steady_sweeps,
+    )
+
+    # Second moments now equal the priors' variances, so only log determinants remain of the divergence.
+    divergence = (
+        (sums.n_persons - layout.n_free) * np.linalg.slogdet(transform)[1]
+        - (sums.log_determinant + step.log_determinant) / 2
+        + layout.n_free / 2 * np.log(prior_variances).sum()
+    )
+    change = np.sqrt(((velocity**2).sum(axis=0) / uncertainty.diagonal()).max())
+    # Each new axis takes over the measures of the old axis that is nearest to it.
+    nearest = np.abs(transform).argmax(axis=0)[:-1].clip(max=state.n_dims - 1)
+    return advanced, Measures(gains[nearest], signals[nearest], float(change), float(divergence))
+
+
+def _standardising(packed_moments: Floats, weights: Floats, previous: Floats) -> Floats:
+    """The matrix on weights that goes with standardising abilities of these mean second moments."""
+    moments = packed_moments[symmetric.places(weights.shape[1])]
+    origin = moments[-1, :-1]
+    whitening = square_root(moments[:-1, :-1] - np.outer(origin, origin))
+    # Of all whitenings take the one nearest the previous weights, or a harmless turn would count as movement.
+    left, _, right = np.linalg.svd(whitening @ weights[:, :-1].T @ previous[:, :-1])
+    return weight_transform(whitening @ left @ right, origin)
+
+
+def _with_momentum(state: State, move: Floats, variances: Floats) -> tuple[Floats, int]:
+    """The move plus k / (k + 3) of the last one, as in Nesterov's schedule, and the new k.
+
+    That counts the steady sweeps. A move that turns back halves the count.
+    """
+    turned_back = state.steady_sweeps >= 0 and (move * state.velocity / variances).sum() < 0
+    steady_sweeps = state.steady_sweeps // 2 if turned_back else state.steady_sweeps + 1
+    momentum = min(state.most_momentum, steady_sweeps / (steady_sweeps + 3)) if steady_sweeps > 0 else 0
+    return move + momentum * state.velocity, steady_sweeps
+
+
+def _distance_left(sweeps: list[Measures]) -> float:
+    """The sum of all moves to come, if they go on shrinking geometrically as the last few did."""
     # A loss of momentum brings a lull, so a slow fit is judged over a longer stretch.
-    window = max(3, len(outcomes) // 3)
-    changes = [outcome.change for outcome in outcomes[-2 * window :]]
+    window = max(2, len(sweeps) // 3)
+    changes = [sweep.change for sweep in sweeps[-2 * window :]]
     if len(changes) < 2 * window:
         return np.inf
     latest, earlier = max(changes[window:]), max(changes[:window])
-    rate = np.clip((latest / earlier) ** (1 / window), 0.8, 0.98) if earlier else 0
+    rate = np.clip((latest / earlier) ** (1 / window), *_RATES) if earlier else 0
     pace = max(change * rate**age for age, change in enumerate(reversed(changes[window:])))
     return float(pace * rate / (1 - rate))
 
 
-def _dropped(outcomes: list[Outcome], n_persons: int, n_free: int) -> Mask:
-    """Dimensions that are fading away, and the weakest if it loses to the bound without it for good."""
-    gains, signals = outcomes[-1].gains, outcomes[-1].signals
-    # A dimension cannot sustain itself on a signal much under the root of persons per parameter.
-    dropped = (gains < 0) & (signals < 0.3 * np.sqrt(n_persons / n_free))
-    if len(outcomes) >= 3 and len(gains):
-        # Treating persons and items as independent costs the bound a little for each dimension.
-        allowance = 0.1 * n_persons * n_free / (n_persons + n_free)
-        hope = 5 * np.ptp([outcome.gains.min() for outcome in outcomes[-3:]])
-        needed = max(-allowance, _LEAST_GAIN_A_PERSON * n_persons - n_free)
-        dropped[gains.argmin()] |= gains.min() + hope < needed
+def _unsupported(sweeps: list[Measures], n_persons: int, n_free: int, *, settled: bool) -> Mask:
+    """(dims,): those that cannot recover, and the weakest if its gain has stalled below what it needs."""
+    gains, signals = sweeps[-1].gains, sweeps[-1].signals
+    unit = n_persons * n_free / (n_persons + n_free)
+    fading = (gains < 0) & (signals < _FADING_SIGNAL * np.sqrt(n_persons / n_free))
+    dropped = fading | (gains < -_HOPELESS_LOSS * unit)
+    if len(sweeps) >= 3 and len(gains):
+        needed = max(-_ALLOWED_LOSS * unit, _LEAST_GAIN_A_PERSON * n_persons - n_free)
+        recent_range = np.ptp([sweep.gains.min() for sweep in sweeps[-3:]])
+        possible_rise = 0 if settled else _POSSIBLE_RISE * recent_range
+        dropped[gains.argmin()] |= gains.min() + possible_rise < needed
     return dropped
-
-
-def _gather(crowd: Crowd, sums: persons.Sums, before: State, state: State) -> Posterior:
-    """The last sweep's normals. Blocks and sums are still in the basis of `before`."""
-    layout, (means, packed_covariances) = crowd.layout, crowd.disband()
-    onward = np.linalg.pinv(state.carry)
-    covariances = items.item_covariances(layout, sums, before.prior_variances)
-    return Posterior(
-        layout.by_item(state.weights),
-        [sandwich(onward.T, covariance, (1, 3)) for covariance in covariances],
-        means.T @ state.carry[:-1].T,
-        packed_covariances,
-        state.carry[:-1, :-1].T,
-    )

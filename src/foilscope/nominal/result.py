@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from foilscope import rotation
-from foilscope.arrays import Floats
+from foilscope.arrays import Floats, Ints, Mask
 from foilscope.nominal import orient, scoring
+from foilscope.nominal.persons import Normals
 from foilscope.nominal.posterior import Estimate, Posterior
 from foilscope.notes import Note
 from foilscope.responses import Responses
@@ -36,58 +37,68 @@ class Nominal(Summarised):
     _principal: Posterior
     _posterior: Posterior
     _correlations: Floats
+    _score_correlations: Floats
+    _score_ranks: Floats
     held_out: pd.DataFrame | None = None
 
     @classmethod
     def principal(
         cls, responses: Responses, estimate: Estimate, engine: str, notes: tuple[Note, ...]
     ) -> "Nominal":
-        unsigned = estimate.posterior
-        signs = np.where(orient.score_correlations(responses, unsigned.abilities) < 0, -1.0, 1.0)
-        signed = unsigned.transformed(np.diag(signs))
-        dims = [f"dim{d + 1}" for d in range(len(signs))]
+        """Label an identified estimate, with each dimension signed to correlate positively with the score."""
+        score_ranks = orient.unit_ranks(orient.mean_scores(responses)[responses.answered])
+        with_score = _rank_correlations(estimate.posterior, responses.answered, score_ranks)
+        signed = estimate.posterior.transformed(np.diag(np.where(with_score < 0, -1.0, 1.0)))
         return cls(
-            responses,
-            engine,
-            estimate.converged,
-            estimate.history,
-            notes,
-            None,
-            dims,
-            signed,
-            signed,
-            np.eye(len(dims)),
+            responses=responses,
+            engine=engine,
+            converged=estimate.converged,
+            history=estimate.history,
+            notes=notes,
+            rotation=None,
+            _dims=[f"dim{d + 1}" for d in range(signed.n_dims)],
+            _principal=signed,
+            _posterior=signed,
+            _correlations=np.eye(signed.n_dims),
+            _score_correlations=np.abs(with_score),
+            _score_ranks=score_ranks,
         )
 
     def rotate(self, criterion: str = "bigeomin", oblique: bool | None = None, *, seed: int = 0) -> "Nominal":
-        """Turn the key-referenced slopes to simple structure; abilities turn along.
+        """Measure the slopes from the key and turn them to simple structure. The abilities turn with them.
 
-        Criteria: bigeomin, biquartimin, geomin, quartimin, varimax; oblique wherever that form exists.
         Every dimension correlates positively with the score, and the one that does so most comes first.
+
+        Args:
+            criterion: bigeomin, biquartimin, geomin, quartimin or varimax.
+            oblique: Whether the dimensions may correlate. Left out, they may unless the criterion is varimax.
+            seed: For the random starts of the search.
         """
-        referenced = self._principal.referenced(orient.reference_options(self.responses))
-        turn = rotation.rotate(
-            referenced.slopes[orient.chosen_distractors(self.responses)], criterion, oblique, seed=seed
-        )
-        with_score = orient.score_correlations(
-            self.responses, referenced.abilities @ np.linalg.inv(turn.transform).T
-        )
-        order = np.argsort(np.abs(with_score) < np.abs(with_score).max(initial=0), kind="stable")
+        responses = self.responses
+        referenced = self._principal.referenced(np.concatenate(orient.reference_options(responses)))
+        distractor_slopes = referenced.slopes[orient.chosen_distractors(responses)]
+        turn = rotation.rotate(distractor_slopes, criterion, oblique, seed=seed)
+
+        turned = referenced.transformed(turn.transform)
+        with_score = _rank_correlations(turned, responses.answered, self._score_ranks)
+        sizes = np.abs(with_score)
+        order = np.argsort(sizes < sizes.max(initial=0), kind="stable")
         transform = (turn.transform * np.where(with_score < 0, -1, 1))[:, order]
 
         dims = [f"sparse{d + 1}" for d in range(self.n_dims)]
         if criterion.lower().startswith("bi"):
             dims = ["general", *dims][: self.n_dims]
-        notes = tuple(note for note in self.notes if note != _UNSETTLED) + (
-            () if turn.converged else (_UNSETTLED,)
-        )
+        notes = [note for note in self.notes if note != _UNSETTLED]
+        if not turn.converged:
+            notes.append(_UNSETTLED)
         return replace(
             self,
-            notes=notes,
+            notes=tuple(notes),
             rotation=criterion,
             _dims=dims,
             _posterior=referenced.transformed(transform),
             _correlations=np.linalg.inv(transform.T @ transform),
+            _score_correlations=sizes[order],
         )
 
     @property
@@ -96,7 +107,7 @@ class Nominal(Summarised):
 
     @property
     def slopes(self) -> pd.DataFrame:
-        return pd.DataFrame(self._posterior.slopes, self.responses.option_index, self._dims)
+        return pd.DataFrame(self._posterior.slopes, self.responses.option_index, self._dims, copy=True)
 
     @property
     def slope_sds(self) -> pd.DataFrame:
@@ -104,8 +115,9 @@ class Nominal(Summarised):
 
     @property
     def intercepts(self) -> pd.Series:
-        values = np.concatenate(self._posterior.weights)[:, -1]
-        return pd.Series(values, self.responses.option_index, name="intercept")
+        return pd.Series(
+            self._posterior.weights[:, -1], self.responses.option_index, name="intercept", copy=True
+        )
 
     @property
     def intercept_sds(self) -> pd.Series:
@@ -113,11 +125,11 @@ class Nominal(Summarised):
 
     @property
     def abilities(self) -> pd.DataFrame:
-        return pd.DataFrame(self._posterior.abilities, self.responses.persons, self._dims, copy=True)
+        return pd.DataFrame(self._posterior.abilities, self.responses.persons, self._dims, copy=False)
 
     @property
     def ability_sds(self) -> pd.DataFrame:
-        return pd.DataFrame(self._posterior.ability_sds, self.responses.persons, self._dims)
+        return pd.DataFrame(self._posterior.ability_sds, self.responses.persons, self._dims, copy=False)
 
     @property
     def correlations(self) -> pd.DataFrame:
@@ -130,43 +142,44 @@ class Nominal(Summarised):
         squared slopes, the reliability of its abilities, and their rank correlation with the score."""
         slopes = self.slopes
         squares = ((slopes - slopes.groupby(level="item").transform("mean")) ** 2).mean()
-        abilities = self._posterior.abilities
+        # People with no answers sit at the mean of the others, zero, and add nothing to the sum of squares.
+        variances = self._posterior.ability_moments()[1].diagonal() / self.responses.answered.mean()
         columns = {
             "slope_rms": np.sqrt(squares),
             "share": squares / squares.sum(),
-            "reliability": abilities[self.responses.answered].var(axis=0),
-            "score_correlation": orient.score_correlations(self.responses, abilities),
+            "reliability": variances,
+            "score_correlation": self._score_correlations,
         }
         return pd.DataFrame(columns, pd.Index(self._dims, name="dimension"))
 
     def probabilities(self, abilities: Floats | pd.DataFrame | None = None) -> pd.DataFrame:
         """Each option's probability, at the given rows of abilities or else at each person's estimate."""
         at = self.abilities if abilities is None else pd.DataFrame(abilities)
-        parts = []
-        for weights in self._posterior.weights:
-            tendencies = at.to_numpy() @ weights[:, :-1].T + weights[:, -1]
-            powers = np.exp(tendencies - tendencies.max(axis=1, keepdims=True, initial=-np.inf))
-            parts.append(powers / powers.sum(axis=1, keepdims=True))
-        return pd.DataFrame(np.hstack(parts), at.index, self.responses.option_index)
+        weights = self._posterior.weights
+        tendencies = weights[:, :-1] @ at.to_numpy(dtype=float).T + weights[:, -1:]
+        chances, _ = self._posterior.layout.softmax(tendencies)
+        return pd.DataFrame(chances.T, at.index, self.responses.option_index, copy=False)
 
     def score(self, responses: Responses) -> pd.DataFrame:
         """New people's abilities in this basis, and their posterior SDs in columns that end in `_sd`.
 
         Items and options are matched by name, and an absent item counts as not shown.
         """
-        codes = responses.conform(self.responses.items).codes
-        to_this_basis = np.linalg.pinv(self._principal.basis) @ self._posterior.basis
-        blocks = []
-        for _, means, covariances in scoring.ability_normals(self._principal, codes):
-            variances = ((covariances @ to_this_basis) * to_this_basis).sum(axis=1)
-            blocks.append(np.hstack([means @ to_this_basis, np.sqrt(variances)]))
+        codes = modelled_codes(responses.conform(self.responses.items))
+        blocks = (normals for _, normals in scoring.ability_normals(self._principal, codes))
+        scored = replace(
+            self._posterior,
+            persons=Normals.joined(blocks, len(codes), self.n_dims),
+            basis=np.linalg.pinv(self._principal.basis) @ self._posterior.basis,
+            offset=np.zeros(self.n_dims),
+        )
         columns = [*self._dims, *(f"{dim}_sd" for dim in self._dims)]
-        return pd.DataFrame(np.vstack(blocks), responses.persons, columns)
+        return pd.DataFrame(np.hstack([scored.abilities, scored.ability_sds]), responses.persons, columns)
 
     def log_likelihood(self, responses: Responses | None = None) -> pd.Series:
         """Per person of `responses`, or else of the fit: in nats, with the abilities integrated out."""
         people = self.responses if responses is None else responses.conform(self.responses.items)
-        logs = scoring.log_likelihoods(self._principal, people.codes)
+        logs = scoring.log_likelihoods(self._principal, modelled_codes(people))
         return pd.Series(logs, people.persons, name="log_likelihood")
 
     def showing(self, options: pd.DataFrame) -> str | None:
@@ -208,6 +221,18 @@ class Nominal(Summarised):
         size = f"{self.responses.n_persons:,} people, {self.responses.n_items:,} items"
         heading = f"Nominal model of {size}: {self.n_dims} dimension{'s' * (self.n_dims != 1)}, {basis}"
         return [heading, *(note.message for note in self.notes)], self.strength
+
+
+def modelled_codes(responses: Responses) -> Ints:
+    """The codes of the items that have any option, which are the items of a fit's layout."""
+    has_options = responses.n_options > 0
+    return responses.codes if has_options.all() else responses.codes[:, has_options]
+
+
+def _rank_correlations(posterior: Posterior, answered: Mask, score_ranks: Floats) -> Floats:
+    """(dims,): Spearman's correlation of each dimension with the score, among the people who answered."""
+    abilities = posterior.basis.T.astype(np.float32) @ posterior.persons.means
+    return np.array([orient.unit_ranks(row[answered]) @ score_ranks for row in abilities])
 
 
 _UNSETTLED = Note("not_converged", "The rotation did not converge. Do not rely on the sparse vectors.")

@@ -14,14 +14,16 @@ from numpyro.infer import SVI, TraceMeanField_ELBO, init_to_value
 from numpyro.infer.autoguide import AutoNormal
 
 from foilscope.arrays import Floats, Ints
-from foilscope.nominal.layout import Layout
+from foilscope.core.layout import Layout
+from foilscope.nominal.persons import Normals
 from foilscope.nominal.posterior import Estimate, Posterior
-from foilscope.nominal.start import Start
+from foilscope.nominal.start import Start, one_hot
 from foilscope.nominal.symmetric import places
 from foilscope.progress import Progress
 
 STEPS = 30_000
 _LEARNING_RATE = 0.05
+_INITIAL_SCALE = 0.1
 _CHUNKS = 100
 # Full runs settle to a few thousandths; a run cut short is still climbing by far more.
 _SETTLED_NATS_PER_ANSWER = 2e-3
@@ -32,11 +34,14 @@ def fit(
 ) -> Estimate:
     """Adam under a cosine schedule. The recipe has no stopping rule, so convergence is judged afterwards."""
     steps = max_steps or STEPS
+    # Options in this order reshape to (options, items, persons) for each group of items, without a copy.
+    order = np.concatenate([group.rows.T.ravel() for group in layout.groups])
     model = _model(codes, layout, start.abilities.shape[1])
-    guide = AutoNormal(model, init_loc_fn=init_to_value(values=_initial_values(start)), init_scale=0.1)
+    initial_values = _initial_values(start.weights[order], start.abilities)
+    guide = AutoNormal(model, init_loc_fn=init_to_value(values=initial_values), init_scale=_INITIAL_SCALE)
     optimiser = numpyro.optim.Adam(lambda step: _LEARNING_RATE * (1 + jnp.cos(jnp.pi * step / STEPS)) / 2)
     svi = SVI(model, guide, optimiser, TraceMeanField_ELBO())
-    chosen = jnp.asarray(layout.one_hot(codes), dtype=jnp.float32)
+    chosen = jnp.asarray(one_hot(codes, layout)[order])
     state = jax.jit(svi.init)(jax.random.PRNGKey(seed), chosen)
 
     chunk = max(1, min(steps, STEPS // _CHUNKS))
@@ -51,7 +56,7 @@ def fit(
         {"bound": bounds}, index=pd.Index(chunk * np.arange(1, len(bounds) + 1), name="step")
     )
     settled = steps >= STEPS and abs(bounds[-1] - bounds[-10]) < _SETTLED_NATS_PER_ANSWER * (codes >= 0).sum()
-    return Estimate(_posterior(svi.get_params(state), layout), bool(settled), history)
+    return Estimate(_posterior(svi.get_params(state), layout, order), bool(settled), history)
 
 
 def _model(codes: Ints, layout: Layout, n_dims: int) -> Callable[[Any], None]:
@@ -72,42 +77,45 @@ def _model(codes: Ints, layout: Layout, n_dims: int) -> Callable[[Any], None]:
 
     def forward(tendencies: Any, chosen: Any) -> tuple[Any, Any]:
         # With the gradient written out and the exponentials held, a step is several times faster.
-        total, residuals = jnp.vdot(chosen, tendencies), []
+        total, residuals, first = jnp.vdot(chosen, tendencies), [], 0
         for group, mask in zip(layout.groups, answered, strict=True):
-            options = group.options_of(tendencies)
+            rows = slice(first, first := first + group.rows.size)
+            options = tendencies[rows].reshape(*group.rows.T.shape, len(codes))
             top = reduce(jnp.maximum, list(options))
             powers = jax.lax.optimization_barrier(jnp.exp(options - top))
             normaliser = reduce(jnp.add, list(powers))
             total -= jnp.vdot(mask, top + jnp.log(normaliser))
-            residuals.append(chosen[group.rows] - (powers * (mask / normaliser)).reshape(-1, len(codes)))
+            residuals.append(chosen[rows] - (powers * (mask / normaliser)).reshape(-1, len(codes)))
         return total, jnp.concatenate(residuals)
 
     log_likelihood.defvjp(forward, lambda residuals, cotangent: (cotangent * residuals, None))
     return model
 
 
-def _initial_values(start: Start) -> dict[str, Any]:
-    slopes, intercepts = start.weights[:, :-1], start.weights[:, -1]
+def _initial_values(weights: Floats, abilities: Floats) -> dict[str, Any]:
+    slopes, intercepts = weights[:, :-1], weights[:, -1]
     values = {
         "alpha": slopes.std(axis=0) + 1e-3,
         "beta": intercepts.std() + 1e-3,
         "slopes": slopes,
         "intercepts": intercepts,
-        "abilities": start.abilities.T,
+        "abilities": abilities.T,
     }
     return {name: jnp.asarray(value, dtype=jnp.float32) for name, value in values.items()}
 
 
-def _posterior(params: dict[str, Any], layout: Layout) -> Posterior:
-    def weights(part: str) -> Floats:
-        return np.column_stack([params[f"slopes_auto_{part}"], params[f"intercepts_auto_{part}"]]).astype(
-            float
-        )
+def _posterior(params: dict[str, Any], layout: Layout, order: Ints) -> Posterior:
+    """The guide's independent normals, with the options put back from `order` into the layout's."""
 
-    means, variances = layout.by_item(weights("loc")), layout.by_item(weights("scale") ** 2)
-    covariances = [np.diag(v.ravel()).reshape(*v.shape, *v.shape) for v in variances]
-    abilities = np.asarray(params["abilities_auto_loc"], dtype=float).T
-    n_persons, n_dims = abilities.shape
-    packed = np.zeros((n_dims * (n_dims + 1) // 2, n_persons), dtype=np.float32)
-    packed[places(n_dims).diagonal()] = np.asarray(params["abilities_auto_scale"]) ** 2
-    return Posterior(means, covariances, abilities, packed, np.eye(n_dims))
+    def of_weights(part: str) -> Floats:
+        stacked = np.column_stack([params[f"slopes_auto_{part}"], params[f"intercepts_auto_{part}"]])
+        return stacked.astype(float)[np.argsort(order)]
+
+    means = np.array(params["abilities_auto_loc"], dtype=np.float32)
+    n_dims, n_persons = means.shape
+    ability_covariances = np.zeros((n_dims * (n_dims + 1) // 2, n_persons), dtype=np.float32)
+    ability_covariances[places(n_dims).diagonal()] = np.asarray(params["abilities_auto_scale"]) ** 2
+
+    weights = of_weights("loc")
+    covariances = of_weights("scale")[:, :, None] ** 2 * np.eye(n_dims + 1)
+    return Posterior.of(layout, weights, covariances, Normals(means, ability_covariances))
