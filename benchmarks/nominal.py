@@ -1,48 +1,123 @@
-"""The default engine against the paper's recipe, in the paper's design.
+"""The default engine of `fit_nominal`: its accuracy and its speed. All answers are simulated.
 
-python benchmarks/nominal.py    about 15 minutes; needs the svi extra
+python benchmarks/nominal.py recipe    against the paper's recipe; about 15 minutes, and needs the svi extra
+python benchmarks/nominal.py recipe --size 10000 --seeds 1
+python benchmarks/nominal.py rate      against the machine's rate of matrix products
+python benchmarks/nominal.py growth    more items, more options, and 15% of the items shown
+python benchmarks/nominal.py large     300,000 and a million people, with the rotation
 """
 
 import time
+from collections.abc import Callable
+from functools import partial
 
 import click
+import numpy as np
 import pandas as pd
 
 import foilscope as fs
 from foilscope import simulate
 
 
-def timed_recovery(truth: simulate.Simulation, engine: str) -> tuple[pd.DataFrame, float]:
-    began = time.perf_counter()
-    fit = fs.fit_nominal(truth.responses, max_dims=12, engine=engine)
-    seconds = time.perf_counter() - began
-    if not fit.converged:
-        raise click.ClickException(f"The {engine} engine did not converge.")
-    return simulate.recovery(truth, fit), seconds
+@click.group()
+def main() -> None:
+    # Kernels are compiled, or loaded from their cache, before anything is timed.
+    fs.fit_nominal(simulate.nominal(100).responses)
 
 
-@click.command()
+def median_seconds(work: Callable[[], object], repeats: int) -> float:
+    def seconds() -> float:
+        began = time.perf_counter()
+        work()
+        return time.perf_counter() - began
+
+    return float(np.median([seconds() for _ in range(repeats)]))
+
+
+def timed_fit(responses: fs.Responses, repeats: int = 3, **settings: object) -> tuple[object, float]:
+    fits = []
+    seconds = median_seconds(lambda: fits.append(fs.fit_nominal(responses, **settings)), repeats)
+    if not fits[0].converged:
+        raise click.ClickException("The fit did not converge.")
+    return fits[0], seconds
+
+
+@main.command()
 @click.option("--seeds", default=3, show_default=True)
 @click.option("--size", "sizes", multiple=True, default=(200, 2000, 10_000), show_default=True)
-def main(seeds: int, sizes: tuple[int, ...]) -> None:
-    """r squared and slope are means over the dimensions that both engines keep."""
+def recipe(seeds: int, sizes: tuple[int, ...]) -> None:
+    """The paper's design. r squared and slope are means over the dimensions that both engines keep."""
     rows = []
     for size in sizes:
-        for seed in range(101, 101 + seeds):
+        for seed in range(201, 201 + seeds):
             truth = simulate.nominal(size, gamma=0.8, seed=seed)
-            runs = {engine: timed_recovery(truth, engine) for engine in ("newton", "svi")}
-            common = min(len(recovered) for recovered, _ in runs.values())
-            for engine, (recovered, seconds) in runs.items():
+            runs = {
+                "newton": timed_fit(truth.responses, repeats=5, max_dims=12),
+                "svi": timed_fit(truth.responses, repeats=1, max_dims=12, engine="svi"),
+            }
+            common = min(fit.n_dims for fit, _ in runs.values())
+            for engine, (fit, seconds) in runs.items():
+                recovered = simulate.recovery(truth, fit)
                 means = recovered.head(common).mean()
                 rows.append(
-                    {"people": size, "engine": engine, "dims": len(recovered), **means, "seconds": seconds}
+                    {"people": size, "engine": engine, "dims": fit.n_dims, **means, "seconds": seconds}
                 )
-                click.echo(
-                    f"{size} people, seed {seed}, {engine}: {recovered.r_squared.round(3).tolist()}", err=True
-                )
+                by_dimension = recovered.r_squared.round(3).tolist()
+                click.echo(f"{size} people, seed {seed}, {engine}: {by_dimension}", err=True)
     table = pd.DataFrame(rows).groupby(["people", "engine"]).mean().unstack()
     table["speed-up", ""] = table["seconds", "svi"] / table["seconds", "newton"]
     click.echo(table.round(3).to_string())
+
+
+@main.command()
+def rate() -> None:
+    """The arithmetic of the engine's products, over the whole time of a fit, as a share of BLAS's rate."""
+    square = np.ones((3000, 3000), dtype=np.float32)
+    peak = 2 * 3000**3 / min(median_seconds(lambda: square @ square, 1) for _ in range(3))
+    responses = simulate.nominal(10_000, seed=201).responses
+    fit, seconds = timed_fit(responses, repeats=7, max_dims=12)
+
+    # For each answer, a sweep takes four products of its options with packed moments and seven with vectors,
+    # and three of a person's own matrix: two with a vector, and one update of rank one.
+    size = fit.history["dims"] + 1
+    packed = size * (size + 1) / 2
+    multiplications = 5 * (4 * packed + 7 * size) + 2 * size**2 + packed
+    operations = 2 * responses.codes.size * multiplications.sum()
+    click.echo(f"{len(size)} sweeps, {operations / 1e9:.0f} GFLOP of products in {seconds:.3f} s")
+    click.echo(f"{operations / seconds / peak:.0%} of the machine's {peak / 1e9:.0f} GFLOP/s")
+
+
+@main.command()
+@click.option("--repeats", default=3, show_default=True)
+def growth(repeats: int) -> None:
+    """10,000 people: eight planted misconceptions or, to vary the options, the paper's design."""
+    comparisons = {
+        "ten times the items": ({"n_items": 100}, {"n_items": 1000}),
+        "all of 1,000 items shown, against 15%": ({"n_items": 1000, "seen": 0.15}, {"n_items": 1000}),
+        "twenty times the options": ({"n_options": 5}, {"n_options": 100}),
+    }
+    times: dict[str, float] = {}
+    for name, designs in comparisons.items():
+        for design in designs:
+            if str(design) not in times:
+                draw = partial(simulate.nominal, n_dims=3) if "n_options" in design else simulate.planted
+                responses = draw(10_000, seed=301, **design).responses
+                fit, times[str(design)] = timed_fit(responses, repeats)
+                click.echo(
+                    f"{design}: {times[str(design)]:.2f} s, {len(fit.history)} sweeps, {fit.n_dims} kept"
+                )
+        smaller, larger = (times[str(design)] for design in designs)
+        click.echo(f"{name}: {larger / smaller:.1f} times as long; the smaller takes {smaller / larger:.0%}")
+
+
+@main.command()
+@click.option("--size", "sizes", multiple=True, default=(300_000, 1_000_000), show_default=True)
+def large(sizes: tuple[int, ...]) -> None:
+    """45 items, with a general ability and eight misconceptions."""
+    for size in sizes:
+        fit, fitting = timed_fit(simulate.planted(size, seed=301, n_items=45).responses, repeats=1)
+        rotating = median_seconds(fit.rotate, 1)
+        click.echo(f"{size:,} people: fit {fitting:.1f} s, rotation {rotating:.1f} s, {fit.n_dims} kept")
 
 
 if __name__ == "__main__":
