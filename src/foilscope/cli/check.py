@@ -20,6 +20,7 @@ def check(responses: tuple[Path, ...], **options: Any) -> None:
     """Look for wrong keys and faulty items, as analyze does, but sooner and without writing anything."""
     from foilscope.curves import fit_curves
     from foilscope.diagnostics import diagnose
+    from foilscope.readers.text import find_name
     from foilscope.report.headlines import items_to_check, size
 
     thresholds = read_thresholds(options["thresholds"])
@@ -27,9 +28,10 @@ def check(responses: tuple[Path, ...], **options: Any) -> None:
     answers = read_from_options(responses, options)
     if not answers.scored:
         raise InputError(f"{files} has no key to check. Give one with --key.")
+    group = find_name(list(answers.people), options["group"]) if options["group"] else None
     print_notes(answers.notes)
     with progress_bars() as progress, naming(files):
-        curves = fit_curves(answers, progress=progress)
-        diagnosis = diagnose(answers, curves, thresholds=thresholds, progress=progress)
+        curves = fit_curves(answers, group=group, progress=progress)
+        diagnosis = diagnose(answers, curves, group, thresholds, progress=progress)
     print_notes([*diagnosis.notes, *(note for note in curves.notes if note.is_warning)])
     click.echo("\n".join([size(answers), *items_to_check(answers, diagnosis, detailed=True)]))

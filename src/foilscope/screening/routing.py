@@ -101,7 +101,7 @@ def _unrestricted(
     slope = points @ probabilities[rows] @ (audience * centred) / own_variance
     points_variance = shares @ (points - shares @ points) ** 2 + slope**2 * (whole_variance - own_variance)
     correlation = slope * np.sqrt(whole_variance / np.maximum(points_variance, 1e-12))
-    return Unrestricted(correlation, people * min(own_variance / whole_variance, 1))
+    return Unrestricted(float(correlation), people * min(own_variance / whole_variance, 1))
 
 
 def _linked_items(codes: Ints, people: Floats, targeted: Mask) -> Mask:
