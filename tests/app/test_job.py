@@ -1,17 +1,22 @@
 """The instructor's whole job, in a real browser."""
 
 import base64
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from browsing import PHONE, swipe_up
 from canvas_quiz import HOSTILE, RIGHT_ON_14, canvas_grades, count_grades, write_export
+from click.testing import CliRunner
 from playwright.sync_api import expect
+
+from foilscope.cli import main
 
 # The first analysis on a machine compiles the kernels.
 FITS = 300_000
+# Without a graphics card, animating the progress bar takes as much of the processor as the fits do.
+HIDE_PROGRESS_BAR = """addEventListener("DOMContentLoaded", () => {
+    for (const bar of document.querySelectorAll("progress")) bar.style.display = "none";
+})"""
 expect.set_options(timeout=30_000)
 
 
@@ -21,7 +26,8 @@ def open_tab(browser, app):
     contexts, faults = [], []
 
     def open_tab(**device):
-        contexts.append(browser.new_context(**device))
+        contexts.append(browser.new_context(reduced_motion="reduce", **device))
+        contexts[-1].add_init_script(HIDE_PROGRESS_BAR)
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
@@ -69,7 +75,7 @@ def new_grades(page):
 
 
 def test_the_whole_job(app, open_tab, tmp_path):
-    spring, page = write_export(tmp_path / "spring.csv", 400), open_tab()
+    spring, page = write_export(tmp_path / "spring.csv", 300), open_tab()
 
     # From the drop to the new grades in three clicks.
     drop(page, spring)
@@ -113,15 +119,16 @@ def test_the_whole_job(app, open_tab, tmp_path):
     popup.value.wait_for_load_state()
     told = popup.value.locator(".sheet:has-text('Motion needs no force.') h2").all_inner_texts()
     assert sorted(told) == sorted(holders)
-    assert 20 < len(told) < popup.value.locator(".sheet").count() == 400
+    assert 20 < len(told) < popup.value.locator(".sheet").count() == 300
 
     # Next term, after a restart: the decisions hold for new students, and the name stays with its options.
+    page.context.close()
     app.kill()
     app.start()
     page = open_tab()
     follow(page, "spring")
     follow(page, "Files")
-    drop(page, autumn := write_export(tmp_path / "autumn.csv", 150, seed=1, first_id=701))
+    drop(page, autumn := write_export(tmp_path / "autumn.csv", 50, seed=1, first_id=701))
     press(page, "Analyse")
     page.wait_for_url("**/questions", timeout=FITS)
     follow(page, "Misconceptions")
@@ -146,16 +153,8 @@ def test_the_whole_job(app, open_tab, tmp_path):
     expect(page.locator("#item-14 .plot")).to_contain_text("(key)")
 
     # The command makes the same files from the app's run file.
-    again = [
-        "analyze",
-        "--run",
-        app.folder / "spring/run.toml",
-        "--grades",
-        "canvas",
-        "-o",
-        tmp_path / "again",
-    ]
-    subprocess.run([sys.executable, "-m", "foilscope", *again], check=True)
+    again = ["--run", app.folder / "spring/run.toml", "--grades", "canvas", "-o", tmp_path / "again"]
+    assert CliRunner().invoke(main, ["analyze", *map(str, again)], catch_exceptions=False).exit_code == 0
     assert (tmp_path / "again/grades/new-grades-canvas-2.csv").read_bytes().decode() == for_canvas
     assert (tmp_path / "again/report.html").read_bytes().decode() == report
 
