@@ -19,10 +19,14 @@ from foilscope.curves.prior import Prior
 from foilscope.curves.start import Start
 from foilscope.progress import Progress
 
-STEPS_PER_ROUND, MOST_LEARNING_ROUNDS = 4, 10
+# The steps between two looks at the prior. While it is being learnt, a round ends early near the maximum.
+STEPS_PER_ROUND, FEWEST_STEPS_PER_ROUND = 4, 2
+MOST_LEARNING_ROUNDS = 10
 # Gains in nats. The prior is learnt once an update gains less than the first. A step that promises less than
 # the second is near the maximum, and three in a row that promise less than the third end the fit.
 LEARNING_GAIN, NEAR_GAIN, FINAL_GAIN = 0.2, 1.0, 0.005
+# The gain that ends the steps on everyone. Sampling error alone is worth half a nat for each parameter.
+LAST_PASS_GAIN = 0.02
 # Gains add up over items and people, so data larger than this are allowed proportionally more.
 USUAL_ITEMS, USUAL_PEOPLE = 100, 5_000
 
@@ -94,6 +98,7 @@ def _fit_in_rounds(
     for_items, for_size = _allowances(answers)
     optimiser = Optimiser(likelihood, first, start.coefficients(first))
     learnt, tightenings = first, 0
+    rounds = steps_in_round = 0
     prior_is_open, converged = first.has_bends, False
     steps: list[Step] = []
     gains: list[float] = []
@@ -102,11 +107,15 @@ def _fit_in_rounds(
         steps.append(_record(optimiser))
         progress("Fitting curves", len(steps), None)
         converged = not prior_is_open and len(gains) > 2 and max(gains[-3:]) < FINAL_GAIN * for_size
-        if converged or len(steps) % STEPS_PER_ROUND:
+        steps_in_round += 1
+        is_near = gains[-1] < NEAR_GAIN * for_size
+        if converged or steps_in_round < (
+            FEWEST_STEPS_PER_ROUND if learning and is_near else STEPS_PER_ROUND
+        ):
             continue
 
         likelihood, point = optimiser.likelihood, optimiser.point
-        rounds, is_near = len(steps) // STEPS_PER_ROUND, gains[-1] < NEAR_GAIN * for_size
+        rounds, steps_in_round = rounds + 1, 0
         may_tighten = first.has_bends and tightenings < len(TIGHTENINGS)
         if may_tighten and _has_folded(likelihood, point, start, first, tightenings):
             # A fold is a local maximum that tightening would not leave, so the fit starts again. What was
@@ -150,7 +159,7 @@ def _finish_on_everyone(
 
     correction_is_due, converged = correction is not None, False
     while len(steps) < max_steps and not converged:
-        converged = optimiser.step() < FINAL_GAIN * _allowances(answers)[1]
+        converged = optimiser.step() < LAST_PASS_GAIN * _allowances(answers)[1]
         steps.append(_record(optimiser))
         progress("Fitting curves", len(steps), None)
         if converged and correction_is_due:

@@ -116,7 +116,8 @@ def posterior_covariance(point: Expectation, moments: Floats, prior: Prior, n_te
     weighted_terms = terms * point.totals[:, None]
 
     by_option = point.probabilities[:, None] * weighted_terms[layout.item_of]
-    cross = (by_option.reshape(-1, n_nodes) @ flat_moments).reshape(-1, width, n_functions).mT
+    cross = (by_option.reshape(-1, n_nodes) @ flat_moments).reshape(-1, width, n_functions)
+    cross = np.ascontiguousarray(cross.mT)
     by_item = weighted_terms[:, :, None] * terms[:, None]
     levels = (by_item.reshape(-1, n_nodes) @ flat_moments).reshape(-1, n_terms, n_terms, *moments.shape[1:])
     levels = levels.swapaxes(2, 3).reshape(-1, width, width) + RIDGE * np.eye(width)
