@@ -9,7 +9,9 @@ Mask = NDArray[np.bool_]
 
 
 def row_patterns(mask: Mask) -> tuple[Mask, Ints]:
-    """The distinct rows, and which of them each row is. Packed into bytes, rows sort far faster."""
+    """The distinct rows of `mask` (rows, columns), and for each row its place among them."""
+    # Packed into one string of bytes each, rows sort far faster.
     packed = np.ascontiguousarray(np.packbits(mask, axis=1))
-    _, first, which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
+    strings = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first, which = np.unique(strings, return_index=True, return_inverse=True)
     return mask[first], which

@@ -15,29 +15,30 @@ import pandas as pd
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.curves.answers import item_points, sampling_weights
-from foilscope.jackknife import jackknife, with_ends
+from foilscope.jackknife import ENDINGS, as_columns, jackknife
 from foilscope.misconceptions.comparison.cells import EVERYONE, Cells
 from foilscope.notes import Note
 from foilscope.responses import Missing, Responses
 from foilscope.summary import Summarised
 
-# A mean of fewer says little, and could give away one person's score.
+# The fewest people for whom a figure is given. A mean of fewer says little, and could give away
+# one person's score.
 FEWEST_PEOPLE = 5
 _CHANGES = ("gain", "normalised_gain", "effect_size")
-_ENDS = ("", "_low", "_high")
-_MEAN_COLUMNS = ["group", "occasion", "n", *(f"mean{end}" for end in _ENDS), "sd", "share_of_maximum"]
+_MEAN_COLUMNS = ["group", "occasion", "n", *(f"mean{end}" for end in ENDINGS), "sd", "share_of_maximum"]
 _CHANGE_COLUMNS = [
     *("group", "from", "to", "students", "n_before", "n_after", "before", "after"),
-    *(name + end for name in _CHANGES for end in _ENDS),
+    *(name + end for name in _CHANGES for end in ENDINGS),
 ]
-_ITEM_COLUMNS = ["item", "occasion", "n", "difficulty", "item_rest", *(f"change{end}" for end in _ENDS)]
+_ITEM_COLUMNS = ["item", "occasion", "n", "difficulty", "item_rest", *(f"change{end}" for end in ENDINGS)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gains(Summarised):
-    """Intervals are 95%, and allow for case weights and for the column `clustered_by`.
+    """The total score and the items by occasion.
 
-    The group "(all)" is everyone.
+    Intervals are 95%, and allow for case weights and for the column `clustered_by`. The group "(all)" is
+    everyone.
 
     means    a row per group and occasion
     changes  a row per group and later occasion; `students` is "matched" or "all"
@@ -53,40 +54,46 @@ class Gains(Summarised):
     notes: tuple[Note, ...]
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        """What goes into the tables folder, by file stem."""
         return {"score_means": self.means, "score_gains": self.changes, "item_occasions": self.items}
 
     def _summary(self) -> tuple[list[str], pd.DataFrame]:
         shown = self.changes[["group", "from", "to", "before", "after", *_CHANGES]].set_index("group")
-        return [
-            f"Total score by occasion: {', '.join(self.occasions)}",
-            *(n.message for n in self.notes),
-        ], shown
+        heading = f"Total score by occasion: {', '.join(self.occasions)}"
+        return [heading, *(note.message for note in self.notes)], shown
 
 
 def measure_gains(responses: Responses, cells: Cells) -> Gains:
-    """`cells` says who belongs to which group, occasion and cluster. Empty sheets count nowhere."""
+    """The means on each occasion, and their changes since the first. Empty sheets count nowhere.
+
+    responses  the answers of all occasions, with a key or weights
+    cells      who belongs to which group, occasion and cluster
+    """
     scores, shares = _totals(responses)
-    weights, counts = sampling_weights(responses), responses.answered & np.isfinite(shares)
+    weights = sampling_weights(responses)
+    is_scored = responses.answered & np.isfinite(shares)
     means, changes = [], []
-    for group, members in cells.members().items():
-        members, clusters = members[counts[members]], cells.units(group)
+    for group, everyone_in_group in cells.members().items():
+        members = everyone_in_group[is_scored[everyone_in_group]]
+        clusters = cells.units(group)
         for place, occasion in enumerate(cells.occasions):
-            if len(rows := cells.at(members, place)) >= FEWEST_PEOPLE:
-                figures = _level(scores[rows], shares[rows], weights[rows], clusters[rows])
+            rows = cells.at(members, place)
+            if len(rows) >= FEWEST_PEOPLE:
+                figures = _mean_and_spread(scores[rows], shares[rows], weights[rows], clusters[rows])
                 means.append({"group": group, "occasion": occasion, "n": len(rows)} | figures)
-        for later, students, before, after in _comparisons(cells, members, counts):
-            rows, is_after = np.append(before, after), np.repeat([False, True], [len(before), len(after)])
+        for later, students, before, after in _comparisons(cells, members, is_scored):
+            rows = np.append(before, after)
+            is_after = np.arange(len(rows)) >= len(before)
             figures = _change(scores[rows], shares[rows], is_after, weights[rows], clusters[rows])
             labels = {"group": group, "from": cells.occasions[0], "to": cells.occasions[later]}
-            changes.append(
-                labels | {"students": students, "n_before": len(before), "n_after": len(after)} | figures
-            )
+            people = {"students": students, "n_before": len(before), "n_after": len(after)}
+            changes.append(labels | people | figures)
     return Gains(
         cells.occasions,
         cells.clustered_by,
         pd.DataFrame(means, columns=_MEAN_COLUMNS),
         pd.DataFrame(changes, columns=_CHANGE_COLUMNS),
-        pd.DataFrame(_item_rows(responses, cells, counts), columns=_ITEM_COLUMNS),
+        pd.DataFrame(_item_rows(responses, cells, is_scored), columns=_ITEM_COLUMNS),
         tuple(_notes(responses, cells)),
     )
 
@@ -100,17 +107,16 @@ def _totals(responses: Responses) -> tuple[Floats, Floats]:
     if responses.marks:
         maximum = np.isfinite(responses.marks.earned) @ responses.marks.worth
     else:
-        maximum = (responses.codes != Missing.NOT_SHOWN) @ np.array(
-            [bool(item.key) for item in responses.items], np.float32
-        )
+        is_keyed = np.array([bool(item.key) for item in responses.items], np.float32)
+        maximum = (responses.codes != Missing.NOT_SHOWN) @ is_keyed
     return responses.points, responses.points / np.where(maximum > 0, maximum, np.nan)
 
 
-def _comparisons(cells: Cells, members: Ints, counts: Mask) -> Iterator[tuple[int, str, Ints, Ints]]:
+def _comparisons(cells: Cells, members: Ints, is_scored: Mask) -> Iterator[tuple[int, str, Ints, Ints]]:
     """For each later occasion: its place, whom the change rests on, and their rows before and after."""
     for later in range(1, len(cells.occasions)):
         if pairs := cells.pairs(members, later):
-            complete = counts[pairs[1]]
+            complete = is_scored[pairs[1]]
             students, before, after = "matched", pairs[0][complete], pairs[1][complete]
         else:
             students, before, after = "all", cells.at(members, 0), cells.at(members, later)
@@ -118,31 +124,43 @@ def _comparisons(cells: Cells, members: Ints, counts: Mask) -> Iterator[tuple[in
             yield later, students, before, after
 
 
-def _level(scores: Floats, shares: Floats, weights: Floats, clusters: Ints) -> dict[str, float]:
+def _mean_and_spread(scores: Floats, shares: Floats, weights: Floats, clusters: Ints) -> dict[str, float]:
     mean = jackknife(lambda sums: sums[1:] / sums[0], np.c_[np.ones(len(scores)), scores], weights, clusters)
     spread = float(np.sqrt(np.cov(scores, aweights=weights)))
     share = float(np.average(shares, weights=weights))
-    return with_ends(("mean",), mean) | {"sd": spread, "share_of_maximum": share}
+    return as_columns(("mean",), mean) | {"sd": spread, "share_of_maximum": share}
 
 
 def _change(
     scores: Floats, shares: Floats, is_after: Mask, weights: Floats, clusters: Ints
 ) -> dict[str, float]:
-    own = np.c_[np.ones(len(scores)), weights, scores, scores**2, shares]
+    """The means before and after, and the three measures of their change, with intervals.
+
+    All arguments have one value for each sitting. A student's two sittings share a cluster, which is how the
+    intervals allow for pairing.
+    """
+    terms = np.c_[np.ones(len(scores)), weights, scores, scores**2, shares]
 
     def figures(sums: Floats) -> Floats:
-        size, squared_weights, total, squares, total_share = sums.reshape(2, 5, -1).swapaxes(0, 1)
-        means, (share_before, share_after) = total / size, total_share / size
+        # Each of these is (2, samples): before, then after.
+        size, squared_weights, total, squares, total_share = sums.reshape(2, terms.shape[1], -1).swapaxes(
+            0, 1
+        )
+        means = total / size
         variances = (squares - size * means**2) / (size - squared_weights / size)
+        share_before, share_after = total_share / size
         gain = means[1] - means[0]
-        normalised = (share_after - share_before) / (1 - share_before)
-        return np.stack([gain, normalised, gain / np.sqrt(variances.mean(axis=0)), *means])
+        normalised_gain = (share_after - share_before) / (1 - share_before)
+        effect_size = gain / np.sqrt(variances.mean(axis=0))
+        return np.stack([gain, normalised_gain, effect_size, *means])
 
-    found = jackknife(figures, np.c_[own * ~is_after[:, None], own * is_after[:, None]], weights, clusters)
-    return {"before": found[0, 3], "after": found[0, 4]} | with_ends(_CHANGES, found[:, :3])
+    by_occasion = np.c_[terms * ~is_after[:, None], terms * is_after[:, None]]
+    found = jackknife(figures, by_occasion, weights, clusters)
+    return {"before": found[0, 3], "after": found[0, 4]} | as_columns(_CHANGES, found[:, :3])
 
 
 def _item_rows(responses: Responses, cells: Cells, scored: Mask) -> Iterator[dict]:
+    """The rows of `Gains.items`. Items on which every option earns the same are left out."""
     members = np.flatnonzero(scored)
     weights, clusters, sums = sampling_weights(responses), cells.units(EVERYONE), responses.sum_scores
     compared = {later: (before, after) for later, _, before, after in _comparisons(cells, members, scored)}
@@ -150,9 +168,10 @@ def _item_rows(responses: Responses, cells: Cells, scored: Mask) -> Iterator[dic
         if not np.ptp(item.points if item.options else [0]):
             continue
         points = item_points(responses, place)
-        shares, counts = (points - item.points.min()) / np.ptp(item.points), np.isfinite(points)
+        shares = (points - item.points.min()) / np.ptp(item.points)
+        has_points = np.isfinite(points)
         for at, occasion in enumerate(cells.occasions):
-            rows = cells.at(members[counts[members]], at)
+            rows = cells.at(members[has_points[members]], at)
             if len(rows) < FEWEST_PEOPLE:
                 continue
             covariance = np.cov(points[rows], sums[rows] - points[rows], aweights=weights[rows])
@@ -164,22 +183,24 @@ def _item_rows(responses: Responses, cells: Cells, scored: Mask) -> Iterator[dic
                 "difficulty": np.average(shares[rows], weights=weights[rows]),
                 "item_rest": covariance[0, 1] / spread if spread > 1e-12 else np.nan,
             }
-            before, after = (own[counts[own]] for own in compared.get(at, (rows[:0], rows[:0])))
-            if min(len(before), len(after)) >= FEWEST_PEOPLE:
-                row |= _difference(shares, before, after, weights, clusters)
+            if at in compared:
+                before, after = (sittings[has_points[sittings]] for sittings in compared[at])
+                if min(len(before), len(after)) >= FEWEST_PEOPLE:
+                    row |= _difference(shares, before, after, weights, clusters)
             yield row
 
 
 def _difference(
     values: Floats, before: Ints, after: Ints, weights: Floats, clusters: Ints
 ) -> dict[str, float]:
+    """The mean of `values` in the rows `after`, less that in the rows `before`, with its interval."""
     rows = np.append(before, after)
     occasions = np.repeat(np.eye(2), [len(before), len(after)], axis=0)
     terms = np.c_[occasions, occasions * values[rows, None]]
     change = jackknife(
         lambda sums: np.diff(sums[2:] / sums[:2], axis=0), terms, weights[rows], clusters[rows]
     )
-    return with_ends(("change",), change)
+    return as_columns(("change",), change)
 
 
 def _notes(responses: Responses, cells: Cells) -> Iterator[Note]:

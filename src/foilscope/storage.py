@@ -27,9 +27,12 @@ from foilscope.summary import Summarised
 from foilscope.topics import topic_scores
 
 FORMAT, FORMAT_VERSION = "foilscope-model", 2
+# A small archive can unpack to fill the memory.
 MAX_UNPACKED_BYTES = 512 * 2**20
 _MANIFEST = "manifest.json"
-_ROWS_TRIED = 2000
+# New answers are held against blind guessing on this many rows, and warned of if guessing has these odds.
+_ROWS_TRIED, _GUESSING_ODDS = 2000, 1000
+# What reading a damaged archive, or scoring with arrays that do not fit together, can raise.
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError),
@@ -42,7 +45,10 @@ _KINDS: dict[str, Any] = {"topic": CurveModel, "misconceptions": MisconceptionMo
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A model that adds columns to the scores. It has its own `items`, since a bank outgrows one fit's."""
+    """A model that adds columns to the scores.
+
+    It has its own `items`, since a bank comes to hold more items than the part was fitted on.
+    """
 
     kind: str
     model: Any
@@ -50,6 +56,7 @@ class Part:
     name: str = ""
 
     def score(self, responses: Responses) -> pd.DataFrame:
+        """The part's columns for `responses`, which are coded as the whole model's items."""
         own = _on_items(responses, self.items)
         scores = self.model.score(own)
         return topic_scores(self.name, own, scores) if self.kind == "topic" else scores
@@ -59,7 +66,10 @@ class Part:
 class Model(Summarised):
     """All that is needed to score new people as the analysis scored its own.
 
-    `form_map` says that the fit's answers were read through one, as new answers will then have to be.
+    curves     the option curves, which give the main scores
+    parts      the models of topics and misconceptions
+    n_persons  the people on whom it was fitted
+    form_map   whether their answers were read through a form map, as new answers will then have to be
     """
 
     curves: CurveModel
@@ -72,10 +82,11 @@ class Model(Summarised):
         return self.curves.items
 
     def parts_of(self, kind: str) -> list[Part]:
+        """The parts of one `kind`: "topic" or "misconceptions"."""
         return [part for part in self.parts if part.kind == kind]
 
     def score(self, responses: Any) -> pd.DataFrame:
-        """A row of scores for each row given, in order. Takes `Responses`, a file or a data frame.
+        """A row of scores for each row given, in order. `responses` may also be a file or a data frame.
 
         Items are matched by wording or name, and the key is the model's. Those absent here count as not
         shown, and worded ones that the model lacks are left out with a warning. An unknown bare name is an
@@ -96,7 +107,7 @@ class Model(Summarised):
 
     @cached_property
     def _curves_of_choices(self) -> CurveModel:
-        """Given that an option was chosen: many blanks are no sign of another version."""
+        """The curves given that an option was chosen, since many blanks are no sign of another version."""
         return self.curves.without_blanks()
 
     def _scores(self, responses: Responses) -> pd.DataFrame:
@@ -105,11 +116,12 @@ class Model(Summarised):
     def differences(self, responses: Responses) -> list[Note]:
         """What in these responses differs from the model's test, besides what `score` warns of."""
         named = responses.named_as(self.items)
-        notes, keys, present = [], named.key, set(named.item_names)
+        keys, present = named.key, set(named.item_names)
+        notes = []
         if absent := [item.name for item in self.items if item.name not in present]:
             notes.append(Note("absent_items", f"Absent here, so counted as not shown: {listing(absent)}."))
-        chosen = [item for item in self.items if item.name in keys and not item.is_typed]
-        if rekeyed := [item.name for item in chosen if set(keys[item.name]) != set(item.key)]:
+        keyed = [item for item in self.items if item.name in keys and not item.is_typed]
+        if rekeyed := [item.name for item in keyed if set(keys[item.name]) != set(item.key)]:
             notes.append(
                 Note("other_key", f"The model's key is used. It differs from this one on {listing(rekeyed)}.")
             )
@@ -124,8 +136,7 @@ class Model(Summarised):
         known = {name for part in held for name in part.model.names}
         held += [part for part in new.parts_of("misconceptions") if set(part.model.names) - known]
         topics = {part.name: part for part in (*self.parts_of("topic"), *new.parts_of("topic"))}
-        others = [part for part in new.parts if part.kind not in ("misconceptions", "topic")]
-        parts = (*topics.values(), *held, *others)
+        parts = (*topics.values(), *held)
         return Model(
             extend_bank(self.curves, new.curves), parts, self.n_persons + new.n_persons, new.form_map
         )
@@ -173,7 +184,10 @@ class Model(Summarised):
 
 
 def score_table(responses: Responses, *scores: pd.DataFrame) -> pd.DataFrame:
-    """The columns of scores.csv, from the models' scores of these responses. A name's first use stands."""
+    """The columns of scores.csv, from the models' scores of these responses.
+
+    Where two of the `scores` have a column of the same name, the first is kept.
+    """
     counts = {
         "answered": np.count_nonzero(responses.codes >= 0, axis=1),
         "sum_score": responses.sum_scores if responses.scored else np.nan,
@@ -193,26 +207,27 @@ def _on_items(responses: Responses, items: tuple[Item, ...]) -> Responses:
     places = {item.name: place for place, item in enumerate(responses.items)}
     codes = np.full((responses.n_persons, len(items)), Missing.NOT_SHOWN, dtype=np.int8)
     for column, item in enumerate(items):
-        if item.name in places and set((own := responses.items[places[item.name]]).key) == set(item.key):
-            recode = [
-                item.options.index(label) if label in item.options else Missing.INVALID
-                for label in own.options
-            ]
-            codes[:, column] = np.array([*recode, *sorted(Missing)])[responses.codes[:, places[item.name]]]
+        place = places.get(item.name)
+        if place is None or set(responses.items[place].key) != set(item.key):
+            continue
+        code_of = {label: code for code, label in enumerate(item.options)}
+        recoded = [code_of.get(label, Missing.INVALID) for label in responses.items[place].options]
+        # Missing answers have negative codes, which index these from the end and so stay as they are.
+        codes[:, column] = np.array([*recoded, *sorted(Missing)])[responses.codes[:, place]]
     return replace(responses, codes=codes, items=items, marks=None)
 
 
 def _no_better_than_guessing(curves: CurveModel, responses: Responses) -> bool:
-    """Whether guessing is a thousand times as likely. Another version's answers would pass for weak ones."""
+    """Whether blind guessing is far likelier than `curves`, as it is for answers to another version."""
     some = responses.take(slice(None, None, responses.n_persons // _ROWS_TRIED + 1))
     answered = (some.codes >= 0) & curves.seen_items
     chosen_only = replace(some, codes=np.where(answered, some.codes, Missing.NOT_SHOWN).astype(np.int8))
     guessing = -(answered @ np.log(np.maximum(some.n_options, 1))).sum()
-    return guessing - curves.log_likelihood(chosen_only).sum() > np.log(1000)
+    return guessing - curves.log_likelihood(chosen_only).sum() > np.log(_GUESSING_ODDS)
 
 
 def load(path: str | os.PathLike) -> Model:
-    """Open a model.zip written by this or any earlier release."""
+    """Open the model.zip at `path`, written by this or any earlier release."""
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such file.")
     try:
@@ -271,10 +286,7 @@ def _items(entries: Iterable[Mapping[str, Any]]) -> tuple[Item, ...]:
 
 def _arrays(archive: zipfile.ZipFile, part: str) -> dict[str, np.ndarray]:
     names = [name for name in archive.namelist() if name.startswith(f"{part}/") and name.endswith(".npy")]
-    return {
-        name[len(part) + 1 : -4]: np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
-        for name in names
-    }
+    return {Path(name).stem: np.load(io.BytesIO(archive.read(name)), allow_pickle=False) for name in names}
 
 
 def _try_out(model: Model) -> None:

@@ -20,19 +20,22 @@ from foilscope.arrays import Floats
 from foilscope.curves import CurveModel, Curves, fit_curves
 from foilscope.curves.answers import item_points, sampling_weights
 from foilscope.errors import InputError, naming
-from foilscope.jackknife import jackknife, with_ends
+from foilscope.jackknife import as_columns, jackknife
 from foilscope.notes import Note, listing
 from foilscope.readers.sources import describe, load_rows
 from foilscope.responses import Missing, Responses
 from foilscope.summary import Summarised
 
+# Each topic costs a fit and adds five columns to the scores.
 MAX_TOPICS = 50
+# The headings under which a topics file may give its two columns.
 _ITEM_HEADINGS, _TOPIC_HEADINGS = ("item", "question"), ("topic", "scale", "subscale", "skill", "cluster")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Topics(Summarised):
-    """
+    """The analysis by topic.
+
     summary  a row per topic; `adds_value` is "yes", "no" or "unclear", by the interval of `prmse_gain`
     curves   each topic's own fit, to its items alone
     """
@@ -42,6 +45,7 @@ class Topics(Summarised):
     notes: tuple[Note, ...]
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        """What goes into the tables folder, by file stem."""
         return {"topics": self.summary.reset_index()}
 
     def _summary(self) -> tuple[list[str], pd.DataFrame]:
@@ -52,20 +56,22 @@ class Topics(Summarised):
 def read_topics(source: Any, responses: Responses) -> dict[str, list[int]]:
     """The places of each topic's items.
 
-    source  a file or frame with the columns item and topic; or a dict of item -> topic, or of topic -> items
+    source     a file or frame with the columns item and topic; or a dict of item -> topic or topic -> items
+    responses  the answers whose items are named
     """
     with naming(describe(source, "The topics")):
         places = {name.casefold(): place for place, name in enumerate(responses.item_names)}
         places |= {name: place for place, name in enumerate(responses.item_names)}
         spellings: dict[str, str] = {}
-        topics: dict[str, dict[int, None]] = {}
+        topics: dict[str, set[int]] = {}
         unknown = []
         for item, topic in _pairs(source, places):
             place = places.get(item, places.get(item.casefold()))
             if place is None:
                 unknown.append(item or "(no name)")
             else:
-                topics.setdefault(spellings.setdefault(_plain(topic), topic), {})[place] = None
+                first_spelling = spellings.setdefault(_plain(topic), topic)
+                topics.setdefault(first_spelling, set()).add(place)
         if unknown:
             raise InputError(
                 f"The answers have no item {listing(unknown)}. The items are {listing(responses.item_names)}."
@@ -89,12 +95,12 @@ def _pairs(source: Any, items: Mapping[str, int]) -> list[tuple[str, str]]:
     rows = load_rows(source)
     for start, row in enumerate(rows, 1):
         headings = [cell.casefold().removesuffix("s") for cell in row]
-        columns = [
-            next((headings.index(name) for name in names if name in headings), -1)
-            for names in (_ITEM_HEADINGS, _TOPIC_HEADINGS)
-        ]
-        if -1 not in columns:
-            return [(row[columns[0]], row[columns[1]]) for row in rows[start:] if row[columns[1]]]
+        item_columns = [headings.index(name) for name in _ITEM_HEADINGS if name in headings]
+        topic_columns = [headings.index(name) for name in _TOPIC_HEADINGS if name in headings]
+        if item_columns and topic_columns:
+            pairs = [(entry[item_columns[0]], entry[topic_columns[0]]) for entry in rows[start:]]
+            return [(item, topic) for item, topic in pairs if topic]
+    # Two columns that start with a known item need no header.
     if rows and len(rows[0]) == 2 and rows[0][0].casefold() in items:
         return [(item, topic) for item, topic in rows if topic]
     raise InputError("A header must name the columns item and topic.")
@@ -108,9 +114,10 @@ def fit_topics(
 ) -> Topics:
     """Fit each topic's curves, and compare its subscore with the total.
 
-    topics    as `read_topics` gives them
-    anchors   a saved model's curves by topic, if the analysis has an anchor
-    keywords  go to `fit_curves`
+    responses  the answers to the whole test
+    topics     as `read_topics` gives them
+    anchors    a saved model's curves by topic, if the analysis has an anchor
+    keywords   go to `fit_curves`
     """
     fits, rows, unanchored, notes = {}, [], [], []
     total = _centred_sums(responses)[0]
@@ -143,13 +150,14 @@ def fit_topics(
 
 def topic_scores(name: str, responses: Responses, scores: pd.DataFrame) -> pd.DataFrame:
     """A topic's columns of scores.csv, from the answers to its items and their `scores` on its curves."""
-    chosen = scores[[column for column in ("index", "index_se", "theta", "theta_se") if column in scores]]
+    kept = scores[[column for column in ("index", "index_se", "theta", "theta_se") if column in scores]]
     was_shown = (responses.codes != Missing.NOT_SHOWN).any(axis=1)
     sums = pd.DataFrame({"sum": np.where(was_shown, _subscores(responses), np.nan)}, index=scores.index)
-    return pd.concat([sums, chosen], axis=1).add_prefix(f"topic_{name}_")
+    return pd.concat([sums, kept], axis=1).add_prefix(f"topic_{name}_")
 
 
 def _only(responses: Responses, places: list[int]) -> Responses:
+    """The answers to the items at `places`."""
     items = tuple(responses.items[place] for place in places)
     return replace(responses, codes=responses.codes[:, places], items=items, marks=None, notes=())
 
@@ -177,23 +185,32 @@ def _centred_sums(responses: Responses) -> tuple[Floats, Floats, Floats]:
 
 
 def _subscore_figures(responses: Responses, total: Floats) -> dict[str, Any]:
+    """The subscore's mean and spread, and the two PRMSEs of the module's formula, with intervals.
+
+    `responses` holds the topic's items, and `total` (persons,) is the centred sum on the whole test.
+    """
     rows = responses.answered
     weights, subscores = sampling_weights(responses)[rows], _subscores(responses)[rows]
-    mean = np.average(subscores, weights=weights)
     sums, squares, lengths = (values[rows] for values in _centred_sums(responses))
     # Products of two different items hold no error. Scaled up to all k² products, they are the true variance.
-    true = (sums**2 - squares) * lengths / np.maximum(lengths - 1, 1)
-    terms = np.c_[sums**2, true, sums * total[rows], total[rows] ** 2]
+    true_squares = (sums**2 - squares) * lengths / np.maximum(lengths - 1, 1)
+    terms = np.c_[sums**2, true_squares, sums * total[rows], total[rows] ** 2]
+    # A topic of one item has no such products, and so no reliability.
+    if_not_positive = 0 if lengths.max() > 1 else np.nan
 
-    def figures(sums: Floats) -> Floats:
-        variance, true, covariance, of_total = sums
-        true = np.where(true > 1e-9, true, 0 if lengths.max() > 1 else np.nan)
-        by_total = np.minimum((covariance - (variance - true)) ** 2 / (true * of_total), 1)
-        return np.stack([true / variance, by_total, true / variance - by_total])
+    def figures(moments: Floats) -> Floats:
+        variance, true_variance, covariance, total_variance = moments
+        true_variance = np.where(true_variance > 1e-9, true_variance, if_not_positive)
+        error_variance = variance - true_variance
+        alpha = true_variance / variance
+        by_total = np.minimum((covariance - error_variance) ** 2 / (true_variance * total_variance), 1)
+        return np.stack([alpha, by_total, alpha - by_total])
 
-    row = with_ends(("alpha", "prmse_total", "prmse_gain"), jackknife(figures, terms, weights))
+    row = as_columns(("alpha", "prmse_total", "prmse_gain"), jackknife(figures, terms, weights))
     verdict = "yes" if row["prmse_gain_low"] > 0 else "no" if row["prmse_gain_high"] < 0 else "unclear"
-    spread = np.sqrt(np.average((subscores - mean) ** 2, weights=weights) * len(weights) / (len(weights) - 1))
+    mean = np.average(subscores, weights=weights)
+    mean_square = np.average((subscores - mean) ** 2, weights=weights)
+    spread = np.sqrt(mean_square * len(weights) / (len(weights) - 1))
     return {"mean": mean, "sd": spread, **row, "adds_value": verdict}
 
 

@@ -14,7 +14,10 @@ from foilscope.plots.style import GRID, INK, MUTED, POSITIVE, SERIES_COLOURS, Tr
 
 
 def populations(curves: Curves) -> go.Figure:
-    """Each population's mean with its 95% interval, on a bar of one standard deviation either way."""
+    """Each population's mean with its 95% interval, on a bar of one standard deviation either way.
+
+    curves  a result of `fit_curves`
+    """
     table = curves.populations
     if table.empty:
         raise InputError("There are no populations to draw. The cycle fits none.")
@@ -59,7 +62,10 @@ def populations(curves: Curves) -> go.Figure:
 
 
 def score_means(gains: Gains) -> go.Figure:
-    """The mean total score on each occasion with its 95% interval, for everyone and the first groups."""
+    """The mean total score on each occasion with its 95% interval, for everyone and the first groups.
+
+    gains  the `gains` of an analysis with occasions
+    """
     groups = list(gains.means["group"].unique())[: len(SERIES_COLOURS) + 1]
     names, traces = distinct([_everyone(group) for group in groups], 18), list[Trace]()
     for place, (group, colour) in enumerate(zip(groups, (INK, *SERIES_COLOURS), strict=False)):

@@ -14,22 +14,27 @@ from foilscope.errors import InputError
 from foilscope.plots.curve_axes import (
     MAIN_LINE,
     METHOD_NAMES,
-    Abscissa,
-    anchor,
+    ScoreAxis,
     marker_axis,
     panels,
+    placeholder,
     significant,
 )
 from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, assemble, item_label, plain, short
 
-MOST_BOXES = 50
-MOST_PULLS = 30
+# The most boxes and bars that stay legible.
+MOST_BOXES, MOST_PULLS = 50, 30
+# The most people in a comparison of two fits. More would not move the boxes.
 MOST_COMPARED = 20_000
 
 
 def score_density(curves: Curves, over: Over = "information") -> go.Figure:
-    """The smooth density of the people's scores."""
-    x = Abscissa(curves, over, 101)
+    """The smooth density of the people's scores.
+
+    curves  a result of `fit_curves`
+    over    the horizontal scale: "index" or "information"
+    """
+    x = ScoreAxis(curves, over, 101)
     line = x.line(
         curves.density(over).to_numpy()[::2],
         MAIN_LINE,
@@ -42,10 +47,14 @@ def score_density(curves: Curves, over: Over = "information") -> go.Figure:
 
 
 def density_panels(fits: Curves | Sequence[Curves], over: Over = "information") -> go.Figure:
-    """The score density as surprisal above the density itself, with a column for each fit."""
+    """The score density as surprisal above the density itself, with a column for each fit.
+
+    fits  one result of `fit_curves`, or several
+    over  the horizontal scale: "index" or "information"
+    """
     columns = []
     for curves in [fits] if isinstance(fits, Curves) else fits:
-        x, density = Abscissa(curves, over, 101), curves.density(over).to_numpy()[::2]
+        x, density = ScoreAxis(curves, over, 101), curves.density(over).to_numpy()[::2]
         # Below one person to the whole scale, the surprisal would show only the kernel's tail.
         surprisal = -np.log2(np.maximum(density, 1 / (x.end * curves.responses.n_persons)))
         pair = [
@@ -93,12 +102,17 @@ def score_comparison(first: Curves, second: Curves) -> go.Figure:
         "yaxis": {"title": {"text": f"{METHOD_NAMES[second.method]}: index"}},
         "showlegend": False,
     }
-    return assemble([boxes | parts, anchor()], layout, height=400)
+    return assemble([boxes | parts, placeholder()], layout, height=400)
 
 
 def fit_function(curves: Curves, person: str | int, over: Over = "index") -> go.Figure:
-    """One person's fit function, with its lowest minimum and any rival."""
-    x, scores = Abscissa(curves, over, 201), curves.scores.iloc[curves.row(person)]
+    """One person's fit function, with its lowest minimum and the next, if there is one.
+
+    curves  a result of `fit_curves`
+    person  a person's label or, as an int, a row's place from 0
+    over    the horizontal scale: "index" or "information"
+    """
+    x, scores = ScoreAxis(curves, over, 201), curves.scores.iloc[curves.row(person)]
     fits = curves.fit_function(person, curves.model.index_at(x.positions)).to_numpy()
     traces = [x.line(fits, MAIN_LINE, name="Fit") | {"y": significant(fits, 5)}]
     minima = [
@@ -119,7 +133,11 @@ def fit_function(curves: Curves, person: str | int, over: Over = "index") -> go.
 
 
 def pulls(curves: Curves, person: str | int) -> go.Figure:
-    """The choices that pull one person's index up or push it down hardest, at their best index."""
+    """The choices that pull one person's index up or push it down hardest, at their best index.
+
+    curves  a result of `fit_curves`
+    person  a person's label or, as an int, a row's place from 0
+    """
     table = curves.pulls(person).sort_values("pull", kind="stable")
     if len(table) > MOST_PULLS:
         table = table.iloc[np.r_[: MOST_PULLS // 2, -(MOST_PULLS // 2) : 0]]

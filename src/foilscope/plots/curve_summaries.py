@@ -1,5 +1,6 @@
 """Figures of the test as a whole: its information curve, its items' scope, and how the fit went."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ from foilscope.curves import Curves
 from foilscope.curves.model import Over
 from foilscope.diagnostics.dependence import Dependence
 from foilscope.errors import InputError
-from foilscope.plots.curve_axes import MAIN_LINE, TITLES, Abscissa, significant
+from foilscope.plots.curve_axes import MAIN_LINE, TITLES, ScoreAxis, significant
 from foilscope.plots.style import (
     INK,
     MUTED,
@@ -27,13 +28,15 @@ from foilscope.plots.style import (
 
 Measure = Literal["power", "entropy", "fisher_information"]
 MEASURE_TITLES = {"power": "Power", "entropy": "Entropy (M-bits)", "fisher_information": "Fisher information"}
-MOST_NAMED = 8
-MOST_IN_GRID = 120
-MOST_LINES = 100
+# The most items that stay legible: with a colour and a legend entry each, as lines, and in the grid of pairs.
+MOST_NAMED, MOST_LINES, MOST_IN_GRID = 8, 100, 120
 
 
 def information_curve(curves: Curves) -> go.Figure:
-    """The test information curve in its first three singular directions, with the percentile markers."""
+    """The test information curve in its first three singular directions, with the percentile markers.
+
+    curves  a result of `fit_curves`
+    """
     path, markers = curves.manifold, curves.markers["information"]
     directions = dict(zip("xyz", curves.variance_explained.index, strict=True))
     line = {axis: significant(path[name]) for axis, name in directions.items()}
@@ -41,25 +44,20 @@ def information_curve(curves: Curves) -> go.Figure:
         axis: significant(np.interp(markers, path["information"], path[name]))
         for axis, name in directions.items()
     }
+    line_style = {
+        "mode": "lines",
+        "line": {"color": POSITIVE, "width": 6},
+        "customdata": significant(path["information"]),
+        "hovertemplate": "%{customdata} M-bits<extra></extra>",
+    }
+    dot_style = {
+        "mode": "markers+text",
+        "text": [f"{percentile}%" for percentile in markers.index],
+        "marker": {"color": INK, "size": 4},
+        "hoverinfo": "text",
+    }
     common = {"type": "scatter3d", "showlegend": False}
-    traces = [
-        common
-        | line
-        | {
-            "mode": "lines",
-            "line": {"color": POSITIVE, "width": 6},
-            "customdata": significant(path["information"]),
-            "hovertemplate": "%{customdata} M-bits<extra></extra>",
-        },
-        common
-        | dots
-        | {
-            "mode": "markers+text",
-            "text": [f"{p}%" for p in markers.index],
-            "marker": {"color": INK, "size": 4},
-            "hoverinfo": "text",
-        },
-    ]
+    traces = [common | line | line_style, common | dots | dot_style]
     scene: dict[str, Any] = {
         f"{axis}axis": {
             "title": {"text": f"{number}: {curves.variance_explained[name]:.1%}"},
@@ -76,7 +74,12 @@ def information_curve(curves: Curves) -> go.Figure:
 
 
 def item_scopes(curves: Curves, low: float = 0, high: float = 100) -> go.Figure:
-    """Each item's arc length between two values of the index."""
+    """Each item's arc length between two values of the index.
+
+    curves  a result of `fit_curves`
+    low     the index at which the stretch starts
+    high    the index at which it ends
+    """
     scopes = curves.item_scopes(low, high).dropna()
     names = _labels(curves, scopes.index)
     bars = {"type": "bar", "y": significant(scopes), "hovertext": names, "marker": {"color": POSITIVE}}
@@ -92,10 +95,15 @@ def item_measure(
     """Power, entropy or Fisher information curves of the items named, or of all.
 
     Of a long test it draws a hundred, spread evenly from the lowest curve to the highest.
+
+    curves   a result of `fit_curves`
+    measure  "power", "entropy" or "fisher_information"
+    items    the items' names, or None for all
+    over     the horizontal scale: "index" or "information"
     """
     if measure not in MEASURE_TITLES:
         raise InputError(f"The measure must be one of {', '.join(MEASURE_TITLES)}, not {measure!r}.")
-    x = Abscissa(curves, over, 40, inset=True)
+    x = ScoreAxis(curves, over, 40, inset=True)
     index = curves.model.index_at(x.positions)
     table = curves.entropy(index) if measure == "entropy" else getattr(curves, measure)(index, over=over)
     if items is not None:
@@ -114,21 +122,30 @@ def item_measure(
 
 
 def precision(curves: Curves, over: Over = "information") -> go.Figure:
-    """The Fisher information of the whole test."""
-    x = Abscissa(curves, over, 60, inset=True)
+    """The Fisher information of the whole test.
+
+    curves  a result of `fit_curves`
+    over    the horizontal scale: "index" or "information"
+    """
+    x = ScoreAxis(curves, over, 60, inset=True)
     total = curves.fisher_information(curves.model.index_at(x.positions), over).sum().to_numpy()
     yaxis = {"title": {"text": "Fisher information of the test"}, "rangemode": "tozero"}
     return x.figure([x.line(total, MAIN_LINE, name="", showlegend=False)], {"yaxis": yaxis})
 
 
 def score_scale(curves: Curves, y: str = "expected_score", over: Over = "index") -> go.Figure:
-    """The "expected_score", or the "information" score, along the curve."""
+    """One score scale against another.
+
+    curves  a result of `fit_curves`
+    y       the vertical scale: "expected_score" or "information"
+    over    the horizontal scale: "index" or "information"
+    """
     titles = {"expected_score": "Expected total", "information": TITLES["information"]}
     if y not in titles:
         raise InputError(f"`y` must be one of {', '.join(titles)}, not {y!r}.")
     if y == "expected_score" and not curves.responses.scored:
         raise InputError("An expected sum score needs a key, or a rating scale's weights.")
-    x = Abscissa(curves, over, 101)
+    x = ScoreAxis(curves, over, 101)
     values = curves.scales(curves.model.index_at(x.positions))[y].to_numpy()
     yaxis = {"title": {"text": titles[y]}, "rangemode": "tozero"}
     line = x.line(values, MAIN_LINE, name="", showlegend=False) | {"y": significant(values, 4)}
@@ -136,7 +153,10 @@ def score_scale(curves: Curves, y: str = "expected_score", over: Over = "index")
 
 
 def history(curves: Curves) -> go.Figure:
-    """Mean fit and scope over the cycles."""
+    """Mean fit and scope over the cycles.
+
+    curves  a result of `fit_curves`
+    """
     common = {"type": "scatter", "mode": "lines+markers", "x0": 1, "dx": 1, "marker": {"size": 4}}
     traces: list[Trace] = [
         common
@@ -169,6 +189,9 @@ def pair_grid(dependence: Dependence, measure: str = "effect") -> go.Figure:
     """Items by items, shaded by a measure of the pair, with a dot on pairs that are dependent beyond chance.
 
     Of a long test it shows the items that have the strongest partners.
+
+    dependence  a result of `item_dependence`
+    measure     a column of its `pairs`
     """
     matrix = dependence.matrix(measure)
     values = np.where(np.eye(len(matrix)), np.nan, matrix)
@@ -185,7 +208,8 @@ def pair_grid(dependence: Dependence, measure: str = "effect") -> go.Figure:
         "colorbar": bar,
     }
     first, second = (items.get_indexer(dependence.dependent[side]) for side in ("item_1", "item_2"))
-    first, second = first[shown := (first >= 0) & (second >= 0)], second[shown]
+    shown = (first >= 0) & (second >= 0)
+    first, second = first[shown], second[shown]
     dots = {
         "type": "scatter",
         "mode": "markers",
@@ -207,6 +231,6 @@ def _labels(curves: Curves, names: Iterable[str]) -> list[str]:
 
 def _item_axis(names: list[str], most: int) -> dict[str, Any]:
     """Items stand at 0, 1, ..., because shortened names may repeat."""
-    places = list(range(0, len(names), -(-max(len(names), 1) // most)))
+    places = list(range(0, len(names), math.ceil(max(len(names), 1) / most)))
     ticks = {"tickvals": places, "ticktext": [names[place] for place in places], "tickfont": {"size": 10}}
     return ticks | {"range": [-0.6, len(names) - 0.4], "tickangle": -90, "showgrid": False}

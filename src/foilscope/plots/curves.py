@@ -12,7 +12,7 @@ from foilscope.curves import Curves
 from foilscope.curves.estimate import band
 from foilscope.curves.model import Over
 from foilscope.errors import InputError
-from foilscope.plots.curve_axes import Abscissa, panels, significant
+from foilscope.plots.curve_axes import ScoreAxis, panels, significant
 from foilscope.plots.style import (
     KEY_COLOUR,
     MUTED,
@@ -26,9 +26,11 @@ from foilscope.plots.style import (
 from foilscope.responses import Item
 
 Show = Literal["probability", "surprisal"]
+# The points along a curve. They are enough for a smooth line, and keep a report of many items small.
 CURVE_POINTS = 41
 # Past this many options, bands and points hide the curves.
 MOST_BANDED = 10
+# The surprisal axis ends at a chance of about 1 in 3,000, below which a curve is only its prior.
 DEEPEST_NATS = 8.0
 # The switch changes only the axis, so the hover text gives both readings.
 CHOSEN_BY = "probability %{y:.3f}, surprisal %{customdata}"
@@ -46,7 +48,15 @@ def item_curves(
 ) -> go.Figure:
     """An item's option curves, with 95% bands, binned points and the five percentile markers.
 
-    The key is the thick blue line. `switch` adds buttons that turn probability into surprisal and back.
+    The key is the thick blue line.
+
+    curves  a result of `fit_curves`
+    item    an item's name
+    show    the vertical scale: "probability" or "surprisal"
+    over    the horizontal scale: "index" or "information"
+    bands   whether to shade the 95% bands
+    points  whether to draw the share who chose each option, in bins of the score
+    switch  whether to add buttons that turn probability into surprisal and back
     """
     figure = item_curves_dict(curves, item, show, over, bands=bands, points=points, switch=switch)
     return go.Figure(figure, _validate=False)
@@ -62,11 +72,11 @@ def item_curves_dict(
     points: bool = True,
     switch: bool = True,
 ) -> dict[str, Any]:
-    """`item_curves` as plain data, in a fifth of the time, for a report's hundreds of items."""
+    """`item_curves`, with the same arguments, as plain data. That is faster, for a report's many items."""
     if show not in ("probability", "surprisal"):
         raise InputError(f'`show` must be "probability" or "surprisal", not {show!r}.')
-    x = Abscissa(curves, over, CURVE_POINTS)
-    traces, axes = _option_traces(curves, item, x, bands, points), _ordinates(curves, item, x)
+    x = ScoreAxis(curves, over, CURVE_POINTS)
+    traces, axes = _option_traces(curves, item, x, bands, points), _y_axes(curves, item, x)
     layout: dict[str, Any] = {"yaxis": axes[show]}
     if switch:
         buttons = [
@@ -84,46 +94,62 @@ def item_curves_dict(
 
 
 def item_panels(fits: Curves | Sequence[Curves], item: str, over: Over = "information") -> go.Figure:
-    """Surprisal above probability, with a column for each fit: splines beside the nominal model, say."""
+    """Surprisal above probability, with a column for each fit: splines beside the nominal model, say.
+
+    fits  one result of `fit_curves`, or several
+    item  an item's name
+    over  the horizontal scale: "index" or "information"
+    """
     fits = [fits] if isinstance(fits, Curves) else fits
     columns = []
     for curves in fits:
-        x = Abscissa(curves, over, CURVE_POINTS)
-        traces, axes = _option_traces(curves, item, x, True, True), _ordinates(curves, item, x)
+        x = ScoreAxis(curves, over, CURVE_POINTS)
+        traces, axes = _option_traces(curves, item, x, True, True), _y_axes(curves, item, x)
         columns.append((x, [(traces, axes["surprisal"]), (traces, axes["probability"])]))
     return panels(columns)
 
 
 def item_slopes(curves: Curves, item: str, over: Over = "information") -> go.Figure:
-    """The slopes of an item's surprisal curves. A choice pulls a score up where its slope is negative."""
-    x = Abscissa(curves, over, CURVE_POINTS, inset=True)
+    """The slopes of an item's surprisal curves. A choice pulls a score up where its slope is negative.
+
+    curves  a result of `fit_curves`
+    item    an item's name
+    over    the horizontal scale: "index" or "information"
+    """
+    x = ScoreAxis(curves, over, CURVE_POINTS, inset=True)
     question, rows = curves.responses.item(item), curves.model.layout.rows(curves.place(item))
     slopes = curves.model.slopes_over(x.positions, "M-bits", over)[rows]
     traces = [
-        x.line(slopes[place], _style(question, place), **naming)
-        for place, naming in enumerate(_namings(question, curves.options(item), "slope %{y:.3f}"))
+        x.line(slopes[place], _style(question, place), **entry)
+        for place, entry in enumerate(_legend_entries(question, curves.options(item), "slope %{y:.3f}"))
         if curves.model.chosen[rows][place]
     ]
     yaxis = {"title": {"text": "Slope of surprisal"}, "zeroline": True, "zerolinecolor": MUTED}
     return x.figure(traces, {"yaxis": yaxis})
 
 
-def _option_traces(curves: Curves, item: str, x: Abscissa, bands: bool, points: bool) -> list[Trace]:
-    """Always probabilities: a reversed log axis shows the same numbers as surprisal, in half the bytes."""
+def _option_traces(curves: Curves, item: str, x: ScoreAxis, bands: bool, points: bool) -> list[Trace]:
+    """The lines, bands and points of an item.
+
+    They always hold probabilities. A reversed log axis shows those as surprisal, which halves the bytes.
+    """
     place, model = curves.place(item), curves.model
     question, rows = model.items[place], model.layout.rows(place)
-    limits, chosen = band(curves.estimate, x.positions, 0.95, place), np.flatnonzero(model.chosen[rows])
+    limits = band(curves.estimate, x.positions, 0.95, place)
+    chosen = np.flatnonzero(model.chosen[rows])
     nats = model.layout.nats_per("M-bits")[place]
     bins = significant(x.at(curves.bins.positions)) if points else []
-    namings, behind, lines = _namings(question, curves.options(item), CHOSEN_BY), [], []
+    entries = _legend_entries(question, curves.options(item), CHOSEN_BY)
+    behind, lines = [], []
     for option in chosen.tolist():
-        style, naming = _style(question, option), namings[option]
-        lines.append(x.line(limits.probability[option], style, **naming))
+        style, entry = _style(question, option), entries[option]
+        lines.append(x.line(limits.probability[option], style, **entry))
         surprisals = -np.log(limits.probability[option].clip(min=1e-99)) / nats
+        # Adding zero turns -0.0 into 0.0.
         lines[-1]["customdata"] = (surprisals.round(2) + 0).tolist()
         if len(chosen) > MOST_BANDED or option == len(question.options):
             continue
-        quiet = {"legendgroup": naming["legendgroup"], "showlegend": False, "hoverinfo": "skip"}
+        quiet = {"legendgroup": entry["legendgroup"], "showlegend": False, "hoverinfo": "skip"}
         if bands:
             edge = {"width": 0}
             fill = {"fill": "tonexty", "fillcolor": _translucent(style["color"])}
@@ -135,6 +161,7 @@ def _option_traces(curves: Curves, item: str, x: Abscissa, bands: bool, points: 
 
 
 def _binned(counts: Floats, option: int, places: list[float], colour: str) -> Trace:
+    """One option's share of `counts` (options, bins), in the bins that hold anyone."""
     people = counts.sum(axis=0)
     filled = people >= 1
     return {
@@ -146,8 +173,8 @@ def _binned(counts: Floats, option: int, places: list[float], colour: str) -> Tr
     }
 
 
-def _ordinates(curves: Curves, item: str, x: Abscissa) -> dict[str, dict[str, Any]]:
-    """Both axes set the same keys, so that either can replace the other."""
+def _y_axes(curves: Curves, item: str, x: ScoreAxis) -> dict[str, dict[str, Any]]:
+    """The probability axis and the surprisal axis. They set the same keys, so each can replace the other."""
     place, model = curves.place(item), curves.model
     rows, nats = model.layout.rows(place), float(model.layout.nats_per("M-bits")[place])
     shown = model.chosen[rows] & ~model.layout.is_blank[rows]
@@ -187,17 +214,17 @@ def _style(item: Item, option: int) -> dict[str, Any]:
     return {"color": colour, "width": 1.8, "dash": dash}
 
 
-def _namings(item: Item, labels: Sequence[str], reading: str) -> list[dict[str, Any]]:
+def _legend_entries(item: Item, labels: Sequence[str], reading: str) -> list[dict[str, Any]]:
     """Each option's legend entry and hover text. `reading` is a Plotly template."""
-    namings = []
+    entries = []
     for option, (label, name) in enumerate(zip(labels, distinct(labels, 24), strict=True)):
         real = option < len(item.options)
         suffix = " (key)" if real and item.is_key[option] and not label.startswith("key") else ""
         text = f"{label} {item.text(label)}" if real else label
         heading = plain(short(text.strip(), 160) + suffix, 45)
         hover = heading + "<br>" + reading + " at %{x:.1f}<extra></extra>"
-        namings.append({"name": plain(name + suffix), "legendgroup": str(option), "hovertemplate": hover})
-    return namings
+        entries.append({"name": plain(name + suffix), "legendgroup": str(option), "hovertemplate": hover})
+    return entries
 
 
 def _translucent(colour: str) -> str:

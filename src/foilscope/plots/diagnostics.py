@@ -8,7 +8,7 @@ from foilscope.curves import density
 from foilscope.diagnostics import Diagnosis
 from foilscope.diagnostics.totals import ScoreDistribution
 from foilscope.errors import InputError
-from foilscope.plots.curve_axes import MAIN_LINE, anchor, marker_axis, significant
+from foilscope.plots.curve_axes import MAIN_LINE, marker_axis, placeholder, significant
 from foilscope.plots.style import (
     INK,
     MUTED,
@@ -119,7 +119,7 @@ def _histogram(distribution: pd.Series, percentiles: pd.Series, in_points: bool)
         "xaxis2": marker_axis(percentiles),
         "yaxis": {"title": {"text": "People"}} | ({"dtick": 1} if people.max() < 6 else {}),
     }
-    return assemble([bars, _smooth_line(people, width), anchor()], layout | {"showlegend": False})
+    return assemble([bars, _smooth_line(people, width), placeholder()], layout | {"showlegend": False})
 
 
 def _bars(distribution: pd.Series) -> tuple[pd.Series, float]:
