@@ -33,15 +33,11 @@ USUAL_ITEMS, USUAL_PEOPLE = 100, 5_000
 # Precisions per person that are added to the prior in turn, while a second trait pulls on theta. An answer
 # gives a slope a precision of about 0.1, so the last leaves nothing but the sum score.
 TIGHTENINGS = (0.015, 0.05, 20.0)
-# A smaller sample is tightened as if it had this many people. The first prior is already as tight as that.
-FEWEST_TIGHTENED = 1_000
 # The share of the sum's true variance that theta may miss. It means a correlation of 0.99 between the two.
 MOST_MISSED = 0.02
 # The longest fold allowed, in standard errors of a score, from 1,000 people and from 4,000. Curves of a
 # single trait stay under it, and a second trait takes them far past it.
 FOLD_PEOPLE, FOLD_LIMITS = (1_000, 4_000), (0.5, 2.0)
-# Once a second trait has shown itself, hardly any fold is allowed.
-TIGHTENED_FOLD_LIMIT = 0.2
 
 
 class Step(NamedTuple):
@@ -117,7 +113,7 @@ def _fit_in_rounds(
         likelihood, point = optimiser.likelihood, optimiser.point
         rounds, steps_in_round = rounds + 1, 0
         may_tighten = first.has_bends and tightenings < len(TIGHTENINGS)
-        if may_tighten and _has_folded(likelihood, point, start, first, tightenings):
+        if may_tighten and _has_folded(likelihood, point, start, first):
             # A fold is a local maximum that tightening would not leave, so the fit starts again. What was
             # learnt on the way there describes the fold, and is dropped.
             tightenings += 1
@@ -186,14 +182,11 @@ def _record(optimiser: Optimiser) -> Step:
 def _tightened(prior: Prior, tightenings: int, size: float) -> Prior:
     if not tightenings:
         return prior
-    return prior.tightened(TIGHTENINGS[tightenings - 1] * max(size, FEWEST_TIGHTENED))
+    return prior.tightened(TIGHTENINGS[tightenings - 1] * size)
 
 
-def _has_folded(
-    likelihood: Likelihood, point: Expectation, start: Start, prior: Prior, tightenings: int
-) -> bool:
-    size = likelihood.answers.size
-    limit = TIGHTENED_FOLD_LIMIT if tightenings else np.interp(size, FOLD_PEOPLE, FOLD_LIMITS)
+def _has_folded(likelihood: Likelihood, point: Expectation, start: Start, prior: Prior) -> bool:
+    limit = np.interp(likelihood.answers.size, FOLD_PEOPLE, FOLD_LIMITS)
     free_items = ~point.layout.item_maxima(prior.fixed)
     return bool(second_trait.fold_length(likelihood, point, start.lines[:, 1], free_items) > limit)
 

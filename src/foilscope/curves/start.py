@@ -17,8 +17,6 @@ MOST_SHOWN_IF_ADAPTIVE = 0.9
 LEAST_TARGETING = 0.1
 # The share of keys that are taken to be wrong before the answers are seen.
 WRONG_KEY_CHANCE = 0.03
-# An option's first slope is shrunk as if this many more people of mean ability had chosen it.
-SLOPE_SHRINKAGE = 3
 # Sums are rounded to this many decimals before they are compared, so that rounding errors break no ties.
 TIE_DECIMALS = 3
 
@@ -156,8 +154,10 @@ def _first_lines(answers: Answers, score_sums: Floats) -> Floats:
     If an option's n choosers have the mean score a, its logit is log n - a² / 2 + a theta.
     """
     layout = answers.layout
-    slopes = centred(answers, score_sums / (answers.counts + SLOPE_SHRINKAGE))
-    intercepts = np.log(answers.counts + 0.1) - slopes**2 / 2
+    # A tenth of a person keeps the line finite for an option that nobody chose.
+    choosers = answers.counts + 0.1
+    slopes = centred(answers, score_sums / choosers)
+    intercepts = np.log(choosers) - slopes**2 / 2
     lines = np.stack([intercepts, slopes], axis=1)
     return lines - (layout.item_sums(lines) / layout.n_options[:, None])[layout.item_of]
 
