@@ -83,7 +83,7 @@ def test_a_deserted_key_comes_first_on_a_test_too_hard_to_check_the_others():
         first = (accused if len(accused) else diagnosis.worth_a_look).iloc[0]
         assert first[["item", "flag", "option"]].tolist() == ["Q3", "wrong_key", "C"]
         assert len(accused) <= 1
-        assert "misconception that nearly everyone shares" in first["detail"]
+        assert "misconception that most people share" in first["detail"]
         assert note_kinds(diagnosis) == {"keys_unchecked"}
         assert "key could not be checked" in " ".join(items_to_check(responses, diagnosis))
     assert n_flagged >= 2
@@ -99,6 +99,16 @@ def test_a_lure_that_only_the_ablest_escape_is_not_taken_for_the_key():
 def test_a_wrong_rule_that_most_people_hold_casts_no_doubt_on_right_keys(n_rule_items, link, seed):
     responses, _, _ = class_with_rule(1000, n_rule_items, share=0.65, link=link, seed=seed)
     assert fs.diagnose(responses).items["key_probability"].min() > 0.6
+
+
+def test_a_flag_on_an_option_that_most_people_chose_says_that_it_may_be_a_misconception():
+    responses = sound_class(300)
+    rng = np.random.default_rng(0)
+    for place in (3, 4):
+        responses = with_cells(responses, np.s_[:, place], rng.choice(4, 300, p=[0.2, 0.7, 0.05, 0.05]))
+    responses = with_item(responses, 0, key=("C",))
+    details = fs.diagnose(responses).flags.query("action != ''").set_index("item")["detail"]
+    assert details[["Q1", "Q4", "Q5"]].str.contains("misconception that most people share").all()
 
 
 def test_wrong_keys_are_found_on_a_wrong_rules_items_and_beside_them():
@@ -125,6 +135,19 @@ def test_a_key_that_follows_the_class_in_its_wrong_rule_is_named_and_links_no_it
     spoilt = with_item(responses, place, key=(by_rule.pop(item.name),))
     diagnosis = fs.diagnose(spoilt, together=[set(by_rule)])
     assert flagged(diagnosis, *KEY_FLAGS, "dependent_pair") == [(item.name, "wrong_key", item.key[0])]
+
+
+@pytest.mark.parametrize(("step", "neighbour"), [(1, "before"), (-1, "after"), (0, "")])
+def test_a_key_that_has_slipped_by_one_item_is_told_from_as_many_separate_faults(step, neighbour):
+    sound = sound_class(400, 30)
+    right = np.tile([0, 2, 1, 3, 1, 0], 5)
+    keyed = right.copy()
+    keyed[20:28] = right[20 + step : 28 + step] if step else (right[20:28] + 1) % 4
+    items = [replace(item, key=(item.options[key],)) for item, key in zip(sound.items, keyed, strict=True)]
+    diagnosis = fs.diagnose(fs.Responses.from_codes((sound.codes + right) % 4, items))
+    slips = [note.message for note in diagnosis.notes if note.kind == "key_slip"]
+    assert len(flagged(diagnosis, "wrong_key")) > 5
+    assert [f"the item {neighbour}" in message for message in slips] == [True] * abs(step)
 
 
 def test_very_hard_items_are_seldom_accused():

@@ -25,8 +25,9 @@ FLAGS = (
     "dependent_pair",
     "dead_distractor",
 )
-# With this share of all answers, an option may be a misconception that nearly everyone holds.
-_NEARLY_EVERYONE = 0.8
+# A distractor with over this share of all answers may be a wrong rule that most people follow. Whoever does
+# so answers alike at any ability, which makes a sound item look miskeyed or weak.
+_MAJORITY = 0.5
 # An item is said to favour the weaker people if the lower group leads the upper by this share.
 _REVERSED_GAP = 0.1
 
@@ -57,9 +58,9 @@ def key_doubt(item: Item, stats: ItemStatistics, keys: KeyPosterior, place: int)
         f"{' or '.join(map(_label, item.key))}."
     )
     alike = "a very hard one can look the same"
-    if gain >= _NEARLY_EVERYONE * stats.counts.sum():
+    if gain > _MAJORITY * stats.counts.sum():
         vote += f" In all, {gain:,} chose option {option} and {lose:,} the key."
-        alike = "a misconception that nearly everyone shares can look the same"
+        alike = "a misconception that most people share can look the same"
 
     if instead[best] >= as_well[best]:
         name, action, claim = "wrong_key", "rekey", f"The right answer may be option {option}"
@@ -89,6 +90,13 @@ def weak_item_flag(item: Item, stats: ItemStatistics) -> Flag:
             f"{finding}: {upper:.0%} of the upper group got it right, and {lower:.0%} of the lower {figure}. "
             "Check its wording and key."
         )
+        wrong_counts = np.where(item.is_key, 0, stats.counts)
+        option, share = item.options[wrong_counts.argmax()], wrong_counts.max() / stats.counts.sum()
+        if share > _MAJORITY and option != item.pooled and len(item.options) > 2:
+            detail += (
+                f" Of all who answered, {share:.0%} chose option {_label(option)}. If that is a "
+                "misconception that most people share, the item may be sound."
+            )
     return Flag(item.name, "no_discrimination", "", detail, "drop")
 
 

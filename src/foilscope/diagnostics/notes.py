@@ -1,9 +1,10 @@
 """Notes on what the figures leave out, and on what these data cannot show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from foilscope.diagnostics.flags import Flag
 from foilscope.diagnostics.keys import KeyPosterior, Mismatch
 from foilscope.diagnostics.totals import Totals, effective_size
 from foilscope.diagnostics.verdicts import FEW_PEOPLE
@@ -12,6 +13,9 @@ from foilscope.responses import Responses
 
 # Below this mastery, lures that pose as keys are commoner than wrong keys, so that few keys can be flagged.
 _LEAST_MASTERY = 0.55
+# Wrong keys count as one slip if this many of them, and this share of those in their stretch, propose a
+# neighbour's key. One in three does so by chance.
+_FEWEST_SLIPPED, _SLIPPED_SHARE = 4, 0.8
 
 ROUTING_LOST = Note(
     "weak_trait",
@@ -57,6 +61,31 @@ def mismatch_notes(mismatch: Mismatch) -> Iterator[Note]:
         "it does, the test was far too hard for these people.",
     )
     yield Note("keys_unchecked", "No single item is judged while the whole key is in doubt.")
+
+
+def slip_notes(responses: Responses, flags: Sequence[Flag]) -> Iterator[Note]:
+    """The warning that a stretch of the key has slipped by one item, as when an entry was left out."""
+    items = responses.items
+    places = {item.name: place for place, item in enumerate(items)}
+    proposed = {places[flag.item]: flag.option for flag in flags if flag.flag == "wrong_key"}
+    for step, neighbour in ((-1, "before"), (1, "after")):
+        slipped = [
+            place
+            for place, option in sorted(proposed.items())
+            if 0 <= place + step < len(items) and option in items[place + step].key
+        ]
+        if len(slipped) < _FEWEST_SLIPPED:
+            continue
+        stretch = range(slipped[0], slipped[-1] + 1)
+        n_flagged = sum(place in proposed for place in stretch)
+        if len(slipped) >= _SLIPPED_SHARE * n_flagged and 2 * len(slipped) >= len(stretch):
+            yield Note(
+                "key_slip",
+                f"The key seems to have slipped by one item, from about {items[stretch[0]].name} to "
+                f"{items[stretch[-1]].name}. On {len(slipped):,} items there, the likely right answer is the "
+                f"key of the item {neighbour}. Compare that whole stretch of the key with the test, the "
+                "items without a flag included.",
+            )
 
 
 def power_notes(responses: Responses, keys: KeyPosterior) -> Iterator[Note]:

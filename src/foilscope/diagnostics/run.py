@@ -182,6 +182,7 @@ def _check_items(
         keys = replace(keys, judged=keys.judged & ~routing.targeted)
         warnings = [notes.ROUTING_LOST]
     verdicts = judge_items(responses, classical, keys, routing, thresholds)
+    warnings += notes.slip_notes(responses, verdicts.flags)
     return _ItemChecks(keys, verdicts, fit, [*warnings, *notes.power_notes(responses, keys)])
 
 
