@@ -1,7 +1,9 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from cluster import wait_until
@@ -113,6 +115,19 @@ def test_a_study_of_an_earlier_release_goes_on_and_says_so(copy):
     assert "Running 2 of 8 fits" in resumed.stderr
     assert "begun with foilscope 0.0.1" in resumed.stdout
     assert "begun with foilscope 0.0.1" in (copy / "study.html").read_text("utf-8")
+
+
+def test_a_folder_that_release_0_2_0_wrote_opens_and_goes_on(tmp_path):
+    """The stored folder, which lacks only its page, is never to be regenerated."""
+    stored = Path(__file__).with_name("written-by-0.2.0")
+    folder = shutil.copytree(stored, tmp_path / "study")
+    plan = ["--design", "gamma-0.8", "--people", "100", "--jobs", "1", "--replications", "3"]
+    resumed = CliRunner().invoke(main, ["study", "-o", str(folder), *plan])
+    assert resumed.exit_code == 0
+    assert "Running 1 of 3 fits" in resumed.stderr
+    before, after = (pd.read_csv(place / "recovery.csv") for place in (stored, folder))
+    pd.testing.assert_frame_equal(after.head(len(before)), before)
+    assert after["replication"].max() == 3
 
 
 def test_a_failed_start_does_not_claim_the_folder(tmp_path):
