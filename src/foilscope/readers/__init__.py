@@ -152,6 +152,10 @@ def _settings(source: Any, key: Any, forms: Any, people: Any, weights: Any, **gi
         raise InputError("A rating scale has weights, not a key. Give one or the other.")
     first_row_is_key = _KEY_WORDS.get(key) if isinstance(key, str) else None
     given["key"] = [] if scale or given["expect"] or first_row_is_key is not None else _key(source, key)
+    has_own_key = key is not None and first_row_is_key is None
+    given["form_items"] = (
+        _form_items(_key(source, key), given["expect"]) if given["expect"] and has_own_key else []
+    )
     given["first_row_is_key"] = False if given["key"] or scale else first_row_is_key
     given["only"] = {name: as_labels(values) for name, values in (given["only"] or {}).items()}
     given["missing"] = parse_codes(_mapping_or_names(given["missing"]))
@@ -162,6 +166,12 @@ def _settings(source: Any, key: Any, forms: Any, people: Any, weights: Any, **gi
     with naming(describe(people, "The table of people")):
         given["people"] = None if people is None else load_people(people)
     return Settings(**given)
+
+
+def _form_items(entries: list[Entry], expected: Sequence[Item]) -> list[str]:
+    """The items that a key names, in its order, if it speaks of a saved model's items at all."""
+    names = unique(entry.item for entry in entries if entry.item and not entry.form)
+    return names if {item.name for item in expected} & set(names) else []
 
 
 def _mapping_or_names(given: Any) -> Any:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from foilscope.errors import InputError
 from foilscope.readers.draft import Draft, Question
-from foilscope.readers.items import match_items
+from foilscope.readers.items import find_items, match_items
 from foilscope.readers.keys import credited, stated
 from foilscope.readers.table import Column
 from foilscope.readers.text import Matcher, ticks
@@ -12,11 +13,22 @@ from foilscope.readers.typed import with_tolerance
 from foilscope.responses import Item, names_by_wording
 
 
-def name_as_expected(draft: Draft, expected: Sequence[Item]) -> Draft:
-    """Give the questions that the model knows its names and options."""
+def name_as_expected(draft: Draft, expected: Sequence[Item], form_items: Sequence[str]) -> Draft:
+    """Give the questions that the model knows its names and options.
+
+    Answers without names stand in the order of `form_items`, or failing those in that of the `expected`.
+    """
+    if draft.naming == "none" and form_items:
+        draft = find_items(draft, form_items)[0]
     names = names_by_wording([(q.name, q.stem) for q in draft.questions], expected)
     questions = [replace(q, name=name) for q, name in zip(draft.questions, names, strict=True)]
     places = match_items(draft.having(questions), [item.name for item in expected])
+    n_given = len(questions)
+    if draft.naming == "none" and n_given < len(expected) and places[:n_given] != list(range(n_given)):
+        raise InputError(
+            f"The answers fill {n_given:,} unnamed positions, but the model has {len(expected):,} items. "
+            "Give a key that names this form's items in their order, or a form map."
+        )
     for place, item in zip(places, expected, strict=True):
         if place is not None:
             question = replace(questions[place], name=item.name, options=item.options, closed=False)

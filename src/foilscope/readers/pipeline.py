@@ -18,6 +18,7 @@ from foilscope.readers import (
     scales,
     sittings,
     typed,
+    wrong_version,
 )
 from foilscope.readers.draft import Draft
 from foilscope.readers.settings import Settings
@@ -38,6 +39,7 @@ def to_responses(
     draft = sittings.choose_rows(draft, settings)
     draft = items.mark_non_items(draft, settings, headings)
     keys.refuse_pasted(draft)
+    draft = wrong_version.note_wrong_versions(draft, settings)
 
     # What was answered, and what is right.
     draft = _with_options(draft, layout, settings)
@@ -100,7 +102,7 @@ def _with_options(draft: Draft, layout: str, settings: Settings) -> Draft:
 def _with_declarations(draft: Draft, settings: Settings) -> Draft:
     """With the names, options and right answers that a saved model or the user's key declares."""
     if settings.expect:
-        return expected.name_as_expected(draft, settings.expect)
+        return expected.name_as_expected(draft, settings.expect, settings.form_items)
     if settings.n_options:
         draft = draft.having(options.with_count(q, settings.n_options, draft) for q in draft.questions)
     return keys.attach(draft, [entry for entry in settings.key if not entry.form])

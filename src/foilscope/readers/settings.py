@@ -50,7 +50,11 @@ Weights = dict[str, float]
 
 @dataclass(frozen=True)
 class Settings:
-    """`read` documents each field. `first_row_is_key` is None if the user has said nothing of a key."""
+    """`read` documents each field, but for these two.
+
+    first_row_is_key  None if the user has said nothing of a key
+    form_items        the items in their order on this form, if a key that comes beside a model names them
+    """
 
     key: Sequence[Entry]
     first_row_is_key: bool | None
@@ -80,6 +84,7 @@ class Settings:
     accept: Mapping[Any, Any]
     drop: Sequence[str]
     expect: Sequence[Item]
+    form_items: Sequence[str]
 
     @property
     def person_columns(self) -> list[str]:
@@ -96,4 +101,6 @@ class Settings:
     @property
     def key_length(self) -> int | None:
         """How many items everyone has, if the key tells."""
-        return None if self.forms or any(entry.form for entry in self.key) else len(self.key) or None
+        if self.forms or any(entry.form for entry in self.key):
+            return None
+        return len(self.key) or len(self.form_items) or None

@@ -24,7 +24,7 @@ from foilscope.readers.options import first_labels
 from foilscope.readers.roles import role_by_name
 from foilscope.readers.settings import FormMap, Settings
 from foilscope.readers.table import Column, Role, Table, Texts
-from foilscope.readers.text import squash, tidy, words
+from foilscope.readers.text import named, squash, tidy, words
 from foilscope.responses import Missing
 
 _NAMES = set(words("answers responses answerstring responsestring string pattern response answer"))
@@ -39,6 +39,9 @@ _SPACE = ord(" ")
 _ID_THEN_REST = re.compile(r"(\S*\d|key) (.*)", re.IGNORECASE)
 _SHEET_WITHOUT_ID = re.compile(r"   [A-JTXa-jtx0-9 .*_?-]+")
 _MARKS = " .*_-?"
+_BLANK_CODES = " ._-9"
+# If more lines than this share end early, that is the file's habit or a shorter form, and no accident.
+_MOST_SHORT_LINES = 0.05
 _LETTERS = "ABCDEFGHIJTabcdefghijt"
 
 
@@ -80,6 +83,7 @@ def _from_lines(table: Table, settings: Settings) -> Draft:
         return _iteman(table)
     length = settings.key_length or len(settings.expect) or None
     table, key = _without_preface(table, length, settings.positions)
+    table = _noting_short_lines(table)
     lines = table.columns[0]
     if settings.positions:
         spans = _parse_positions(settings.positions)
@@ -97,6 +101,24 @@ def _from_lines(table: Table, settings: Settings) -> Draft:
     return draft.having(
         replace(q, right=Column.constant(label, len(draft)))
         for q, label in zip(draft.questions, key, strict=True)
+    )
+
+
+def _noting_short_lines(table: Table) -> Table:
+    """With a warning on the few lines that end early, in a file that writes out its blanks to the end."""
+    lines = table.columns[0]
+    lengths = np.fromiter(map(len, lines.values), int, len(lines.values))
+    usual = np.bincount(lengths, lines.counts, minlength=1).argmax()
+    is_short = (lengths < usual)[lines.codes]
+    if not 0 < is_short.sum() <= _MOST_SHORT_LINES * len(lines) or _aligned(lines) is not lines:
+        return table
+    if not any(line[-1] in _BLANK_CODES for line in lines.values[lengths == usual]):
+        return table
+    return table.noting(
+        "short_lines",
+        f"The lines have {usual:,} characters, but fewer on {named('row', table.rows[is_short])}. The "
+        "missing end is read as blank. If a character was lost earlier in such a line, the answers after it "
+        "are graded at the wrong positions.",
     )
 
 
@@ -321,7 +343,9 @@ def _runs(places: Ints) -> list[Ints]:
 def _answer_runs(chars: Ints, kinds: list[str], used: Ints, length: int | None) -> list[Ints]:
     """Stretches of positions that hold letters, or failing those digits, and are no part of an id."""
     n_letters = sum(kinds[place] == "letter" for place in used)
-    kind = "letter" if n_letters >= max(3, (length or 0) - 1) else "digit"
+    # Letters are the answers if there are as many as the test has items, or nothing else comes nearer.
+    enough = min((length or 0) - 1, len(used) - n_letters)
+    kind = "letter" if n_letters >= max(3, enough) else "digit"
     runs = _runs(np.array([place for place in used if kinds[place] in (kind, "mark")], dtype=int))
     padded = [*kinds, "mark"]
     runs = [run for run in runs if "other" not in (padded[run[0] - 1], padded[run[-1] + 1])]
