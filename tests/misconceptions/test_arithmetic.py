@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.special import logsumexp, softmax
 
 from foilscope.core import compiled
@@ -101,8 +102,10 @@ def test_a_members_bayes_factor_is_the_integral_over_its_parameters(chain, item)
         return logsumexp(values)
 
     own = np.arange(len(slopes)) == option
-    inside = [log_marginal(slopes + 2 * own * (1 + members.SCATTER * node)) for node in nodes]
-    expected = logsumexp(inside, b=weights / weights.sum()) - log_marginal(slopes)
+    # The midpoint rule in the slope, as a share of the factor's strength, from the least that is allowed.
+    shares = members.LEAST_SHARE + 0.15 * (np.arange(9) + 0.5)
+    inside = [log_marginal(slopes + 2 * own * share) for share in shares]
+    expected = logsumexp(inside, b=0.15 * stats.norm.pdf(shares, 1, members.SCATTER)) - log_marginal(slopes)
     levels, posterior, _ = holdings.level_posterior(chain.answers, state, slopes, SHAPE)
     found = members.draw_member(chain.answers, state, option, slopes, levels, posterior, 2.0, -1e9)
     assert found == pytest.approx(expected, abs=0.6)
@@ -123,3 +126,14 @@ def test_the_regressions_gradient_is_that_of_its_likelihood(chain):
     ]
     regression.likelihood(problem, point, 2, system)
     assert system[3] == pytest.approx(np.subtract(*np.transpose(values)) / 0.02, abs=0.02)
+
+
+def test_levels_are_drawn_with_their_posterior_chances(chain):
+    factors, levels = copy.deepcopy(chain.factors), np.linspace(-2, 3, 6)
+    chances = np.array([0.05, 0.1, 0.4, 0.0, 0.25, 0.2], dtype=np.float32)
+    posterior, counts = np.repeat(chances[:, None], factors.level.shape[1], axis=1), np.zeros(6)
+    for _ in range(200):
+        holdings.draw_levels(factors, 0, levels, posterior)
+        counts += np.bincount(factors.level[0], minlength=6)
+    assert counts / counts.sum() == pytest.approx(chances, abs=0.01)
+    assert factors.holdings[0] == pytest.approx(levels[factors.level[0]])

@@ -44,6 +44,7 @@ def test_two_groups_give_welchs_interval(course_found):
     compared = fs.compare_misconceptions(halves, group="half", occasion="occasion", cluster="")
     differences = compared.differences
     pre, shares = (halves.responses.people["occasion"] == "pre").to_numpy(), halves.shares["changed"]
+    shares = shares.astype(float)
     interval = stats.ttest_ind(
         shares[pre & ~first], shares[pre & first], equal_var=False
     ).confidence_interval()

@@ -18,7 +18,9 @@ def test_planted_sets_are_found_with_their_slopes(truth, found, option_sets):
     assert match_planted(truth.sets, list(option_sets(found).values())) == (4, 0)
     assert found.summary["misconception"].tolist() == ["M1", "M2", "M3", "M4"]
     assert found.summary["evidence"].is_monotonic_decreasing
-    assert found.summary["slope"].between(0.9, 1.6).all()
+    # The true slopes are drawn from 0.9 to 1.6, and a set's mean has a standard error of about 0.1.
+    assert found.summary["slope"].between(0.8, 1.8).all()
+    assert found.summary["slope"].mean() == pytest.approx(1.25, abs=0.2)
     assert (found.options["slope_low"] > 0).all()
     assert (found.summary["probability"] > 0.95).all()
     assert found.lookalikes.empty

@@ -3,7 +3,7 @@ import pytest
 
 import foilscope as fs
 from foilscope.misconceptions.known import read_known
-from foilscope.misconceptions.labels import choose_names
+from foilscope.misconceptions.tables import choose_names
 from foilscope.simulate import match_planted, planted
 
 

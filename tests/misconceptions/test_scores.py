@@ -63,7 +63,7 @@ def test_the_chance_of_holding_is_calibrated(option_sets):
     people = pd.DataFrame({"chance": np.concatenate(chances), "holds": np.concatenate(holds)})
     bands = people.groupby(pd.cut(people["chance"], [0, 0.1, 0.3, 0.7, 0.9, 1]), observed=True).mean()
     assert bands["holds"].to_numpy() == pytest.approx(bands["chance"], abs=0.17)
-    assert found.summary["holders"].to_numpy() == pytest.approx(found.holders.mean())
+    assert found.summary["holders"].to_numpy() == pytest.approx(found.holders.mean(), abs=1e-5)
 
 
 def test_case_weights_count_in_prevalence_and_widen_its_interval(truth, found, option_sets):

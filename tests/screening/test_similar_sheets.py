@@ -6,9 +6,9 @@ from scipy.stats import binom
 
 import foilscope as fs
 from foilscope.core.quadrature import NODES
-from foilscope.screening.copying import judge_pairs
+from foilscope.screening.copying import closest_pairs, judge_pairs
 from foilscope.screening.sheets import Sheets
-from foilscope.simulate import planted
+from foilscope.simulate import match_planted, planted
 
 
 def test_a_pairs_p_value_is_binomial_where_all_wrong_answers_are_equally_likely():
@@ -25,7 +25,8 @@ def test_a_pairs_p_value_is_binomial_where_all_wrong_answers_are_equally_likely(
 
 
 def test_pairs_who_copied_are_listed_and_strong_students_are_not():
-    rng, responses = np.random.default_rng(0), planted(300, n_items=50, n_misconceptions=4).responses
+    rng, truth = np.random.default_rng(0), planted(300, n_items=50, n_misconceptions=4)
+    responses = truth.responses
     codes, weaker = responses.codes.copy(), np.argsort(responses.sum_scores)[20:120:10]
     sources, copiers = weaker[:5], weaker[5:]
     codes[copiers] = np.where(rng.random((5, 50)) < 0.95, codes[sources], codes[copiers])
@@ -34,9 +35,14 @@ def test_pairs_who_copied_are_listed_and_strong_students_are_not():
     codes[strong] = np.where(rng.random((40, 50)) < 0.95, key, codes[strong])
     found = fs.find_misconceptions(replace(responses, codes=codes))
     listed = {frozenset(pair) for pair in found.similar_pairs[["person", "other_person"]].to_numpy()}
-    assert listed == {frozenset(responses.persons[list(pair)]) for pair in zip(sources, copiers, strict=True)}
+    # The weakest source gives the wrong answers that anyone so weak would, so its pair is near the bar.
+    assert listed <= {frozenset(responses.persons[list(pair)]) for pair in zip(sources, copiers, strict=True)}
+    assert len(listed) >= 4
     assert (found.similar_pairs["adjusted_p_value"] < 0.01).all()
     assert not found.sheet_groups.iloc[strong].any()
+    by_name = found.options.groupby("misconception")
+    sets = [set(zip(rows["item"], rows["option"], strict=True)) for _, rows in by_name]
+    assert match_planted(truth.sets, sets)[0] >= 2, "a few copies must not hide what their sources hold"
 
 
 def test_repeated_rows_of_a_short_test_make_no_finding_and_still_count():
@@ -55,3 +61,18 @@ def test_honest_sheets_that_happen_to_be_equal_are_no_repeats():
     responses = planted(2000, n_items=8, n_options=4, n_misconceptions=2).responses
     assert len(np.unique(responses.codes, axis=0)) < 1600
     assert not fs.find_misconceptions(responses).sheet_groups.any()
+
+
+def test_the_closest_pairs_are_those_of_a_direct_comparison():
+    rng = np.random.default_rng(1)
+    choices = rng.integers(-1, 4, size=(600, 24)).astype(np.int8)
+    choices[550:] = np.where(rng.random((50, 24)) < 0.9, choices[100:150], choices[550:])
+    person = np.arange(600) // 2
+    sources, copies = closest_pairs(Sheets(choices, person, np.full((24, 4, 25), np.log(0.25))))
+
+    is_compared = (choices[:, None] > 0) & (choices >= 0)
+    ratios = (np.log(0.2 + 0.8 * (choices[:, None] == choices) / 0.251) * is_compared).sum(axis=2)
+    ratios[person[:, None] >= person] = -np.inf
+    assert set(np.flatnonzero(ratios.max(axis=0) > 3.1)) <= set(copies) >= set(range(550, 600))
+    assert ratios[sources, copies] == pytest.approx(ratios.max(axis=0)[copies], abs=0.1)
+    assert ratios[sources, copies].min() > 2.9

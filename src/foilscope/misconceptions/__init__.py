@@ -1,11 +1,11 @@
 """Sets of distractors that the same people choose, beyond what their general ability explains.
 
 The modules, in the order that `find` uses them:
-    prepare   known, categories, sample; rotated, for the paper's candidates
-    sample    sampler/, run by search
+    prepare   known, categories, shortlist, sample; rotated, for the paper's candidates
+    sample    sampler/
     read      posterior, variants, lookalikes, all run by discovery
     measure   estimates, listing, prevalence, power
-    report    model, labels, notes, result
+    report    model, tables, notes, result
 """
 
 from foilscope.misconceptions.comparison.compare import Comparison, compare_misconceptions

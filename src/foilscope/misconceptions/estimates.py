@@ -20,9 +20,10 @@ from foilscope.misconceptions.sampler.state import BARRED, REQUIRED, ability_ter
 # A Bayes factor of 20.
 STRONG_EVIDENCE = 3.0
 NORMAL_SHAPE = np.array([0.0, 0.0, 0.0, USUAL_SHARING])
-_SWEEPS_TO_SETTLE, _MOST_DRAWS, _FEWEST_DRAWS = 6, 60, 12
-# As in the search, the number of draws is a budget over the number of cells.
-_BUDGET = 6e6
+# The sets start near their posterior, so a few sweeps are discarded. As in the search, the number of draws
+# is then a budget over the number of cells, within bounds.
+_SWEEPS_TO_SETTLE, _BUDGET, _FEWEST_DRAWS, _MOST_DRAWS = 4, 6e6, 12, 60
+# A Bayes factor costs as much as several sweeps, and is taken at this many of the draws.
 _DRAWS_OF_EVIDENCE = 4
 # The other factors are averaged out of the scoring tables over this many simulated people at each ability.
 _SIMULATED_PEOPLE = 96
@@ -66,9 +67,8 @@ def estimate(chain: Chain, sets: Sequence[Mask], shapes: Sequence[Floats]) -> Es
     factors = chain.factors
     for k in np.flatnonzero(factors.span).tolist():
         raised = (factors.slopes[k] > 0) & chain.sample.categories.is_distractor
-        if factors.span[k] < 2 or any(
-            2 * (raised & own).sum() >= max(raised.sum(), FEWEST_ITEMS) for own in sets
-        ):
+        is_replaced = any(2 * (raised & own).sum() >= max(raised.sum(), FEWEST_ITEMS) for own in sets)
+        if factors.span[k] < 2 or is_replaced:
             remove_factor(chain.answers, chain.state, factors, k)
     chain.stop_searching(room=len(sets))
     others, listed = np.flatnonzero(factors.span), []
@@ -96,8 +96,8 @@ def estimate(chain: Chain, sets: Sequence[Mask], shapes: Sequence[Floats]) -> Es
     errors = drawn.std(axis=0, ddof=1)
     weights = np.divide(1, errors**2, out=np.zeros_like(errors), where=errors > 0)[: len(sets)]
     mean_slopes = (drawn[:, : len(sets)] * weights).sum(axis=2) / weights.sum(axis=1)
-    # Each Bayes factor is conditional on a draw made with the set in the model, so their harmonic mean is
-    # due.
+    # Each Bayes factor is conditional on a draw made with the set in the model, so they combine by their
+    # harmonic mean.
     log_bayes_factors = np.log(len(evidence)) - logsumexp(-np.array(evidence), axis=0)
     means = np.mean(coefficients, axis=0), float(np.mean(guessing))
     return Estimates(drawn.mean(axis=0), errors, factors.shape[order], *means, mean_slopes, log_bayes_factors)
@@ -121,6 +121,7 @@ class Tables:
 
 
 def tabulate(fit: Estimates, n_sets: int, categories: Categories) -> Tables:
+    """Average the chances of the answers over simulated holdings, for the first `n_sets` factors in turn."""
     rng, shape = np.random.default_rng(0), (len(NODES), _SIMULATED_PEOPLE)
     ability = np.repeat(NODES, _SIMULATED_PEOPLE).astype(f32)
     # The same people serve at every node, which keeps the curves smooth, and half mirror the other half.
@@ -141,9 +142,8 @@ def tabulate(fit: Estimates, n_sets: int, categories: Categories) -> Tables:
         slopes, moves = fit.slopes[:, own].copy(), np.zeros((own.sum(), 1))
         if pinned >= 0:
             moves, slopes[pinned] = np.outer(slopes[pinned], levels[pinned]), 0
-        logits = (fit.coefficients[own] @ ability_terms(NODES)[0])[:, :, None] + np.tensordot(
-            slopes.T, holdings, 1
-        )
+        by_ability = fit.coefficients[own] @ ability_terms(NODES)[0]
+        logits = by_ability[:, :, None] + np.tensordot(slopes.T, holdings, 1)
         weights, raised = softmax(logits, axis=0), softmax(moves, axis=0)
         inverse_totals = 1 / np.einsum("cnp,cq->npq", weights, raised)
         worked = np.einsum("cnp,npq->cnq", weights, inverse_totals) * raised[:, None] / _SIMULATED_PEOPLE
@@ -155,10 +155,8 @@ def tabulate(fit: Estimates, n_sets: int, categories: Categories) -> Tables:
     for table, (k, item) in zip(ratios, pairs, strict=True):
         own = curves[categories.item == item]
         table[: len(own)] = chances_on(item, k) / own[:, :, None]
-    values, prior = (
-        np.reshape(levels[:n_sets], (-1, N_LEVELS)),
-        np.reshape(priors[:n_sets], (-1, len(NODES), N_LEVELS)),
-    )
+    values = np.reshape(levels[:n_sets], (-1, N_LEVELS))
+    prior = np.reshape(priors[:n_sets], (-1, len(NODES), N_LEVELS))
     beyond_ability = values[:, None] - prior @ values[:, :, None]
     variances = (prior * beyond_ability**2).sum(axis=2) @ np.exp(LOG_WEIGHTS)
     return Tables(curves, values / np.sqrt(variances)[:, None], prior, ratios)

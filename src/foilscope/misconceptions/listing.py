@@ -12,8 +12,8 @@ from foilscope.misconceptions.estimates import NORMAL_SHAPE, Estimates, estimate
 from foilscope.misconceptions.known import restates
 from foilscope.misconceptions.lookalikes import Lookalike, Reason, of_options
 from foilscope.misconceptions.posterior import items_of
-from foilscope.misconceptions.sampler.chain import MOST_FACTORS
 from foilscope.misconceptions.sampler.kinds import LEAST_SLOPE, log_prior_odds
+from foilscope.misconceptions.sampler.state import MOST_FACTORS
 
 # The draws cannot tell a higher probability from certainty.
 MOST_BY_DRAWS = 0.97
@@ -48,16 +48,16 @@ def measure(
     """
     new = [own for own in found.findings if not any(restates(own.members, members) for members in known)]
     new = new[: MOST_FACTORS - len(known)]
-    twins = [[own for own in found.findings if restates(own.members, members)] for members in known]
-    prices = [
+    restating = [[own for own in found.findings if restates(own.members, members)] for members in known]
+    log_priors = [
         log_prior_odds(found.chain.prior, own.members, items_of(own.members, categories).sum(), len(new) - 1)
         for own in new
     ]
-    shapes = [alike[0].shape if alike else NORMAL_SHAPE for alike in twins] + [own.shape for own in new]
+    shapes = [alike[0].shape if alike else NORMAL_SHAPE for alike in restating] + [own.shape for own in new]
     fit = estimate(found.chain, known + [own.members for own in new], shapes)
 
     sets = []
-    for k, (members, alike) in enumerate(zip(known, twins, strict=True)):
+    for k, (members, alike) in enumerate(zip(known, restating, strict=True)):
         slope, evidence = fit.mean_slopes[:, k].mean(), fit.log_bayes_factors[k]
         patterns = [own for own in (*found.findings, *found.leads) if restates(own.members, members)]
         inclusion = np.max([np.zeros(len(members)), *(own.inclusion for own in patterns)], axis=0)
@@ -69,11 +69,11 @@ def measure(
         sets.append(
             replace(measured, is_known=True, supported=supported, resembles=resembles, suggested=unlisted)
         )
-    for k, (own, price) in enumerate(zip(new, prices, strict=True), len(known)):
+    for k, (own, log_prior) in enumerate(zip(new, log_priors, strict=True), len(known)):
         # Beyond what the draws can resolve, the odds of this very set take over.
         evidence = logit(min(own.probability, MOST_BY_DRAWS))
         if own.probability >= MOST_BY_DRAWS:
-            evidence = max(evidence, fit.log_bayes_factors[k] + price)
+            evidence = max(evidence, fit.log_bayes_factors[k] + log_prior)
         slopes = fit.slopes[k], fit.slope_errors[k]
         sets.append(
             Listed(own.members, *slopes, own.inclusion, fit.mean_slopes[:, k].mean(), evidence, own.stability)

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import softmax
 
 from foilscope.arrays import Floats, Ints
-from foilscope.core.compiled import kernel
+from foilscope.core.compiled import fast_kernel
 from foilscope.core.quadrature import LOG_WEIGHTS, NODES, log_likelihoods
 from foilscope.errors import InputError
 from foilscope.misconceptions.categories import recode
@@ -36,7 +37,7 @@ class MisconceptionModel:
     expected    (members, 41): the chance of choosing it, by share right from 0 to 1
     """
 
-    names: Ints
+    names: NDArray[np.str_]
     categories: Ints
     log_curves: Floats
     members: Ints
@@ -52,21 +53,22 @@ class MisconceptionModel:
         share      of its items that were answered, the share answered with one of its options
         expected   that share among people with the same total score
         holds      the chance that the person holds it
+
+        The posterior of node n and level q is the product of the prior of ability, `prior`[n, q], the curves
+        of all the person's answers at n, and the `ratios`[n, q] of those to the misconception's items.
         """
-        values = np.empty((responses.n_persons, len(self.names), len(MEASURES)))
+        values = np.empty((responses.n_persons, len(self.names), len(MEASURES)), np.float32)
 
         def fill(start: int) -> None:
             rows = slice(start, start + _PEOPLE_AT_ONCE)
             codes, own = responses.codes[rows], values[rows]
             choices = recode(codes, self.categories)
-            likelihood = softmax(log_likelihoods(choices, self.log_curves) + LOG_WEIGHTS, axis=1)
+            ability = softmax(log_likelihoods(choices, self.log_curves) + LOG_WEIGHTS, axis=1)
             for k, quantities in enumerate(self._quantities):
                 items, ratios = self.items_of(k), self.ratios[self._pairs[:, 0] == k]
-                mean, square, own[:, k, 4] = _posterior_means(
-                    choices, likelihood, items, ratios, quantities
-                ).T
-                own[:, k, 0], own[:, k, 1] = mean, np.sqrt((square - mean**2).clip(0))
-                own[:, k, 2:4] = self._shares(k, codes, right[rows])
+                mean, square, holds = _posterior_means(choices, ability, items, ratios, quantities).T
+                error = np.sqrt((square - mean**2).clip(0))
+                own[:, k] = np.c_[mean, error, self._shares(k, codes, right[rows]), holds]
             own[np.isnan(own[:, :, 2])] = np.nan
 
         if len(self.names):
@@ -83,14 +85,19 @@ class MisconceptionModel:
             for k, name in enumerate(self.names.tolist())
         }
 
+    def options_of(self, misconception: int) -> tuple[Ints, Ints]:
+        """The positions of its members' items, and of the options in them."""
+        _, items, options = self.members[self.members[:, 0] == misconception].T
+        return items, options
+
     def items_of(self, misconception: int) -> Ints:
         return self._pairs[self._pairs[:, 0] == misconception, 1]
 
-    def to_arrays(self) -> dict[str, Floats]:
+    def to_arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Floats], items: Sequence[Item]) -> "MisconceptionModel":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], items: Sequence[Item]) -> "MisconceptionModel":
         """Check the arrays' shapes against the saved `items`, since compiled code checks no index."""
         if "effects" in arrays:
             arrays = _from_version_1(arrays)
@@ -133,19 +140,19 @@ class MisconceptionModel:
         A holder is nearer to the strongest level than to the weakest in how often they would choose its
         options. A level stands for a range of people, so the one that the boundary crosses counts in part.
         """
-        own = self.members[self.members[:, 0] == misconception]
-        items, rows = own[:, 1], self.categories[own[:, 1], own[:, 2]]
-        ratios = self.ratios[self._pairs[:, 0] == misconception][
-            np.searchsorted(self.items_of(misconception), items), rows
-        ]
+        items, options = self.options_of(misconception)
+        rows = self.categories[items, options]
+        by_item = self.ratios[self._pairs[:, 0] == misconception]
+        ratios = by_item[np.searchsorted(self.items_of(misconception), items), rows]
         chosen = np.einsum("n,mn,mnq->q", np.exp(LOG_WEIGHTS), np.exp(self.log_curves[items, rows]), ratios)
         places = np.arange(len(chosen))
         boundary = np.interp((chosen[0] + chosen[-1]) / 2, np.maximum.accumulate(chosen), places)
         return np.clip(places + 0.5 - boundary, 0, 1)
 
     def _shares(self, misconception: int, codes: Ints, right: Floats) -> Floats:
+        """(persons, 2) the share and the expected share, for people with this share `right`."""
         own = self.members[:, 0] == misconception
-        _, items, options = self.members[own].T
+        items, options = self.options_of(misconception)
         chosen, expected = (codes[:, items] == options).sum(axis=1), np.zeros(len(codes))
         for item, curve in zip(items, self.expected[own], strict=True):
             expected += np.interp(right, SHARES_RIGHT, curve) * (codes[:, item] >= 0)
@@ -153,7 +160,7 @@ class MisconceptionModel:
         return np.c_[chosen, expected] / np.where(answered, answered, np.nan)[:, None]
 
 
-@kernel
+@fast_kernel
 def _posterior_means(
     choices: Ints, ability: Floats, items: Ints, ratios: Floats, quantities: Floats
 ) -> Floats:
@@ -184,7 +191,7 @@ def _posterior_means(
     return means
 
 
-def _from_version_1(arrays: Mapping[str, Floats]) -> dict[str, Floats]:
+def _from_version_1(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Version 1 has a normal holding on 13 levels, and moves each member's logit from its curve by
     shift + tilt * ability + slope * holding, which are the columns of `effects`.
     """
@@ -209,17 +216,21 @@ def _from_version_1(arrays: Mapping[str, Floats]) -> dict[str, Floats]:
 
 def share_right(responses: Responses, leaving_out: Ints | tuple[()] = ()) -> Floats:
     """Of the keyed items that a person was shown."""
-    right, shown = np.zeros((2, responses.n_persons), dtype=np.int16)
-    for place, (item, column) in enumerate(zip(responses.items, responses.codes.T, strict=True)):
-        if item.key and place not in leaving_out:
-            column = np.ascontiguousarray(column)
-            right += np.append(item.is_key, np.zeros(len(Missing), dtype=bool))[column]
-            shown += column != Missing.NOT_SHOWN
+    counted = np.array([bool(item.key) for item in responses.items])
+    counted[list(leaving_out)] = False
+    right = responses.total(
+        [item.is_key & is_in for item, is_in in zip(responses.items, counted, strict=True)]
+    )
+    shown = np.count_nonzero((responses.codes != Missing.NOT_SHOWN.value) & counted, axis=1)
     return right / np.maximum(shown, 1)
 
 
 def expected_by_score(responses: Responses, members: Ints) -> Floats:
-    """Smooth each option's share of the wrong answers, so that a perfect score expects exactly none."""
+    """(members, 41) the chance of choosing each, by share right x: (1 - x) times a smooth rate.
+
+    The rate is a Gaussian kernel regression of the option's share of the wrong answers, so that a perfect
+    score expects exactly none.
+    """
     right = share_right(responses)
     width = 0.25 * len(right) ** -0.2
     weights = np.exp(-(((SHARES_RIGHT[:, None] - right) / width) ** 2) / 2) + 1e-9

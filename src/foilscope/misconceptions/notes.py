@@ -4,19 +4,26 @@ import numpy as np
 import pandas as pd
 
 from foilscope.misconceptions.power import TYPICAL_SLOPE
-from foilscope.misconceptions.sampler.chain import MOST_FACTORS
+from foilscope.misconceptions.sample import Searched
 from foilscope.misconceptions.sampler.kinds import FEWEST_ITEMS
+from foilscope.misconceptions.sampler.state import MOST_FACTORS
 from foilscope.notes import Note, counted, listing
 from foilscope.responses import Responses
 
 
-def sample_notes(responses: Responses, n_drawn: int | None, is_full: bool) -> list[Note]:
-    notes = []
-    if n_drawn:
+def sample_notes(responses: Responses, searched: Searched, is_full: bool) -> list[Note]:
+    notes, categories = [], searched.categories
+    if n_drawn := searched.n_drawn:
         message = (
             f"Misconceptions and similar sheets were sought in a random {n_drawn:,} people; all are scored."
         )
         notes.append(Note("sampled", message))
+    if categories.share_searched < 1:
+        message = (
+            f"Misconceptions and similar sheets were sought on the {len(categories.items)} items, of "
+            f"{categories.n_usable:,}, whose wrong answers go together most."
+        )
+        notes.append(Note("items_shortlisted", message))
     if unkeyed := [item.name for item in responses.items if not item.key]:
         notes.append(Note("not_searched", f"Without a key, {listing(unkeyed)} took no part in the search."))
     if is_full:

@@ -6,9 +6,9 @@ import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.misconceptions.categories import Categories
+from foilscope.misconceptions.sampler.draws import Draws
 from foilscope.misconceptions.sampler.holdings import GRADED, POLARITY, SKEW
 from foilscope.misconceptions.sampler.kinds import FEWEST_ITEMS, LEAST_SLOPE, Kind
-from foilscope.misconceptions.search import Draws
 
 # A set is a finding from this probability up, and a lead from the next.
 FINDING, LEAD = 0.6, 0.1
@@ -20,6 +20,7 @@ _IN_FINDING, _IN_LEAD = 0.5, 0.3
 _THIRD_ITEM = 0.3
 # Every real topic moves some distractors more than others. Only a slope this large makes them an idea.
 _LEAST_SLOPE_IN_TOPIC = 1.1
+# This many of the drawn sets are tried as the centre of a cluster.
 _MOST_CENTRES = 200
 # No one idea decides the answers to more items than this, if they are also most of the test. A rule held
 # outright can reach further than a leaning, which on so many items is a style of answering.
@@ -45,6 +46,11 @@ class Pattern:
     slope_errors: Floats
     slope: float
     shape: Floats
+
+    @property
+    def membership(self) -> Floats:
+        """`inclusion` among the draws that hold the pattern."""
+        return self.inclusion / self.probability
 
 
 def distractor_sets(
@@ -74,10 +80,8 @@ def _sorts(draws: Draws, members: Mask, categories: Categories) -> tuple[Mask, M
     A topic that also strongly favours particular distractors holds a misconception, and counts for one.
     """
     items = items_of(members, categories)
-    n_items, slopes = (
-        items.sum(axis=1),
-        (draws.slopes * members).sum(axis=1) / np.maximum(members.sum(axis=1), 1),
-    )
+    n_items = items.sum(axis=1)
+    slopes = (draws.slopes * members).sum(axis=1) / np.maximum(members.sum(axis=1), 1)
     whole = _n_unlinked(items, draws.linked) >= FEWEST_ITEMS
     strong = ((draws.kind == Kind.MISCONCEPTION) & (slopes >= LEAST_SLOPE)) | (
         (draws.kind == Kind.TOPIC) & (slopes >= _LEAST_SLOPE_IN_TOPIC)
@@ -104,7 +108,7 @@ def cluster(draws: Draws, sets: Mask, counted: Mask, least: float, item: Ints) -
 
     The centre of a cluster is the drawn set that the most draws come close to. Each draw gives its closest
     set to the cluster, and the rest are clustered anew. `item` (elements,) says which item each element is
-    of.
+    of. Closeness is the Jaccard index: the members that two sets share, over those in either.
     """
     patterns, left = [], np.flatnonzero(counted)
     while len(left) >= least * draws.n_draws:
@@ -115,9 +119,8 @@ def cluster(draws: Draws, sets: Mask, counted: Mask, least: float, item: Ints) -
         _, starts, which_draw = np.unique(draws.draw[left], return_index=True, return_inverse=True)
         closest = np.maximum.reduceat(jaccard, starts)
         centre = ((closest >= _SAME) + closest).sum(axis=0).argmax()
-        probability, stability = (
-            (closest[:, centre] >= cut).sum() / draws.n_draws for cut in (_SAME, _NEARLY_EQUAL)
-        )
+        probability = np.count_nonzero(closest[:, centre] >= _SAME) / draws.n_draws
+        stability = np.count_nonzero(closest[:, centre] >= _NEARLY_EQUAL) / draws.n_draws
         if probability < least:
             break
         taken = (jaccard[:, centre] >= _SAME) & (jaccard[:, centre] == closest[which_draw, centre])
@@ -136,8 +139,8 @@ def cluster(draws: Draws, sets: Mask, counted: Mask, least: float, item: Ints) -
 
 
 def _likeliest_members(usual: Floats, least: float, centre: Mask, item: Ints) -> Mask:
-    """Those that the cluster's sets hold `least` often, filled up from its centre to span three items."""
-    members = usual >= least
+    """Those in more than `least` of the cluster's sets, filled up from its centre to span three items."""
+    members = usual > least
     for element in np.argsort(-usual * centre, kind="stable")[: centre.sum()]:
         members[element] |= len(set(item[members])) < FEWEST_ITEMS
     return members

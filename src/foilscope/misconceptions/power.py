@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import gammaln
 
 from foilscope.arrays import Floats
-from foilscope.misconceptions.sample import Drawn
+from foilscope.misconceptions.sample import Searched
 from foilscope.misconceptions.sampler.kinds import LEAST_SLOPE
 
 SIZES = (3, 4, 6)
@@ -18,31 +18,39 @@ _LOG_ODDS_OF_ONE = -3.5
 _MARGIN = 1.1
 
 
-def detectable(drawn: Drawn) -> pd.DataFrame:
+def detectable(searched: Searched) -> pd.DataFrame:
     """For a lone misconception on the most chosen distractors of typical items, and a chance of about 2 in 3:
     the least slope that these answers could show (NaN past 3), and the people needed for a slope of 1.25.
+
+    A set is found when its log-likelihood ratio outweighs the prior odds against it. That ratio grows in
+    proportion to the people who answered both of two items, by `_divergence` for each.
     """
-    categories, sheets = drawn.categories, drawn.sheets
+    categories, sheets = searched.categories, searched.sheets
     usable = np.flatnonzero((categories.n_options > 2) & categories.by_item(categories.is_distractor)[:, 1])
     answered = (sheets.choices[:, usable] >= 0).sum(axis=1)
     chances = np.exp(sheets.log_curves[usable, 1])
     variances = np.sort(chances * (1 - chances) @ sheets.posterior.mean(axis=0))
     # An item's most chosen distractor is about twice as likely to be a member as the average one.
     log_weight = np.log(min(2 / max(categories.is_distractor.sum(), 1), 1 / max(len(usable), 1)))
+    log_weight += np.log(categories.share_searched)
     rows = []
     for size in (size for size in SIZES if size <= len(usable)):
         variance = variances[(len(usable) - size) // 2 :][:size].mean()
-        price = size / 2 - _LOG_ODDS_OF_ONE - gammaln(size + 1) - size * log_weight
-        wanted = ((np.sqrt(2 * price) + _MARGIN) ** 2 - size) / 2
+        log_odds_against = size / 2 - _LOG_ODDS_OF_ONE - gammaln(size + 1) - size * log_weight
+        ratio_needed = ((np.sqrt(2 * log_odds_against) + _MARGIN) ** 2 - size) / 2
         n_with_both = (answered * (answered - 1)).sum() / (len(usable) * (len(usable) - 1))
-        enough = _SLOPES[n_with_both * _divergence(_SLOPES, variance, size) >= wanted]
+        enough = _SLOPES[n_with_both * _divergence(_SLOPES, variance, size) >= ratio_needed]
         typical = n_with_both * float(_divergence(np.array(TYPICAL_SLOPE), variance, size))
-        people = wanted * len(answered) / max(typical, 1e-6)
+        people = ratio_needed * len(answered) / max(typical, 1e-6)
         rows.append((size, enough[0] if len(enough) else np.nan, int(float(f"{people:.2g}"))))
     return pd.DataFrame(rows, columns=["n_options", "least_slope", "people_needed"])
 
 
 def _divergence(slope: Floats, variance: float, size: int) -> Floats:
-    """Log-likelihood ratio per person, treating the residuals as normal with one common correlation."""
+    """The log-likelihood ratio per person, -log det(R) / 2, treating the options' residuals as normal.
+
+    R is (size, size), with a common correlation of about variance * slope^2. The `variance` is p (1 - p) for
+    an option's chance p, and the logistic curve flattens large slopes.
+    """
     correlation = np.minimum(variance * slope**2 / (1 + 0.3 * slope**2), 0.9)
     return -((size - 1) * np.log1p(-correlation) + np.log1p((size - 1) * correlation)) / 2

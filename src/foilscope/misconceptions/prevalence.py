@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from foilscope.arrays import Floats, Ints, row_patterns
+from foilscope.arrays import Floats, Ints, Mask, row_patterns
 from foilscope.misconceptions.model import MisconceptionModel
 from foilscope.responses import Responses
 from foilscope.screening.sheets import Sheets
@@ -30,9 +30,9 @@ def prevalence(responses: Responses, items: Ints, options: Ints) -> tuple[float,
     shows_it = (responses.codes[:, items] == options).sum(axis=1) >= _enough(n_answered)
     weights = person_weights(responses) * counted
     share = weights @ shows_it / weights.sum()
-    by_person = (
-        weights if responses.persons.is_unique else np.bincount(pd.factorize(responses.persons)[0], weights)
-    )
+    by_person = weights
+    if not responses.persons.is_unique:
+        by_person = np.bincount(pd.factorize(responses.persons)[0], weights)
     n = by_person.sum() ** 2 / (by_person @ by_person)
     centre = share + Z_95**2 / (2 * n)
     reach = Z_95 * np.sqrt(share * (1 - share) / n + Z_95**2 / (2 * n) ** 2)
@@ -42,7 +42,7 @@ def prevalence(responses: Responses, items: Ints, options: Ints) -> tuple[float,
 
 def prevalence_by_chance(model: MisconceptionModel, k: int, sheets: Sheets, weights: Floats) -> float:
     """That share if only ability tied the answers together. `sheets` has the model's items and curves."""
-    _, items, options = model.members[model.members[:, 0] == k].T
+    items, options = model.options_of(k)
     answered = sheets.choices[:, model.items_of(k)] >= 0
     weights = weights * (answered.sum(axis=1) >= 2)
     if not weights.any():
@@ -59,7 +59,7 @@ def _enough(n_answered: Ints) -> Floats:
     return np.maximum(2, n_answered / 2)
 
 
-def _chance_of_enough(patterns: Floats, curves: Floats) -> Floats:
+def _chance_of_enough(patterns: Mask, curves: Floats) -> Floats:
     """(patterns, nodes), from the distribution of the count, built up an item at a time."""
     counts = np.zeros((len(curves) + 1, len(patterns), curves.shape[1]))
     counts[0] = 1

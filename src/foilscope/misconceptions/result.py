@@ -1,11 +1,12 @@
 """The misconceptions found, under the user's labels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
 from foilscope.arrays import Floats
-from foilscope.misconceptions.model import MEASURES, MisconceptionModel
+from foilscope.misconceptions.model import MEASURES, MisconceptionModel, share_right
 from foilscope.notes import Note
 from foilscope.responses import Responses
 from foilscope.summary import Summarised
@@ -70,6 +71,11 @@ class Misconceptions(Summarised):
     def holders(self) -> pd.DataFrame:
         """Persons by misconceptions: the chance that the person holds it."""
         return self._measure("holds")
+
+    @cached_property
+    def shares_right(self) -> Floats:
+        """(persons,) the share right of the keyed items shown, by which `expected_shares` compares people."""
+        return share_right(self.responses)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Flat tables by name. Only `misconception_scores` and the `similar_` ones have persons."""

@@ -8,61 +8,62 @@ from dataclasses import replace
 
 import numpy as np
 
-from foilscope.arrays import Ints
+from foilscope.arrays import Ints, Mask
 from foilscope.misconceptions.posterior import Pattern
 
-# A set has an option in common with another if it holds it in this share of its draws.
-_IN_COMMON = 0.15
-# Two distinct ideas can meet on a few options by chance, and with enough people the draws keep them cleanly
-# apart. Between the subgroups of one rule, each option is in doubt in this share of the draws, on average.
-_STRAYING = 0.05
-# A variant brings along only the options that it surely has. The others may belong to a second rule.
-_SURE = 0.6
+# A set touches an option that this share of its draws hold, and has it firmly from the next share up.
+_TOUCHED, _FIRM = 0.15, 0.4
+# Distinct ideas can share options, but the draws then agree on where each set ends. The subgroups of one rule
+# trade options from draw to draw, so that at least this share of each one's membership is uncertain.
+_LEAST_UNCERTAINTY = 0.25
+# A variant brings along only options that this share of its draws hold.
+_BROUGHT = 0.6
 
 
 def without_variants(findings: list[Pattern], item: Ints) -> list[Pattern]:
-    """Join each of the `findings` that is a variant to the larger one that it belongs to.
+    """Join each of the `findings` that is a variant to the one that it belongs to, by choice a larger one.
 
-    A variant lies mostly in the larger set. Or the draws are unsure where one of the two ends, and it has
-    either two of that set's options, or one and other answers to the same items. `item` (categories,) says
-    which item each category is of.
+    `item` (categories,) says which item each category is of.
     """
-    by_size = sorted(findings, key=lambda own: -own.inclusion.sum())
-    hosts: dict[Pattern, Pattern] = {}
-    for part in by_size:
-        related = [(_overlap(part, whole, item), whole) for whole in hosts]
-        overlap, whole = max(related, key=lambda pair: pair[0], default=(0, part))
-        if overlap >= _IN_COMMON:
-            hosts[whole] = _merged(hosts[whole], part)
-        else:
-            hosts[part] = part
-    return list(hosts.values())
+    joined: dict[Pattern, Pattern] = {}
+    for part in sorted(findings, key=lambda pattern: -(pattern.inclusion**2).sum()):
+        if hosts := [whole for whole in joined if _is_variant(part, whole, item)]:
+            host = max(hosts, key=lambda whole: whole.membership[part.members].max())
+            joined[host] = _with_variant(joined[host], part, _on_items_of(host, item))
+            continue
+        variants = [larger for larger in joined if _is_variant(larger, part, item)]
+        joined[part] = part
+        for variant in variants:
+            joined[part] = _with_variant(joined[part], joined.pop(variant), _on_items_of(part, item))
+    return list(joined.values())
 
 
-def _overlap(part: Pattern, whole: Pattern, item: Ints) -> float:
-    """How surely the two have an option in common, if `part` could be a variant of `whole`; otherwise 0."""
-    shares = whole.inclusion / whole.probability
-    own = part.members & (shares < _IN_COMMON)
-    on_its_items = (own & np.isin(item, item[whole.members])).sum() > own.sum() / 2
-    is_within = 4 * (part.members & ~whole.members).sum() <= part.members.sum()
-    shares_two = np.count_nonzero(np.minimum(shares, part.inclusion / part.probability) >= 0.4) >= 2
-    is_variant = is_within or ((on_its_items or shares_two) and _strays(part, whole))
-    return shares[part.members].max() if is_variant else 0.0
-
-
-def _strays(first: Pattern, second: Pattern) -> bool:
-    """Whether the draws are unsure where one set ends and the other begins."""
-    either = first.members | second.members
-    unsure = (
-        np.minimum(own.inclusion, own.probability - own.inclusion)[either].sum() for own in (first, second)
-    )
-    return sum(unsure) >= _STRAYING * either.sum()
-
-
-def _merged(first: Pattern, second: Pattern) -> Pattern:
+def _with_variant(whole: Pattern, variant: Pattern, on_own_items: Mask) -> Pattern:
+    """A variant's answers to other items may be a second rule, and are left to be listed by themselves."""
+    brought = (variant.membership >= _BROUGHT) & on_own_items
     return replace(
-        first,
-        members=first.members | (second.inclusion >= _SURE * second.probability),
-        probability=max(first.probability, second.probability),
-        inclusion=np.maximum(first.inclusion, second.inclusion),
+        whole,
+        members=whole.members | brought,
+        probability=max(whole.probability, variant.probability),
+        inclusion=np.maximum(whole.inclusion, variant.inclusion * brought),
     )
+
+
+def _is_variant(part: Pattern, whole: Pattern, item: Ints) -> bool:
+    """Whether both sets are uncertain, and `part` either shares two options or mostly the same items."""
+    is_touched = whole.membership >= _TOUCHED
+    if not (part.members & is_touched).any() or min(map(_uncertainty, (part, whole))) < _LEAST_UNCERTAINTY:
+        return False
+    n_shared = np.count_nonzero((whole.membership >= _FIRM) & (part.membership >= _FIRM))
+    own = part.members & ~is_touched
+    n_elsewhere = np.count_nonzero(own & ~_on_items_of(whole, item))
+    return bool(n_shared >= 2 or 2 * n_elsewhere < max(own.sum(), 1))
+
+
+def _on_items_of(pattern: Pattern, item: Ints) -> Mask:
+    return np.isin(item, item[pattern.membership >= _TOUCHED])
+
+
+def _uncertainty(pattern: Pattern) -> float:
+    """The expected number of options by which a draw differs from the likeliest set, over its size."""
+    return float(np.minimum(pattern.membership, 1 - pattern.membership).sum() / pattern.membership.sum())

@@ -9,7 +9,6 @@ from foilscope.errors import InputError
 from foilscope.misconceptions import Comparison, Misconceptions
 from foilscope.misconceptions.comparison.cells import EVERYONE
 from foilscope.misconceptions.comparison.contrasts import BANDS
-from foilscope.misconceptions.model import share_right
 from foilscope.notes import listing
 from foilscope.plots.style import (
     INK,
@@ -75,31 +74,32 @@ def prevalence(found: Misconceptions) -> go.Figure:
 def share_by_score(found: Misconceptions, name: str) -> go.Figure:
     """How many people chose how much of a misconception at each total score, and what is expected there."""
     _rows(found.summary, name)
-    people = pd.DataFrame(
-        {
-            "score": (np.minimum(share_right(found.responses) * 10, 9).astype(int) + 0.5) / 10,
-            "share": (found.shares[name].to_numpy() * 20).round() / 20,
-            "expected": found.expected_shares[name].to_numpy(),
-        }
-    ).dropna()
-    counts = people.value_counts(["score", "share"]).reset_index()
-    expected = people.groupby("score")["expected"].mean().round(3)
+    shares = found.person_scores[f"{name}_share"].to_numpy()
+    expected_shares = found.person_scores[f"{name}_expected"].to_numpy()
+    answered = ~np.isnan(shares)
+    tenth = np.minimum(found.shares_right[answered] * 10, 9).astype(int)
+    twentieth = (shares[answered] * 20).round().astype(int)
+    table = np.bincount(tenth * 21 + twentieth, minlength=10 * 21).reshape(10, 21)
+    tenths, twentieths = np.nonzero(table)
+    counts = table[tenths, twentieths]
+    occupied = np.unique(tenths)
+    expected = np.bincount(tenth, expected_shares[answered])[occupied] / table.sum(axis=1)[occupied]
     fig = figure(height=380, x_title="Total score, in tenths of the test", y_title=plain(_SHARE, 26))
     fig.add_scatter(
-        x=counts["score"].tolist(),
-        y=counts["share"].tolist(),
+        x=((tenths + 0.5) / 10).tolist(),
+        y=(twentieths / 20).tolist(),
         mode="markers",
         name="People, by area",
         marker={
             "color": POSITIVE,
-            "size": (3 + 30 * np.sqrt(counts["count"] / counts["count"].max())).round(1),
+            "size": (3 + 30 * np.sqrt(counts / counts.max(initial=1))).round(1).tolist(),
         },
-        customdata=counts["count"].tolist(),
+        customdata=counts.tolist(),
         hovertemplate="%{customdata:,} people<extra></extra>",
     )
     fig.add_scatter(
-        x=expected.index.tolist(),
-        y=expected.tolist(),
+        x=((occupied + 0.5) / 10).tolist(),
+        y=expected.round(3).tolist(),
         mode="lines",
         name="Expected at that score",
         line={"color": INK},

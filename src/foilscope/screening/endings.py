@@ -12,7 +12,7 @@ import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.answers import AnswersByItem
-from foilscope.core.compiled import f32, kernel, uniform
+from foilscope.core.compiled import f32, kernel, uniforms
 
 ANSWERING, ONE_LETTER, AT_RANDOM = range(3)
 # Dirichlet counts for the state at an item (columns) given that at the one before (rows). Beforehand, filling
@@ -60,8 +60,9 @@ def draw_states(
             now[s, 0], now[s, 1], now[s, 2] = answering * scale, one_letter * scale, at_random * scale
 
     states, state = np.zeros(n_places, np.int8), np.empty(n_persons, np.int8)
+    quantiles = uniforms(n_places + n_persons)
     for s in range(n_persons):
-        state[s] = _draw_of_three(now[s, 0], now[s, 1], now[s, 2])
+        state[s] = _one_of_three(now[s, 0], now[s, 1], now[s, 2], quantiles[n_places + s])
     n_moves, n_stretches = np.zeros((n_items, 3, 3)), np.zeros(len(favour))
     for item in range(n_items - 1, -1, -1):
         first, move = answers.first_option[item], transitions[item]
@@ -73,7 +74,7 @@ def draw_states(
             a, b = earlier[place, 0] * move[0, to], earlier[place, 1] * move[1, to]
             if to == ONE_LETTER:
                 a, b = a * favour[letter], b * same_letter[place]
-            state[s] = _draw_of_three(a, b, earlier[place, 2] * move[2, to])
+            state[s] = _one_of_three(a, b, earlier[place, 2] * move[2, to], quantiles[place])
             n_moves[item, state[s], to] += 1
             if to == ONE_LETTER and state[s] == ANSWERING:
                 n_stretches[letter] += 1
@@ -81,10 +82,9 @@ def draw_states(
 
 
 @kernel
-def _draw_of_three(a: float, b: float, c: float) -> int:
-    if b + c < 1e-6 * a:
-        return 0
-    point = uniform() * (a + b + c)
+def _one_of_three(a: float, b: float, c: float, quantile: float) -> int:
+    """0, 1 or 2, with chances in proportion to a, b and c if the quantile is uniform."""
+    point = quantile * (a + b + c)
     return int(point > a) + int(point > a + b)
 
 

@@ -13,6 +13,7 @@ from scipy.special import gammaln
 from foilscope.arrays import Floats, Ints
 from foilscope.screening.sheets import Sheets, hash_codes
 
+# The chances of a row being entered again that are compared.
 _RATES = np.geomspace(1e-4, 0.5, 25)
 # The file must show repeats by this much log-likelihood, in this many patterns, before any row is called one.
 # A single pattern that several people gave may be a rare rule.
@@ -73,11 +74,8 @@ def _expected_counts(sheets: Sheets, examples: Ints, counts: Ints, by_item: Ints
     row has no such neighbours. For each person with the pattern, (1 - p) / p would differ on an item whose
     answer has chance p.
     """
-    hashes, n_neighbours, odds = (
-        by_item[examples].sum(axis=1),
-        np.zeros(len(examples)),
-        np.zeros(len(examples)),
-    )
+    hashes = by_item[examples].sum(axis=1)
+    n_neighbours, odds = np.zeros((2, len(examples)))
     posterior = sheets.posterior[examples]
     for item, choice in enumerate(sheets.choices[examples].T):
         _, alike = np.unique(hashes - by_item[examples, item], return_inverse=True)

@@ -43,8 +43,8 @@ class Contrasts:
 
     @classmethod
     def of(cls, found: Misconceptions, cells: Cells) -> "Contrasts":
-        shares, cell = found.shares.to_numpy(), cells.group * (len(cells.occasions) + 1) + cells.occasion
-        adjustment = fit_adjustment(shares, share_right(found.responses), cell, cells.cluster)
+        shares, cell = found.shares.to_numpy(float), cells.group * (len(cells.occasions) + 1) + cells.occasion
+        adjustment = fit_adjustment(shares, found.shares_right, cell, cells.cluster)
         return cls(found, cells, shares, adjustment.applied(shares), adjustment)
 
     def levels(self) -> Iterator[pd.DataFrame]:

@@ -16,8 +16,9 @@ from foilscope.misconceptions.sampler.chain import Chain
 from foilscope.misconceptions.sampler.kinds import LEAST_SLOPE
 from foilscope.progress import Progress
 
+# Fewer people say nothing about a set, and more do not change the verdict.
 _FEWEST_ROWS, _MOST_ROWS = 30, 5_000
-# Twenty to one.
+# A set is absent if the odds are twenty to one against its being as strong here as it is overall.
 _ABSENT = 1 / 21
 
 
@@ -30,7 +31,8 @@ def recurrence(found: Misconceptions, cells: Cells, progress: Progress) -> Itera
         name: [(i, c) for own, i, c in found.model.members.tolist() if own == k]
         for k, name in enumerate(found.names)
     }
-    categories = categorise(found.responses, set().union(*places.values()))
+    searched_items = np.flatnonzero((found.model.categories >= 0).any(axis=1))
+    categories = categorise(found.responses, set().union(*places.values()), searched_items)
     sets = known_members(places, categories)
     for done, (group, own) in enumerate(members.items()):
         progress("Comparing", done, len(members))
@@ -53,9 +55,7 @@ def _verdicts(
     rows, _ = usable_rows(choices, persons, _MOST_ROWS)
     if len(rows) < _FEWEST_ROWS:
         return [(np.nan, np.nan, "cannot tell")] * len(sets)
-    chain = Chain(
-        with_curves(categories, rows, choices, persons).sample(np.ones(len(rows), dtype=bool)), seed=0
-    )
+    chain = Chain(with_curves(categories, rows, choices, persons).sample(), seed=0)
     for _ in range(2):
         chain.sweep(tied=True)
     fit = estimate(chain, sets, list(found._shapes))

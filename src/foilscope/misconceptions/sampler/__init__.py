@@ -4,5 +4,6 @@ A person who works an item out chooses option o with a chance proportional to th
 
     exp(curve_o(ability) + sum over factors k of slope_ko * holding_k)
 
-and most slopes are zero. `chain` runs the sweeps. Each other module draws one part given the rest.
+and most slopes are zero. `draws` runs the chains, `burn_in` and `starts` bring one to the posterior, and
+`chain` makes a sweep over the `state`. Each other module draws one part given the rest.
 """

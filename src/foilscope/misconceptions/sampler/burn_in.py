@@ -10,7 +10,7 @@ from foilscope.core.compiled import draw_index, f32
 from foilscope.misconceptions.sampler.chain import Chain
 from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, log_bayes_factor, remove_factor, snapshot
 from foilscope.misconceptions.sampler.habits import FARTHEST_LINK
-from foilscope.misconceptions.sampler.holdings import POLARITY, SHARING, SKEW, level_posterior, sharing_for
+from foilscope.misconceptions.sampler.holdings import POLARITY, SHARING, SKEW, sharing_for
 from foilscope.misconceptions.sampler.kinds import Kind
 from foilscope.misconceptions.sampler.regression import draw_curves
 from foilscope.misconceptions.sampler.starts import (
@@ -19,14 +19,18 @@ from foilscope.misconceptions.sampler.starts import (
     start_from_residuals,
     start_misconceptions,
 )
-from foilscope.misconceptions.sampler.state import BARRED, REQUIRED, apply_factor
+from foilscope.misconceptions.sampler.state import BARRED, REQUIRED
 
 # When new factors are started, as shares of the sweeps.
 _ROUNDS = (0.07, 0.2, 0.35, 0.5, 0.7)
+# Sweeps after a move to more people.
+_SETTLING_SWEEPS = 8
 # Skew and polarity of a rule that a quarter of the people hold outright, and one that a twelfth do.
 _OUTRIGHT = ((-0.22, 3.0), (-0.5, 3.0))
+_NORMAL = ((0.0, 0.0),)
 # Two neighbouring items need so many factors of their own to be offered a link.
 _PAIRINGS = 3
+# The correlations between misconceptions that are compared.
 _CORRELATIONS = np.linspace(0.04, 0.6, 9)
 # Factors that fit better with this correlation than with any of those are pieces of one.
 _AS_ONE = 0.85
@@ -57,7 +61,7 @@ def burn_in(chain: Chain, n_sweeps: int, candidates: Sequence[Mask] = ()) -> Non
             if sweep >= rounds[2]:
                 _offer_links(chain)
             if sweep == rounds[3]:
-                _try_outright(chain)
+                _try_forms(chain, _misconceptions(chain), _OUTRIGHT)
             if sweep < rounds[-1]:
                 split_large_factors(chain)
             start_from_residuals(chain)
@@ -68,6 +72,27 @@ def burn_in(chain: Chain, n_sweeps: int, candidates: Sequence[Mask] = ()) -> Non
         chain.release()
 
 
+def settle(chain: Chain) -> None:
+    """After a move to more people: start what only they can show, and let the factors adapt."""
+    for sweep in range(_SETTLING_SWEEPS):
+        if sweep == 1:
+            sets = _misconceptions(chain)
+            _try_forms(chain, sets[chain.factors.shape[sets, POLARITY] > 0], _NORMAL)
+        if sweep == 2:
+            split_large_factors(chain)
+            start_from_residuals(chain)
+            chain.keep_spares()
+        if sweep == _SETTLING_SWEEPS - 2:
+            _drop_duplicates(chain)
+            _offer_links(chain)
+        chain.sweep()
+        chain.release()
+
+
+def _misconceptions(chain: Chain) -> Ints:
+    return np.flatnonzero((chain.factors.span >= FEWEST_ITEMS) & (chain.factors.kind == Kind.MISCONCEPTION))
+
+
 def _reset_sharing(chain: Chain) -> None:
     """Draw how much the misconceptions correlate, with both their holdings and their common part summed out.
 
@@ -75,32 +100,32 @@ def _reset_sharing(chain: Chain) -> None:
     answers are taken to give each holding h the likelihood exp(b h - t h^2 / 2), with h = sqrt(r) * common +
     sqrt(1 - r) * own, which makes the integrals normal ones.
     """
-    answers, state, factors = chain.answers, chain.state, chain.factors
-    own = np.flatnonzero((factors.span >= FEWEST_ITEMS) & (factors.kind == Kind.MISCONCEPTION))
+    state, factors = chain.state, chain.factors
+    own = _misconceptions(chain)
     if len(own) < 2:
         return
-    t, b = np.empty((2, len(own), len(state.common)))
+    t, b = np.empty((2, len(own), len(state.common)), f32)
     for row, k in enumerate(own):
-        apply_factor(answers, state, factors.slopes[k], factors.holdings[k : k + 1], -1.0)
-        levels, posterior, _ = level_posterior(answers, state, factors.slopes[k], np.zeros(4))
-        apply_factor(answers, state, factors.slopes[k], factors.holdings[k : k + 1], 1.0)
-        mean = levels @ posterior
-        variance = np.clip(levels**2 @ posterior - mean**2, 0.1, 1)
-        t[row], b[row] = 1 / variance - 1, mean / variance
+        levels, posterior = chain.take_out(k, shape=np.zeros(4))
+        chain.put_back(k)
+        first, second = np.array([levels, levels**2], dtype=f32) @ posterior
+        variance = np.clip(second - first**2, 0.1, 1)
+        t[row], b[row] = 1 / variance - 1, first / variance
 
     def given(r: float) -> tuple[float, Floats, Floats]:
         """The log-likelihood of correlation r, and the common part's posterior mean and precision."""
         blur = 1 + t * (1 - r)
-        precision, pull = 1 + r * (t / blur).sum(axis=0), np.sqrt(r) * (b / blur).sum(axis=0)
-        value = ((1 - r) * b**2 / blur - np.log(blur)).sum() + (pull**2 / precision - np.log(precision)).sum()
-        return value / 2, pull / precision, precision
+        precision, pull = 1 + r * (t / blur).sum(axis=0), r**0.5 * (b / blur).sum(axis=0)
+        by_person = ((1 - r) * b**2 / blur - np.log(blur)).sum(axis=0)
+        by_person += pull**2 / precision - np.log(precision)
+        return by_person.sum(dtype=float) / 2, pull / precision, precision
 
-    fits = np.array([given(r)[0] for r in _CORRELATIONS])
+    fits = np.array([given(r)[0] for r in _CORRELATIONS.tolist()])
     if given(_AS_ONE)[0] > fits.max() + 1:
         _join(chain, own)
         return
     correlation = _CORRELATIONS[draw_index(fits)]
-    _, mean, precision = given(correlation)
+    _, mean, precision = given(float(correlation))
     state.common[:] = mean + chain.rng.standard_normal(len(mean)) / np.sqrt(precision)
     sharing = sharing_for(correlation)
     factors.shape[own, SHARING] += sharing - factors.shape[own, SHARING].mean()
@@ -108,7 +133,7 @@ def _reset_sharing(chain: Chain) -> None:
 
 
 def _join(chain: Chain, parts: Ints) -> None:
-    members = (chain.factors.slopes[parts] > 0).any(axis=0)
+    members = chain.factors.slopes[parts].max(axis=0) > 0
     for k in parts.tolist():
         remove_factor(chain.answers, chain.state, chain.factors, k)
     start_factor(chain, members, Kind.MISCONCEPTION, 1.0, np.zeros(4))
@@ -130,7 +155,8 @@ def _drop_duplicates(chain: Chain) -> None:
 def _offer_links(chain: Chain) -> None:
     """Let a link explain neighbouring items that share a factor of three or several of two, and remove those.
 
-    Links come after the factors that reach further, and leave the answers of those alone.
+    Links come after the factors that reach further, and leave the answers of those alone. One distractor
+    elsewhere may have joined by chance, but a topic that goes beyond the neighbours is no sign of a link.
     """
     factors, confined = chain.factors, []
     reserved = chain.habits.links.reserved
@@ -139,13 +165,14 @@ def _offer_links(chain: Chain) -> None:
     for k in np.flatnonzero(factors.span >= 2).tolist():
         items = np.unique(chain.answers.item_of[factors.slopes[k] != 0])
         near = max((items[(items >= first) & (items <= first + FARTHEST_LINK)] for first in items), key=len)
-        if len(items) - len(near) >= 2:
+        n_beyond, lowers_keys = len(items) - len(near), (factors.slopes[k] < 0).any()
+        if n_beyond >= 2:
             options = np.flatnonzero((factors.slopes[k] > 0) & chain.sample.categories.is_distractor)
             reserved[chain.answers.item_of[options], chain.sample.categories.position[options]] = True
-        elif len(near) == len(items) or len(near) >= FEWEST_ITEMS:
+        elif not n_beyond or (len(near) >= FEWEST_ITEMS and not lowers_keys):
             for earlier, later in combinations(near, 2):
                 votes[later, later - earlier - 1] += 1 if len(near) == 2 else _PAIRINGS
-        if len(near) == len(items):
+        if not n_beyond:
             confined.append((k, items[-1]))
     chain.habits.may_link |= votes >= _PAIRINGS
     for k, last in confined:
@@ -156,16 +183,16 @@ def _offer_links(chain: Chain) -> None:
         draw_curves(chain.answers, chain.state)
 
 
-def _try_outright(chain: Chain) -> None:
-    """Refit each misconception as a rule held outright, and keep that if the evidence is higher.
+def _try_forms(chain: Chain, which: Ints, forms: Sequence[tuple[float, float]]) -> None:
+    """Refit these factors with each skew and polarity, and keep the form with the highest evidence.
 
     The members' intercepts must change along with the shape, which a single step of the chain cannot do.
     """
     model, factors = (chain.answers, chain.state, chain.factors), chain.factors
-    for k in np.flatnonzero((factors.span >= FEWEST_ITEMS) & (factors.kind == Kind.MISCONCEPTION)).tolist():
+    for k in which.tolist():
         factors.rule[k] = np.where(factors.slopes[k] != 0, REQUIRED, BARRED)
         best = log_bayes_factor(*model, k)
-        for form in _OUTRIGHT:
+        for form in forms:
             restore = snapshot(*model, k)
             factors.shape[k, [SKEW, POLARITY]] = form
             for _ in range(2):

@@ -11,6 +11,7 @@ from foilscope.core.compiled import f32, seed_kernels
 from foilscope.misconceptions.categories import Categories
 from foilscope.misconceptions.sampler.factors import draw_new_factor, remove_factor, visit_factors
 from foilscope.misconceptions.sampler.habits import Habits
+from foilscope.misconceptions.sampler.holdings import draw_levels, level_posterior
 from foilscope.misconceptions.sampler.kinds import KindPriors, prior_of_listed_sets
 from foilscope.misconceptions.sampler.people import chances_of_answers, draw_abilities, draw_common
 from foilscope.misconceptions.sampler.regression import draw_curves
@@ -21,12 +22,14 @@ from foilscope.misconceptions.sampler.state import (
     Factors,
     Responding,
     ability_terms,
+    apply_factor,
     compute_weights,
 )
 
 # Empty factors are kept for new sets to grow in, as many as this number of cells pays for. In a large sample
 # the starts have already found what is there.
 _SPARE_CELLS = 1.5e6
+# In this many first sweeps every unknown is drawn each time, since all are still far from the posterior.
 _FULL_SWEEPS = 14
 # A visit to a factor looks for new members among about so many cells, and at least a quarter of the items.
 _CELLS_SCANNED = 4e5
@@ -34,10 +37,11 @@ _CELLS_SCANNED = 4e5
 _UNCORRELATED_SWEEPS = 9
 
 # The curves' coefficients are normal, with a mean and SD for keys (row 0) and for distractors (row 1) that
-# are learnt from these first guesses. A distractor's slope and bends have mean zero and a small SD: ability
-# says whether someone is right, and little about which wrong answer they give, unless the data insist.
+# are learnt from these first guesses; row 2 is for pooled answers. A distractor's slope and bends have mean
+# zero and a small SD: ability says whether someone is right, and little about which wrong answer they give.
 _GUESSED_MEANS = np.array([[1.0, 1.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0]])
 _GUESSED_SDS = np.array([[1.2, 0.45, 0.08, 0.05], [1.0, 0.25, 0.05, 0.03], [2.0, 0.6, 0.1, 0.1]])
+# A guessed SD counts as much as this many options. A distractor's learnt SDs stay below the next.
 _WEIGHT_OF_GUESS = 4
 _MOST_DISTRACTOR_SDS = np.array([0.5, 0.2, 0.2])
 
@@ -75,6 +79,13 @@ class Sample:
         ]
         return np.concatenate([count / count.sum() for count in counts])
 
+    def thinned(self, step: int, offset: int) -> "Sample":
+        """Every `step`th person with all their sittings, which stand together."""
+        person = np.cumsum(self.earlier < 0)
+        kept = np.flatnonzero(person % step == offset % step)
+        earlier = np.where(self.earlier[kept] >= 0, np.searchsorted(kept, self.earlier[kept]), -1)
+        return Sample(self.categories, self.rows[kept], self.choices[kept], earlier, self.ability[kept])
+
     @cached_property
     def as_before(self) -> Ints:
         """(places,) 1 where the earlier sitting has the same answer, 0 where another, and -1 where none."""
@@ -97,6 +108,44 @@ class Chain:
         self.share_open = float(np.clip(_CELLS_SCANNED / self.answers.first_cell[-1], 0.25, 1))
         self.n_sweeps, self.n_factors, self.is_searching = 0, 0, True
         compute_weights(self.answers, self.state, self.factors.slopes, self.factors.holdings)
+
+    def moved_to(self, sample: Sample) -> "Chain":
+        """A chain on other people, which has this one's items, factors and rates.
+
+        The people's own unknowns are drawn first, since the parameters would otherwise adapt to wrong ones.
+        """
+        chain = Chain(sample, int(self.rng.integers(2**31)))
+        answers, state, factors = chain.answers, chain.state, chain.factors
+        existing = np.flatnonzero(self.factors.span >= 2)
+        for name in ("coefficients", "prior_mean", "prior_precision"):
+            getattr(state, name)[:] = getattr(self.state, name)
+        for name in ("slopes", "span", "kind", "strength", "shape"):
+            getattr(factors, name)[: len(existing)] = getattr(self.factors, name)[existing]
+        chain.habits.take_rates(self.habits)
+        chain.kinds, chain.prior = self.kinds, self.prior
+        chain.n_sweeps, chain.n_factors = self.n_sweeps, len(existing)
+        compute_weights(answers, state, factors.slopes, factors.holdings)
+        for turn in range(3):
+            for k in range(len(existing)):
+                levels, posterior = chain.take_out(k)
+                draw_levels(factors, k, levels, posterior)
+                chain.put_back(k)
+            if turn == 1:
+                chain.habits.draw_ways(chances_of_answers(answers, state), state.worked)
+            draw_common(state, factors, chain.rng)
+            if turn < 2:
+                draw_abilities(answers, state, factors, chain.rng)
+        return chain
+
+    def take_out(self, k: int, shape: Floats | None = None) -> tuple[Floats, Floats]:
+        """Take factor k out of the weights. Returns its levels (6,) and their posterior (6, persons)."""
+        slopes = self.factors.slopes[k]
+        apply_factor(self.answers, self.state, slopes, self.factors.holdings[k : k + 1], -1.0)
+        shape = self.factors.shape[k] if shape is None else shape
+        return level_posterior(self.answers, self.state, slopes, shape)[:2]
+
+    def put_back(self, k: int) -> None:
+        apply_factor(self.answers, self.state, self.factors.slopes[k], self.factors.holdings[k : k + 1], 1.0)
 
     def sweep(self, *, shape_steps: int = 1, tied: bool = False) -> None:
         """Draw every unknown once. With `tied`, ability stays as it is and distractors share their slope."""

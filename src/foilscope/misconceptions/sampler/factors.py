@@ -26,6 +26,7 @@ from foilscope.misconceptions.sampler.state import Factors, Responding, apply_fa
 
 # Two items cannot tell an idea from shared wording.
 FEWEST_ITEMS = 3
+# A factor's strength is drawn from this grid, whose steps are a tenth apart.
 STRENGTHS = np.geomspace(0.08, 4.5, 40)
 # A wrong option is mostly written for one idea, so a second factor takes it this much less readily.
 _SHARED_OPTION = 0.3

@@ -14,12 +14,13 @@ import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.answers import AnswersByItem
-from foilscope.core.compiled import draw_index, f32, kernel, log, uniform
+from foilscope.core.compiled import draw_index, f32, kernel, log, uniforms
 from foilscope.screening.endings import ANSWERING, FIRST_TRANSITIONS, draw_states, draw_transitions
 
 FARTHEST_LINK = 2
+# The chances of following a link that are compared. A lower one would fit any two items a little.
 _FOLLOWING = np.array([0.3, 0.5, 0.75], dtype=f32)
-# Beta counts. Guessing is expected to be slight.
+# Beta priors, as counts for and against: about 3% of answers are guessed, and a quarter repeated.
 _GUESSING_PRIOR, _REPEATING_PRIOR = (0.5, 15.0), (1.0, 3.0)
 # A link is considered only where a factor lay within neighbouring items, which few misconceptions do.
 _LINK_ODDS = 3.0
@@ -66,17 +67,27 @@ class Habits:
         if self.may_link.any():
             log_odds = np.where(self.may_link, np.log(_LINK_ODDS), -np.inf)
             _draw_links(self.answers, self.choices, chances, self.states, self.guessing, log_odds, self.links)
+        counts, n_moves, n_stretches = self.draw_ways(chances, worked)
+        self.transitions, self.favour = draw_transitions(n_moves, rng), rng.dirichlet(n_stretches + 1)
+        n_worked, n_followed, n_guessed, n_repeated, n_repeatable = counts
+        self.guessing = rng.beta(_GUESSING_PRIOR[0] + n_guessed, _GUESSING_PRIOR[1] + n_worked + n_followed)
+        n_changed = n_repeatable - n_repeated
+        self.repeating = rng.beta(_REPEATING_PRIOR[0] + n_repeated, _REPEATING_PRIOR[1] + n_changed)
+
+    def draw_ways(self, chances: Floats, worked: Floats) -> tuple[Ints, Floats, Floats]:
+        """Draw how each answer came about, at the present rates, and return the counts that teach those."""
         rates = self.guessing, self.repeating
         ways = _chances_by_way(self.answers, self.choices, self.as_before, chances, self.links, *rates)
         self.states, n_moves, n_stretches = draw_states(
             self.answers, ways[3], self.letters, self.transitions, self.favour, self.choices.shape[1]
         )
-        self.transitions, self.favour = draw_transitions(n_moves, rng), rng.dirichlet(n_stretches + 1)
         counts = _draw_ways(self.answers.choice, self.as_before, ways, self.states, worked)
-        n_worked, n_followed, n_guessed, n_repeated, n_repeatable = counts
-        self.guessing = rng.beta(_GUESSING_PRIOR[0] + n_guessed, _GUESSING_PRIOR[1] + n_worked + n_followed)
-        n_changed = n_repeatable - n_repeated
-        self.repeating = rng.beta(_REPEATING_PRIOR[0] + n_repeated, _REPEATING_PRIOR[1] + n_changed)
+        return counts, n_moves, n_stretches
+
+    def take_rates(self, other: "Habits") -> None:
+        """Go on from what `other` has learnt of the same items from other people."""
+        for name in ("guessing", "repeating", "may_link", "links", "transitions", "favour"):
+            setattr(self, name, getattr(other, name))
 
 
 @kernel
@@ -110,11 +121,11 @@ def _chances_by_way(
 @kernel
 def _draw_ways(choice: Ints, as_before: Ints, ways: Floats, states: Ints, worked: Floats) -> Ints:
     """Returns how many answers came about in each of the four ways, and how many could have been repeated."""
-    counts = np.zeros(5, np.int64)
+    counts, quantiles = np.zeros(5, np.int64), uniforms(len(choice))
     for place in range(len(choice)):
         worked[place] = 0
         if choice[place] >= 0 and states[place] == ANSWERING:
-            point = uniform() * ways[3, place]
+            point = quantiles[place] * ways[3, place]
             way = int(point > ways[0, place]) + int(point > ways[1, place]) + int(point > ways[2, place])
             worked[place] = way == 0
             counts[way] += 1

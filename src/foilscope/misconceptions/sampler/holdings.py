@@ -11,9 +11,21 @@ then shifted and scaled to mean 0 and SD 1, so that a slope means the same whate
 
 import numpy as np
 
-from foilscope.arrays import Floats
+from foilscope.arrays import Floats, Ints
 from foilscope.core.answers import AnswersByItem
-from foilscope.core.compiled import dot, exp, f32, gather, kernel, log, normal, scatter, uniform
+from foilscope.core.compiled import (
+    clip,
+    dot,
+    exp,
+    f32,
+    gather,
+    kernel,
+    log,
+    normal,
+    scatter,
+    uniform,
+    uniforms,
+)
 from foilscope.misconceptions.sampler.regression import cholesky, newton_step
 from foilscope.misconceptions.sampler.state import Factors, Responding
 
@@ -28,6 +40,8 @@ MOST_POLARITY, SKEW_MEAN, SKEW_SD = 4.0, -0.25, 0.4
 GRADED = 1.0
 # The sharing is normal about a mean that is learnt from all factors.
 SHARING_SD = 0.15
+# Five powers of e to this tilt still fit in single precision.
+_MOST_TILT = f32(10)
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 
 
@@ -60,8 +74,8 @@ def _moments(log_weights: Floats, tilt_sd: float) -> tuple[float, float]:
 
 
 @kernel
-def level_prior(shape: Floats, ability: Floats, common: Floats) -> tuple[Floats, Floats, float]:
-    """The levels' standardised values (6,), their chances (6, persons), and the `spread` of the formula."""
+def _log_weights(shape: Floats) -> tuple[Floats, float]:
+    """The part of the levels' log chances (6,) that is the same for everyone, and the formula's `spread`."""
     explained = shape[LINK] ** 2 + shape[SHARING] ** 2
     # This precision leaves a normal holding with a variance of one, however much of it is explained.
     precision = (1 + np.sqrt(1 + 4 * explained)) / 2
@@ -69,34 +83,51 @@ def level_prior(shape: Floats, ability: Floats, common: Floats) -> tuple[Floats,
     for q in range(N_LEVELS):
         x = RAW_LEVELS[q]
         log_weights[q] = shape[SKEW] * x - (precision - shape[POLARITY]) * x**2 / 2
-    spread = 1 + min(shape[POLARITY], 2.0) / 2
-    mean, sd = _moments(log_weights, np.sqrt(explained) / spread)
+    return log_weights, 1 + min(shape[POLARITY], 2.0) / 2
 
-    n = len(ability)
+
+@kernel
+def level_prior(shape: Floats, ability: Floats, common: Floats) -> tuple[Floats, Floats, float]:
+    """The levels' standardised values (6,), their chances (6, persons), and the formula's `spread`.
+
+    The raw levels are one apart, so a person's tilt multiplies each level's weight by one more power of
+    exp(tilt), and a single exponential serves all six.
+    """
+    log_weights, spread = _log_weights(shape)
     link, sharing = f32(shape[LINK] / spread), f32(shape[SHARING] / spread)
-    levels, chances = np.empty(N_LEVELS), np.empty((N_LEVELS, n), f32)
+    mean, sd = _moments(log_weights, np.sqrt(link**2 + sharing**2))
+
+    n_persons = len(ability)
+    tilt, power = np.empty(n_persons, f32), np.empty(n_persons, f32)
+    for s in range(n_persons):
+        tilt[s] = exp(clip(link * ability[s] + sharing * common[s], -_MOST_TILT, _MOST_TILT))
+        power[s] = 1
+    levels, chances = np.empty(N_LEVELS), np.empty((N_LEVELS, n_persons), f32)
     for q in range(N_LEVELS):
         levels[q] = (RAW_LEVELS[q] - mean) / sd
-        x, base, row = f32(RAW_LEVELS[q]), f32(log_weights[q]), chances[q]
-        for s in range(n):
-            row[s] = exp(base + x * (link * ability[s] + sharing * common[s]))
+        weight, row = f32(np.exp(log_weights[q])), chances[q]
+        for s in range(n_persons):
+            row[s] = weight * power[s]
+            power[s] *= tilt[s]
     normalise(chances)
     return levels, chances, spread
 
 
 @kernel
 def normalise(belief: Floats) -> Floats:
-    """Scale each column to sum to one, keeping clear of underflow, and return the sums."""
-    total = np.zeros(belief.shape[1], f32)
+    """Scale each column to sum to one, keeping clear of underflow. Returns the scales (persons,)."""
+    scale = np.zeros(belief.shape[1], f32)
     for q in range(len(belief)):
         row = belief[q]
-        for s in range(len(total)):
-            total[s] += row[s]
+        for s in range(len(scale)):
+            scale[s] += row[s]
+    for s in range(len(scale)):
+        scale[s] = f32(1) / scale[s]
     for q in range(len(belief)):
         row = belief[q]
-        for s in range(len(total)):
-            row[s] = row[s] / total[s] + f32(1e-18)
-    return total
+        for s in range(len(scale)):
+            row[s] = row[s] * scale[s] + f32(1e-18)
+    return scale
 
 
 @kernel
@@ -145,11 +176,11 @@ def level_posterior(
                 # The small addition keeps a difference of nearly equal weights above zero.
                 ratio = above[s] / (below[s] + f32(1e-6) * total[s])
                 row[s] *= ratio if worked[s] > 0 else f32(1)
-        sums = normalise(belief)
+        scales = normalise(belief)
         scatter(belief, answers.person[start:stop], posterior)
-        for s in range(len(sums)):
-            sums[s] = log(sums[s])
-        gain += dot(sums, worked)
+        for s in range(len(scales)):
+            scales[s] = log(scales[s])
+        gain -= dot(scales, worked)
     return levels, posterior, gain
 
 
@@ -210,24 +241,30 @@ def draw_correlations(state: Responding, shape: Floats, posterior: Floats, mean_
 
 @kernel
 def draw_levels(factors: Factors, k: int, levels: Floats, posterior: Floats) -> None:
-    for s in range(posterior.shape[1]):
-        left, level = f32(uniform()), 0
-        for q in range(N_LEVELS - 1):
-            left -= posterior[q, s]
-            level += left > 0
-        factors.level[k, s] = level
-        factors.holdings[k, s] = levels[level]
+    """Draw everyone's level on factor k from `posterior` (6, persons), by inverting its running sum."""
+    level, holding, left = factors.level[k], factors.holdings[k], uniforms(posterior.shape[1])
+    for s in range(len(left)):
+        level[s], holding[s] = 0, levels[0]
+    for q in range(1, N_LEVELS):
+        below, value = posterior[q - 1], f32(levels[q])
+        for s in range(len(left)):
+            left[s] -= below[s]
+        for s in range(len(left)):
+            level[s] += np.int8(left[s] > 0)
+        for s in range(len(left)):
+            lower = holding[s]
+            holding[s] = value if left[s] > 0 else lower
 
 
 @kernel
-def log_prior_of_levels(factors: Factors, existing: Floats, ability: Floats, common: Floats) -> Floats:
+def log_prior_of_levels(factors: Factors, existing: Ints, ability: Floats, common: Floats) -> Floats:
     """(persons,) the log chance of each person's levels on the `existing` factors."""
     total = np.zeros(len(ability), f32)
     own = np.empty(len(ability), f32)
     for k in existing:
-        _, chances, _ = level_prior(factors.shape[k], ability, common)
+        chances, level = level_prior(factors.shape[k], ability, common)[1], factors.level[k]
         for s in range(len(total)):
-            own[s] = chances[factors.level[k, s], s]
+            own[s] = chances[np.uint8(level[s]), s]
         for s in range(len(total)):
             total[s] += log(own[s])
     return total

@@ -36,7 +36,7 @@ _ROLES = {
 # The odds that an item in a factor has a second member, were all its options equally likely.
 _SECOND_MEMBER = 0.15
 # The number of factors of each kind is negative binomial with these shapes and means. For misconceptions,
-# these chances of none and of one are mixed in. The first in a test is thus dear, and further ones cheaper.
+# these chances of none and of one are mixed in. The first in a test thus needs more evidence than later ones.
 _COUNT_SHAPES, _COUNT_MEANS = np.array([5.0, 1.0, 1.0, 0.05]), np.array([11.0, 2.0, 2.5, 0.5])
 _NONE_OR_ONE = np.array([0.45, 0.035])
 # The expected numbers on one item and on two. Those on one item change nothing, but sets grow from them.
@@ -47,6 +47,7 @@ _LIKING_ODDS, _OWN_OPTION_ODDS, _OTHER_OPTION_ODDS = 0.2, 20.0, 0.002
 _POWERS = np.linspace(-0.5, 1.25, 8)
 # The loading on the common part that is expected beforehand: factors then correlate about 0.2.
 USUAL_SHARING = 0.5
+# The misconceptions of one test are about equally strong, at one of these values, which is learnt.
 _TYPICAL_STRENGTHS = np.geomspace(0.9, 3.0, 13)
 
 
@@ -64,6 +65,7 @@ class KindPriors:
         )
 
         self._is_key, self.raises_keys = categories.is_key, False
+        self._share_searched = categories.share_searched
         self._log_weights = np.full((n_kinds, 2, len(shares)), -np.inf)
         for kind, (distractors, raised, lowered) in _ROLES.items():
             self._log_weights[kind, 0, telling] = np.log(distractors / max(telling.sum(), n_items))
@@ -79,12 +81,13 @@ class KindPriors:
         self._log_rates = np.zeros((n_kinds, MOST_FACTORS))
         self._log_rates[: Kind.LIKING] = _log_odds_of_one_more()
         self._log_second = np.zeros(n_kinds)
-        self._log_second[: Kind.LIKING] = np.log(_SECOND_MEMBER * n_items)
+        self._log_second[: Kind.LIKING] = np.log(_SECOND_MEMBER * categories.n_usable)
 
         slight = STRENGTHS < LEAST_SLOPE
         self._by_typical = np.array(
             [_log_strengths(typical, 0.15, ~slight) for typical in _TYPICAL_STRENGTHS]
         )
+        # Each kind's strengths: the typical value, the spread of its logarithm, and the range.
         self._log_strengths = np.tile(_log_strengths(0.5, 0.7, STRENGTHS > 0), (n_kinds, 1))
         self._log_strengths[Kind.SMALL] = _log_strengths(0.45, 0.4, slight & (STRENGTHS > 0.3))
         self._log_strengths[Kind.TOPIC] = _log_strengths(0.75, 0.45, STRENGTHS > 0.3)
@@ -102,6 +105,9 @@ class KindPriors:
             power = draw_index(self._by_power @ n_members - ((_POWERS - 0.4) / 0.4) ** 2 / 2)
             share = _ROLES[Kind.MISCONCEPTION][0] * self._coverage
             log_weights[Kind.MISCONCEPTION, 0, self._telling] = self._by_power[power] + np.log(share)
+
+        # Where the items are a shortlist, a set is as improbable beforehand as it is in the whole test.
+        log_weights[: Kind.LIKING] += np.log(self._share_searched)
 
         log_strengths = self._log_strengths.copy()
         fits = self._by_typical[:, np.searchsorted(STRENGTHS, factors.strength[misconceptions])].sum(axis=1)
@@ -145,7 +151,7 @@ def prior_of_listed_sets(prior: FactorPrior) -> FactorPrior:
 
 
 def log_prior_odds(prior: FactorPrior, members: Mask, n_items: int, n_others: int) -> float:
-    """That this very set of distractors, on `n_items`, is a misconception: the price of having searched."""
+    """That this very set of distractors, on `n_items`, is a misconception, before the answers are seen."""
     kind = Kind.MISCONCEPTION
     by_size = prior.log_sizes[kind, n_items] + (members.sum() - n_items) * prior.log_second[kind]
     weights = prior.log_weights[kind, 0, members]
@@ -176,7 +182,7 @@ def _log_size_chances(n_items: int) -> Floats:
         return np.log(chances[:, : n_items + 1])
 
 
-def _log_strengths(typical: float, spread: float, allowed: Floats) -> Floats:
+def _log_strengths(typical: float, spread: float, allowed: Mask) -> Floats:
     """Student's t with four degrees of freedom for the logarithm of the strength, over STRENGTHS."""
     density = -2.5 * np.log1p((np.log(STRENGTHS / typical) / spread) ** 2 / 4)
     return log_softmax(np.where(allowed, density, -np.inf))

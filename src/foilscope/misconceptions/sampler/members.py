@@ -35,9 +35,10 @@ from foilscope.misconceptions.sampler.state import FREE, REQUIRED, Responding
 # A member's slope is normal about its factor's strength, with this share of the strength as SD.
 SCATTER = 0.3
 # It is at least this share of the strength. A slope near zero would make a member in name only.
-_LEAST_SHARE = 0.25
+LEAST_SHARE = 0.35
 # A slope this many SDs above that is kept without computing the odds, which would be overwhelming.
 _CERTAIN_Z = 5.5
+# Laplace's method stops this near the mode, in log posterior. Its quadratic estimate covers the rest.
 _TOLERANCE = 1.0
 # An option whose log odds of joining are below this is passed over.
 _HOPELESS = -11.0
@@ -82,7 +83,9 @@ def draw_member(
 ) -> float:
     """Make the option a member if its log Bayes factor exceeds `needed`, and draw its slope and curve.
 
-    `posterior` (6, persons) is kept up to date. Returns the log Bayes factor, or infinity if none was needed.
+    The Bayes factor is the ratio of two marginal likelihoods of `regression`: over the option's intercept,
+    its slope on ability and a slope on the factor about `expected_slope`; and over the first two alone.
+    `posterior` (6, persons) is kept up to date. Returns its logarithm, or infinity if none was needed.
     """
     item, before = answers.item_of[option], slopes[option]
     rows = answers.person[answers.first_place[item] : answers.first_place[item + 1]]
@@ -106,7 +109,7 @@ def draw_member(
     point, is_member = inside, True
     # How many posterior SDs the slope lies above the least that a member may have.
     share = (inside[2] + newton_step(system, 0.0)[2]) / expected_slope
-    z = (share - _LEAST_SHARE) * abs(expected_slope) * system[2, 2]
+    z = (share - LEAST_SHARE) * abs(expected_slope) * system[2, 2]
     if needed == -np.inf or (needed < np.inf and before != 0 and z > _CERTAIN_Z):
         log_bayes_factor = np.inf
     else:
@@ -124,7 +127,7 @@ def draw_member(
         for j in range(len(point)):
             point[j] += step[j]
         # An option that is required may well not belong, and its slope should then show that.
-        least = 0.01 if needed == -np.inf else _LEAST_SHARE
+        least = 0.01 if needed == -np.inf else LEAST_SHARE
         slopes[option] = expected_slope * max(point[2] / expected_slope, least) if is_member else 0.0
         multiplier = change_curve(answers, state, option, problem.terms, point, two)
         _weigh_answers(problem, multiplier, slopes[option], np.bool_(False))
@@ -203,15 +206,16 @@ def draw_members(
 ) -> int:
     """Visit every option once, and return the number of items spanned.
 
-    `log_weights`, `log_sizes` and `log_second` are the prior of the factor's kind. Options may join or leave
-    on a random `share_open` of the items.
+    `log_weights`, `log_sizes` and `log_second` are the prior of the factor's kind. Options may join only
+    on a random `share_open` of the items, but leave anywhere. Dividing the odds of membership by that share
+    restores the balance.
 
     An option's fate is decided by a logistic random number. Most fall so far short of it on the score test
     that the exact odds need not be computed.
     """
     n_items, span = len(answers.first_place) - 1, items_spanned(answers, slopes)
     predictor, first_item = _predictor(state, levels, posterior), int(uniform() * n_items)
-    tests = np.zeros((len(slopes), 2))
+    tests, allowance = np.zeros((len(slopes), 2)), -np.log(share_open)
     for turn in range(n_items):
         item = (first_item + turn) % n_items
         first, last = answers.first_option[item], answers.first_option[item + 1]
@@ -229,13 +233,10 @@ def draw_members(
                 continue
             others_here, other_items = n_here - was_member, span - (n_here > 0)
             by_size = log_second if others_here else log_sizes[other_items + 1] - log_sizes[other_items]
-            log_odds = log_weights[side, o] + by_size
-            if rule[o] == FREE and not is_open:
-                # Where no option may join, none may leave, or sets would only shrink.
-                log_odds = np.inf if was_member else -np.inf
-            elif rule[o] != FREE:
+            log_odds = log_weights[side, o] + by_size + allowance
+            if rule[o] != FREE:
                 log_odds = np.inf if rule[o] == REQUIRED and (was_member or side == 0) else -np.inf
-            if not was_member and log_odds == -np.inf:
+            if not was_member and (log_odds == -np.inf or (rule[o] == FREE and not is_open)):
                 continue
             at_most = np.inf if was_member else _optimistic_evidence(tests[o, 0], tests[o, 1], expected)
             if at_most + log_odds < _HOPELESS:

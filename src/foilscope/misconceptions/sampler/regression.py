@@ -18,13 +18,20 @@ from foilscope.core.answers import AnswersByItem
 from foilscope.core.compiled import clip, dot, exp, f32, gather, kernel, log, normal
 from foilscope.misconceptions.sampler.state import N_TERMS, Responding, sum_weights
 
+# Fisher scoring mostly takes one to three steps. One that has taken this many is not converging.
 _MOST_STEPS = 12
 # No parameter moves further than this in one step of Fisher scoring, which can overshoot from far away.
 _LONGEST_STEP = 1.5
 
 
 class Regression(NamedTuple):
-    """chose, worked (places,); terms (4, places); belief, odds (levels, places); levels (levels,)."""
+    """chose   (places,) 1 where the option was chosen
+    worked  (places,) 1 where the answer counts
+    terms   (4, places) the functions of ability
+    belief  (levels, places) the chance of each level, from the person's other answers
+    odds    (levels, places) of the option against the rest of its item, before any change
+    levels  (levels,) their values
+    """
 
     chose: Floats
     worked: Floats

@@ -8,7 +8,9 @@ from foilscope.arrays import Floats, Ints
 from foilscope.core.answers import AnswersByItem
 from foilscope.core.compiled import exp, f32, gather, kernel
 
-N_TERMS, MOST_FACTORS = 4, 64
+N_TERMS = 4
+# Room for the 40 known sets that a user may name, and for what the search adds to them.
+MOST_FACTORS = 64
 # What `Factors.rule` says of an option's membership.
 FREE, REQUIRED, BARRED = 0, 1, -1
 

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
-from foilscope.misconceptions.sampler.burn_in import burn_in
+from foilscope.misconceptions.sampler.burn_in import burn_in, settle
 from foilscope.misconceptions.sampler.chain import Chain, Sample
 from foilscope.parallel import block_threads, independent_fits
 from foilscope.progress import Progress
@@ -17,7 +16,10 @@ from foilscope.screening.endings import has_stretch
 # The number of sweeps is this budget over a power of the cost of one, which is the cells plus a fixed part.
 # Small samples have the widest posteriors and need the most draws; a large one's is nearly a point.
 _BUDGET, _FIXED_COST = 4e5, 3e4
-_FEWEST_SWEEPS, _FEWEST_TO_BURN = 44, 30
+_FEWEST_SWEEPS, _FEWEST_TO_BURN = 40, 30
+# In a large sample a chain is slow, and stays near its start. It therefore burns in on about this many
+# people, and moves on to all of them in steps of at most the next factor.
+_PEOPLE_AT_FIRST, _MOST_GROWTH = 1200, 4.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +50,10 @@ def run_chains(
 
     `candidates` (categories,) are further sets to start from. The seeds are fixed, so there is one result.
     """
+    steps = _thinning_steps(sample)
     n_sweeps = _BUDGET / (sample.answers.first_cell[-1] + _FIXED_COST) ** 0.59
     n_chains = 2 if n_sweeps < 4 * _FEWEST_SWEEPS else int(np.clip(2 * round(n_sweeps / 260), 4, 8))
-    work = partial(_run_chain, sample, candidates, max(round(n_sweeps / n_chains), _FEWEST_SWEEPS))
+    work = partial(_run_chain, sample, steps, candidates, max(round(n_sweeps / n_chains), _FEWEST_SWEEPS))
     results = {}
     with block_threads() as spread:
         seeds = range(n_chains)
@@ -72,13 +75,30 @@ def run_chains(
         ),
         *(np.mean([getattr(part, name) for part in parts], axis=0) for name in ("linked", "filling")),
     )
-    return pooled, results[0][1]
+    chain = results[0][1]
+    assert chain is not None
+    return pooled, chain
 
 
-def _run_chain(sample: Sample, candidates: Sequence[Mask], n_sweeps: int, seed: int) -> tuple[Draws, Any]:
-    chain, (n_persons, n_items) = Chain(sample, seed), sample.choices.shape
+def _thinning_steps(sample: Sample) -> list[int]:
+    """The samples that a chain goes through, as steps: 4 takes every fourth person, and 1 everyone."""
+    n_items = sample.choices.shape[1]
+    n_on_a_pair = (np.count_nonzero(sample.choices >= 0, axis=1) ** 2).sum() / n_items**2
+    first = max(int(n_on_a_pair / _PEOPLE_AT_FIRST), 1)
+    n_moves = int(np.ceil(np.log(first) / np.log(_MOST_GROWTH)))
+    return np.geomspace(first, 1, n_moves + 1).round().astype(int).tolist()
+
+
+def _run_chain(
+    sample: Sample, steps: list[int], candidates: Sequence[Mask], n_sweeps: int, seed: int
+) -> tuple[Draws, Chain | None]:
+    first, *larger = [sample.thinned(step, seed) for step in steps[:-1]] + [sample]
+    chain, (n_persons, n_items) = Chain(first, seed), sample.choices.shape
     n_burnt = max(n_sweeps // 3, _FEWEST_TO_BURN)
     burn_in(chain, n_burnt, candidates)
+    for people in larger:
+        chain = chain.moved_to(people)
+        settle(chain)
     factors, n_draws = chain.factors, n_sweeps - n_burnt
     rows, linked, filling = [], np.zeros((n_items, n_items), np.float32), []
     for draw in range(n_draws):

@@ -17,9 +17,11 @@ from foilscope.misconceptions.listing import MOST_BY_DRAWS, Listed
 from foilscope.misconceptions.lookalikes import Lookalike
 from foilscope.misconceptions.posterior import Pattern
 from foilscope.misconceptions.prevalence import Z_95, option_shares
+from foilscope.misconceptions.sample import Searched
 from foilscope.naming import names_by_label
 from foilscope.notes import listing
 from foilscope.responses import Responses
+from foilscope.screening.copying import Pairs
 
 _OPTION_COLUMNS = {
     **dict.fromkeys(["misconception", "item", "option"], str),
@@ -67,6 +69,8 @@ def choose_names(known: list[str], found: list[list[tuple[str, str]]], names: Ma
 
 @dataclass(frozen=True)
 class Labeller:
+    """Turns masks over the categories into rows with the names of items and options."""
+
     responses: Responses
     categories: Categories
 
@@ -94,27 +98,16 @@ class Labeller:
         return _frame(rows, _OPTION_COLUMNS)
 
     def leads(self, leads: Sequence[Pattern]) -> pd.DataFrame:
-        sets = [
-            Listed(
-                lead.members,
-                lead.slopes,
-                lead.slope_errors,
-                lead.inclusion,
-                lead.slope,
-                np.nan,
-                lead.stability,
-            )
-            for lead in leads
-        ]
-        table = self.options([f"L{number + 1}" for number in range(len(leads))], sets)
-        return table.assign(
-            probability=np.repeat(
-                [lead.probability for lead in leads], [lead.members.sum() for lead in leads]
-            ).astype(float)
-        )
+        names, sets, probabilities = [], [], []
+        for number, lead in enumerate(leads, 1):
+            estimates = lead.slopes, lead.slope_errors, lead.inclusion, lead.slope
+            names.append(f"L{number}")
+            sets.append(Listed(lead.members, *estimates, evidence=np.nan, stability=lead.stability))
+            probabilities += [lead.probability] * int(lead.members.sum())
+        return self.options(names, sets).assign(probability=np.array(probabilities, dtype=float))
 
     def summary(
-        self, names: Sequence[str], sets: Sequence[Listed], holders: Floats, counts: Floats
+        self, names: Sequence[str], sets: Sequence[Listed], holders: Sequence[float], counts: Floats
     ) -> pd.DataFrame:
         """`counts` is (sets, 4): the prevalence, the ends of its interval, and what chance would give."""
         rows = []
@@ -134,21 +127,25 @@ class Labeller:
             items = listing((self.responses.items[i].name for i in self.categories.items[other.items]), 30)
             options = other.options if isinstance(other.options, str) else self._words(other.options)
             probability = np.minimum(other.probability, MOST_BY_DRAWS)
-            rows.append(
-                (
-                    other.reason.value,
-                    items,
-                    options,
-                    other.slope,
-                    probability,
-                    logit(probability),
-                    other.detail,
-                )
-            )
+            figures = other.slope, probability, logit(probability)
+            rows.append((other.reason.value, items, options, *figures, other.detail))
         return _frame(rows, _LOOKALIKE_COLUMNS).sort_values("kind", kind="stable", ignore_index=True)
 
     def _words(self, members: Mask) -> str:
         return listing((f"{item}: {option}" for item, option in self.pairs(members)), 30)
+
+
+def pair_table(responses: Responses, searched: Searched, pairs: Pairs) -> pd.DataFrame:
+    """The adjusted p-value is Bonferroni's, over all pairs of the searched sheets."""
+    first, second = np.sort(searched.rows[np.c_[pairs.first, pairs.second]], axis=1).T
+    columns = {
+        "person": responses.persons[first],
+        "other_person": responses.persons[second],
+        "shared_wrong_answers": pairs.n_shared,
+        "p_value": pairs.p_value,
+        "adjusted_p_value": pairs.p_value * searched.n_pairs,
+    }
+    return pd.DataFrame(columns).sort_values("p_value", kind="stable", ignore_index=True)
 
 
 def _frame(rows: list[tuple], columns: Mapping[str, type]) -> pd.DataFrame:
