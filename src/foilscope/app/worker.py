@@ -4,6 +4,7 @@ The worker says how it is getting on in lines of JSON on its standard output.
 """
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -97,11 +98,19 @@ class Workers:
             job.cancel()
 
 
+class _StageHandler(logging.Handler):
+    """Shows what the library logs, which is that it is compiling, as a stage on the page."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        _say(stage=record.getMessage())
+
+
 def work() -> None:
     """The worker's program. Its arguments are a project's folder and, for that form, "shareable"."""
     Thread(target=_end_with_the_app, daemon=True).start()
     # A result's notes say the same as its warnings.
     warnings.simplefilter("ignore")
+    logging.getLogger("foilscope").addHandler(_StageHandler())
     try:
         _analyse(Project(Path(sys.argv[1])), SHAREABLE in sys.argv[2:])
     except (InputError, OSError) as error:

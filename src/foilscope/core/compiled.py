@@ -1,8 +1,8 @@
 """Compilation with Numba, and the elementary functions that let its loops use vector registers."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +12,27 @@ from numba.core import event
 from numba.extending import is_jitted
 
 from foilscope.arrays import Floats, Ints
-from foilscope.progress import Progress
 
 f32 = np.float32
 
 
-@contextmanager
-def announcing_compilation(progress: Progress) -> Iterator[None]:
-    """Tell `progress` if kernels have to be compiled within this block, since that takes a while."""
+class _Announcer(event.Listener):
+    """Says once in a process that kernels are being compiled, since the wait would otherwise be a riddle."""
 
-    class Announcer(event.Listener):
-        def on_start(self, _: event.Event) -> None:
-            progress("Preparing for this computer, which happens once and takes about a minute", 0, None)
+    has_spoken = False
 
-        def on_end(self, _: event.Event) -> None:
-            pass
+    def on_start(self, compiling: event.Event) -> None:
+        if not self.has_spoken and compiling.data["dispatcher"].__module__.startswith("foilscope."):
+            self.has_spoken = True
+            logging.getLogger(__name__).warning(
+                "Preparing foilscope for this computer, which happens once and takes about a minute"
+            )
 
-    with event.install_listener("numba:compile", Announcer()):
-        yield
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: Callable[..., Any], *, exact: bool = True) -> Any:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from foilscope.arrays import Floats
-from foilscope.core.compiled import announcing_compilation
 from foilscope.core.quadrature import NODES
 from foilscope.errors import InputError, NotApplicable
 from foilscope.misconceptions.categories import recode
@@ -69,12 +68,11 @@ def find_misconceptions(
     given = read_known(known, responses)
 
     progress("Searching for misconceptions", 0, None)
-    with announcing_compilation(progress):
-        searched = sheets_to_search(responses, set().union(*given.values()))
-        categories, candidates = searched.categories, None
-        if method == "rotation":
-            candidates = rotated_candidates(responses.take(searched.rows), categories, seed, progress)
-        found = discover(searched, candidates, scheduler, progress)
+    searched = sheets_to_search(responses, set().union(*given.values()))
+    categories, candidates = searched.categories, None
+    if method == "rotation":
+        candidates = rotated_candidates(responses.take(searched.rows), categories, seed, progress)
+    found = discover(searched, candidates, scheduler, progress)
 
     progress("Measuring the misconceptions", 0, None)
     # One thread, since a product's last digits, and hence the draws, may depend on their number.
