@@ -180,3 +180,16 @@ def test_unfit_anchors_are_refused(saved):
     for message, call in refusals.items():
         with pytest.raises(fs.InputError, match=message):
             call()
+
+
+def test_an_anchor_whose_distractors_were_reordered_is_named(saved):
+    new = forms()[1]
+    assert "distractors_moved" not in kinds(fs.fit_curves(new, anchor=saved))
+    # The anchor whose distractors differ most in popularity has its rarest and commonest exchanged.
+    place = int(np.argmax([np.ptp(counts[1:]) / counts[1:].sum() for counts in new.counts[:10]]))
+    rarest, *_, commonest = 1 + new.counts[place][1:].argsort()
+    codes, column = new.codes.copy(), new.codes[:, place]
+    codes[column == rarest, place], codes[column == commonest, place] = commonest, rarest
+    curves = fs.fit_curves(replace(new, codes=codes), anchor=saved)
+    assert list(curves.anchors.query("distractors_moved").index) == [new.item_names[place]]
+    assert "distractors_moved" in kinds(curves)

@@ -9,7 +9,7 @@ from itertools import compress
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import chdtrc, ndtri
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.layout import Layout
@@ -28,6 +28,10 @@ DRIFT_LEVEL = 0.01
 LEAST_DRIFT = 0.3
 # An item whose logit rises by less than this per unit of theta hardly has a place on the scale to drift from.
 LEAST_SLOPE = 0.4
+# The least share of an anchor's wrong answers that must have gone to other distractors for that to matter.
+LEAST_MOVED_SHARE = 0.2
+# A distractor counts as expected to take at least this share, so that a few stray choices prove nothing.
+RAREST_DISTRACTOR = 0.05
 # With fewer anchors than this, a link rests on the quirks of single items.
 FEW_ANCHORS = 5
 # The anchors' shifts count as scattered if their spread is this many times what chance explains.
@@ -222,6 +226,31 @@ def measure_drift(
     return shortfall / derivative, np.where(is_flat, np.inf, of_people + of_curves + 1e-9)
 
 
+def distractors_moved(likelihood: Likelihood, point: Expectation, anchors: Anchors) -> Mask:
+    """(items,) the held anchors whose wrong answers divide among the distractors unlike their curves.
+
+    The number right cannot show that distractors were reordered or rewritten. With n wrong answers, observed
+    shares o and expected shares e, an item has moved if sum |o - e| / 2 is large and Pearson's
+
+        n sum (o - e)² / e
+
+    is significant, once it is scaled down for the saved curves' own sampling error.
+    """
+    layout = point.layout
+    observed = likelihood.answers.counts * layout.is_wrong
+    expected = (point.totals[layout.item_of] * point.probabilities).sum(axis=1) * layout.is_wrong
+    n_wrong = layout.item_sums(observed)
+    observed_shares = observed / n_wrong.clip(min=1e-9)[layout.item_of]
+    expected_shares = expected / layout.item_sums(expected).clip(min=1e-9)[layout.item_of]
+    gaps = observed_shares - expected_shares
+
+    pearson = n_wrong * layout.item_sums(gaps**2 / expected_shares.clip(min=RAREST_DISTRACTOR))
+    inflation = 1 + point.totals.sum(axis=1) / anchors.takers.clip(min=1)
+    freedom = np.maximum(layout.item_sums(layout.is_wrong.astype(float)) - 1, 1)
+    is_significant = chdtrc(freedom, pearson / inflation) < DRIFT_LEVEL / anchors.held.sum()
+    return anchors.held & is_significant & (layout.item_sums(np.abs(gaps)) / 2 > LEAST_MOVED_SHARE)
+
+
 def against_the_rest(shifts: Floats, variances: Floats, held: Mask) -> tuple[Floats, Floats]:
     """Each of the `shifts` less the mean of the other `held` anchors', and its standard error.
 
@@ -287,6 +316,13 @@ def anchor_notes(table: pd.DataFrame) -> list[Note]:
             f"do not carry the scale: {listing(drifted, len(drifted))}."
         )
         notes.append(Note("anchors_drifted", message))
+    if len(moved := held.index[held["distractors_moved"]]):
+        message = (
+            f"On these shared items, people chose other wrong options than in the anchor: {listing(moved)}. "
+            "If the options were reordered or rewritten, the saved curves and the scores credit the wrong "
+            "ones. Restore their order with a form map, or give the items new names."
+        )
+        notes.append(Note("distractors_moved", message))
     if len(held) < FEW_ANCHORS or (len(drifted) and len(held) - 1 <= len(table) / 2):
         message = (
             f"The link to the anchor rests on only {len(held)} of {counted(len(table), 'shared item')}. "

@@ -201,6 +201,7 @@ def _solve_without_drifted(
         anchors = anchors.without(drifted)
     names = pd.Index([item.name for item in layout.items], name="item")
     table = pd.DataFrame({"drift": measured[0], "drift_se": measured[1], "held": anchors.held}, index=names)
+    table["distractors_moved"] = anchoring.distractors_moved(likelihood, solution.point, anchors)
     return solution, anchors, table[shared]
 
 

@@ -91,7 +91,9 @@ class Curves(Summarised):
         The drift is how much harder it has become than the other anchors, in units of theta.
         """
         if self.estimate.anchors is None:
-            return pd.DataFrame(columns=["drift", "drift_se", "held"]).rename_axis("item")
+            return pd.DataFrame(columns=["drift", "drift_se", "held", "distractors_moved"]).rename_axis(
+                "item"
+            )
         return self.estimate.anchors
 
     def log_likelihood(self, other: Responses | None = None) -> pd.Series:
