@@ -150,6 +150,12 @@ def test_a_key_that_has_slipped_by_one_item_is_told_from_as_many_separate_faults
     assert [f"the item {neighbour}" in message for message in slips] == [True] * abs(step)
 
 
+def test_a_class_on_several_versions_is_as_small_as_one_versions_share():
+    hidden = np.arange(160)[:, None] % 2 == np.arange(40) % 2
+    diagnosis = fs.diagnose(with_cells(sound_class(160, 40), hidden, Missing.NOT_SHOWN))
+    assert any(note.message.startswith("With 80 answers") for note in diagnosis.notes)
+
+
 def test_very_hard_items_are_seldom_accused():
     assert sum(len(accusations(hard_class(2000, 1.5, seed))) for seed in range(3)) <= 1
 

@@ -7,7 +7,7 @@ import numpy as np
 from foilscope.diagnostics.flags import Flag
 from foilscope.diagnostics.keys import KeyPosterior, Mismatch
 from foilscope.diagnostics.totals import Totals, effective_size
-from foilscope.diagnostics.verdicts import FEW_PEOPLE
+from foilscope.diagnostics.verdicts import FEW_PEOPLE, typical_audience
 from foilscope.notes import Note
 from foilscope.responses import Responses
 
@@ -90,7 +90,7 @@ def slip_notes(responses: Responses, flags: Sequence[Flag]) -> Iterator[Note]:
 
 def power_notes(responses: Responses, keys: KeyPosterior) -> Iterator[Note]:
     """What a lack of flags does not show."""
-    n_persons = int(responses.answered.sum())
+    audience = typical_audience(responses)
     has_distractors = any(set(item.options) - {*item.key, item.pooled} for item in responses.items)
     if responses.key and not has_distractors:
         yield Note(
@@ -105,9 +105,9 @@ def power_notes(responses: Responses, keys: KeyPosterior) -> Iterator[Note]:
             "key from a common misconception, unless nearly all of them chose one option. If that is lower "
             "than you expect, make sure that the key belongs to this version of the test.",
         )
-    elif responses.scored and n_persons < FEW_PEOPLE:
+    elif responses.scored and audience < FEW_PEOPLE:
         yield Note(
             "few_people_for_flags",
-            f"With {n_persons} people only glaring faults can be told from chance. An item without a flag "
-            "may still be faulty.",
+            f"With {audience} answers to a typical item, only glaring faults can be told from chance. An "
+            "item without a flag may still be faulty.",
         )

@@ -21,7 +21,7 @@ from foilscope.screening.routing import Routing, Unrestricted
 
 # The chance of a fault from which a key is worth a look. It is low, since reading an item again costs little.
 WORTH_A_LOOK = 0.1
-# Under this many people most faults miss the bar of a flag.
+# Under this many answers to an item, most faults miss the bar of a flag.
 FEW_PEOPLE = 100
 # An adequate value is this multiple of the threshold.
 _ADEQUATE = 2.5
@@ -67,11 +67,16 @@ def judge_items(
         with_scale = keys.strata.correlation(place, item.points) if item.weights else np.nan
         raised += _weaknesses(item, stats, with_scale, classical.totals.alpha, routed.get(place), thresholds)
 
-    if not worth_a_look and doubts.max() >= 0 and len(classical.totals.counts) < FEW_PEOPLE:
+    if not worth_a_look and doubts.max() >= 0 and typical_audience(responses) < FEW_PEOPLE:
         # A small class cannot clear a test, so it is shown where to look first.
         place = int(doubts.argmax())
         worth_a_look = [flags.key_doubt(responses.items[place], classical.items[place], keys, place)]
     return Verdicts(raised, sorted(worth_a_look, key=lambda doubt: -doubt.probability))
+
+
+def typical_audience(responses: Responses) -> int:
+    """How many people answered the median item. With several versions, that is a part of the class."""
+    return int(np.median([counts.sum() for counts in responses.counts]))
 
 
 def _merits_a_flag(
