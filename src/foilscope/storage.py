@@ -94,7 +94,7 @@ class Model(Summarised):
         """
         if not isinstance(responses, Responses):
             responses = read(responses, expect=self.items)
-        conformed = responses.conform(self.items, partial=all(item.stem for item in responses.items))
+        conformed = self.conformed(responses)
         for note in conformed.notes[len(responses.notes) :]:
             warnings.warn(note.message, stacklevel=2)
         if _no_better_than_guessing(self._curves_of_choices, conformed):
@@ -104,6 +104,10 @@ class Model(Summarised):
                 stacklevel=2,
             )
         return self._scores(conformed)
+
+    def conformed(self, responses: Responses) -> Responses:
+        """The `responses` coded as the model's items. Only items with a wording may be unknown to it."""
+        return responses.conform(self.items, partial=all(item.stem for item in responses.items))
 
     @cached_property
     def _curves_of_choices(self) -> CurveModel:

@@ -40,8 +40,8 @@ def score(model: Path, responses: tuple[Path, ...], output: Path, **options: Any
             "the map's own items and options, give --pool-forms."
         )
     answers = read_from_options(responses, options, expect=saved.items)
-    print_notes([*answers.conform(saved.items, partial=True).notes, *saved.differences(answers)])
     with naming(source):
+        print_notes([*saved.conformed(answers).notes, *saved.differences(answers)])
         scores = saved.score(answers)
     files.publish(output.parent, {output.name: partial(write_csv, scores.reset_index())}, record)
     click.echo(f"Scores of {counted(len(scores), 'person', 'people')}: {output}")

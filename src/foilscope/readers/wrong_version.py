@@ -105,15 +105,15 @@ def note_wrong_versions(draft: Draft, settings: Settings) -> Draft:
     is_wrong = _probabilities(log_odds) > _LIKELY
     if not is_wrong.any():
         return draft
-    cases = []
-    for code in sorted(set(likelier[is_wrong].tolist()), key=lambda code: natural(versions.values[code])):
+    names, cases = versions.values.tolist(), []
+    for code in sorted(np.unique(likelier[is_wrong]), key=lambda code: natural(names[code])):
         rows = draft.people.rows[is_wrong & (likelier == code)]
-        cases.append(f"version {quoted(versions, [versions.values[code]])} on {named('row', rows)}")
+        cases.append(f"version {quoted(versions, [names[code]])} on {named('row', rows)}")
     return draft.noting(
         "wrong_version",
-        f"The answers on {counted(int(is_wrong.sum()), 'sheet')} follow another version than the one in "
-        f"column {versions.name}. They fit {'; '.join(cases)}. If the wrong version was marked, these scores "
-        "are too low until you correct it in the file.",
+        f"The answers on {counted(int(is_wrong.sum()), 'sheet')} seem to follow another version than the "
+        f"one in column {versions.name}. They fit {'; '.join(cases)}. If the wrong version was marked, these "
+        "scores are too low until you correct it in the file.",
     )
 
 
