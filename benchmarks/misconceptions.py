@@ -8,13 +8,9 @@ python benchmarks/misconceptions.py strong               one rule held outright,
 python benchmarks/misconceptions.py change               coverage of the comparison's intervals
 python benchmarks/misconceptions.py power                whether "could have been detected" holds
 python benchmarks/misconceptions.py real --data FOLDER   real tests, with two seeds
-python benchmarks/misconceptions.py cost                 time and memory as the data grow
-python benchmarks/misconceptions.py shown                time where people see few of many items
 """
 
 import argparse
-import time
-import tracemalloc
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -25,7 +21,6 @@ import pandas as pd
 from misconceptions_baselines import dense_rotation, network
 
 import foilscope as fs
-from foilscope.responses import Missing
 from foilscope.simulate import match_planted, planted, planted_course
 from foilscope.simulate.wrong_rule import class_with_rule
 
@@ -309,52 +304,6 @@ def real(args: argparse.Namespace) -> None:
             )
 
 
-def cost(args: argparse.Namespace) -> None:
-    sizes = {
-        "1,000 x 30": (1000, {}),
-        "150 x 30": (150, {}),
-        "10,000 x 30": (10_000, {}),
-        "100,000 x 45": (100_000, {"n_items": 45}),
-        "1,000,000 x 45": (1_000_000, {"n_items": 45}),
-    }
-    fs.find_misconceptions(planted(100).responses)
-    unit = None
-    for name in chosen(args, sizes):
-        truth = planted(sizes[name][0], **sizes[name][1])
-        start = time.perf_counter()
-        found = fs.find_misconceptions(truth.responses)
-        found.tables()
-        seconds = time.perf_counter() - start
-        unit = unit or seconds
-        tracemalloc.start()
-        fs.find_misconceptions(truth.responses).tables()
-        peak = tracemalloc.get_traced_memory()[1] / 1e6
-        tracemalloc.stop()
-        matched = match_planted(truth.sets, option_sets(found))
-        print(f"{name} | {seconds:.2f} s | {seconds / unit:.1f} x | {peak:.0f} MB | found, false {matched}")
-
-
-def shown(args: argparse.Namespace) -> None:
-    """10,000 x 1,000: all shown, then 15% at random and in 60 booklets of 3 blocks out of 20."""
-    truth, rng = planted(10_000, seed=args.first_seed, n_items=1000, sizes=(8, 12)), np.random.default_rng(0)
-    booklets = rng.permuted(np.tile(np.arange(20) < 3, (60, 1)), axis=1).repeat(50, axis=1)
-    masks = {
-        "all": True,
-        "15% at random": rng.random(truth.responses.codes.shape) < 0.15,
-        "15% in booklets": booklets[rng.integers(60, size=10_000)],
-    }
-    fs.find_misconceptions(planted(100).responses)
-    unit = None
-    for name in chosen(args, masks):
-        codes = np.where(masks[name], truth.responses.codes, np.int8(Missing.NOT_SHOWN))
-        start = time.perf_counter()
-        found = fs.find_misconceptions(replace(truth.responses, codes=codes))
-        seconds = time.perf_counter() - start
-        unit = unit or seconds
-        matched = match_planted(truth.sets, option_sets(found))
-        print(f"{name} | {seconds:.1f} s | {seconds / unit:.2f} x | found, false {matched}")
-
-
 def read(data: Path, name: str) -> fs.Responses:
     return fs.read(data / name / "responses.csv", key=data / name / "key.csv")
 
@@ -366,10 +315,7 @@ def chosen(args: argparse.Namespace, names: object) -> list[str]:
 def main() -> None:
     studies = {
         "planted": standard,
-        **{
-            study.__name__: study
-            for study in (designs, null, rules, strong, change, power, real, cost, shown)
-        },
+        **{study.__name__: study for study in (designs, null, rules, strong, change, power, real)},
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", choices=studies)

@@ -1,102 +1,115 @@
-"""How the whole command, and the default engine, grow with the data. All answers are simulated.
+"""The time and memory of whole commands, on simulated answers. It does not run on Windows.
 
-python benchmarks/scale.py class      a class of 150 against importing the dependencies
-python benchmarks/scale.py growth     ten times the people, ten times the items, and 15% of them shown
-python benchmarks/scale.py million    a million people by 45 items: time and peak memory (not on Windows)
-python benchmarks/scale.py rate       the engine against the machine's rate of matrix products
+python benchmarks/scale.py people --earlier FOLDER   from a class to a million, beside the source in FOLDER
+python benchmarks/scale.py people --size 5000000
+python benchmarks/scale.py growth                    more items, more options, and 15% of the items shown
+python benchmarks/scale.py compiling                 the first run of the demo against a later one
 """
 
+import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import click
-import numpy as np
 import pandas as pd
 
 import foilscope as fs
 
-DEPENDENCIES = (
-    "import charset_normalizer, click, jinja2, joblib, narwhals, numpy, pandas, plotly.graph_objects, "
-    "python_calamine, rich.progress, scipy.interpolate, scipy.sparse, scipy.special, threadpoolctl"
+SEED = 401
+# A process inherits its parent's peak of memory, so the command is started by a small one in between.
+MEASURING = (
+    "import resource, subprocess, sys; "
+    "subprocess.check_output([sys.executable, '-m', 'foilscope', *sys.argv[1:]]); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
 
 
 @click.group()
 def main() -> None:
-    pass
+    # Kernels are compiled before anything is timed.
+    cost_of("demo")
 
 
-def seconds(work: Callable, *arguments: object) -> float:
-    began = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - began
+def cost_of(*arguments: object, repeats: int = 1, **environment: str) -> Cost:
+    """The median run of a command, each time in an empty folder."""
+    costs = []
+    for _ in range(repeats):
+        with tempfile.TemporaryDirectory() as folder:
+            command = [sys.executable, "-c", MEASURING, *map(str, arguments)]
+            began = time.perf_counter()
+            done = subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True)
+            seconds = time.perf_counter() - began
+        if done.returncode:
+            raise click.ClickException(done.stderr.decode())
+        costs.append(Cost(seconds, int(done.stdout) * (1 if sys.platform == "darwin" else 1024) / 1e9))
+    return sorted(costs)[repeats // 2]
 
 
-def python(*arguments: object) -> None:
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+@contextmanager
+def exam(n_persons: int, **design: float) -> Iterator[tuple]:
+    """The arguments that read a CSV file of a test with a general ability and eight misconceptions.
 
-
-def exam(n_persons: int, n_items: int, shown: float = 1.0) -> fs.Responses:
-    """A general ability and eight misconceptions."""
-    return fs.simulate.planted(n_persons, seed=301, n_items=n_items, seen=shown).responses
-
-
-def analyze_seconds(responses: fs.Responses, repeats: int = 1) -> float:
-    """The command, from a CSV file to the finished folder."""
+    Only the paper's simulator offers 100 options, so it serves wherever their number is varied.
+    """
+    draw = partial(fs.simulate.nominal, n_dims=3) if "n_options" in design else fs.simulate.planted
+    responses = draw(n_persons, seed=SEED, **design).responses
     with tempfile.TemporaryDirectory() as name:
-        answers, key, out = (Path(name) / file for file in ("answers.csv", "key.csv", "out"))
+        answers, key = Path(name, "answers.csv"), Path(name, "key.csv")
         responses.to_frame().to_csv(answers)
-        pd.Series({item: right for item, (right,) in responses.key.items()}).to_csv(
-            key, index_label="item", header=["key"]
-        )
-        command = ("-m", "foilscope", "analyze", answers, "--key", key, "-o", out)
-        return float(np.median([seconds(python, *command) for _ in range(repeats)]))
+        keys = pd.Series({item: right for item, (right,) in responses.key.items()})
+        keys.to_csv(key, index_label="item", header=["key"])
+        yield answers, "--key", key
 
 
-@main.command("class")
-def one_class() -> None:
-    importing = np.median([seconds(python, "-c", DEPENDENCIES) for _ in range(5)])
-    whole = analyze_seconds(exam(150, 30), repeats=5)
-    click.echo(f"imports {importing:.2f} s, analyze {whole:.2f} s, ratio {whole / importing:.1f}")
+@main.command()
+@click.option("--earlier", type=Path, help="The src folder of another release, to run on the same files.")
+@click.option("--size", "sizes", multiple=True, default=(30, 300, 10_000, 300_000, 1_000_000))
+def people(earlier: Path | None, sizes: tuple[int, ...]) -> None:
+    for size in sizes:
+        n_items, repeats = (30, 3) if size <= 10_000 else (45, 1)
+        with exam(size, n_items=n_items) as files:
+            now = cost_of("analyze", *files, repeats=repeats)
+            line = f"{size:,} x {n_items}: check {cost_of('check', *files).seconds:.1f} s; analyze {now}"
+            if earlier:
+                before = cost_of("analyze", *files, repeats=repeats, PYTHONPATH=str(earlier.resolve()))
+                line += f"; earlier {before}, {before.seconds / now.seconds:.2f} times as long"
+        click.echo(line)
 
 
 @main.command()
 def growth() -> None:
-    whole_tests = [(10_000, 30, 1), (100_000, 30, 1), (10_000, 100, 1), (10_000, 1000, 1)]
-    # The last two have as many answers as each other.
-    for size in [*whole_tests, (10_000, 1000, 0.15), (10_000, 150, 1)]:
-        responses = exam(*size)
-        engine, whole = seconds(fs.fit_nominal, responses), analyze_seconds(responses)
-        click.echo(
-            f"{size[0]:,} people, {size[1]:,} items, {size[2]:.0%} shown: "
-            f"engine {engine:.1f} s, analyze {whole:.1f} s"
-        )
+    designs = {
+        "100 items": {"n_items": 100},
+        "1,000 items": {"n_items": 1000},
+        "1,000 items, each shown to 15%": {"n_items": 1000, "seen": 0.15},
+        "30 items of 5 options": {"n_options": 5},
+        "30 items of 100 options": {"n_options": 100},
+    }
+    for name, design in designs.items():
+        with exam(10_000, **design) as files:
+            click.echo(f"{name}: check {cost_of('check', *files)}; analyze {cost_of('analyze', *files)}")
 
 
 @main.command()
-def million() -> None:
-    import resource
-
-    whole = analyze_seconds(exam(1_000_000, 45))
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    click.echo(f"analyze {whole:.0f} s, peak {peak / 1e9:.2f} GB")
-
-
-@main.command()
-def rate() -> None:
-    square = np.ones((3000, 3000), dtype=np.float32)
-    peak = 2 * 3000**3 / min(seconds(np.matmul, square, square) for _ in range(3))
-    responses = fs.simulate.nominal(10_000, seed=101).responses
-    sizes = fs.fit_nominal(responses, 12).history["dims"] + 1
-    # A sweep takes three products over the 300 pairs of options, and three over the 150 options.
-    operations = (3 * 2 * 10_000 * (300 * sizes * (sizes + 1) / 2 + 150 * sizes)).sum()
-    took = np.median([seconds(fs.fit_nominal, responses, 12) for _ in range(5)])
-    click.echo(f"{len(sizes)} sweeps, {operations / 1e9:.0f} GFLOP of products in {took:.2f} s")
-    click.echo(f"{operations / took / peak:.0%} of the machine's {peak / 1e9:.0f} GFLOP/s")
+def compiling() -> None:
+    with tempfile.TemporaryDirectory() as empty:
+        first, later = (cost_of("demo", repeats=n, NUMBA_CACHE_DIR=empty).seconds for n in (1, 3))
+    click.echo(f"first {first:.0f} s, later {later:.1f} s: compiling is {first / later - 1:.1f} later runs")
 
 
 if __name__ == "__main__":
