@@ -193,7 +193,9 @@ class Analysis(Summarised):
 def analyze(responses: Responses, *, progress: Progress = silent, **keywords: Any) -> Analysis:
     """Fit the curves, diagnose the items, seek misconceptions and fit the nominal model.
 
-    The keywords are the fields of `Settings`. A rating scale has no wrong answers, so it gets the first two.
+    responses  the answers, as `read` gives them. A rating scale has no wrong ones, and gets the first two.
+    progress   is told of each stage
+    keywords   the fields of `Settings`
     """
     if unknown := set(keywords) - {setting.name for setting in fields(Settings)}:
         raise InputError(f"There is no setting {listing(sorted(unknown))}.")
@@ -207,13 +209,17 @@ def analyze(responses: Responses, *, progress: Progress = silent, **keywords: An
     check_folds(settings.folds, responses)
     check_reference(responses, settings.group, settings.reference)
     anchor = _read_anchor(settings.anchor)
-    as_read, responses = responses, aligned_with(responses, anchor.curves) if anchor else responses
+    as_read = responses
+    if anchor:
+        responses = aligned_with(responses, anchor.curves)
     searching = _for_the_search(settings, known, as_read, responses, anchor)
     disguise = Disguise.of(responses) if settings.shareable else None
     shown = disguise.hidden if disguise else responses
 
     fitting: dict[str, Any] = {"blanks": settings.blanks, "group": settings.group, "progress": progress}
-    saved = anchor and (_disguised(anchor.curves, disguise) if disguise else anchor.curves)
+    saved = anchor.curves if anchor else None
+    if saved and disguise:
+        saved = _disguised(saved, disguise)
     curves = fit_curves(shown, settings.curves, seed=settings.seed, anchor=saved, **fitting)
     lines = None if settings.curves == "nominal" or anchor else _lines(shown, settings)
     by_topic = None

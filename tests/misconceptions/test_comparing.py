@@ -92,7 +92,7 @@ def test_adjusted_differences_cover_when_the_groups_scores_differ():
     values = score[:, None] ** 2 + 0.2 * rng.standard_normal((400, 1000))
     fit = fit_adjustment(values, score, group, person)
     one, two = (mean(fit.applied(values)[group == g], person[group == g]) for g in (0, 1))
-    _, low, high = (one - two).interval(fit.variance(fit.lever(group == 0) - fit.lever(group == 1)))
+    _, low, high = (one - two).interval(fit.variance(fit.mean_terms(group == 0) - fit.mean_terms(group == 1)))
     assert (low * high < 0).mean() == pytest.approx(0.95, abs=0.02)
 
 

@@ -59,6 +59,7 @@ class Lookalike:
 
 
 def of_options(reason: Reason, pattern: Pattern, categories: Categories) -> Lookalike:
+    """A set of distractors that is put down to this reason."""
     items = items_of(pattern.members, categories)
     return Lookalike(reason, items, pattern.members, pattern.slope, pattern.probability)
 
@@ -96,6 +97,7 @@ def of_the_posterior(draws: Draws, categories: Categories) -> list[Lookalike]:
 
 
 def of_the_sheets(n_filled: int, sheet_group: Ints, n_items: int) -> list[Lookalike]:
+    """Filled endings and groups of similar sheets, as counts that name nobody."""
     found, no_items = [], np.zeros(n_items, dtype=bool)
     if n_filled:
         words = (

@@ -12,6 +12,7 @@ from foilscope.responses import Responses
 
 
 def sample_notes(responses: Responses, searched: Searched, is_full: bool) -> list[Note]:
+    """What the search left out: people, items, or patterns for which it had no factor left."""
     notes, categories = [], searched.categories
     if n_drawn := searched.n_drawn:
         message = (
@@ -34,6 +35,7 @@ def sample_notes(responses: Responses, searched: Searched, is_full: bool) -> lis
 
 
 def finding_notes(summary: pd.DataFrame, n_leads: int, limits: pd.DataFrame) -> list[Note]:
+    """Known sets that are not borne out and, if nothing was found, what would have been."""
     notes = []
     if doubtful := summary["misconception"][~summary["supported"]].tolist():
         message = f"These answers do not show that the options of {listing(doubtful)} belong together."

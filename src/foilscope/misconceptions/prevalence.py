@@ -14,6 +14,7 @@ _COMMON_SHARE = 0.2
 
 
 def person_weights(responses: Responses) -> Floats:
+    """(persons,) the case weights, or ones."""
     return np.ones(responses.n_persons) if responses.case_weights is None else responses.case_weights
 
 

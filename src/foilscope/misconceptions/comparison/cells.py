@@ -85,6 +85,7 @@ def read_cells(
     cluster: str | None,
     order: Sequence[str] | None,
 ) -> Cells:
+    """Number the rows by these person columns. The arguments are those of `compare_misconceptions`."""
     if group is None and occasion is None:
         raise InputError("A comparison needs a group column, an occasion column, or both.")
     if group == occasion:
@@ -92,43 +93,43 @@ def read_cells(
     if order is not None and occasion is None:
         raise InputError("An order of occasions needs an occasion column.")
     n_rows, person = responses.n_persons, pd.factorize(responses.persons)[0]
-    group_of, groups = (
-        _column(responses, group, MAX_GROUPS) if group is not None else (np.full(n_rows, -1), [])
-    )
+
+    group_of, groups = np.full(n_rows, -1), list[str]()
+    if group is not None:
+        group_of, groups = _column(responses, group, MAX_GROUPS)
     occasion_of, occasions = np.zeros(n_rows, dtype=int), [EVERYONE]
     if occasion is not None:
         occasion_of, labels = _column(responses, occasion, MAX_OCCASIONS)
         occasions = order_occasions(labels, order)
+        # The last entry keeps an empty cell, which is numbered -1, empty.
         occasion_of = np.array([*map(occasions.index, labels), -1])[occasion_of]
+
+    notes = []
+    for name, codes in ((group, group_of), (occasion, occasion_of)):
+        if name is not None and (n_empty := np.count_nonzero(codes < 0)):
+            message = f"{n_empty:,} rows have nothing in column {name}, and are in none of its categories."
+            notes.append(Note("empty_cells", message))
+    n_repeated = pd.Index(person * (MAX_OCCASIONS + 1) + occasion_of).duplicated().sum()
+    if occasion is not None and n_repeated:
+        message = f"{n_repeated:,} rows repeat an id within an occasion; those ids are not matched."
+        notes.append(Note("repeated_id", message))
+
     is_chosen = cluster is not None
-    if cluster == "":
-        cluster = None
-    elif cluster is None and occasion is not None:
+    if not is_chosen and occasion is not None:
         cluster = _teaching_units(responses.people.drop(columns=occasion))
+    cluster = cluster or None
     cluster_of = person if cluster is None else _clusters(_column(responses, cluster, n_rows)[0], person)
-    notes = [
-        Note("empty_cells", f"{n:,} rows have nothing in column {name}, and are in none of its categories.")
-        for name, codes in ((group, group_of), (occasion, occasion_of))
-        if name is not None and (n := np.count_nonzero(codes < 0))
-    ]
-    if occasion is not None and (
-        n := pd.Index(person * (MAX_OCCASIONS + 1) + occasion_of).duplicated().sum()
-    ):
-        notes.append(
-            Note("repeated_id", f"{n:,} rows repeat an id within an occasion; those ids are not matched.")
-        )
     # Where the groups are the clusters, a group's figures describe that one cluster and no others like it.
     in_group = person if cluster == group else cluster_of
     if cluster is not None and not is_chosen:
-        message = f"Intervals allow for people being alike within each {cluster}."
-        notes.append(Note("clustered", message))
+        notes.append(Note("clustered", f"Intervals allow for people being alike within each {cluster}."))
         n_in_group = pd.Series(cluster_of).groupby(group_of).nunique()
         if n_in_group.min() < 3 and cluster != group:
             in_group = person
-            message = (
-                "Some groups lie in only one or two of those, so each group's intervals describe it alone."
+            message = "Some groups lie in only one or two of those"
+            notes.append(
+                Note("groups_are_clusters", f"{message}, so each group's intervals describe it alone.")
             )
-            notes.append(Note("groups_are_clusters", message))
     if group is not None and cluster == group:
         message = f"Intervals for everyone are clustered by {group}; those for one {group} describe it alone."
         notes.append(Note("groups_are_clusters", message))

@@ -25,16 +25,21 @@ class _Share:
 
     observed: Estimate
     adjusted: Estimate
-    lever: Floats
+    mean_terms: Floats
 
     def __sub__(self, other: "_Share") -> "_Share":
         return _Share(
-            self.observed - other.observed, self.adjusted - other.adjusted, self.lever - other.lever
+            self.observed - other.observed, self.adjusted - other.adjusted, self.mean_terms - other.mean_terms
         )
 
 
 @dataclass(frozen=True)
 class Contrasts:
+    """Each method yields frames with a row for each misconception.
+
+    shares, adjusted  (rows, misconceptions) each person's share, as observed and at equal total scores
+    """
+
     found: Misconceptions
     cells: Cells
     shares: Floats
@@ -43,11 +48,13 @@ class Contrasts:
 
     @classmethod
     def of(cls, found: Misconceptions, cells: Cells) -> "Contrasts":
-        shares, cell = found.shares.to_numpy(float), cells.group * (len(cells.occasions) + 1) + cells.occasion
+        shares = found.shares.to_numpy(float)
+        cell = cells.group * (len(cells.occasions) + 1) + cells.occasion
         adjustment = fit_adjustment(shares, found.shares_right, cell, cells.cluster)
         return cls(found, cells, shares, adjustment.applied(shares), adjustment)
 
     def levels(self) -> Iterator[pd.DataFrame]:
+        """The mean share in each group on each occasion."""
         for group, members in self.cells.members().items():
             for at, occasion in enumerate(self.cells.occasions):
                 rows = self.cells.at(members, at)
@@ -120,7 +127,9 @@ class Contrasts:
 
     def _change(self, labels: dict, before: Ints, after: Ints, counted: Floats | bool = True) -> pd.DataFrame:
         first, second = (self._share(labels["group"], rows, counted) for rows in (before, after))
-        gain = 1 - np.exp((second.observed.log() - first.observed.log()).interval()[[0, 2, 1]])
+        # The gain is 1 - after / before, so the ratio's upper end is the gain's lower one.
+        log_ratio = second.observed.log() - first.observed.log()
+        gain = 1 - np.exp(log_ratio.interval()[[0, 2, 1]])
         gain[0, (second.observed.value == 0) & (first.observed.value > 0)] = 1
         sizes = {
             "n_before": self._count(np.where(counted, self.shares[before], np.nan)),
@@ -136,10 +145,10 @@ class Contrasts:
             mean(np.where(counted, values[rows], np.nan), self.cells.units(group)[rows])
             for values in (self.shares, self.adjusted)
         )
-        return _Share(observed, adjusted, self.adjustment.lever(rows))
+        return _Share(observed, adjusted, self.adjustment.mean_terms(rows))
 
     def _both(self, name: str, share: _Share) -> dict[str, Floats]:
-        adjusted = share.adjusted.interval(self.adjustment.variance(share.lever))
+        adjusted = share.adjusted.interval(self.adjustment.variance(share.mean_terms))
         return {name: share.observed.interval(), "adjusted": adjusted}
 
     def _frame(self, labels: dict, intervals: dict[str, Floats]) -> pd.DataFrame:

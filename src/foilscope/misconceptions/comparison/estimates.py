@@ -18,7 +18,14 @@ FEWEST_PEOPLE = 5
 
 @dataclass(frozen=True)
 class Estimate:
-    """For several columns at once. `influence` has a row for each of the sorted `clusters`."""
+    """A figure for each of several columns.
+
+    value      (columns,)
+    clusters   (clusters,) their numbers, sorted
+    influence  (clusters, columns) how far the value moves without each, scaled so that the squares add up to
+               the jackknife variance
+    freedom    (columns,) the degrees of freedom of that variance
+    """
 
     value: Floats
     clusters: Ints
@@ -35,12 +42,14 @@ class Estimate:
         influence[np.searchsorted(clusters, self.clusters)] = self.influence
         influence[np.searchsorted(clusters, other.clusters)] -= other.influence
         freedom = np.minimum(self.freedom, other.freedom)
-        if len(clusters) == len(self.clusters) + len(other.clusters):  # independent: Welch's formula
+        # Estimates that share no cluster are independent, and Welch's formula gives their degrees of freedom.
+        if len(clusters) == len(self.clusters) + len(other.clusters):
             parts = self.variance**2 / self.freedom + other.variance**2 / other.freedom
             freedom = _ratio((self.variance + other.variance) ** 2, parts)
         return Estimate(self.value - other.value, clusters, influence, freedom)
 
     def log(self) -> "Estimate":
+        """The logarithm, by the delta method; missing where the value is not positive."""
         positive = np.where(self.value > 0, self.value, np.nan)
         return replace(self, value=np.log(positive), influence=self.influence / positive)
 
@@ -52,54 +61,80 @@ class Estimate:
 
 
 def mean(values: Floats, cluster: Ints) -> Estimate:
-    """Of each column's values that are not missing."""
+    """The mean of each column of `values` (rows, columns), without the missing ones. `cluster` is (rows,).
+
+    Leaving out a cluster with the sum S of n values moves the mean m of all N by (S - n m) / (N - n). With G
+    clusters, the variance is (1 - 1 / G) times the sum of those moves' squares.
+    """
     present = ~np.isnan(values)
     clusters, by_cluster = _summing(cluster)
-    sums, counts = by_cluster @ np.where(present, values, 0), by_cluster @ present.astype(float)
-    total, n_clusters = counts.sum(axis=0), (counts > 0).sum(axis=0)
+    sums = by_cluster @ np.where(present, values, 0)
+    counts = by_cluster @ present.astype(float)
+    total = counts.sum(axis=0)
     value = _ratio(sums.sum(axis=0), total * (total >= FEWEST_PEOPLE))
-    influence = _ratio(sums - counts * value, total - counts) * np.sqrt(1 - 1 / np.maximum(n_clusters, 1))
+
+    moves = _ratio(sums - counts * value, total - counts)
+    n_clusters = np.maximum(np.count_nonzero(counts, axis=0), 1)
     # Unequal clusters count as fewer.
-    freedom = np.maximum(_ratio(total**2, (counts**2).sum(axis=0)) - 1, 1)
-    return Estimate(value, clusters, influence, freedom)
+    effective_clusters = _ratio(total**2, (counts**2).sum(axis=0))
+    freedom = np.maximum(effective_clusters - 1, 1)
+    return Estimate(value, clusters, moves * np.sqrt(1 - 1 / n_clusters), freedom)
 
 
 @dataclass(frozen=True)
 class Adjustment:
-    """A cubic in the total score for each column, fitted within cells (an analysis of covariance)."""
+    """A cubic in the total score for each column, fitted within cells (an analysis of covariance).
+
+    terms         (rows, 3) the first three powers of the score, centred
+    coefficients  (columns, 3)
+    covariance    (columns, 3, 3) of the coefficients
+    """
 
     terms: Floats
     coefficients: Floats
     covariance: Floats
 
     def applied(self, values: Floats) -> Floats:
+        """`values` (rows, columns) as they would be if everyone had the same score."""
         return values - self.terms @ self.coefficients.T
 
-    def lever(self, rows: Ints | Mask) -> Floats:
+    def mean_terms(self, rows: Ints | Mask) -> Floats:
+        """(3,) the means of the terms over these rows."""
         return self.terms[rows].sum(axis=0) / max(len(self.terms[rows]), 1)
 
-    def variance(self, lever: Floats) -> Floats:
-        """What the cubic's own uncertainty adds to a contrast whose terms differ by `lever`."""
-        return self.covariance @ lever @ lever
+    def variance(self, mean_terms: Floats) -> Floats:
+        """(columns,) what the cubic's own uncertainty adds to a contrast whose terms differ by so much."""
+        return self.covariance @ mean_terms @ mean_terms
 
 
 def fit_adjustment(values: Floats, score: Floats, cell: Ints, cluster: Ints) -> Adjustment:
+    """Least squares of `values` (rows, columns) on a cubic in the `score`, with an intercept for each `cell`.
+
+    The covariance is the cluster-robust sandwich (X'X)^-1 (sum of X_g' e_g e_g' X_g) (X'X)^-1 G / (G - 1),
+    for G clusters with the terms X_g and residuals e_g. `score`, `cell` and `cluster` are (rows,).
+    """
     terms = (score - score.mean())[:, None] ** np.arange(1, 4)
     terms -= terms.mean(axis=0)
-    coefficients, covariance = np.zeros((values.shape[1], 3)), np.zeros((values.shape[1], 3, 3))
+    n_columns = values.shape[1]
+    coefficients, covariance = np.zeros((n_columns, 3)), np.zeros((n_columns, 3, 3))
     for k, column in enumerate(values.T):
         rows = ~np.isnan(column)
-        cells, by_cell = _summing(cell[rows])
-        both = np.c_[terms[rows], column[rows]]
-        both -= (by_cell @ both / by_cell.sum(axis=1)[:, None])[np.searchsorted(cells, cell[rows])]
-        design, outcome = both[:, :3], both[:, 3]
+        design = _centred_within(terms[rows], cell[rows])
+        outcome = _centred_within(column[rows, None], cell[rows])[:, 0]
         inverse = np.linalg.pinv(design.T @ design)
         coefficients[k] = inverse @ (design.T @ outcome)
-        moves = (
-            _summing(cluster[rows])[1] @ (design * (outcome - design @ coefficients[k])[:, None]) @ inverse
-        )
-        covariance[k] = moves.T @ moves * len(moves) / max(len(moves) - 1, 1)
+
+        residuals = outcome - design @ coefficients[k]
+        clusters, by_cluster = _summing(cluster[rows])
+        moves = by_cluster @ (design * residuals[:, None]) @ inverse
+        covariance[k] = moves.T @ moves * len(clusters) / max(len(clusters) - 1, 1)
     return Adjustment(terms, coefficients, covariance)
+
+
+def _centred_within(values: Floats, cell: Ints) -> Floats:
+    cells, by_cell = _summing(cell)
+    means = by_cell @ values / by_cell.sum(axis=1)[:, None]
+    return values - means[np.searchsorted(cells, cell)]
 
 
 def _summing(groups: Ints) -> tuple[Ints, sparse.csc_array]:
