@@ -176,7 +176,7 @@ def test_identical_sheets_fall_back_to_a_random_start():
         pytest.param(10_000, [-25] * 3, 7, False, True, id="stalled"),
         pytest.param(10_000, [-45, -35, -25], 7, False, False, id="still rising"),
         pytest.param(10_000, [-45, -35, -25], 7, True, True, id="short at the end"),
-        pytest.param(10_000, [-150, -100], 7, False, True, id="hopeless"),
+        pytest.param(10_000, [-150, -100], 7, False, False, id="emerging late"),
         pytest.param(10_000, [-1], 1, False, True, id="fading"),
         pytest.param(1_000_000, [200] * 3, 70, False, True, id="faint in a huge sample"),
         pytest.param(1_000_000, [200, 400, 700], 70, False, False, id="faint but growing"),

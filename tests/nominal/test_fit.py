@@ -162,13 +162,33 @@ def test_the_shortcut_for_well_known_items_changes_little(monkeypatch):
     assert np.allclose(short.strength.slope_rms, exact.strength.slope_rms, rtol=0.01)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [1, 5, 6, 12, 17, 24])
 def test_answers_that_follow_strict_rules_converge(seed):
+    """Slopes are then very steep, and each of the engine's dampings is needed for one of these seeds."""
     rng = np.random.default_rng(seed)
-    rule = rng.choice(3, size=(800, 1), p=[0.65, 0.3, 0.05])
-    codes = np.where(rng.random((800, 4)) < 0.04, rng.integers(3, size=(800, 4)), rule)
-    fit = fs.fit_nominal(Responses.from_codes(codes, [Item(f"Q{i}", tuple("ABC"), ("A",)) for i in range(4)]))
-    assert fit.converged
+    n_persons, n_items = rng.choice([60, 300, 800, 3000]), rng.choice([3, 4, 8, 20])
+    slip_rate = rng.choice([0, 0.01, 0.04, 0.1])
+    rule = rng.choice(3, size=(n_persons, 1), p=[0.65, 0.3, 0.05])
+    slips = rng.random((n_persons, n_items)) < slip_rate
+    codes = np.where(slips, rng.integers(3, size=slips.shape), rule)
+    items = [Item(f"Q{i}", tuple("ABC"), ("A",)) for i in range(n_items)]
+    assert fs.fit_nominal(Responses.from_codes(codes, items)).converged
+
+
+def test_a_weak_dimension_that_the_start_misses_is_found():
+    truth = simulate.nominal(10_000, seed=7002)
+    recovered = simulate.recovery(truth, fs.fit_nominal(truth.responses))
+    assert recovered.r_squared.gt(0.6).tolist() == [True] * 9
+
+
+def test_a_lull_does_not_end_a_slow_fit(shared, monkeypatch):
+    folder = shared / "data" / "sphere_fmce"
+    responses = fs.read(folder / "responses.csv", key=folder / "key.csv")
+    fit = fs.fit_nominal(responses)
+    monkeypatch.setattr("foilscope.nominal.newton.TOLERANCE", 0.005)
+    longer = fs.fit_nominal(responses)
+    assert longer.converged
+    assert longer.history.bound.iloc[-1] - fit.history.bound.iloc[-1] < 5
 
 
 def test_awkward_items_and_people(truth):

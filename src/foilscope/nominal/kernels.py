@@ -131,7 +131,7 @@ def _expand_item(
         spread[s] *= softening[s]
         log_likelihood -= answered * log_sum[s] + spread[s] / (f32(1) + softening[s])
 
-    # A wide posterior raises the curvature, which narrows it again, so undamped tilts would swing. The
+    # A wide posterior raises the curvature, which narrows it again, so large tilts swing unless damped. The
     # residuals y - p then take the shares at the new tilts, to first order, which saves a step of delay.
     moved_shares = by_option
     for c in range(n_options):
@@ -140,7 +140,7 @@ def _expand_item(
             log_likelihood += f32(chosen[s] >= 0) * shares[c, s] * tilts[c, s]
             goal = softening[s] * variances[c, s] * f32(0.5)
             gap = goal - tilts[c, s]
-            move = gap / (f32(1) + spread[s] * (f32(1) + goal) + abs(gap))
+            move = gap / (f32(1) + spread[s] + goal + tilts[c, s])
             tilts[c, s] += move
             moved_shares[c, s] = shares[c, s] * (f32(1) + move)
             total[s] += moved_shares[c, s]

@@ -28,10 +28,10 @@ _WORTH_SAMPLING = 1.5
 # An item that would have fewer answers than this in the sample brings in everyone who answered it.
 _FEWEST_ANSWERS = 2000
 # The sample's own error is one posterior standard deviation, so its sweeps may stop this far from their end.
-TOLERANCE = 0.5
-# Everyone takes the steps after which a trial block moves by less than this, as a root mean square. The error
-# that is left is about a fifth of it.
-_LAST_MOVE = 0.04
+TOLERANCE = 0.3
+# Everyone takes the steps after which a trial block moves by less than this, as a root mean square. That is
+# usually three, which bias the slopes by about 1% at most. Two bias those of weak dimensions by 4%.
+_LAST_MOVE = 0.02
 _MOST_STEPS = 30
 _TRIAL_PERSONS = 2048
 # The items take only one step, so it allows fully for the persons following them.

@@ -19,34 +19,43 @@ from foilscope.nominal.posterior import Estimate, Posterior, principal_axes, squ
 from foilscope.nominal.start import Start
 from foilscope.progress import Progress
 
-# Stopping. A fit has converged when the moves still to come add up to less than the tolerance, in posterior
-# standard deviations. That adds at most a hundredth to the variance of its errors.
-TOLERANCE = 0.1
+# Stopping. A fit has converged when the moves still to come are estimated to add up to less than the
+# tolerance, in posterior standard deviations.
+TOLERANCE = 0.05
 MAX_SWEEPS = 1000
 # The moves are taken to shrink at a rate in this range, since a slow direction can hide behind a fast one.
-_RATES = (0.8, 0.98)
+_RATES = (0.7, 0.98)
+# The rate compares two stretches of at least this many sweeps. Shorter ones take a lull for the end.
+_SHORTEST_STRETCH = 3
 
-# Dropping dimensions. The start understates weak ones, so none is dropped in the first sweeps.
+# Dropping dimensions, for N persons and P free options. The start understates weak dimensions, so none is
+# dropped in the first sweeps.
 _WARM_UP = 5
 # The bound treats persons and items as independent, and so understates each dimension's gain by a multiple of
-# N P / (N + P) nats, for N persons and P free options. A dimension may lose this multiple and stay.
+# N P / (N + P) nats. A dimension may lose this multiple and stay.
 _ALLOWED_LOSS = 0.1
-# A dimension that loses this multiple does not recover, and goes at once.
-_HOPELESS_LOSS = 0.5
-# One that loses anything goes at once if its signal is under this multiple of sqrt(N / P). At a multiple of
-# one it would be level with the largest eigenvalue of pure noise, and far below that it can only fade.
+# A dimension that loses anything goes at once if its signal is under this multiple of sqrt(N / P). At a
+# multiple of one it would be level with the largest eigenvalue of pure noise, and far below that it can only
+# fade.
 _FADING_SIGNAL = 0.3
 # A gain that is still changing may rise by this multiple of its range over the last three sweeps.
 _POSSIBLE_RISE = 5
-# The gain, in nats a person, of a dimension whose abilities have a reliability of 0.06. In a large sample a
-# fainter one can be sustained by the approximation's own error, so each dimension must gain this much.
+# Each dimension must gain this many nats a person, which abilities with a reliability of 0.06 do. In a large
+# sample the error of the approximation alone could sustain a fainter one.
 _LEAST_GAIN_A_PERSON = 0.001
 
-# Momentum. The first sweeps correct the start, and their direction says nothing about the later ones.
+# Acceleration. The items' step is lengthened by this many terms of the series in `items`. More save no
+# sweeps.
+_FOLLOWING_TERMS = 2
+# The first sweeps correct the start, and their direction says nothing about the later ones.
 _SWEEPS_WITHOUT_MOMENTUM = 2
+# After k sweeps in one direction the momentum is k / (k + delay), up to the limit. Nesterov's delay of 3
+# overshoots, because most fits need only a dozen sweeps.
+_MOMENTUM_DELAY = 5
 _MOST_MOMENTUM = 0.9
-# Where answers are nearly determined, momentum can spiral outward. Whenever the moves grow while the bound
-# falls by this many nats, the limit on momentum is cut by this factor for the rest of the fit.
+# Where answers are nearly determined, an accelerated fit can spiral outward. The sign is that the moves grow
+# while the bound falls by this many nats. Steps are then no longer lengthened, and each time the limit on
+# momentum is cut by this factor.
 _FALL_IN_A_SPIRAL = 0.1
 _MOMENTUM_CUT = 0.8
 
@@ -66,6 +75,7 @@ class State:
     ability_map      (size, earlier size) takes the persons from the basis of their last step to this one
     velocity         (options, size) the weights' last move
     steady_sweeps    for how many sweeps the steps have kept their direction. Momentum grows with it.
+    n_spirals        how often the fit has begun to spiral outward
     """
 
     weights: Floats
@@ -74,7 +84,7 @@ class State:
     ability_map: Floats
     velocity: Floats
     steady_sweeps: int = -_SWEEPS_WITHOUT_MOMENTUM
-    most_momentum: float = _MOST_MOMENTUM
+    n_spirals: int = 0
 
     @classmethod
     def at(cls, layout: Layout, weights: Floats) -> "State":
@@ -128,6 +138,14 @@ class Measures(NamedTuple):
     divergence: float
 
 
+class _Record(NamedTuple):
+    """A row of a fit's `history`. The bound is unknown at the start and just after a drop."""
+
+    dims: int
+    bound: float
+    change: float
+
+
 def fit(
     codes: Ints,
     layout: Layout,
@@ -138,37 +156,47 @@ def fit(
     max_steps: int | None,
     progress: Progress,
 ) -> Estimate:
-    """Sweep from `start` until the items settle and the answers support every dimension that is left."""
+    """Sweep from `start` until the items settle and the answers support every dimension that is left.
+
+    Args:
+        codes: (persons, items) the answers; a negative code is no answer.
+        layout: The options of those items.
+        start: The first weights and abilities. It sets the number of dimensions allowed.
+        workers: The threads or the cluster that hold the persons.
+        tolerance: The distance from the optimum at which to stop, in posterior standard deviations.
+        max_steps: The most sweeps, or None for `MAX_SWEEPS`.
+        progress: Is told of each sweep.
+    """
     workers.load(codes, layout.n_options, start.abilities)
     state = State.at(layout, start.weights)
-    shortcut = items_well_known(np.count_nonzero(codes >= 0, axis=0), len(codes), layout)
-    other_shares: Floats = np.zeros(layout.n_rows)
-    history: list[tuple[int, float, float]] = []
+    n_answers = np.count_nonzero(codes >= 0, axis=0)
+    shortcut = items_well_known(n_answers, len(codes), layout)
+    other_shares: Floats | None = np.zeros(layout.n_rows) if shortcut else None
+    history: list[_Record] = []
     since_drop: list[Measures] = []
     converged = False
     while not converged and len(history) < (max_steps or MAX_SWEEPS):
-        terms = ItemTerms.of(
-            state.weights, state.covariances, state.ability_map, other_shares if shortcut else None
-        )
+        terms = ItemTerms.of(state.weights, state.covariances, state.ability_map, other_shares)
         sums = workers.sweep(terms)
-        other_shares = sums.other_shares
+        other_shares = sums.other_shares if shortcut else None
         bound = sums.log_likelihood - since_drop[-1].divergence if since_drop else np.nan
-        # A longer step is safe only while the steps keep their direction.
-        state, measures = advance(layout, state, sums, following_terms=int(state.steady_sweeps > 0))
-        if history and bound < history[-1][1] - _FALL_IN_A_SPIRAL and measures.change > history[-1][2]:
-            state = replace(state, most_momentum=_MOMENTUM_CUT * state.most_momentum)
-        history.append((state.n_dims, bound, measures.change))
+
+        following_terms = 0 if state.n_spirals else _FOLLOWING_TERMS
+        state, measures = advance(layout, state, sums, following_terms)
+        if history and bound < history[-1].bound - _FALL_IN_A_SPIRAL and measures.change > history[-1].change:
+            state = replace(state, n_spirals=state.n_spirals + 1)
+        history.append(_Record(state.n_dims, bound, measures.change))
         since_drop.append(measures)
         progress("Nominal model", len(history), None)
 
-        converged = _distance_left(since_drop) < tolerance and len(history) >= _WARM_UP
+        converged = _distance_left(since_drop) < tolerance
         dropped = _unsupported(since_drop, len(codes), layout.n_free, settled=converged)
         if dropped.any() and len(history) >= _WARM_UP:
             state, since_drop, converged = state.keeping(~dropped), [], False
 
     persons = Normals.joined(workers.unload(), len(codes), state.ability_map.shape[1] - 1)
     steps = pd.RangeIndex(1, len(history) + 1, name="step")
-    table = pd.DataFrame(history, steps, ["dims", "bound", "change"])
+    table = pd.DataFrame(history, steps)
     return Estimate(state.posterior(layout, persons), converged, table)
 
 
@@ -179,9 +207,17 @@ def items_well_known(n_answers: Ints, n_persons: int, layout: Layout) -> bool:
 
 
 def advance(layout: Layout, state: State, sums: Sums, following_terms: int) -> tuple[State, Measures]:
-    """Step the items, standardise the abilities, add momentum, and turn to the principal axes."""
+    """Step the items, standardise the abilities, add momentum, and turn to the principal axes.
+
+    Args:
+        layout: The options.
+        state: The items as the persons' step saw them.
+        sums: What that step gave.
+        following_terms: How far to lengthen the items' step; see `items.newton_step`.
+    """
     step = items.newton_step(layout, state.weights, sums, state.prior_variances, following_terms)
-    signals = ((step.weights**2).sum(axis=0) / step.uncertainty.diagonal())[:-1]
+    slope_squares = (step.weights[:, :-1] ** 2).sum(axis=0)
+    signals = slope_squares / step.uncertainty.diagonal()[:-1]
     # The second term is the slopes' divergence from their prior, if that has its best variance.
     gains = sums.evidence - layout.n_free / 2 * np.log1p(signals)
 
@@ -206,11 +242,10 @@ def advance(layout: Layout, state: State, sums: Sums, following_terms: int) -> t
     )
 
     # Second moments now equal the priors' variances, so only log determinants remain of the divergence.
-    divergence = (
-        (sums.n_persons - layout.n_free) * np.linalg.slogdet(transform)[1]
-        - (sums.log_determinant + step.log_determinant) / 2
-        + layout.n_free / 2 * np.log(prior_variances).sum()
-    )
+    of_basis = (sums.n_persons - layout.n_free) * np.linalg.slogdet(transform)[1]
+    of_posterior = (sums.log_determinant + step.log_determinant) / 2
+    of_prior = layout.n_free / 2 * np.log(prior_variances).sum()
+    divergence = of_basis - of_posterior + of_prior
     change = np.sqrt(((velocity**2).sum(axis=0) / uncertainty.diagonal()).max())
     # Each new axis takes over the measures of the old axis that is nearest to it.
     nearest = np.abs(transform).argmax(axis=0)[:-1].clip(max=state.n_dims - 1)
@@ -228,20 +263,28 @@ def _standardising(packed_moments: Floats, weights: Floats, previous: Floats) ->
 
 
 def _with_momentum(state: State, move: Floats, variances: Floats) -> tuple[Floats, int]:
-    """The move plus k / (k + 3) of the last one, as in Nesterov's schedule, and the new k.
+    """The velocity (options, size), which is the move plus a part of the last one, and the steady sweeps.
 
-    That counts the steady sweeps. A move that turns back halves the count.
+    A move that turns back shows an overshoot. It is halved, and the momentum restarts from zero (O'Donoghue
+    and Candes, 2015). Angles are measured in units of the `variances` (size,).
     """
-    turned_back = state.steady_sweeps >= 0 and (move * state.velocity / variances).sum() < 0
-    steady_sweeps = state.steady_sweeps // 2 if turned_back else state.steady_sweeps + 1
-    momentum = min(state.most_momentum, steady_sweeps / (steady_sweeps + 3)) if steady_sweeps > 0 else 0
+    agreement = (move * state.velocity / variances).sum()
+    if agreement < 0 and state.steady_sweeps >= 0:
+        return move / 2, 0
+    steady_sweeps = state.steady_sweeps + 1
+    counted = max(steady_sweeps, 0)
+    limit = _MOST_MOMENTUM * _MOMENTUM_CUT**state.n_spirals
+    momentum = min(counted / (counted + _MOMENTUM_DELAY), limit)
     return move + momentum * state.velocity, steady_sweeps
 
 
 def _distance_left(sweeps: list[Measures]) -> float:
-    """The sum of all moves to come, if they go on shrinking geometrically as the last few did."""
+    """The sum of all moves to come, if they go on shrinking geometrically as the last few did.
+
+    With a present move m that shrinks by a factor r each sweep, that is m r / (1 - r).
+    """
     # A loss of momentum brings a lull, so a slow fit is judged over a longer stretch.
-    window = max(2, len(sweeps) // 3)
+    window = max(_SHORTEST_STRETCH, len(sweeps) // 3)
     changes = [sweep.change for sweep in sweeps[-2 * window :]]
     if len(changes) < 2 * window:
         return np.inf
@@ -252,11 +295,10 @@ def _distance_left(sweeps: list[Measures]) -> float:
 
 
 def _unsupported(sweeps: list[Measures], n_persons: int, n_free: int, *, settled: bool) -> Mask:
-    """(dims,): those that cannot recover, and the weakest if its gain has stalled below what it needs."""
+    """(dims,): those that are fading away, and the weakest if its gain has stalled below what it needs."""
     gains, signals = sweeps[-1].gains, sweeps[-1].signals
     unit = n_persons * n_free / (n_persons + n_free)
-    fading = (gains < 0) & (signals < _FADING_SIGNAL * np.sqrt(n_persons / n_free))
-    dropped = fading | (gains < -_HOPELESS_LOSS * unit)
+    dropped = (gains < 0) & (signals < _FADING_SIGNAL * np.sqrt(n_persons / n_free))
     if len(sweeps) >= 3 and len(gains):
         needed = max(-_ALLOWED_LOSS * unit, _LEAST_GAIN_A_PERSON * n_persons - n_free)
         recent_range = np.ptp([sweep.gains.min() for sweep in sweeps[-3:]])
