@@ -239,7 +239,7 @@ def _own_files(folder: Path, record: str, needed: Iterable[str], untouched: Coll
         if name in (*own, *untouched) or not os.path.lexists(place):
             continue
         if name not in earlier:
-            raise InputError(f"{place} was not written by foilscope, so it is left alone. {_ADVICE}")
+            raise InputError(f"{place} is not on record as foilscope's, so it is left alone. {_ADVICE}")
         if checksum(place) != earlier[name]:
             raise InputError(f"{place} has changed since foilscope wrote it, so it is left alone. {_ADVICE}")
         own.append(name)

@@ -74,7 +74,7 @@ def test_an_interrupt_after_any_move_leaves_one_whole_result(tmp_path, earlier, 
 @pytest.mark.parametrize("name", ["report.html", RECORD])
 def test_a_strangers_file_in_the_way_is_refused(tmp_path, name):
     (tmp_path / name).write_text("{}")
-    with pytest.raises(InputError, match=f"{name} was not written by foilscope"):
+    with pytest.raises(InputError, match=f"{name} is not on record"):
         files.check(tmp_path, RECORD, ["report.html"])
     with pytest.raises(InputError, match=f"{name} .* left alone"):
         publish(tmp_path, "new", "report.html")
