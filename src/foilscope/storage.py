@@ -79,6 +79,7 @@ class Model(Summarised):
 
     @property
     def items(self) -> tuple[Item, ...]:
+        """All the items that the model can score, with their keys."""
         return self.curves.items
 
     def parts_of(self, kind: str) -> list[Part]:

@@ -47,6 +47,7 @@ class Job:
         Thread(target=self._listen, daemon=True).start()
 
     def cancel(self) -> None:
+        """Stop the analysis, if it is still running."""
         if self.state == "running":
             self.state = "cancelled"
             self._process.kill()
@@ -94,6 +95,7 @@ class Workers:
             self._jobs[project] = Job(project, shareable)
 
     def cancel(self, project: Project) -> None:
+        """Stop the analysis of this `project`, if there is one."""
         if job := self._jobs.get(project):
             job.cancel()
 

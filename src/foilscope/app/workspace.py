@@ -79,10 +79,12 @@ class Project:
 
     @property
     def name(self) -> str:
+        """The name of its folder."""
         return self.folder.name
 
     @property
     def changed(self) -> datetime:
+        """When its run file was last written."""
         return datetime.fromtimestamp((self.folder / RUN).stat().st_mtime)
 
     def run(self) -> Run:

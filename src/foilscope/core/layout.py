@@ -107,6 +107,7 @@ class Layout:
 
     @property
     def n_rows(self) -> int:
+        """The number of options in all, with the blanks' rows if there are any."""
         return len(self.item_of)
 
     @property

@@ -41,6 +41,7 @@ class Answers:
 
     @property
     def n_persons(self) -> int:
+        """The number of people, whatever their weights."""
         return len(self.weights)
 
     @cached_property
@@ -50,6 +51,7 @@ class Answers:
 
     @cached_property
     def blocks(self) -> list[slice]:
+        """The people, cut into the blocks that are worked on at a time."""
         return [slice(start, start + BLOCK_PERSONS) for start in range(0, self.n_persons, BLOCK_PERSONS)]
 
     @cached_property

@@ -39,10 +39,12 @@ class Basis:
 
     @property
     def size(self) -> int:
+        """The number of basis functions, K."""
         return len(self.breaks) + self.degree - 1
 
     @property
     def ends(self) -> tuple[float, float]:
+        """The first and the last of the breaks."""
         return float(self.breaks[0]), float(self.breaks[-1])
 
     @cached_property

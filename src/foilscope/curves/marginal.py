@@ -77,10 +77,12 @@ class Problem:
 
     @property
     def basis(self) -> Basis:
+        """The functions of theta that make up a logit: lines for Bock's model, and otherwise splines."""
         return LINES if self.method == "nominal" else SPLINES
 
     @property
     def learns_prior(self) -> bool:
+        """Whether the data choose the smoothing, since the user has not."""
         return self.method == "marginal" and self.smoothing is None
 
 

@@ -75,6 +75,7 @@ class CurveModel:
 
     @property
     def items(self) -> tuple[Item, ...]:
+        """The items that have curves."""
         return self.layout.items
 
     @property

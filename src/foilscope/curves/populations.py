@@ -60,6 +60,7 @@ class Populations:
 
     @property
     def shares(self) -> Floats:
+        """(populations,) each one's share of the people."""
         return self.sizes / self.sizes.sum()
 
     @property

@@ -69,6 +69,7 @@ class Prior:
 
     @property
     def has_bends(self) -> bool:
+        """Whether the logits have terms beyond an intercept and a slope."""
         return self.offset.shape[1] > 2
 
     @cached_property

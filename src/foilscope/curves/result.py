@@ -51,10 +51,12 @@ class Curves(Summarised):
 
     @property
     def method(self) -> str:
+        """The estimator: "marginal", "nominal" or "cycle"."""
         return self.model.method
 
     @property
     def converged(self) -> bool:
+        """Whether the fit met its stopping rule."""
         return self.estimate.converged
 
     @property
