@@ -30,4 +30,4 @@ def browser():
 @pytest.fixture
 def short_search(monkeypatch):
     """The search for misconceptions with its fewest draws, for tests that do not judge what it finds."""
-    monkeypatch.setattr("foilscope.misconceptions.search._BUDGET", 0)
+    monkeypatch.setattr("foilscope.misconceptions.sampler.draws._BUDGET", 0)
