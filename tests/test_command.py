@@ -156,7 +156,8 @@ def test_real_data_are_analysed(shared, tmp_path, name, flag):
     assert flag is None or flag in table(tmp_path, "flags").iloc[:, :3].to_numpy().tolist()
     if name == "swesat13b":  # its topics are strong, and are no misconceptions
         assert (table(tmp_path, "lookalikes")["kind"] == "topic").sum() >= 2
-        assert (table(tmp_path, "misconceptions")["n_items"].astype(int) < 8).all()
+        # Its five-option items share a faint style of answering, which lies at the bar for a slope.
+        assert (table(tmp_path, "misconceptions")["slope"].astype(float) < 0.8).all()
 
 
 @pytest.mark.parametrize(

@@ -97,6 +97,14 @@ def test_options_swapped_in_a_form_map_are_named():
     assert note.message.startswith("On version A, options A and C of First seem to be swapped.")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_map_that_is_wrong_throughout_is_not_told_as_single_slips(seed):
+    responses = with_forms(exam(600, seed))
+    responses = with_cells(responses, np.s_[1::2, :14], (responses.codes[1::2, :14] + 1) % 4)
+    (note,) = check_versions(responses).notes
+    assert note.message.startswith("On version B, the keys of")
+
+
 def test_a_form_with_abler_people_is_no_slip():
     responses = exam(3000)
     noisy = responses.sum_scores + np.random.default_rng(0).normal(0, 5, 3000)

@@ -22,6 +22,10 @@ _BANDS = 3
 _MOST_COMPARED = 300
 # The prior odds against an item's being misplaced. A slip always takes two things, items or options.
 _ODDS_AGAINST_A_SLIP = 20
+# A key fails on a form where it gets under this share of the choices that it gets on the others.
+_FAILING_SHARE = 0.5
+# If it does so on more than this share of the items, and no slip accounts for them, the whole map is doubted.
+_MOST_UNEXPLAINED = 0.1
 # Beyond this many, forms are booklets or a bank's draws, and too thin to compare.
 _MOST_FORMS = 30
 
@@ -45,12 +49,32 @@ def find_slips(responses: Responses, places: list[int]) -> Iterator[Slip]:
     counts = _counts_by_form(items, responses.codes[:, places], forms, len(names))
     for form, name in enumerate(names):
         own, others = _scaled(counts[form]), _scaled(counts.sum(axis=0) - counts[form])
-        for members, finding in _misplaced(items, own, others):
+        slips = list(_misplaced(items, own, others))
+        failing = _failing_keys(items, own, others)
+        in_slips = [member for members, _ in slips for member in members]
+        shown = np.flatnonzero(own.any(axis=(1, 2)))
+        # A map that is wrong throughout makes some items resemble others by chance.
+        if len(np.setdiff1d(failing, in_slips)) > max(_MOST_UNEXPLAINED * len(shown), 2):
+            slips = [(shown, f"the keys of {len(failing)} items are chosen far less than on other versions")]
+        for members, finding in slips:
             message = (
                 f"On version {name}, {finding}. Check the form map there: until it is right, those answers "
                 "are graded by the wrong key. The items were checked without them."
             )
             yield Slip(np.flatnonzero(forms == form), np.array(places)[members], message)
+
+
+def _failing_keys(items: list[Item], own: Floats, others: Floats) -> Ints:
+    """The items that differ between forms, with a key that far fewer choose here at equal scores.
+
+    `own` and `others` are the counts (items, bands, options) on one form and on the rest.
+    """
+    points = np.array([np.pad(item.points, (0, own.shape[2] - len(item.points))) for item in items])
+    n_right = np.einsum("ibo,io->i", own, points)
+    shares_elsewhere = np.einsum("ibo,io->ib", others, points) / np.maximum(others.sum(axis=2), 1)
+    n_expected = (own.sum(axis=2) * shares_elsewhere).sum(axis=1)
+    differs = _log_bayes_factor(own, others) < -np.log(len(items))
+    return np.flatnonzero(differs & (n_right < _FAILING_SHARE * n_expected))
 
 
 def _counts_by_form(items: list[Item], codes: Ints, forms: Ints, n_forms: int) -> Floats:
