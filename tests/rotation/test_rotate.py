@@ -6,7 +6,7 @@ import pytest
 
 from foilscope import InputError
 from foilscope.rotation import CRITERIA, rotate
-from foilscope.rotation.projection import MAX_INFLATION, Landscape
+from foilscope.rotation.projection import MAX_INFLATION, Objective
 
 # A simulated matrix, and the best of 200 starts in R's GPArotation.
 REFERENCE = json.loads(Path(__file__).with_name("gparotation.json").read_text())
@@ -60,12 +60,12 @@ def test_keeps_the_implied_covariances(form):
 def test_gradient_matches_finite_differences(form):
     name, oblique = FORMS[form]
     rng = np.random.default_rng(0)
-    landscape = Landscape(INPUT.T, CRITERIA[name], oblique)
-    axes = landscape.retract(np.eye(6) + rng.normal(0, 0.2, (1, 6, 6)))
+    objective = Objective(INPUT.T, CRITERIA[name], oblique)
+    axes = objective.retract(np.eye(6) + rng.normal(0, 0.2, (1, 6, 6)))
     nudge = rng.normal(0, 1e-6, axes.shape)
-    ahead, behind = landscape.retract(axes + nudge), landscape.retract(axes - nudge)
-    rise = landscape.evaluate(ahead)[0] - landscape.evaluate(behind)[0]
-    assert rise[0] == pytest.approx((landscape.evaluate(axes)[1] * (ahead - behind)).sum(), rel=1e-4)
+    ahead, behind = objective.retract(axes + nudge), objective.retract(axes - nudge)
+    rise = objective.evaluate(ahead)[0] - objective.evaluate(behind)[0]
+    assert rise[0] == pytest.approx((objective.evaluate(axes)[1] * (ahead - behind)).sum(), rel=1e-4)
 
 
 def test_recovers_planted_groups_beside_an_uncorrelated_general_column():

@@ -1,4 +1,12 @@
-"""MNCM-Bayes: the multidimensional nominal categories model of Segado et al. (2025)."""
+"""MNCM-Bayes: the multidimensional nominal categories model of Segado et al. (2025).
+
+    P(person s chooses option c of item i) = softmax over c of (a[i, c] . theta[s] + b[i, c]),
+    theta[s] ~ N(0, I),       a[i, c, d] ~ N(0, alpha[d]^2),       b[i, c] ~ N(0, beta^2).
+
+The slopes a and the intercept b of an option are together called its weights. Each alpha[d] is estimated, so
+a dimension that the answers do not support shrinks to nothing. `newton` is the default engine and `svi` the
+paper's. Both begin at `start` and give a `posterior`, which `result` labels and rotates.
+"""
 
 import warnings
 from collections.abc import Callable
@@ -23,6 +31,7 @@ from foilscope.responses import Responses
 __all__ = ["Nominal", "fit_nominal"]
 
 ENGINES = ("newton", "svi")
+# The paper allows 12 dimensions. If all stay alive, the fit is repeated with the next allowance.
 DEFAULT_ALLOWANCES = (12, 24, 48)
 MAX_FOLDS = 20
 # Entries in all options' posterior covariances, of which a fit holds several copies.
@@ -42,10 +51,18 @@ def fit_nominal(
 ) -> Nominal:
     """Fit a slope vector and an intercept to every option; the fit chooses the number of dimensions.
 
-    `max_dims` caps them. Left out, 12 are allowed, and twice as many whenever all stay alive.
-    `engine="svi"` is the paper's recipe. `max_steps` cuts either engine short.
-    `folds` of 2 or more also cross-validates every number of dimensions, into the result's `held_out`.
-    `scheduler` is the address of a Dask cluster over which to spread the people.
+    Args:
+        responses: The answers. Blanks are left out of the likelihood, and no key is needed.
+        max_dims: The most dimensions. Left out, 12 are allowed, and twice as many whenever all stay alive.
+        engine: "newton", or "svi" for the paper's recipe, which is far slower and needs NumPyro.
+        seed: For the recipe's draws, the folds, and the start of tests with very many options.
+        folds: With 2 or more, every number of dimensions is cross-validated, into the result's `held_out`.
+        max_steps: Cuts either engine short.
+        scheduler: The address of a Dask cluster over which to spread the people.
+        progress: Is called with the stage, the steps done, and their total if that is known.
+
+    Returns:
+        The posterior in its principal basis. Its `rotate` turns it to simple structure.
     """
     if engine not in ENGINES:
         raise InputError(f"There is no engine {engine}. Choose from {listing(ENGINES)}.")
@@ -54,6 +71,7 @@ def fit_nominal(
     check_folds(folds, responses)
     if scheduler and engine == "svi":
         raise InputError("Only the newton engine spreads over a cluster.")
+
     layout = Layout(tuple(item for item in responses.items if item.options), blank_option=False)
     answered = responses.answered
     if answered.sum() < 2 or not layout.items or not layout.n_free:
@@ -97,6 +115,7 @@ def fit_nominal(
 
 
 def check_folds(folds: int, responses: Responses) -> None:
+    """Refuse `folds` that would leave a fold with under two of the people in `responses`."""
     if folds == 0:
         return
     most = min(MAX_FOLDS, responses.persons[responses.answered].nunique() // 2)
@@ -105,7 +124,9 @@ def check_folds(folds: int, responses: Responses) -> None:
 
 
 def _allowances(layout: Layout, max_dims: int | None, possible: int) -> list[int]:
-    wanted = sorted({min(dims, possible) for dims in ([max_dims] if max_dims else DEFAULT_ALLOWANCES)})
+    """The numbers of dimensions to allow in turn, within the `possible` rank and the memory."""
+    asked = [max_dims] if max_dims else DEFAULT_ALLOWANCES
+    wanted = [min(dims, possible) for dims in asked]
     most = int(np.sqrt(MAX_COVARIANCE_ENTRIES / layout.n_rows)) - 1
     if most < 1 or (max_dims and wanted[0] > most):
         raise InputError(f"With this many items and options the nominal model's limit is {most} dimensions.")
@@ -117,7 +138,8 @@ def _with_enough_dimensions(
 ) -> tuple[Estimate, int]:
     """Fit with each allowance of dimensions until one is not used up. Returns that fit and its allowance."""
     for allowed in allowances:
-        estimate = run(codes, layout, starting_values(codes, layout, allowed, np.random.default_rng(seed)))
+        start = starting_values(codes, layout, allowed, np.random.default_rng(seed))
+        estimate = run(codes, layout, start)
         estimate = replace(estimate, posterior=estimate.posterior.identified())
         if estimate.posterior.n_dims < allowed or not estimate.converged:
             break
@@ -125,6 +147,7 @@ def _with_enough_dimensions(
 
 
 def _recipe() -> Callable[..., Estimate]:
+    """The SVI engine, which is imported only on request because JAX is optional and slow to load."""
     try:
         from foilscope.nominal import svi
     except ModuleNotFoundError as error:
@@ -142,9 +165,9 @@ def _notes(responses: Responses, estimate: Estimate, *, at_limit: bool) -> tuple
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     elif at_limit:
         notes.append(Note("dimension_limit", "Every allowed dimension stayed alive, so there may be more."))
-    if unseen := [
-        name for name, n in zip(responses.item_names, responses.counts, strict=True) if not n.any()
-    ]:
+    counted_items = zip(responses.item_names, responses.counts, strict=True)
+    unseen = [name for name, counts in counted_items if not counts.any()]
+    if unseen:
         notes.append(
             Note("unanswered_items", f"Nobody answered {listing(unseen)}; the slopes there are zero.")
         )

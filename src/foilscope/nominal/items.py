@@ -48,9 +48,14 @@ class ItemStep(NamedTuple):
 def newton_step(
     layout: Layout, weights: Floats, sums: Sums, prior_variances: Floats, following_terms: int
 ) -> ItemStep:
-    """Step from `weights` (options, size) toward the maximum of the persons' quadratic plus the prior.
+    """Step toward the maximum of the persons' quadratic plus the prior, by V_c times the gradient.
 
-    The plain step is V_c times the gradient. `following_terms` lengthen it; see `_with_persons_following`.
+    Args:
+        layout: The options.
+        weights: (options, size) the present means.
+        sums: The options' quadratics, summed over the persons.
+        prior_variances: (size,) of each column of the weights.
+        following_terms: How far to lengthen the step; see `_with_persons_following`. With 0 it is plain.
     """
     places = symmetric.places(len(prior_variances))
     gradient = sums.linear - _times(sums.share_moments[:, places], weights) - weights / prior_variances
@@ -74,13 +79,12 @@ def newton_step(
     step = _capped(layout, centred(layout, step))
 
     # For each item, that log determinant is sum_c log det V_c + log det sum_c inv(V_c) - size log C.
-    _, summed_log_determinant = _inverses(layout.item_sums((hessians / remainders).T).T, len(places))
-    log_determinant = (
-        summed_log_determinant
-        - hessian_log_determinant
-        + len(places) * (np.log(remainders).sum(dtype=float) - np.log(layout.n_options).sum())
-        + 2 * np.log(prior_sds).sum(axis=0) @ free_shares
-    )
+    size = len(places)
+    summed_precisions = layout.item_sums((hessians / remainders).T).T
+    _, of_summed_precisions = _inverses(summed_precisions, size)
+    of_covariances = size * np.log(remainders).sum(dtype=float) - hessian_log_determinant
+    of_units = 2 * np.log(prior_sds).sum(axis=0) @ free_shares
+    log_determinant = of_covariances + of_summed_precisions - size * np.log(layout.n_options).sum() + of_units
     uncertainty = (free_shares @ covariances)[places]
     return ItemStep(weights + step, covariances, uncertainty, float(log_determinant))
 

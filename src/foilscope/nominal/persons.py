@@ -160,6 +160,7 @@ class Block:
         return self.moments[-len(self.moves) - 1 :]
 
     def normals(self) -> Normals:
+        """The posteriors, with covariances E[theta theta'] - E theta E theta'."""
         abilities = self.means[:-1]
         return Normals(abilities, self.moments[: -len(self.means)] - symmetric.outer(abilities))
 
@@ -175,6 +176,7 @@ class Block:
             terms.covariance_forms,
         )
         n_packed, n_persons = len(terms.moment_map), self.moments.shape[1]
+        # The basis has changed since these people's last step.
         self.moments = moments = np.matmul(terms.moment_map, self.moments, out=zeros(n_packed, n_persons))
         self.moves = terms.ability_map[:-1, :-1] @ self.moves
 
@@ -245,21 +247,25 @@ class Threads:
         self.shards: list[list[Block]] = []
 
     def load(self, codes: Ints, n_options: Ints, abilities: Floats) -> None:
+        """Take in the answers `codes` (persons, items), and the starting `abilities` (persons, dims)."""
+
         def load_shard(rows: slice) -> list[Block]:
             return _load_shard(codes[rows], n_options, abilities[rows])
 
         self.shards = list(self.map(load_shard, shard_rows(codes, n_options)))
 
     def sweep(self, terms: ItemTerms) -> Sums:
+        """Step every person under these item `terms`, and sum what the items' step needs."""
         return reduce(operator.add, self.map(partial(_sweep_shard, terms=terms), self.shards))
 
     def unload(self) -> Iterator[Normals]:
+        """Give up the persons' posteriors, block by block in the order of the rows."""
         while self.shards:
             yield from _shard_normals(self.shards.pop(0))
 
 
 class Cluster:
-    """Holds the people of a fit on Dask's workers. Dask computes again whatever a lost worker held."""
+    """As `Threads`, on Dask's workers. Dask computes again whatever a lost worker held."""
 
     def __init__(self, client: Any) -> None:
         self.submit = partial(client.submit, pure=False)

@@ -59,6 +59,7 @@ class Posterior:
 
     @property
     def weight_sds(self) -> Floats:
+        """(options, dims + 1)"""
         return np.sqrt(np.einsum("cdd->cd", self.weight_covariances).clip(0))
 
     @property

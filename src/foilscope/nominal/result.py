@@ -103,32 +103,39 @@ class Nominal(Summarised):
 
     @property
     def n_dims(self) -> int:
+        """The number of dimensions kept, which may be none."""
         return len(self._dims)
 
     @property
     def slopes(self) -> pd.DataFrame:
+        """(options, dims) posterior means, by item and option."""
         return pd.DataFrame(self._posterior.slopes, self.responses.option_index, self._dims, copy=True)
 
     @property
     def slope_sds(self) -> pd.DataFrame:
+        """Posterior standard deviations of the slopes. They leave out the uncertainty of the basis itself."""
         return pd.DataFrame(self._posterior.weight_sds[:, :-1], self.responses.option_index, self._dims)
 
     @property
     def intercepts(self) -> pd.Series:
+        """Each option's tendency for a person of mean abilities, in logits."""
         return pd.Series(
             self._posterior.weights[:, -1], self.responses.option_index, name="intercept", copy=True
         )
 
     @property
     def intercept_sds(self) -> pd.Series:
+        """Posterior standard deviations of the intercepts."""
         return pd.Series(self._posterior.weight_sds[:, -1], self.responses.option_index, name="intercept_sd")
 
     @property
     def abilities(self) -> pd.DataFrame:
+        """(persons, dims) posterior means. Someone who gave no answer keeps the prior mean of zero."""
         return pd.DataFrame(self._posterior.abilities, self.responses.persons, self._dims, copy=False)
 
     @property
     def ability_sds(self) -> pd.DataFrame:
+        """Posterior standard deviations of the abilities."""
         return pd.DataFrame(self._posterior.ability_sds, self.responses.persons, self._dims, copy=False)
 
     @property
@@ -153,7 +160,11 @@ class Nominal(Summarised):
         return pd.DataFrame(columns, pd.Index(self._dims, name="dimension"))
 
     def probabilities(self, abilities: Floats | pd.DataFrame | None = None) -> pd.DataFrame:
-        """Each option's probability, at the given rows of abilities or else at each person's estimate."""
+        """Each option's probability, as a table with a column for each item and option.
+
+        Args:
+            abilities: (rows, dims) in this basis. Left out, they are each person's estimates.
+        """
         at = self.abilities if abilities is None else pd.DataFrame(abilities)
         weights = self._posterior.weights
         tendencies = weights[:, :-1] @ at.to_numpy(dtype=float).T + weights[:, -1:]
@@ -163,7 +174,8 @@ class Nominal(Summarised):
     def score(self, responses: Responses) -> pd.DataFrame:
         """New people's abilities in this basis, and their posterior SDs in columns that end in `_sd`.
 
-        Items and options are matched by name, and an absent item counts as not shown.
+        Args:
+            responses: Their answers. Items and options are matched by name; an absent item is not shown.
         """
         codes = modelled_codes(responses.conform(self.responses.items))
         blocks = (normals for _, normals in scoring.ability_normals(self._principal, codes))
@@ -177,15 +189,22 @@ class Nominal(Summarised):
         return pd.DataFrame(np.hstack([scored.abilities, scored.ability_sds]), responses.persons, columns)
 
     def log_likelihood(self, responses: Responses | None = None) -> pd.Series:
-        """Per person of `responses`, or else of the fit: in nats, with the abilities integrated out."""
+        """Each person's log-likelihood in nats, with the abilities integrated out.
+
+        Args:
+            responses: Answers, matched as in `score`. Left out, they are the fit's own.
+        """
         people = self.responses if responses is None else responses.conform(self.responses.items)
         logs = scoring.log_likelihoods(self._principal, modelled_codes(people))
         return pd.Series(logs, people.persons, name="log_likelihood")
 
     def showing(self, options: pd.DataFrame) -> str | None:
-        """The dimension that shows a set of options, given as the columns item and option; or None.
+        """The dimension that shows a set of options, or None.
 
         That is the one whose distractors' slopes correlate most with belonging to the set, if they do enough.
+
+        Args:
+            options: The set, as a table with the columns item and option.
         """
         distractors = self.slopes[orient.chosen_distractors(self.responses)]
         member = distractors.index.isin(list(zip(options["item"], options["option"], strict=True)))
@@ -195,7 +214,7 @@ class Nominal(Summarised):
         return str(shares.idxmax()) if shares.max() >= _SHOWING else None
 
     def leading(self, count: int = 6) -> pd.DataFrame:
-        """For each dimension, the distractors with the largest slopes, of those that somebody chose."""
+        """For each dimension, the `count` distractors with the largest slopes, of those that were chosen."""
         rows = np.flatnonzero(orient.chosen_distractors(self.responses))
         slopes, sds = self._posterior.slopes, self._posterior.weight_sds
         found = [

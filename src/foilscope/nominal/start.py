@@ -25,7 +25,14 @@ class Start(NamedTuple):
 
 
 def starting_values(codes: Ints, layout: Layout, n_dims: int, rng: np.random.Generator) -> Start:
-    """The SVD start, or a random one where the answers have too low a rank to give it."""
+    """The SVD start, or a random one where the answers have too low a rank to give it.
+
+    Args:
+        codes: (persons, items) the answers; a negative code is no answer.
+        layout: The options of those items.
+        n_dims: The number of dimensions allowed.
+        rng: For a random start, and for the randomised SVD.
+    """
     most = max(_MOST_CELLS // layout.n_rows, _FEWEST_PERSONS)
     if len(codes) > most:
         weights = starting_values(codes[spread_rows(codes, most)], layout, n_dims, rng).weights

@@ -21,9 +21,11 @@ from foilscope.nominal.start import Start, one_hot
 from foilscope.nominal.symmetric import places
 from foilscope.progress import Progress
 
+# The paper's settings: the steps, Adam's first rate, and the guide's first standard deviations.
 STEPS = 30_000
 _LEARNING_RATE = 0.05
 _INITIAL_SCALE = 0.1
+# The steps run in this many compiled chunks, each of which gives a row of the history.
 _CHUNKS = 100
 # Full runs settle to a few thousandths; a run cut short is still climbing by far more.
 _SETTLED_NATS_PER_ANSWER = 2e-3
@@ -32,7 +34,16 @@ _SETTLED_NATS_PER_ANSWER = 2e-3
 def fit(
     codes: Ints, layout: Layout, start: Start, *, max_steps: int | None, seed: int, progress: Progress
 ) -> Estimate:
-    """Adam under a cosine schedule. The recipe has no stopping rule, so convergence is judged afterwards."""
+    """Adam under a cosine schedule. The recipe has no stopping rule, so convergence is judged afterwards.
+
+    Args:
+        codes: (persons, items) the answers; a negative code is no answer.
+        layout: The options of those items.
+        start: The first means of the guide.
+        max_steps: Where to cut the schedule of `STEPS` short, or None.
+        seed: For the guide's draws.
+        progress: Is told of each hundredth of the schedule.
+    """
     steps = max_steps or STEPS
     # Options in this order reshape to (options, items, persons) for each group of items, without a copy.
     order = np.concatenate([group.rows.T.ravel() for group in layout.groups])
@@ -60,6 +71,7 @@ def fit(
 
 
 def _model(codes: Ints, layout: Layout, n_dims: int) -> Callable[[Any], None]:
+    """The NumPyro model. It takes the one-hot answers (options, persons), in the order of `layout.groups`."""
     answered = [jnp.asarray((codes[:, group.items] >= 0).T, dtype=jnp.float32) for group in layout.groups]
 
     def model(chosen: Any) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from foilscope.arrays import Floats
 from foilscope.errors import InputError
 from foilscope.rotation.criteria import CRITERIA, Criterion
-from foilscope.rotation.projection import Landscape
+from foilscope.rotation.projection import Objective
 from foilscope.rotation.search import lowest_minimum
 
 __all__ = ["CRITERIA", "Rotation", "choose_criterion", "rotate"]
@@ -34,12 +34,19 @@ def rotate(
     starts: int = 40,
     seed: int = 0,
 ) -> Rotation:
-    """Rotate `loadings` (rows, columns) to the lowest minimum found of `criterion`.
+    """Rotate loadings to the lowest minimum found of a criterion.
 
-    `oblique=None` means oblique where the criterion has such a form. Columns come largest first, each
-    with a positive sum of cubes. Bi-factor criteria put the general column first, uncorrelated with the
-    rest; below three columns they have nothing to simplify and give the principal axes. If every
-    oblique start collapses, the result is the orthogonal rotation, marked as not converged.
+    Columns come largest first, each with a positive sum of cubes. Bi-factor criteria put the general column
+    first, uncorrelated with the rest; below three columns they have nothing to simplify and give the
+    principal axes. If every oblique start collapses, the result is the orthogonal rotation, marked as not
+    converged.
+
+    Args:
+        loadings: (rows, columns) on uncorrelated dimensions.
+        criterion: A name in `CRITERIA`.
+        oblique: Whether the dimensions may correlate. Left out, they may if the criterion has such a form.
+        starts: The number of starts, of which the first is the principal axes and the rest are random.
+        seed: For the random starts.
     """
     rule = choose_criterion(criterion, oblique)
     loadings = np.asarray(loadings, dtype=float)
@@ -52,8 +59,8 @@ def rotate(
     if loadings.shape[1] < 2 + rule.n_free or not loadings.any():
         return _result(loadings, principal, rule, converged=True)
     oblique = rule.has_oblique if oblique is None else oblique
-    landscape = Landscape(np.ascontiguousarray((loadings @ principal).T), rule, oblique)
-    best = lowest_minimum(landscape, starts, np.random.default_rng(seed))
+    objective = Objective(np.ascontiguousarray((loadings @ principal).T), rule, oblique)
+    best = lowest_minimum(objective, starts, np.random.default_rng(seed))
     if oblique and np.isinf(best.values[0]):
         return replace(rotate(loadings, criterion, False, starts, seed), converged=False)
     transform = _in_order(loadings, principal @ np.linalg.inv(best.axes[0]), rule.n_free)
@@ -75,6 +82,7 @@ def _principal_axes(loadings: Floats) -> Floats:
 
 
 def _in_order(loadings: Floats, transform: Floats, n_fixed: int) -> Floats:
+    """`transform` with its columns signed, and all but the first `n_fixed` sorted by size."""
     rotated = loadings @ transform
     sizes = (rotated**2).sum(axis=0)
     sizes[:n_fixed] = np.inf

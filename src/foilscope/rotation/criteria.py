@@ -10,6 +10,7 @@ import numpy as np
 
 from foilscope.arrays import Floats
 
+# Without this addition one zero loading would make a row's geometric mean zero. The value is GPArotation's.
 GEOMIN_DELTA = 0.01
 
 Measure = Callable[[Floats], tuple[Floats, Floats]]
@@ -28,7 +29,8 @@ def geomin(loadings: Floats) -> tuple[Floats, Floats]:
     squares = loadings**2
     squares += GEOMIN_DELTA
     # Products of a few columns at a time save most of the logarithms and cannot overflow.
-    logs = sum(np.log(squares[:, first : first + 12].prod(axis=1)) for first in range(0, n_columns, 12))
+    products = (squares[:, first : first + 12].prod(axis=1) for first in range(0, n_columns, 12))
+    logs = sum(np.log(product) for product in products)
     means = np.exp(logs / n_columns)
     gradient = np.divide(loadings, squares, out=squares)
     gradient *= means[:, None] * (2 / n_columns)
@@ -44,7 +46,12 @@ def varimax(loadings: Floats) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class Criterion:
-    """A bi-factor criterion applies its measure to every column but the first, the general one."""
+    """A measure of complexity, and the way in which it is applied.
+
+    bifactor     whether the measure leaves out the first column, the general one (Jennrich and Bentler, 2011)
+    has_oblique  whether it has a minimum when the dimensions may correlate
+    weight       a factor on the reported value, to match the criterion's published scale
+    """
 
     measure: Measure
     bifactor: bool = False
@@ -53,6 +60,7 @@ class Criterion:
 
     @property
     def n_free(self) -> int:
+        """The number of leading columns that the measure leaves out."""
         return int(self.bifactor)
 
 

@@ -34,9 +34,19 @@ def nominal(
     intercept_sd: float = 1.5,
     seed: int = 0,
 ) -> Simulation:
-    """Draw from the multidimensional nominal model; dimension d has slopes of SD gamma ** (d - 1).
+    """Draw simulated answers from the multidimensional nominal model.
 
-    An item's key is its option with the steepest slope on the first dimension.
+    The true parameters meet the model's constraints exactly. An item's key is its option with the steepest
+    slope on the first dimension.
+
+    Args:
+        n_persons: The number of people.
+        n_dims: The number of true dimensions.
+        gamma: Dimension d has slopes with a standard deviation of gamma ** (d - 1).
+        n_items: The number of items.
+        n_options: The options of each item.
+        intercept_sd: The standard deviation of the intercepts.
+        seed: For all draws.
     """
     if n_options < 2 or not 1 <= n_dims <= min(n_persons - 1, n_items * (n_options - 1)):
         raise InputError("A simulation needs two options or more, and fewer dimensions than people or foils.")
@@ -61,7 +71,15 @@ def nominal(
 def draw_responses(
     items: Sequence[Item], slopes: Floats, intercepts: Floats, abilities: Floats, rng: np.random.Generator
 ) -> Responses:
-    """Answers under the nominal model. `slopes` is (all options, dimensions), item after item."""
+    """Simulated answers under the nominal model: the option whose tendency plus Gumbel noise is largest.
+
+    Args:
+        items: The items, with their options and keys.
+        slopes: (all options, dims), item after item.
+        intercepts: (all options,)
+        abilities: (persons, dims)
+        rng: For the noise.
+    """
     codes = np.empty((len(abilities), len(items)), dtype=np.int8)
     start = 0
     for column, item in enumerate(items):
@@ -73,10 +91,12 @@ def draw_responses(
 
 
 def _centred_normal(rng: np.random.Generator, n_sets: int, size: int, n_columns: int) -> Floats:
+    """(n_sets * size, n_columns): normal draws that sum to zero within each set of rows."""
     draws = rng.standard_normal((n_sets, size, n_columns))
     return (draws - draws.mean(axis=1, keepdims=True)).reshape(-1, n_columns)
 
 
 def _whiten(matrix: Floats) -> Floats:
+    """The nearest matrix whose columns are orthogonal and have a mean square of one."""
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return left @ right * np.sqrt(len(matrix))

@@ -21,7 +21,9 @@ class Design:
     """The standard planted design, and departures from it. Pairs are the ends of a uniform range.
 
     sizes, strength   how many distractors a misconception raises, and by what slope
-    popularity        mean intercept of those distractors; the others have -1.6
+    discrimination    how fast general ability lowers an item's distractors, in logits
+    correlation       between any two misconceptions
+    popularity        mean intercept of a misconception's distractors; the others have -1.6
     overlap           chance that an option is taken over from an earlier misconception
     doubled           chance that a misconception raises a second distractor of one of its items
     holders           if above 0, this share of people hold each misconception outright and the rest do not
@@ -88,7 +90,13 @@ class _Test:
 
 
 def planted(n_persons: int, *, seed: int = 0, **changes: Any) -> Planted:
-    """Draw a test and its answers. `changes` are fields of `Design`. A seed gives one test at every size."""
+    """Draw a test with planted misconceptions, and simulated answers to it.
+
+    Args:
+        n_persons: The number of people.
+        seed: For all draws. A seed gives the same test at every size.
+        **changes: Fields of `Design` that depart from the standard design.
+    """
     design, rng = Design(**changes), np.random.default_rng(seed)
     test = _draw_test(design, rng)
     return _sit(design, test, *_draw_people(design, n_persons, rng), rng)
@@ -106,11 +114,18 @@ def planted_course(
     seed: int = 0,
     **changes: Any,
 ) -> Planted:
-    """Two sittings, with person columns `occasion` (pre, post) and `course`.
+    """Simulate two sittings of one test, with the person columns `occasion` (pre, post) and `course`.
 
-    Between them ability moves by `learning` and the first misconception by `change`, in SDs; the change
-    varies between courses with SD `course_sd`. Each sitting is missed with chance `absent`. A share
-    `dropout`, mostly the weaker on both occasions together, also misses the second.
+    Args:
+        n_persons: The number of people, each of whom has up to two rows.
+        change: How far the first misconception moves between the sittings, in standard deviations.
+        learning: How far general ability moves.
+        n_courses: The courses among which the people are spread at random.
+        course_sd: The standard deviation of `change` between courses.
+        absent: The chance of missing a sitting.
+        dropout: A further share who miss the second, mostly the weaker on both occasions together.
+        seed: For all draws.
+        **changes: Fields of `Design` that depart from the standard design.
     """
     design, rng = Design(**changes), np.random.default_rng(seed)
     test = _draw_test(design, rng)
@@ -135,11 +150,20 @@ def planted_course(
 
 
 def jaccard(first: Collection, second: Collection) -> float:
+    """The members that `first` and `second` share, as a part of those in either."""
     return len(set(first) & set(second)) / len(set(first) | set(second))
 
 
 def match_planted(sets: Sequence[Collection], reported: Sequence[Collection]) -> tuple[int, int]:
-    """Planted sets found (Jaccard 0.6 or more with a report), and false reports (under 0.3 with all)."""
+    """Count the planted sets that were found, and the false reports.
+
+    A set is found if its Jaccard index with a report is 0.6 or more. A report is false if its index with
+    every set is under 0.3.
+
+    Args:
+        sets: The planted sets of (item, option) pairs.
+        reported: The sets that a method reported.
+    """
     found = sum(any(jaccard(truth, report) >= 0.6 for report in reported) for truth in sets)
     false = sum(all(jaccard(truth, report) < 0.3 for truth in sets) for report in reported)
     return found, false
@@ -166,6 +190,7 @@ def _draw_test(design: Design, rng: np.random.Generator) -> _Test:
 
 
 def _draw_misconceptions(design: Design, rng: np.random.Generator) -> Floats:
+    """(items, options, misconceptions): the slopes by which each raises its distractors."""
     slopes = np.zeros((design.n_items, design.n_options, design.n_misconceptions))
     for own in np.moveaxis(slopes, 2, 0):
         for _ in range(rng.integers(design.sizes[0], design.sizes[1] + 1)):
@@ -178,30 +203,30 @@ def _draw_misconceptions(design: Design, rng: np.random.Generator) -> Floats:
 
 
 def _raise_one(slopes: Floats, allowed: Floats, design: Design, rng: np.random.Generator) -> None:
+    """Give one of the `allowed` distractors (items, options) a slope, in place."""
     if len(places := np.argwhere(allowed[:, 1:])):
         item, distractor = rng.choice(places)
         slopes[item, distractor + 1] = rng.uniform(*design.strength)
 
 
 def _draw_people(design: Design, n_persons: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """General ability (persons,) and the misconceptions (persons, misconceptions), all standardised."""
     ability = rng.standard_normal(n_persons)
     if design.skew:
         shape = 4 / design.skew**2
         ability = np.sign(design.skew) * (rng.gamma(shape, size=n_persons) - shape) / np.sqrt(shape)
-    common, own = (
-        rng.standard_normal((n_persons, 1)),
-        rng.standard_normal((n_persons, design.n_misconceptions)),
-    )
+    common = rng.standard_normal((n_persons, 1))
+    own = rng.standard_normal((n_persons, design.n_misconceptions))
     holdings = np.sqrt(design.correlation) * common + np.sqrt(1 - design.correlation) * own
     holdings = design.ability_link * ability[:, None] + np.sqrt(1 - design.ability_link**2) * holdings
     if share := design.holders:
-        holdings = ((holdings > np.quantile(holdings, 1 - share, axis=0)) - share) / np.sqrt(
-            share * (1 - share)
-        )
+        holds = holdings > np.quantile(holdings, 1 - share, axis=0)
+        holdings = (holds - share) / np.sqrt(share * (1 - share))
     return ability, holdings
 
 
 def _sit(design: Design, test: _Test, ability: Floats, holdings: Floats, rng: np.random.Generator) -> Planted:
+    """Draw answers under the nominal model, and then apply the departures from it that `design` asks for."""
     n_persons = len(ability)
     topics = rng.standard_normal((n_persons, design.n_topics))
     liking = design.letter_liking * rng.standard_normal((n_persons, design.n_options))
@@ -229,6 +254,7 @@ def _sit(design: Design, test: _Test, ability: Floats, holdings: Floats, rng: np
 
 
 def _run_out_of_time(codes: Ints, design: Design, rng: np.random.Generator) -> None:
+    """Replace the last answers of the hurried people by the design's ending, in place."""
     endings: dict[str, Ints | int] = {
         "one letter": design.n_options // 2,
         "own letter": rng.integers(design.n_options, size=(len(codes), 1)),
@@ -245,11 +271,10 @@ def _run_out_of_time(codes: Ints, design: Design, rng: np.random.Generator) -> N
 
 
 def _copy_sheets(codes: Ints, design: Design, rng: np.random.Generator) -> None:
+    """Replace most of each copier's answers by those of a source, in place."""
     order = rng.permutation(len(codes))
-    sources, copiers = (
-        order[: design.n_sources],
-        order[design.n_sources :][: round(design.copied * len(codes))],
-    )
+    sources, others = order[: design.n_sources], order[design.n_sources :]
+    copiers = others[: round(design.copied * len(codes))]
     kept = rng.random((len(copiers), design.n_items)) < design.fidelity
     codes[copiers] = np.where(kept, codes[rng.choice(sources, len(copiers))], codes[copiers])
 

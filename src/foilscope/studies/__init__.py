@@ -29,11 +29,17 @@ def run_study(
 ) -> Study:
     """Simulate tests of 30 five-option items, fit them, and measure how well their slopes are recovered.
 
-    folder     keeps each fit as it ends, so that the same call resumes, or goes on to more replications
-    designs    "gamma-0.8" and "gamma-0.512" have nine dimensions, each that much weaker than the last.
-               "one-dimension" is also fitted by marginal likelihood.
-    jobs       local processes: by default one a core, or just one for "svi", which takes all cores itself
-    scheduler  the address of a Dask cluster, to use instead
+    Args:
+        folder: Keeps each fit as it ends, so that the same call resumes, or goes on to more replications.
+        designs: "gamma-0.8" and "gamma-0.512" have nine dimensions, each that much weaker than the last.
+            "one-dimension" is also fitted by marginal likelihood.
+        sizes: The numbers of people.
+        replications: The simulated data sets for each design and size.
+        engine: As for `fit_nominal`.
+        seed: For the simulated data.
+        jobs: Local processes: by default one a core, or just one for "svi", which takes all cores itself.
+        scheduler: The address of a Dask cluster, to use instead.
+        progress: Is called with the stage, the fits done, and their total.
     """
     names = [designs] if isinstance(designs, str) else sorted(set(designs))
     plan = Plan(tuple(names), tuple(sorted(set(map(int, sizes)))), int(replications), engine, int(seed))

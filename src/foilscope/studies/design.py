@@ -13,6 +13,7 @@ from foilscope.notes import listing
 ONE_DIMENSION = "one-dimension"
 # Each design's true dimensions, and the factor by which each is weaker than the one before.
 DESIGNS = {"gamma-0.8": (9, 0.8), "gamma-0.512": (9, 0.512), ONE_DIMENSION: (1, 1.0)}
+# The paper's sample sizes, replications and allowance of dimensions.
 SIZES = (50, 100, 200, 600, 2_000, 10_000)
 REPLICATIONS = 100
 MAX_DIMS = 12

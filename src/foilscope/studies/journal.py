@@ -62,6 +62,7 @@ class Journal:
         return self._entries("settings")[0]["version"]
 
     def record(self, fit: Fit, outcome: Outcome) -> None:
+        """Keep the `outcome` of a finished `fit`."""
         self._append("fit", {"of": fit._asdict(), "outcome": asdict(outcome)})
 
     def check(self, names: Iterable[str]) -> None:

@@ -24,7 +24,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, eq=False)
-class Lines:
+class MarginalFit:
     """A one-dimensional fit, labelled like a `Nominal`."""
 
     slopes: pd.DataFrame
@@ -33,6 +33,7 @@ class Lines:
 
 
 def replicate(fit: Fit, seed: int) -> Outcome:
+    """Draw the data of `fit` from the study's `seed`, fit them, and measure the recovery of the slopes."""
     truth = fit.draw(seed)
     with warnings.catch_warnings():
         # The study counts these fits and says so once.
@@ -42,13 +43,19 @@ def replicate(fit: Fit, seed: int) -> Outcome:
     return Outcome(bool(estimated.converged), recovered["r_squared"].tolist(), recovered["slope"].tolist())
 
 
-def estimate(responses: Responses, method: str) -> Nominal | Lines:
-    """MNCM-Bayes on the engine named, not told the true dimensions; or Bock's by marginal likelihood."""
+def estimate(responses: Responses, method: str) -> Nominal | MarginalFit:
+    """Fit one simulated data set.
+
+    Args:
+        responses: The answers.
+        method: An engine of MNCM-Bayes, which is not told the true number of dimensions; or `MARGINAL`, for
+            Bock's one-dimensional nominal model by marginal likelihood.
+    """
     if method != MARGINAL:
         return fit_nominal(responses, MAX_DIMS, method)
     curves = fit_curves(responses, method="nominal", blanks="ignore")
-    rises = pd.DataFrame(
-        np.diff(curves.model.log_probabilities(np.array([0.0, 1.0]))), responses.option_index
-    )
+    # From ability 0 to 1, an option's log probability rises by its slope plus a constant for the item.
+    log_probabilities = curves.model.log_probabilities(np.array([0.0, 1.0]))
+    rises = pd.DataFrame(np.diff(log_probabilities), responses.option_index)
     slopes = rises - rises.groupby(level="item").transform("mean")
-    return Lines(slopes, curves.scores[["theta"]], curves.converged)
+    return MarginalFit(slopes, curves.scores[["theta"]], curves.converged)

@@ -71,6 +71,7 @@ class Study(Summarised):
 
     @property
     def notes(self) -> tuple[Note, ...]:
+        """What a reader of the tables should know."""
         notes = [Note("simulated", "All data are simulated from the model that is fitted.")]
         if unconverged := (~self.fits["converged"]).sum():
             message = f"Fits that did not converge, and count with the rest: {unconverged:,}."
@@ -83,6 +84,7 @@ class Study(Summarised):
         return tuple(notes)
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        """The four tables by name."""
         return {name: getattr(self, name) for name in TABLES}
 
     def _summary(self) -> tuple[list[str], pd.DataFrame]:
