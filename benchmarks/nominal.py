@@ -9,7 +9,8 @@ python benchmarks/nominal.py large     300,000 and a million people, with the ro
 
 import time
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import cache
 
 import click
 import numpy as np
@@ -17,6 +18,8 @@ import pandas as pd
 
 import foilscope as fs
 from foilscope import simulate
+from foilscope.nominal import Nominal
+from foilscope.responses import Missing
 
 
 @click.group()
@@ -34,7 +37,7 @@ def median_seconds(work: Callable[[], object], repeats: int) -> float:
     return float(np.median([seconds() for _ in range(repeats)]))
 
 
-def timed_fit(responses: fs.Responses, repeats: int = 3, **settings: object) -> tuple[object, float]:
+def timed_fit(responses: fs.Responses, repeats: int = 3, **settings: object) -> tuple[Nominal, float]:
     fits = []
     seconds = median_seconds(lambda: fits.append(fs.fit_nominal(responses, **settings)), repeats)
     if not fits[0].converged:
@@ -90,24 +93,23 @@ def rate() -> None:
 @main.command()
 @click.option("--repeats", default=3, show_default=True)
 def growth(repeats: int) -> None:
-    """10,000 people: eight planted misconceptions or, to vary the options, the paper's design."""
-    comparisons = {
-        "ten times the items": ({"n_items": 100}, {"n_items": 1000}),
-        "all of 1,000 items shown, against 15%": ({"n_items": 1000, "seen": 0.15}, {"n_items": 1000}),
-        "twenty times the options": ({"n_options": 5}, {"n_options": 100}),
-    }
-    times: dict[str, float] = {}
-    for name, designs in comparisons.items():
-        for design in designs:
-            if str(design) not in times:
-                draw = partial(simulate.nominal, n_dims=3) if "n_options" in design else simulate.planted
-                responses = draw(10_000, seed=301, **design).responses
-                fit, times[str(design)] = timed_fit(responses, repeats)
-                click.echo(
-                    f"{design}: {times[str(design)]:.2f} s, {len(fit.history)} sweeps, {fit.n_dims} kept"
-                )
-        smaller, larger = (times[str(design)] for design in designs)
-        click.echo(f"{name}: {larger / smaller:.1f} times as long; the smaller takes {smaller / larger:.0%}")
+    """10,000 people and three true dimensions, so that all fits keep equally many."""
+
+    @cache
+    def seconds(n_items: int = 30, n_options: int = 5, shown: float = 1.0) -> float:
+        responses = simulate.nominal(
+            10_000, n_dims=3, n_items=n_items, n_options=n_options, seed=301
+        ).responses
+        hidden = np.random.default_rng(0).random(responses.codes.shape) > shown
+        codes = np.where(hidden, Missing.NOT_SHOWN, responses.codes).astype(np.int8)
+        fit, taken = timed_fit(replace(responses, codes=codes), repeats)
+        design = f"{n_items:,} items of {n_options} options, {shown:.0%} shown"
+        click.echo(f"{design}: {taken:.2f} s, {len(fit.history)} sweeps, {fit.n_dims} kept", err=True)
+        return taken
+
+    click.echo(f"ten times the items: {seconds(1000) / seconds(100):.1f} times as long")
+    click.echo(f"15% of 1,000 items shown: {seconds(1000, shown=0.15) / seconds(1000):.0%} of the time")
+    click.echo(f"twenty times the options: {seconds(n_options=100) / seconds():.1f} times as long")
 
 
 @main.command()

@@ -90,11 +90,8 @@ def fit_nominal(
     else:
         n_answers = np.array([counts.sum() for counts in responses.counts if len(counts)])
         sample = large.sample_of(codes, n_answers, layout)
-        tolerance = newton.TOLERANCE if sample is codes else large.TOLERANCE
         with workers_at(scheduler) as workers:
-            run = partial(
-                newton.fit, workers=workers, tolerance=tolerance, max_steps=max_steps, progress=progress
-            )
+            run = partial(newton.fit, workers=workers, max_steps=max_steps, progress=progress)
             estimate, allowed = _with_enough_dimensions(run, sample, layout, allowances, seed)
             if sample is not codes:
                 everyone = large.extend(codes, n_answers, sample, estimate.posterior, workers, progress)

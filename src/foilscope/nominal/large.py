@@ -27,15 +27,13 @@ FEWEST_PERSONS = 50_000
 _WORTH_SAMPLING = 1.5
 # An item that would have fewer answers than this in the sample brings in everyone who answered it.
 _FEWEST_ANSWERS = 2000
-# The sample's own error is one posterior standard deviation, so its sweeps may stop this far from their end.
-TOLERANCE = 0.3
 # Everyone takes the steps after which a trial block moves by less than this, as a root mean square. That is
 # usually three, which bias the slopes by about 1% at most. Two bias those of weak dimensions by 4%.
 _LAST_MOVE = 0.02
 _MOST_STEPS = 30
 _TRIAL_PERSONS = 2048
 # The items take only one step, so it allows fully for the persons following them.
-_FOLLOWING_TERMS = 4
+_FOLLOWING_TERMS = 10
 
 
 def sample_of(codes: Ints, n_answers: Ints, layout: Layout) -> Ints:
@@ -53,11 +51,20 @@ def sample_of(codes: Ints, n_answers: Ints, layout: Layout) -> Ints:
 def extend(
     codes: Ints, n_answers: Ints, sample: Ints, fitted: Posterior, workers: Workers, progress: Progress
 ) -> Posterior:
-    """From the identified posterior `fitted` of the `sample` to that of everyone in `codes`."""
+    """From the posterior of a sample to that of everyone.
+
+    Args:
+        codes: (persons, items) everyone's answers.
+        n_answers: (items,) how many of them answered each item.
+        sample: The rows of `codes` that were swept.
+        fitted: The sample's identified posterior.
+        workers: The threads or the cluster that score the people.
+        progress: Is told of each shard that is scored.
+    """
     layout, size = fitted.layout, fitted.n_dims + 1
     state = newton.State.at(layout, fitted.weights)
-    # Where everyone's answers will pin the items down, the sample's doubt about them has no place in the
-    # pass.
+    # Where everyone's answers will pin the items down, the sample's uncertainty about them has no place in
+    # the pass.
     no_shares = np.zeros(layout.n_rows) if newton.items_well_known(n_answers, len(codes), layout) else None
     covariances = fitted.covariances[:, *symmetric.triangle(size)]
     scorer = _Scorer.trained(

@@ -152,7 +152,6 @@ def fit(
     start: Start,
     *,
     workers: Workers,
-    tolerance: float,
     max_steps: int | None,
     progress: Progress,
 ) -> Estimate:
@@ -163,7 +162,6 @@ def fit(
         layout: The options of those items.
         start: The first weights and abilities. It sets the number of dimensions allowed.
         workers: The threads or the cluster that hold the persons.
-        tolerance: The distance from the optimum at which to stop, in posterior standard deviations.
         max_steps: The most sweeps, or None for `MAX_SWEEPS`.
         progress: Is told of each sweep.
     """
@@ -189,7 +187,7 @@ def fit(
         since_drop.append(measures)
         progress("Nominal model", len(history), None)
 
-        converged = _distance_left(since_drop) < tolerance
+        converged = _distance_left(since_drop) < TOLERANCE
         dropped = _unsupported(since_drop, len(codes), layout.n_free, settled=converged)
         if dropped.any() and len(history) >= _WARM_UP:
             state, since_drop, converged = state.keeping(~dropped), [], False
