@@ -1,5 +1,6 @@
-"""The default engine of `fit_nominal`: its accuracy and its speed. All answers are simulated.
+"""The default engine of `fit_nominal`: its accuracy and its speed. Only `real` uses real answers.
 
+python benchmarks/nominal.py real      prediction of held-out people in public data; needs ../shared
 python benchmarks/nominal.py recipe    against the paper's recipe; about 15 minutes, and needs the svi extra
 python benchmarks/nominal.py recipe --size 10000 --seeds 1
 python benchmarks/nominal.py rate      against the machine's rate of matrix products
@@ -11,6 +12,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import click
 import numpy as np
@@ -40,9 +42,27 @@ def median_seconds(work: Callable[[], object], repeats: int) -> float:
 def timed_fit(responses: fs.Responses, repeats: int = 3, **settings: object) -> tuple[Nominal, float]:
     fits = []
     seconds = median_seconds(lambda: fits.append(fs.fit_nominal(responses, **settings)), repeats)
-    if not fits[0].converged:
+    # The recipe always takes its 30,000 steps, and with few people its bound is too noisy to count as
+    # settled.
+    if not fits[0].converged and fits[0].engine != "svi":
         raise click.ClickException("The fit did not converge.")
     return fits[0], seconds
+
+
+@main.command()
+def real() -> None:
+    """The gain is over one dimension, in nats a person, on a quarter of the people whom neither fit saw."""
+    for folder in sorted((Path(__file__).resolve().parents[2] / "shared" / "data").glob("*/")):
+        key = folder / "key.csv"
+        responses = fs.read(folder / "responses.csv", key=key if key.exists() else None)
+        fit, _ = timed_fit(responses, repeats=1)
+        unseen = np.random.default_rng(0).permutation(responses.n_persons) % 4 == 0
+        one, chosen = (fs.fit_nominal(responses.take(~unseen), max_dims) for max_dims in (1, None))
+        gains = chosen.log_likelihood(responses.take(unseen)) - one.log_likelihood(responses.take(unseen))
+        click.echo(
+            f"{folder.name}: {responses.n_persons:,} x {responses.n_items}, {fit.n_dims} kept, "
+            f"{len(fit.history)} sweeps, gain {gains.mean():.2f} +- {gains.sem():.2f}"
+        )
 
 
 @main.command()
