@@ -90,6 +90,13 @@ def test_lookalikes_are_reported_apart(design, kind):
     assert found.lookalikes["kind"].mode()[0] == kind
 
 
+@pytest.mark.parametrize("seed", [7700, 7701, 7704])
+def test_a_few_copies_of_a_strong_students_sheet_are_no_misconception(seed):
+    assert fs.find_misconceptions(
+        planted(100, seed=seed, n_misconceptions=0, copied=0.2).responses
+    ).options.empty
+
+
 def test_random_answers_when_time_runs_out_are_no_misconception():
     rng, responses = np.random.default_rng(0), planted(2000, n_misconceptions=0).responses
     stop = np.where(rng.random((2000, 1)) < 0.25, rng.integers(18, 30, (2000, 1)), 30)

@@ -23,7 +23,7 @@ from foilscope.misconceptions.sampler.draws import run_chains
 from foilscope.misconceptions.sampler.state import MOST_FACTORS
 from foilscope.misconceptions.variants import without_variants
 from foilscope.progress import Progress
-from foilscope.screening.copy_groups import copy_group
+from foilscope.screening.copy_groups import copy_group, is_handful_alike
 from foilscope.screening.copying import Pairs, components
 
 # The chance that a sample in which nobody copied has any pair of sheets listed.
@@ -127,8 +127,9 @@ def _copied_patterns(patterns: list[Pattern], searched: Searched, copy_groups: l
         if np.isin(suspects, copies).sum() >= max(_FEWEST_COPIES, _SHARE_COPIES * len(suspects)):
             copied.append(pattern)
     for pattern in patterns if copy_groups else ():
-        is_long = items_of(pattern.members, searched.categories).sum() > _MOST_ITEMS_AMONG_COPIES
-        if is_long and pattern not in copied:
+        suspects, items = _suspects(pattern.members, searched), items_of(pattern.members, searched.categories)
+        is_long = items.sum() > _MOST_ITEMS_AMONG_COPIES
+        if pattern not in copied and (is_long or is_handful_alike(searched.sheets, suspects, items)):
             copied.append(pattern)
     return copied
 

@@ -34,6 +34,9 @@ _HOLDERS_ABILITIES = np.array([-2.0, -1.5, -1.0, -0.5, 0.0, 0.5])
 # To save time, the mixture is fitted to about this many sheets, the nearest to the suspects. For nearness, a
 # shared right answer counts a quarter of a wrong one.
 _FEWEST_FITTED, _WEIGHT_OF_KEY = 1000, 0.25
+# Up to this many sheets are too few for the mixture if their source is a strong one. They count as alike if
+# they agree on this share of the items where their idea does not apply. Its holders agree on about half.
+_LARGEST_HANDFUL, _ALIKE = 15, 0.8
 _EM_STEPS, _MOST_COMPARED = 6, 60
 
 
@@ -80,6 +83,21 @@ def copy_group(sheets: Sheets, suspects: Ints, idea_applies: Mask, *, others_cop
     if n_other_wrong >= _OTHER_WRONG_ANSWERS or _most_are_copies(sheets, suspects, group, ~idea_applies):
         return group.rows
     return nobody
+
+
+def is_handful_alike(sheets: Sheets, suspects: Ints, idea_applies: Mask) -> bool:
+    """Whether the `suspects` are few, and most have a fellow who also answers the other items as they do.
+
+    That is no evidence of copying. But where others did copy, it leaves the two causes impossible to part.
+    """
+    if not 2 <= len(suspects) <= _LARGEST_HANDFUL:
+        return False
+    choices = sheets.choices[suspects][:, ~idea_applies]
+    answered = choices >= 0
+    n_same = ((choices[:, None] == choices) & answered).sum(axis=2)
+    np.fill_diagonal(n_same, 0)
+    agreement = n_same.max(axis=1) / np.maximum(answered.sum(axis=1), 1)
+    return bool(np.median(agreement) >= _ALIKE)
 
 
 def _closest_four(sheets: Sheets, suspects: Ints) -> Ints:
