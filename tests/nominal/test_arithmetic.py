@@ -185,3 +185,17 @@ def test_identical_sheets_fall_back_to_a_random_start():
 def test_which_weak_dimensions_go(n_persons, gains, signal, settled, goes):
     sweeps = [newton.Measures(np.array([1e5, gain]), np.array([900.0, signal]), 0.3, 0.0) for gain in gains]
     assert newton._unsupported(sweeps, n_persons, 180, settled=settled).tolist() == [False, goes]
+
+
+@pytest.mark.parametrize(
+    ("changes", "stops"),
+    [
+        pytest.param([0.4, 0.2, 0.1, 0.03, 0.015, 0.01], True, id="shrinking fast"),
+        pytest.param([0.1, 0.05, 0.01, 0.01], False, id="too few sweeps to tell"),
+        pytest.param([3, 1, 0.3, 0.03, 0.03, 0.03], False, id="a slow direction behind a fast one"),
+        pytest.param([0.01] * 12, False, id="a steady drift"),
+    ],
+)
+def test_when_the_sweeps_stop(changes, stops):
+    sweeps = [newton.Measures(np.ones(1), np.ones(1), change, 0.0) for change in changes]
+    assert (newton._distance_left(sweeps) < newton.TOLERANCE) == stops

@@ -162,7 +162,7 @@ def test_the_shortcut_for_well_known_items_changes_little(monkeypatch):
     assert np.allclose(short.strength.slope_rms, exact.strength.slope_rms, rtol=0.01)
 
 
-@pytest.mark.parametrize("seed", [1, 5, 6, 12, 17, 24])
+@pytest.mark.parametrize("seed", [1, 2, 6, 12, 18, 24, 31, 34])
 def test_answers_that_follow_strict_rules_converge(seed):
     """Slopes are then very steep, and each of the engine's dampings is needed for one of these seeds."""
     rng = np.random.default_rng(seed)
@@ -172,7 +172,9 @@ def test_answers_that_follow_strict_rules_converge(seed):
     slips = rng.random((n_persons, n_items)) < slip_rate
     codes = np.where(slips, rng.integers(3, size=slips.shape), rule)
     items = [Item(f"Q{i}", tuple("ABC"), ("A",)) for i in range(n_items)]
-    assert fs.fit_nominal(Responses.from_codes(codes, items)).converged
+    fit = fs.fit_nominal(Responses.from_codes(codes, items))
+    assert fit.converged
+    assert fit.n_dims >= 1
 
 
 def test_a_weak_dimension_that_the_start_misses_is_found():

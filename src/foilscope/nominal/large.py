@@ -28,7 +28,7 @@ _WORTH_SAMPLING = 1.5
 # An item that would have fewer answers than this in the sample brings in everyone who answered it.
 _FEWEST_ANSWERS = 2000
 # Everyone takes the steps after which a trial block moves by less than this, as a root mean square. That is
-# usually three, which bias the slopes by about 1% at most. Two bias those of weak dimensions by 4%.
+# usually three, which bias the slopes by under 2%. Two bias those of weak dimensions by 4%.
 _LAST_MOVE = 0.02
 _MOST_STEPS = 30
 _TRIAL_PERSONS = 2048
