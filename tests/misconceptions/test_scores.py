@@ -66,6 +66,12 @@ def test_the_chance_of_holding_is_calibrated(option_sets):
     assert found.summary["holders"].to_numpy() == pytest.approx(found.holders.mean(), abs=1e-5)
 
 
+def test_few_hold_an_idea_whose_answers_hardly_anyone_gives():
+    truth = planted(2000, seed=1, n_misconceptions=1, sizes=(5, 5), strength=(0.9, 0.9), popularity=-3.5)
+    found = fs.find_misconceptions(truth.responses, known={"rare": sorted(truth.sets[0])})
+    assert 0 < found.summary["holders"][0] < 3 * found.options["chosen"].mean() < 0.15
+
+
 def test_case_weights_count_in_prevalence_and_widen_its_interval(truth, found, option_sets):
     weights = np.where(found.shares["M1"] >= 0.5, 3.0, 1.0)
     weighted = fs.find_misconceptions(replace(truth.responses, case_weights=weights))

@@ -20,6 +20,9 @@ from foilscope.responses import Item, Missing, Responses
 MEASURES = ("score", "se", "share", "expected", "holds")
 SHARES_RIGHT = np.linspace(0, 1, 41)
 _PEOPLE_AT_ONCE = 8192
+# A holder would choose a misconception's options on this share of its items at least. Where even the
+# strongest would not, it is enough to choose them at the next share of the strongest's rate.
+_LEAST_SHARE_OF_ITEMS, _NEAR_THE_STRONGEST = 0.25, 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +141,9 @@ class MisconceptionModel:
         """(levels,) the share of the people at each level who count as holders.
 
         A holder is nearer to the strongest level than to the weakest in how often they would choose its
-        options. A level stands for a range of people, so the one that the boundary crosses counts in part.
+        options, and would choose them often enough to show. Otherwise a quarter of the people would hold an
+        idea whose answers hardly anyone gave. A level stands for a range of people, so the one that the
+        boundary crosses counts in part.
         """
         items, options = self.options_of(misconception)
         rows = self.categories[items, options]
@@ -146,7 +151,9 @@ class MisconceptionModel:
         ratios = by_item[np.searchsorted(self.items_of(misconception), items), rows]
         chosen = np.einsum("n,mn,mnq->q", np.exp(LOG_WEIGHTS), np.exp(self.log_curves[items, rows]), ratios)
         places = np.arange(len(chosen))
-        boundary = np.interp((chosen[0] + chosen[-1]) / 2, np.maximum.accumulate(chosen), places)
+        halfway = (chosen[0] + chosen[-1]) / 2
+        showing = min(_LEAST_SHARE_OF_ITEMS * len(by_item), _NEAR_THE_STRONGEST * chosen[-1])
+        boundary = np.interp(max(halfway, showing), np.maximum.accumulate(chosen), places)
         return np.clip(places + 0.5 - boundary, 0, 1)
 
     def _shares(self, misconception: int, codes: Ints, right: Floats) -> Floats:

@@ -60,6 +60,7 @@ def findings(analysis: Analysis, *, with_holders: bool = True) -> list[dict[str,
     place    among all that are listed, from 1
     options  (item, option) pairs, the most chosen first, and `chosen` the share who chose each
     share    of the rows that hold it
+    probability  that it is real
     holders  (row, probability) for those who probably do, surest first; empty unless `with_holders`
     """
     if not (found := analysis.misconceptions):
@@ -75,6 +76,7 @@ def findings(analysis: Analysis, *, with_holders: bool = True) -> list[dict[str,
                 "is_known": row.kind == "known",
                 **_answers(options),
                 "share": row.holders,
+                "probability": row.probability,
                 "holders": _likely_holders(found.holders[row.misconception]) if with_holders else [],
             }
         )
