@@ -51,6 +51,8 @@ def drop(page, path):
         dataTransfer.items.add(new File([Uint8Array.from(atob(bytes), (c) => c.charCodeAt(0))], name));
         document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
     }"""
+    # The page's text can be there before its script listens for a drop.
+    page.wait_for_load_state()
     with page.expect_navigation():
         page.evaluate(script, [path.name, base64.b64encode(path.read_bytes()).decode()])
 

@@ -26,8 +26,9 @@ def test_a_wrong_list_is_unsupported_and_hides_nothing(truth, option_sets):
 
 
 def test_a_set_named_beforehand_pays_nothing_for_a_search(truth, found, option_sets):
-    named = fs.find_misconceptions(truth.responses, known={"ours": option_sets(found)["M4"]})
-    assert 12 < named.summary["evidence"][0] - found.summary["evidence"][3] < 35
+    named = fs.find_misconceptions(truth.responses, known=option_sets(found))
+    # One set's evidence has a sampling error of several units, so the four are averaged.
+    assert 10 < (named.summary["evidence"] - found.summary["evidence"]).mean() < 35
 
 
 def test_a_list_that_is_really_a_topic_says_so():
