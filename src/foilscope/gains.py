@@ -4,7 +4,8 @@
     normalised gain  Hake's: the gain over the most that could be gained, from the mean shares of the maximum
     effect size      Cohen's d: the gain over the root mean square of the two standard deviations
 
-A change rests on the people who sat both occasions if their ids pair up, and otherwise on everyone.
+A change rests on the people who sat both occasions if they are five or more, and at least half of the smaller
+sitting. Otherwise it rests on everyone.
 """
 
 from collections.abc import Iterator

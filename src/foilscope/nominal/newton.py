@@ -40,8 +40,8 @@ _ALLOWED_LOSS = 0.1
 _FADING_SIGNAL = 0.3
 # A gain that is still changing may rise by this multiple of its range over the last three sweeps.
 _POSSIBLE_RISE = 5
-# Each dimension must gain this many nats a person, which abilities with a reliability of 0.06 do. In a large
-# sample the error of the approximation alone could sustain a fainter one.
+# Each dimension must gain this many nats a person, less one nat for each free option. Abilities with a
+# reliability of 0.06 do. In a large sample the approximation's error alone could sustain a fainter one.
 _LEAST_GAIN_A_PERSON = 0.001
 
 # Acceleration. The items' step is lengthened by this many terms of the series in `items`. More save no

@@ -7,6 +7,7 @@ Level x, from -2.5 to 2.5, has a prior chance proportional to
 With no polarity or skew this is a normal distribution, which is a matter of degree. With much polarity
 nearly everyone is at one end or the other, which is a rule held outright. The values of the levels are
 then shifted and scaled to mean 0 and SD 1, so that a slope means the same whatever the shape.
+`_log_weights` derives the precision and the spread from the other parameters.
 """
 
 import numpy as np
