@@ -2,8 +2,12 @@ import pandas as pd
 import pytest
 
 import foilscope as fs
+from foilscope.misconceptions.discovery import discover
 from foilscope.misconceptions.known import read_known
+from foilscope.misconceptions.listing import measure
+from foilscope.misconceptions.sample import sheets_to_search
 from foilscope.misconceptions.tables import choose_names
+from foilscope.progress import silent
 from foilscope.simulate import match_planted, planted
 
 
@@ -25,10 +29,15 @@ def test_a_wrong_list_is_unsupported_and_hides_nothing(truth, option_sets):
     assert found.scores["mixed"].notna().all()
 
 
-def test_a_set_named_beforehand_pays_nothing_for_a_search(truth, found, option_sets):
-    named = fs.find_misconceptions(truth.responses, known=option_sets(found))
-    # One set's evidence has a sampling error of several units, so the four are averaged.
-    assert 10 < (named.summary["evidence"] - found.summary["evidence"]).mean() < 35
+def test_a_set_named_beforehand_pays_nothing_for_a_search(truth):
+    searched = sheets_to_search(truth.responses)
+    discovery = discover(searched, None, None, silent)
+    sets, estimates, _ = measure(discovery, [discovery.findings[0].members], searched.categories)
+    named, *sought = estimates.log_bayes_factors - [listed.evidence for listed in sets]
+    # There are about e to the 16 sets of four distractors among 120, and e to the 22 of six.
+    assert named == 0
+    assert len(sought) == 3
+    assert all(10 < price < 26 for price in sought)
 
 
 def test_a_list_that_is_really_a_topic_says_so():
