@@ -8,7 +8,7 @@ _WARNINGS = {
     *("not_converged", "undeclared_reversed", "wrongly_reversed", "weak_trait", "direction_unknown"),
     *("rare_codes", "weak_link", "scored_already", "export", "sheet", "key_doubt", "attempts"),
     *("other_version", "form_map_slip", "edited", "versions_apart", "unused_items", "case_weights_unused"),
-    *("wrong_version", "key_slip", "short_lines", "distractors_moved"),
+    *("wrong_version", "key_slip", "short_lines", "distractors_moved", "ids_respelt"),
 }
 
 

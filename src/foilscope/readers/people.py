@@ -10,13 +10,23 @@ import numpy as np
 import pandas as pd
 
 from foilscope.errors import InputError
-from foilscope.notes import listing
+from foilscope.notes import counted, listing
 from foilscope.readers.draft import KIND, Draft
 from foilscope.readers.privacy import background, names_in, telling_ids
 from foilscope.readers.roles import is_numeric, role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table
-from foilscope.readers.text import find_name, fold, made_distinct, named, natural, select, squash, tidy
+from foilscope.readers.text import (
+    find_name,
+    fold,
+    made_distinct,
+    named,
+    natural,
+    select,
+    squash,
+    tidy,
+    unique,
+)
 
 _PRIVATE = (Role.ACCOUNT, Role.PRIVATE)
 _KEPT = (Role.GROUP, Role.OCCASION, Role.VERSION, Role.FILE)
@@ -53,7 +63,29 @@ def describe_people(draft: Draft, settings: Settings) -> Draft:
     people = people if settings.people is None else _joined(people, settings.people, settings.id)
     for name in settings.person_columns:
         column_named(people, name)
-    return replace(draft, people=_with_chosen_roles(people, settings), serials=np.arange(1, len(draft) + 1))
+    people = _with_one_spelling(_with_chosen_roles(people, settings), settings)
+    return replace(draft, people=people, serials=np.arange(1, len(draft) + 1))
+
+
+def _with_one_spelling(people: Table, settings: Settings) -> Table:
+    """In a column chosen for comparisons, `Pre` and `pre` are one value, under its commonest spelling.
+
+    Codes of one or two characters, and ids, stay as they are, since their case may tell them apart.
+    """
+    for name in unique(filter(None, (settings.group, settings.occasion, settings.cluster))):
+        column = column_named(people, name)
+        if column.role in (Role.ID, Role.FILE):
+            continue
+        tidied = column.map(tidy)
+        rarest_first = sorted(zip(tidied.counts.tolist(), tidied.values.tolist(), strict=True))
+        usual = {fold(value): value for _, value in rarest_first}
+        changes = {value: usual[fold(value)] for value in tidied.values if len(value) > 2}
+        merged = tidied.recode(changes)
+        if len(merged.values) < len(tidied.values):
+            people = replace(people, columns=[merged if own is column else own for own in people.columns])
+            message = f"In column {column.name}, values that differ only in case or typography count as one."
+            people = people.noting("people", message)
+    return people
 
 
 def _with_questions_about_people(draft: Draft, settings: Settings) -> Draft:
@@ -108,10 +140,21 @@ def label_people(draft: Draft, settings: Settings) -> tuple[Draft, pd.Index]:
         ids = ids.recode(dict.fromkeys(telling, ""))
     labels, rows = ids.map(str.strip).cells(), draft.people.rows[~ids.filled]
     draft = draft.noting("ids", f"People are labelled by column {ids.name}.")
+    if settings.occasion and (n_respelt := _n_respelt(ids.map(str.strip))):
+        message = (
+            f"Column {ids.name} has {counted(n_respelt, 'id')} differing from another only in case. Each "
+            "counts as a person apart, whose sittings are not paired. If they are the same, spell them alike."
+        )
+        draft = draft.noting("ids_respelt", message)
     if len(rows):
         labels[~ids.filled] = [f"row {row}" for row in rows]
         draft = draft.noting("ids", f"There is no id on {named('row', rows)}; the row's number stands in.")
     return draft, pd.Index(labels, name="person", dtype=str)
+
+
+def _n_respelt(ids: Column) -> int:
+    """How many fewer ids there would be if case did not count."""
+    return len(ids.values) - len({value.casefold() for value in ids.values})
 
 
 def keep_columns(draft: Draft, settings: Settings, layout: str) -> tuple[Draft, pd.DataFrame]:

@@ -73,6 +73,8 @@ def role_by_name(name: str) -> Role | None:
     letters = [word for word in parts if not word.isdigit()]
     if "".join(parts) in _COUNTS:
         return Role.COUNT
+    if parts == ["time", "point"]:
+        return Role.OCCASION
     if not letters or _reads_as_item(parts):
         return None
     if set(letters) <= _KNOWN:

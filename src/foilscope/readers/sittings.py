@@ -54,6 +54,13 @@ def one_attempt(draft: Draft, settings: Settings) -> Draft:
         return draft
     numbered = draft.people.with_role(Role.ATTEMPT)
     rule = settings.attempts or ("first" if draft.attempts or numbered else "all")
+    if rule == "all" and (unit := _unit_of_ids(draft.people, sittings, settings)):
+        message = (
+            f"Ids recur under different values of column {unit.name}, so one id may stand for several "
+            "people. Every row counts, but the number of people, the pairing of sittings and the intervals "
+            f"take an id for one person. If each {unit.name} numbers its own, put its name before its ids."
+        )
+        return draft.noting("attempts", message)
     if rule == "all":
         rows = named("row", draft.people.rows[repeated])
         message = f"The same person is on {rows}. All count; to keep one, give --attempts first."
@@ -63,6 +70,16 @@ def one_attempt(draft: Draft, settings: Settings) -> Draft:
     surplus[order] = pd.Series(sittings[order]).duplicated(keep=rule).to_numpy()
     reason = f"further attempts by the same person, whose {rule} counts (see --attempts)"
     return draft.leave_out(surplus, reason, kind="attempts")
+
+
+def _unit_of_ids(people: Table, sittings: Ints, settings: Settings) -> Column | None:
+    """The chosen group or cluster column, if it tells most of the repeated `sittings` apart."""
+    n_repeats = pd.Index(sittings).duplicated().sum()
+    for name in filter(None, (settings.cluster, settings.group)):
+        column = column_named(people, name)
+        if 2 * pd.MultiIndex.from_arrays([sittings, column.codes]).duplicated().sum() < n_repeats:
+            return column
+    return None
 
 
 def _identity(people: Table, settings: Settings) -> Column | None:
