@@ -41,6 +41,8 @@ PROGRAM = (
 def main(rscript: str, python: str) -> None:
     data = ROOT.parent / "shared" / "data" / "swesat13b"
     responses = fs.read(data / "responses.csv", key=data / "key.csv")
+    # Kernels are compiled before anything is timed.
+    fs.analyze(responses)
     peers = {"R mirt": time_mirt(responses, rscript)[0]}
     with tempfile.TemporaryDirectory() as folder:
         ordered_by_score(responses).to_csv(answers := Path(folder) / "answers.csv", index=False)

@@ -60,6 +60,15 @@ def test_awkward_data_get_named_notes_and_the_model_scores_them_again(quiz):
     assert (quiz / "new.csv").read_bytes() == edited
 
 
+def test_check_tells_sittings_from_people(tmp_path):
+    course = fs.simulate.planted_course(60, n_misconceptions=0).responses
+    answers = course.to_frame().rename_axis("id").assign(occasion=course.people["occasion"].to_numpy())
+    answers.to_csv(tmp_path / "both.csv")
+    key = "".join(right for (right,) in course.key.values())
+    result = run("check", tmp_path / "both.csv", "--key", key, "--occasion", "occasion")
+    assert result.stdout.startswith("120 sittings of 60 people")
+
+
 def test_check_names_the_wrong_key_and_writes_nothing(quiz):
     result = run("check", "quiz.csv", "--key", "key.csv")
     assert "Q14 (key may be wrong)" in result.stdout

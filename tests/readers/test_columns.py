@@ -119,6 +119,11 @@ def test_attempts_are_ordered_by_date_where_they_have_no_number():
     assert "row 2:" in notes(read(rows), "attempts")
 
 
+def test_rows_must_be_chosen_by_a_dict():
+    with pytest.raises(fs.InputError, match="`only` must be a dict"):
+        read(quiz.bare(), only="site=south")
+
+
 def test_people_row_by_row_and_by_id():
     site = ["north"] * 30 + ["south"] * 10
     aligned = read(quiz.bare(), people=quiz.file([["site"], *zip(site)]), only={"site": "south"})

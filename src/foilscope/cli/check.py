@@ -34,4 +34,6 @@ def check(responses: tuple[Path, ...], **options: Any) -> None:
         curves = fit_curves(answers, group=group, progress=progress)
         diagnosis = diagnose(answers, curves, group, thresholds, progress=progress)
     print_notes([*diagnosis.notes, *(note for note in curves.notes if note.is_warning)])
-    click.echo("\n".join([size(answers), *items_to_check(answers, diagnosis, detailed=True)]))
+    click.echo(
+        "\n".join([size(answers, options["occasion"]), *items_to_check(answers, diagnosis, detailed=True)])
+    )

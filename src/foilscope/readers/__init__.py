@@ -157,6 +157,8 @@ def _settings(source: Any, key: Any, forms: Any, people: Any, weights: Any, **gi
         _form_items(_key(source, key), given["expect"]) if given["expect"] and has_own_key else []
     )
     given["first_row_is_key"] = False if given["key"] or scale else first_row_is_key
+    if not isinstance(given["only"] or {}, Mapping):
+        raise InputError('`only` must be a dict of column -> values, as in {"site": "south"}.')
     given["only"] = {name: as_labels(values) for name, values in (given["only"] or {}).items()}
     given["missing"] = parse_codes(_mapping_or_names(given["missing"]))
     given["columns"] = layouts.parse_columns(_mapping_or_names(given["columns"]))
