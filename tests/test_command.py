@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+import foilscope as fs
 from foilscope.cli import main
 from foilscope.demo import demo_responses
 
