@@ -77,7 +77,9 @@ def try_wheel() -> None:
     with tempfile.TemporaryDirectory() as name:
         away, fresh = Path(name), Path(name, "wheel-environment")
         call(VENV, "python", "-m", "build", "--quiet", "--outdir", away)
-        install(fresh, "--only-binary", ":all:", "--no-compile", *away.glob("*.whl"), *PINS)
+        # A dependency may have no wheel yet for the newest Python, so only the pinned versions must.
+        only_wheels = ["--only-binary", ":all:"] if PINS else []
+        install(fresh, *only_wheels, "--no-compile", *away.glob("*.whl"), *PINS)
         if not any(fresh.rglob("foilscope/py.typed")):
             sys.exit("The wheel lacks py.typed.")
         if not any(fresh.rglob("foilscope/app/templates/app.js")):
