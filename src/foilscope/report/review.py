@@ -17,6 +17,9 @@ MOST_CARDS_WITH_LINES = 100
 _LIKELY = 0.5
 _MOST_COMMON_ERRORS = 8
 
+# Under this probability, a misconception's headline says how likely it is to be real.
+_FIRM = 0.9
+
 
 def cards(analysis: Analysis) -> dict[str, dict[str, Any]]:
     """The card of each item, by its name. In a long test only the flagged and then the first have one.
@@ -60,7 +63,7 @@ def findings(analysis: Analysis, *, with_holders: bool = True) -> list[dict[str,
     place    among all that are listed, from 1
     options  (item, option) pairs, the most chosen first, and `chosen` the share who chose each
     share    of the rows that hold it
-    probability  that it is real
+    probability  that it is real, and `is_borderline` whether that is low enough to be said
     holders  (row, probability) for those who probably do, surest first; empty unless `with_holders`
     """
     if not (found := analysis.misconceptions):
@@ -77,6 +80,7 @@ def findings(analysis: Analysis, *, with_holders: bool = True) -> list[dict[str,
                 **_answers(options),
                 "share": row.holders,
                 "probability": row.probability,
+                "is_borderline": bool(row.probability < _FIRM),
                 "holders": _likely_holders(found.holders[row.misconception]) if with_holders else [],
             }
         )
