@@ -30,8 +30,7 @@ if TYPE_CHECKING:
     from foilscope import plots, simulate
     from foilscope.analysis import analyze
     from foilscope.curves import fit_curves
-    from foilscope.diagnostics import Thresholds, diagnose
-    from foilscope.diagnostics.dependence import item_dependence
+    from foilscope.diagnostics import Thresholds, diagnose, item_dependence
     from foilscope.errors import ConvergenceWarning, InputError
     from foilscope.misconceptions import compare_misconceptions, find_misconceptions
     from foilscope.nominal import fit_nominal
@@ -47,7 +46,7 @@ else:
         "fit_curves": "curves",
         "Thresholds": "diagnostics",
         "diagnose": "diagnostics",
-        "item_dependence": "diagnostics.dependence",
+        "item_dependence": "diagnostics",
         "ConvergenceWarning": "errors",
         "InputError": "errors",
         "compare_misconceptions": "misconceptions",

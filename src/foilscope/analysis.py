@@ -13,18 +13,31 @@ from typing import Any
 import pandas as pd
 
 from foilscope import rotation
-from foilscope.curves import CurveModel, Curves, fit_curves
-from foilscope.curves.anchors import aligned_with, extend_bank, match_anchors
-from foilscope.curves.fit import check_settings, saved_curves
-from foilscope.diagnostics import Diagnosis, Thresholds, diagnose
-from foilscope.diagnostics.groups import check_reference
+from foilscope.curves import (
+    CurveModel,
+    Curves,
+    aligned_with,
+    check_settings,
+    extend_bank,
+    fit_curves,
+    match_anchors,
+    saved_curves,
+)
+from foilscope.diagnostics import Diagnosis, Thresholds, check_reference, diagnose
 from foilscope.disguise import Disguise
 from foilscope.errors import ConvergenceWarning, InputError, NotApplicable
 from foilscope.gains import Gains, measure_gains
-from foilscope.misconceptions import Comparison, Misconceptions, compare_misconceptions, find_misconceptions
-from foilscope.misconceptions.comparison.cells import Cells, read_cells
-from foilscope.misconceptions.find import METHODS
-from foilscope.misconceptions.known import Known, read_known
+from foilscope.misconceptions import (
+    METHODS,
+    Cells,
+    Comparison,
+    Known,
+    Misconceptions,
+    compare_misconceptions,
+    find_misconceptions,
+    read_cells,
+    read_known,
+)
 from foilscope.nominal import ENGINES, Nominal, check_folds, fit_nominal
 from foilscope.notes import Note, listing
 from foilscope.progress import Progress, silent

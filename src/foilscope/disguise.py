@@ -12,9 +12,7 @@ from typing import Any
 import pandas as pd
 
 from foilscope.arrays import Ints
-from foilscope.misconceptions import Misconceptions
-from foilscope.misconceptions.known import read_known
-from foilscope.misconceptions.lookalikes import Reason
+from foilscope.misconceptions import Misconceptions, Reason, read_known
 from foilscope.notes import Note, listing
 from foilscope.responses import Item, Marks, Responses
 from foilscope.simulate.paper import SIMULATED

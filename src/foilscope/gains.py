@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 from foilscope.arrays import Floats, Ints, Mask
-from foilscope.curves.answers import item_points, sampling_weights
+from foilscope.curves import item_points, sampling_weights
 from foilscope.jackknife import ENDINGS, as_columns, jackknife
-from foilscope.misconceptions.comparison.cells import EVERYONE, Cells
+from foilscope.misconceptions import EVERYONE, Cells
 from foilscope.notes import Note
 from foilscope.responses import Missing, Responses
 from foilscope.summary import Summarised

@@ -16,8 +16,7 @@ import numpy as np
 import pandas as pd
 
 from foilscope import __version__, files
-from foilscope.curves import CurveModel
-from foilscope.curves.anchors import extend_bank
+from foilscope.curves import CurveModel, extend_bank
 from foilscope.errors import InputError, naming
 from foilscope.misconceptions import MisconceptionModel
 from foilscope.notes import Note, listing

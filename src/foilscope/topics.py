@@ -17,12 +17,11 @@ import numpy as np
 import pandas as pd
 
 from foilscope.arrays import Floats
-from foilscope.curves import CurveModel, Curves, fit_curves
-from foilscope.curves.answers import item_points, sampling_weights
+from foilscope.curves import CurveModel, Curves, fit_curves, item_points, sampling_weights
 from foilscope.errors import InputError, naming
 from foilscope.jackknife import as_columns, jackknife
 from foilscope.notes import Note, listing
-from foilscope.readers.sources import describe, load_rows
+from foilscope.readers import describe, load_rows
 from foilscope.responses import Missing, Responses
 from foilscope.summary import Summarised
 

@@ -21,7 +21,7 @@ from foilscope.app.launcher import make_launcher
 from foilscope.app.pages import address, page, project_of
 from foilscope.app.workspace import Project, roles_of, with_role
 from foilscope.errors import InputError, explained
-from foilscope.readers.limits import MAX_FILE_BYTES, check_limit
+from foilscope.readers import MAX_FILE_BYTES, check_limit
 from foilscope.report.tables import write_csv
 from foilscope.runs import Named, Run
 from foilscope.runs.decisions import match_named

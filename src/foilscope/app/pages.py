@@ -14,8 +14,7 @@ from starlette.routing import Route
 
 from foilscope.app.workspace import ROLES, SHAREABLE, Project, roles_of
 from foilscope.errors import InputError, explained
-from foilscope.readers.layouts import LAYOUTS
-from foilscope.readers.sources import load_people, load_tables
+from foilscope.readers import LAYOUTS, load_people, load_tables
 from foilscope.report import PAGE
 from foilscope.report.rendering import asset, new_environment
 from foilscope.runs import Grades, Run

@@ -20,7 +20,7 @@ def check(responses: tuple[Path, ...], **options: Any) -> None:
     """Look for wrong keys and faulty items, as analyze does, but sooner and without writing anything."""
     from foilscope.curves import fit_curves
     from foilscope.diagnostics import diagnose
-    from foilscope.readers.text import find_name
+    from foilscope.readers import find_name
     from foilscope.report.headlines import items_to_check, size
 
     thresholds = read_thresholds(options["thresholds"])

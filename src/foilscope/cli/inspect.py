@@ -53,7 +53,7 @@ def _points(marks: "Marks", mean: float) -> str:
 
 def _items(responses: "Responses", width: int) -> list[str]:
     """A line for each item if the options are short, and otherwise a line for each option."""
-    from foilscope.readers.text import shortened
+    from foilscope.readers import shortened
 
     shown = list(zip(responses.items[:_MOST_ITEMS], responses.counts, strict=False))
     if not responses.scale and any(len(label) > 12 for item, _ in shown for label in item.options):

@@ -39,9 +39,7 @@ def study(output: Path, **options: Any) -> None:
     By default both studies of Segado et al. (2025) run in full. After an interrupt, the same command resumes.
     """
     from foilscope.report.rendering import render
-    from foilscope.studies import run_study
-    from foilscope.studies.journal import Journal
-    from foilscope.studies.result import TABLES
+    from foilscope.studies import TABLES, Journal, run_study
 
     journal = Journal(output)
     journal.check([_PAGE, *(f"{name}.csv" for name in TABLES)])

@@ -1,7 +1,32 @@
 """Option curves, scope and information scores: the information manifold of a test."""
 
-from foilscope.curves.fit import fit_curves
-from foilscope.curves.model import CurveModel
-from foilscope.curves.result import Curves
+from foilscope.curves.anchors import aligned_with, extend_bank, match_anchors
+from foilscope.curves.answers import encode, item_points, sampling_weights
+from foilscope.curves.density import shares_of_nodes
+from foilscope.curves.estimate import band
+from foilscope.curves.fit import check_settings, fit_curves, saved_curves
+from foilscope.curves.model import CurveModel, Over, check_over
+from foilscope.curves.populations import EVERYONE
+from foilscope.curves.result import MARKERS, Curves
+from foilscope.curves.start import routed_abilities
 
-__all__ = ["CurveModel", "Curves", "fit_curves"]
+__all__ = [
+    "EVERYONE",
+    "MARKERS",
+    "CurveModel",
+    "Curves",
+    "Over",
+    "aligned_with",
+    "band",
+    "check_over",
+    "check_settings",
+    "encode",
+    "extend_bank",
+    "fit_curves",
+    "item_points",
+    "match_anchors",
+    "routed_abilities",
+    "sampling_weights",
+    "saved_curves",
+    "shares_of_nodes",
+]

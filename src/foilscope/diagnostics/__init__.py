@@ -11,9 +11,21 @@ thresholds, verdicts             which items get a flag
 flags, notes, rewrite            what is said of them
 """
 
+from foilscope.diagnostics.dependence import Dependence, item_dependence
 from foilscope.diagnostics.flags import FLAGS
+from foilscope.diagnostics.groups import check_reference
 from foilscope.diagnostics.result import Diagnosis
 from foilscope.diagnostics.run import diagnose
 from foilscope.diagnostics.thresholds import Thresholds
+from foilscope.diagnostics.totals import ScoreDistribution
 
-__all__ = ["FLAGS", "Diagnosis", "Thresholds", "diagnose"]
+__all__ = [
+    "FLAGS",
+    "Dependence",
+    "Diagnosis",
+    "ScoreDistribution",
+    "Thresholds",
+    "check_reference",
+    "diagnose",
+    "item_dependence",
+]

@@ -15,7 +15,7 @@ from foilscope.diagnostics.pairs import deviances, entropies
 from foilscope.errors import InputError
 from foilscope.notes import Note
 from foilscope.responses import Missing, Responses
-from foilscope.screening.routing import Routing, find_routing
+from foilscope.screening import Routing, find_routing
 from foilscope.summary import Summarised
 
 # The table of option pairs takes 0.6 GB at this many options.

@@ -11,8 +11,7 @@ import numpy as np
 from foilscope.arrays import Floats, Ints
 from foilscope.core.layout import Layout
 from foilscope.core.pairs import pair_counts
-from foilscope.curves import CurveModel
-from foilscope.curves.density import shares_of_nodes
+from foilscope.curves import CurveModel, shares_of_nodes
 from foilscope.diagnostics.strata import ability_model
 from foilscope.parallel import block_threads
 

@@ -29,8 +29,7 @@ from foilscope.errors import InputError
 from foilscope.notes import Note
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
-from foilscope.screening.routing import Routing, find_routing
-from foilscope.screening.versions import check_versions
+from foilscope.screening import Routing, check_versions, find_routing
 
 _STAGE = "Checking items"
 _PAIRS_UNCHECKED = Note(

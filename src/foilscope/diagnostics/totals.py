@@ -9,7 +9,7 @@ from scipy.special import fdtri
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.layout import person_blocks
-from foilscope.curves.result import MARKERS
+from foilscope.curves import MARKERS
 from foilscope.parallel import block_threads
 from foilscope.responses import Item, Marks, Missing, Responses
 

@@ -17,7 +17,7 @@ from foilscope.diagnostics.flags import Flag
 from foilscope.diagnostics.keys import MIN_PERSONS, KeyPosterior
 from foilscope.diagnostics.thresholds import Thresholds
 from foilscope.responses import Item, Responses
-from foilscope.screening.routing import Routing, Unrestricted
+from foilscope.screening import Routing, Unrestricted
 
 # The chance of a fault from which a key is worth a look. It is low, since reading an item again costs little.
 WORTH_A_LOOK = 0.1

@@ -8,15 +8,27 @@ The modules, in the order that `find` uses them:
     report    model, tables, notes, result
 """
 
+from foilscope.misconceptions.comparison.cells import EVERYONE, Cells, read_cells
 from foilscope.misconceptions.comparison.compare import Comparison, compare_misconceptions
-from foilscope.misconceptions.find import find_misconceptions
+from foilscope.misconceptions.comparison.contrasts import BANDS
+from foilscope.misconceptions.find import METHODS, find_misconceptions
+from foilscope.misconceptions.known import Known, read_known
+from foilscope.misconceptions.lookalikes import Reason
 from foilscope.misconceptions.model import MisconceptionModel
 from foilscope.misconceptions.result import Misconceptions
 
 __all__ = [
+    "BANDS",
+    "EVERYONE",
+    "METHODS",
+    "Cells",
     "Comparison",
+    "Known",
     "MisconceptionModel",
     "Misconceptions",
+    "Reason",
     "compare_misconceptions",
     "find_misconceptions",
+    "read_cells",
+    "read_known",
 ]

@@ -9,7 +9,7 @@ from foilscope.arrays import Mask
 from foilscope.errors import InputError
 from foilscope.misconceptions.categories import MOST_DISTRACTORS, Categories
 from foilscope.notes import listing
-from foilscope.readers.sources import describe, load_rows
+from foilscope.readers import describe, load_rows
 from foilscope.responses import Responses
 
 _COLUMNS = (("name", "misconception"), ("item",), ("option",))

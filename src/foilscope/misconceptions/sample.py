@@ -16,10 +16,10 @@ from foilscope.misconceptions.categories import Categories, categorise
 from foilscope.misconceptions.sampler.chain import Sample
 from foilscope.misconceptions.shortlist import MOST_ITEMS, shortlist
 from foilscope.responses import Item, Missing, Responses
+from foilscope.screening import check_versions
 from foilscope.screening.copying import Pairs, closest_pairs, components, judge_pairs
 from foilscope.screening.repeats import Repeats, find_repeats
 from foilscope.screening.sheets import Sheets, hash_sheets
-from foilscope.screening.versions import check_versions
 
 # Beyond this many people or answers, more hardly change the list, and the time grows with them.
 MOST_PEOPLE, MOST_ANSWERS = 20_000, 600_000

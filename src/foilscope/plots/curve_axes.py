@@ -8,9 +8,7 @@ import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
 from foilscope.arrays import Floats
-from foilscope.curves import Curves
-from foilscope.curves.model import Over, check_over
-from foilscope.curves.result import MARKERS
+from foilscope.curves import MARKERS, Curves, Over, check_over
 from foilscope.errors import InputError
 from foilscope.plots.style import MUTED, POSITIVE, Trace, assemble, styled
 

@@ -5,8 +5,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from foilscope.curves import Curves
-from foilscope.curves.populations import EVERYONE
+from foilscope.curves import EVERYONE, Curves
 from foilscope.errors import InputError
 from foilscope.gains import Gains
 from foilscope.plots.curve_axes import significant

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from foilscope.curves import Curves
+from foilscope.curves import MARKERS, Curves, Over
 from foilscope.curves import density as densities
-from foilscope.curves.model import Over
-from foilscope.curves.result import MARKERS
 from foilscope.errors import InputError
 from foilscope.plots.curve_axes import (
     MAIN_LINE,

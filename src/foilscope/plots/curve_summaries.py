@@ -7,9 +7,8 @@ from typing import Any, Literal
 import numpy as np
 import plotly.graph_objects as go
 
-from foilscope.curves import Curves
-from foilscope.curves.model import Over
-from foilscope.diagnostics.dependence import Dependence
+from foilscope.curves import Curves, Over
+from foilscope.diagnostics import Dependence
 from foilscope.errors import InputError
 from foilscope.plots.curve_axes import MAIN_LINE, TITLES, ScoreAxis, significant
 from foilscope.plots.style import (

@@ -8,9 +8,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from foilscope.arrays import Floats
-from foilscope.curves import Curves
-from foilscope.curves.estimate import band
-from foilscope.curves.model import Over
+from foilscope.curves import Curves, Over, band
 from foilscope.errors import InputError
 from foilscope.plots.curve_axes import ScoreAxis, panels, significant
 from foilscope.plots.style import (

@@ -5,8 +5,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from foilscope.curves import density
-from foilscope.diagnostics import Diagnosis
-from foilscope.diagnostics.totals import ScoreDistribution
+from foilscope.diagnostics import Diagnosis, ScoreDistribution
 from foilscope.errors import InputError
 from foilscope.plots.curve_axes import MAIN_LINE, marker_axis, placeholder, significant
 from foilscope.plots.style import (

@@ -6,9 +6,7 @@ import plotly.graph_objects as go
 
 from foilscope.arrays import Ints
 from foilscope.errors import InputError
-from foilscope.misconceptions import Comparison, Misconceptions
-from foilscope.misconceptions.comparison.cells import EVERYONE
-from foilscope.misconceptions.comparison.contrasts import BANDS
+from foilscope.misconceptions import BANDS, EVERYONE, Comparison, Misconceptions
 from foilscope.notes import listing
 from foilscope.plots.style import (
     INK,

@@ -7,8 +7,7 @@ from plotly.colors import sample_colorscale
 
 from foilscope.errors import InputError
 from foilscope.plots.style import INK, MUTED, NEGATIVE, POSITIVE, SERIES_COLOURS, figure
-from foilscope.studies.design import DESIGNS, MARGINAL
-from foilscope.studies.result import PRECISE, USABLE, Study
+from foilscope.studies import DESIGNS, MARGINAL, PRECISE, USABLE, Study
 
 _MEASURES = {"r_squared": ("r²", (USABLE, PRECISE)), "slope": ("Slope of estimate on truth", (1,))}
 _COUNTS = {

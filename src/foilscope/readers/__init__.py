@@ -21,6 +21,8 @@ from foilscope.readers import layouts
 from foilscope.readers.draft import Draft
 from foilscope.readers.forms import load_map
 from foilscope.readers.keyfile import as_labels, load_key
+from foilscope.readers.layouts import LAYOUTS
+from foilscope.readers.limits import MAX_FILE_BYTES, check_limit
 from foilscope.readers.missing import parse_codes
 from foilscope.readers.people import roster
 from foilscope.readers.pipeline import to_responses
@@ -28,12 +30,24 @@ from foilscope.readers.pooling import pool
 from foilscope.readers.scales import parse_weights
 from foilscope.readers.settings import Entry, Settings
 from foilscope.readers.sittings import ATTEMPTS, expand_counts
-from foilscope.readers.sources import describe, is_several, key_sheet, load_people, load_tables
+from foilscope.readers.sources import describe, is_several, key_sheet, load_people, load_rows, load_tables
 from foilscope.readers.table import Table
-from foilscope.readers.text import made_distinct, unique
+from foilscope.readers.text import find_name, made_distinct, shortened, unique
 from foilscope.responses import Item, Responses
 
-__all__ = ["read", "read_roster"]
+__all__ = [
+    "LAYOUTS",
+    "MAX_FILE_BYTES",
+    "check_limit",
+    "describe",
+    "find_name",
+    "load_people",
+    "load_rows",
+    "load_tables",
+    "read",
+    "read_roster",
+    "shortened",
+]
 
 # Words that stand in place of a key, and say whether the first row of the answers is one.
 _KEY_WORDS = {"first-row": True, "none": False}

@@ -11,7 +11,7 @@ from foilscope.diagnostics import Thresholds
 from foilscope.errors import naming
 from foilscope.notes import Note
 from foilscope.progress import Progress, silent
-from foilscope.readers.text import find_name
+from foilscope.readers import find_name
 from foilscope.report import review
 from foilscope.responses import Responses
 from foilscope.runs.answers import decided

@@ -11,9 +11,7 @@ import pandas as pd
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.core.layout import person_blocks
 from foilscope.core.pairs import pair_counts
-from foilscope.curves import CurveModel, Curves
-from foilscope.curves.answers import encode
-from foilscope.curves.start import routed_abilities
+from foilscope.curves import CurveModel, Curves, encode, routed_abilities
 from foilscope.responses import Missing
 
 # The least rank correlation between the fitted scores and those that the routing implies. A sound fit of an

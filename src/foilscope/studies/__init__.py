@@ -7,12 +7,12 @@ from functools import partial
 from foilscope import __version__
 from foilscope.parallel import independent_fits
 from foilscope.progress import Progress, silent
-from foilscope.studies.design import DESIGNS, REPLICATIONS, SIZES, Plan
+from foilscope.studies.design import DESIGNS, MARGINAL, REPLICATIONS, SIZES, Plan
 from foilscope.studies.journal import Journal
 from foilscope.studies.replication import replicate
-from foilscope.studies.result import Study
+from foilscope.studies.result import PRECISE, TABLES, USABLE, Study
 
-__all__ = ["Study", "run_study"]
+__all__ = ["DESIGNS", "MARGINAL", "PRECISE", "TABLES", "USABLE", "Journal", "Study", "run_study"]
 
 
 def run_study(
