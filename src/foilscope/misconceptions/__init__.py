@@ -8,9 +8,14 @@ The modules, in the order that `find` uses them:
     report    model, tables, notes, result
 """
 
-from foilscope.misconceptions.comparison.cells import EVERYONE, Cells, read_cells
-from foilscope.misconceptions.comparison.compare import Comparison, compare_misconceptions
-from foilscope.misconceptions.comparison.contrasts import BANDS
+from foilscope.misconceptions.comparison import (
+    BANDS,
+    EVERYONE,
+    Cells,
+    Comparison,
+    compare_misconceptions,
+    read_cells,
+)
 from foilscope.misconceptions.find import METHODS, find_misconceptions
 from foilscope.misconceptions.known import Known, read_known
 from foilscope.misconceptions.lookalikes import Reason

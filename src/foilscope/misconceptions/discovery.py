@@ -18,9 +18,7 @@ from foilscope.misconceptions.posterior import (
     patterns_beside,
 )
 from foilscope.misconceptions.sample import Searched
-from foilscope.misconceptions.sampler.chain import Chain
-from foilscope.misconceptions.sampler.draws import run_chains
-from foilscope.misconceptions.sampler.state import MOST_FACTORS
+from foilscope.misconceptions.sampler import MOST_FACTORS, Chain, run_chains
 from foilscope.misconceptions.variants import without_variants
 from foilscope.progress import Progress
 from foilscope.screening.copy_groups import copy_group, is_handful_alike

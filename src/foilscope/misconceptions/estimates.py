@@ -10,12 +10,20 @@ from foilscope.arrays import Floats, Mask
 from foilscope.core.compiled import f32, seed_kernels
 from foilscope.core.quadrature import LOG_WEIGHTS, NODES
 from foilscope.misconceptions.categories import Categories
-from foilscope.misconceptions.sampler.chain import Chain
-from foilscope.misconceptions.sampler.factors import log_bayes_factor, remove_factor
-from foilscope.misconceptions.sampler.holdings import N_LEVELS, level_prior
-from foilscope.misconceptions.sampler.kinds import FEWEST_ITEMS, LEAST_SLOPE, USUAL_SHARING
-from foilscope.misconceptions.sampler.starts import start_factor
-from foilscope.misconceptions.sampler.state import BARRED, REQUIRED, ability_terms
+from foilscope.misconceptions.sampler import (
+    BARRED,
+    FEWEST_ITEMS,
+    LEAST_SLOPE,
+    N_LEVELS,
+    REQUIRED,
+    USUAL_SHARING,
+    Chain,
+    ability_terms,
+    level_prior,
+    log_bayes_factor,
+    remove_factor,
+    start_factor,
+)
 
 # A Bayes factor of 20.
 STRONG_EVIDENCE = 3.0

@@ -12,8 +12,7 @@ from foilscope.misconceptions.estimates import NORMAL_SHAPE, Estimates, estimate
 from foilscope.misconceptions.known import restates
 from foilscope.misconceptions.lookalikes import Lookalike, Reason, of_options
 from foilscope.misconceptions.posterior import items_of
-from foilscope.misconceptions.sampler.kinds import LEAST_SLOPE, log_prior_odds
-from foilscope.misconceptions.sampler.state import MOST_FACTORS
+from foilscope.misconceptions.sampler import LEAST_SLOPE, MOST_FACTORS, log_prior_odds
 
 # The draws cannot tell a higher probability from certainty.
 MOST_BY_DRAWS = 0.97

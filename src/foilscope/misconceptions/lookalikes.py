@@ -8,9 +8,7 @@ import numpy as np
 from foilscope.arrays import Ints, Mask
 from foilscope.misconceptions.categories import Categories
 from foilscope.misconceptions.posterior import FINDING, Pattern, cluster, items_of
-from foilscope.misconceptions.sampler.draws import Draws
-from foilscope.misconceptions.sampler.habits import FARTHEST_LINK
-from foilscope.misconceptions.sampler.kinds import Kind
+from foilscope.misconceptions.sampler import FARTHEST_LINK, Draws, Kind
 from foilscope.notes import counted
 from foilscope.screening.copying import components
 

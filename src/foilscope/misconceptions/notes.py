@@ -5,8 +5,7 @@ import pandas as pd
 
 from foilscope.misconceptions.power import TYPICAL_SLOPE
 from foilscope.misconceptions.sample import Searched
-from foilscope.misconceptions.sampler.kinds import FEWEST_ITEMS
-from foilscope.misconceptions.sampler.state import MOST_FACTORS
+from foilscope.misconceptions.sampler import FEWEST_ITEMS, MOST_FACTORS
 from foilscope.notes import Note, counted, listing
 from foilscope.responses import Responses
 

@@ -6,9 +6,7 @@ import numpy as np
 
 from foilscope.arrays import Floats, Ints, Mask
 from foilscope.misconceptions.categories import Categories
-from foilscope.misconceptions.sampler.draws import Draws
-from foilscope.misconceptions.sampler.holdings import GRADED, POLARITY, SKEW
-from foilscope.misconceptions.sampler.kinds import FEWEST_ITEMS, LEAST_SLOPE, Kind
+from foilscope.misconceptions.sampler import FEWEST_ITEMS, GRADED, LEAST_SLOPE, POLARITY, SKEW, Draws, Kind
 
 # A set is a finding from this probability up, and a lead from the next.
 FINDING, LEAD = 0.6, 0.1

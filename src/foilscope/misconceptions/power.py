@@ -6,7 +6,7 @@ from scipy.special import gammaln
 
 from foilscope.arrays import Floats
 from foilscope.misconceptions.sample import Searched
-from foilscope.misconceptions.sampler.kinds import LEAST_SLOPE
+from foilscope.misconceptions.sampler import LEAST_SLOPE
 
 SIZES = (3, 4, 6)
 TYPICAL_SLOPE = 1.25

@@ -13,7 +13,7 @@ from foilscope.core.quadrature import NODES
 from foilscope.curves import fit_curves
 from foilscope.errors import ConvergenceWarning, NotApplicable
 from foilscope.misconceptions.categories import Categories, categorise
-from foilscope.misconceptions.sampler.chain import Sample
+from foilscope.misconceptions.sampler import Sample
 from foilscope.misconceptions.shortlist import MOST_ITEMS, shortlist
 from foilscope.responses import Item, Missing, Responses
 from foilscope.screening import check_versions

@@ -1,1 +1,7 @@
 """Groups and occasions compared on one set of misconceptions; `compare` runs the rest."""
+
+from foilscope.misconceptions.comparison.cells import EVERYONE, Cells, read_cells
+from foilscope.misconceptions.comparison.compare import Comparison, compare_misconceptions
+from foilscope.misconceptions.comparison.contrasts import BANDS
+
+__all__ = ["BANDS", "EVERYONE", "Cells", "Comparison", "compare_misconceptions", "read_cells"]

@@ -9,7 +9,7 @@ import pandas as pd
 from foilscope.misconceptions.comparison.cells import EVERYONE, Cells, read_cells
 from foilscope.misconceptions.comparison.contrasts import ENDS, Contrasts
 from foilscope.misconceptions.comparison.estimates import FEWEST_PEOPLE
-from foilscope.misconceptions.comparison.recurrence import recurrence
+from foilscope.misconceptions.recurrence import recurrence
 from foilscope.misconceptions.result import Misconceptions
 from foilscope.notes import Note, listing
 from foilscope.progress import Progress, silent

@@ -7,13 +7,12 @@ import pandas as pd
 
 from foilscope.arrays import Ints, Mask
 from foilscope.misconceptions.categories import Categories, categorise
-from foilscope.misconceptions.comparison.cells import EVERYONE, Cells
+from foilscope.misconceptions.comparison import EVERYONE, Cells
 from foilscope.misconceptions.estimates import STRONG_EVIDENCE, estimate, is_supported
 from foilscope.misconceptions.known import known_members
 from foilscope.misconceptions.result import Misconceptions
 from foilscope.misconceptions.sample import usable_rows, with_curves
-from foilscope.misconceptions.sampler.chain import Chain
-from foilscope.misconceptions.sampler.kinds import LEAST_SLOPE
+from foilscope.misconceptions.sampler import LEAST_SLOPE, Chain
 from foilscope.progress import Progress
 
 # Fewer people say nothing about a set, and more do not change the verdict.
