@@ -12,7 +12,7 @@ from foilscope.misconceptions.categories import categorise
 from foilscope.misconceptions.sample import usable_rows, with_curves
 from foilscope.misconceptions.sampler import holdings, members, regression
 from foilscope.misconceptions.sampler.chain import Chain
-from foilscope.misconceptions.sampler.state import ability_terms
+from foilscope.misconceptions.sampler.state import ABILITY, ability_terms
 from foilscope.simulate import planted
 
 SHAPE = np.array([-0.3, 1.5, -0.2, 0.4])
@@ -33,7 +33,7 @@ def chain(request):
 def log_likelihood(chain, coefficients, slopes):
     """Of the worked answers, with one factor summed out, straight from the model's formula."""
     state, answers = chain.state, chain.answers
-    levels, prior, _ = holdings.level_prior(SHAPE, state.terms[1], state.common)
+    levels, prior, _ = holdings.level_prior(SHAPE, state.terms[ABILITY], state.common)
     logits = (coefficients @ state.terms)[:, None] + np.outer(slopes, levels)[:, :, None]
     joint = np.log(prior.astype(float))
     for item in range(8):
@@ -76,7 +76,7 @@ def test_a_holding_has_mean_zero_and_sd_one_whatever_its_shape(shape):
 
 def test_a_factors_gain_is_that_of_the_formula(chain):
     slopes, coefficients = some_slopes(chain), chain.state.coefficients
-    gain = holdings.level_posterior(chain.answers, chain.state, slopes, SHAPE)[2]
+    gain = holdings.level_posterior(chain.answers, chain.state, slopes, SHAPE).gain
     expected = log_likelihood(chain, coefficients, slopes) - log_likelihood(chain, coefficients, 0 * slopes)
     assert gain == pytest.approx(expected, abs=0.01)
 
@@ -106,26 +106,28 @@ def test_a_members_bayes_factor_is_the_integral_over_its_parameters(chain, item)
     shares = members.LEAST_SHARE + 0.15 * (np.arange(9) + 0.5)
     inside = [log_marginal(slopes + 2 * own * share) for share in shares]
     expected = logsumexp(inside, b=0.15 * stats.norm.pdf(shares, 1, members.SCATTER)) - log_marginal(slopes)
-    levels, posterior, _ = holdings.level_posterior(chain.answers, state, slopes, SHAPE)
-    found = members.draw_member(chain.answers, state, option, slopes, levels, posterior, 2.0, -1e9)
+    posterior = holdings.level_posterior(chain.answers, state, slopes, SHAPE)
+    found = members.draw_member(chain.answers, state, option, slopes, posterior, 2.0, -1e9)
     assert found == pytest.approx(expected, abs=0.6)
-    assert posterior == pytest.approx(
-        holdings.level_posterior(chain.answers, state, slopes, SHAPE)[1], abs=1e-3
+    assert posterior.chances == pytest.approx(
+        holdings.level_posterior(chain.answers, state, slopes, SHAPE).chances, abs=1e-3
     )
 
 
 def test_the_regressions_gradient_is_that_of_its_likelihood(chain):
     slopes, option = some_slopes(chain), chain.answers.first_option[0] + 3
     levels, posterior, _ = holdings.level_posterior(chain.answers, chain.state, slopes, SHAPE)
-    belief = compiled.gather(posterior, chain.answers.person[: chain.answers.first_place[1]])
-    problem = regression.regression_of(chain.answers, chain.state, option, slopes, levels, belief)
-    point, system = np.array([0.2, -0.1, 0.7]), np.zeros((4, 3))
-    values = [
-        [regression.likelihood(problem, point + sign * step, 2, system) for sign in (1, -1)]
-        for step in 0.01 * np.eye(3)
-    ]
-    regression.likelihood(problem, point, 2, system)
-    assert system[3] == pytest.approx(np.subtract(*np.transpose(values)) / 0.02, abs=0.02)
+    chances = compiled.gather(posterior, chain.answers.person[: chain.answers.first_place[1]])
+    terms = chain.state.terms[:2]
+    problem = regression.regression_of(chain.answers, chain.state, option, terms, slopes, levels, chances)
+    point, gradient, information = np.array([0.2, -0.1, 0.7]), np.zeros(3), np.zeros((3, 3))
+
+    def value_at(point):
+        return regression.log_likelihood(problem, point, gradient, information)
+
+    differences = [(value_at(point + step) - value_at(point - step)) / 0.02 for step in 0.01 * np.eye(3)]
+    value_at(point)
+    assert gradient == pytest.approx(differences, abs=0.02)
 
 
 def test_levels_are_drawn_with_their_posterior_chances(chain):
@@ -133,7 +135,7 @@ def test_levels_are_drawn_with_their_posterior_chances(chain):
     chances = np.array([0.05, 0.1, 0.4, 0.0, 0.25, 0.2], dtype=np.float32)
     posterior, counts = np.repeat(chances[:, None], factors.level.shape[1], axis=1), np.zeros(6)
     for _ in range(200):
-        holdings.draw_levels(factors, 0, levels, posterior)
+        holdings.draw_levels(factors, 0, holdings.LevelPosterior(levels, posterior, 0.0))
         counts += np.bincount(factors.level[0], minlength=6)
     assert counts / counts.sum() == pytest.approx(chances, abs=0.01)
     assert factors.holdings[0] == pytest.approx(levels[factors.level[0]])

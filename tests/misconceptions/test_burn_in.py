@@ -60,7 +60,7 @@ def test_the_pieces_of_one_set_are_joined():
     chain, (whole,) = chain_and_sets(1500, n_misconceptions=1, sizes=(10, 10))
     first_half = whole & (whole.cumsum() <= 5)
     start(chain, first_half, whole & ~first_half)
-    burn_in._reset_sharing(chain)
+    burn_in._draw_correlation(chain)
     assert sets_of(chain) == listed(whole)
 
 
@@ -69,7 +69,7 @@ def test_how_much_the_sets_correlate_is_learnt_in_one_step():
     for correlation in (0, 0.5):
         chain, sets = chain_and_sets(1500, n_misconceptions=4, correlation=correlation)
         start(chain, *sets)
-        burn_in._reset_sharing(chain)
+        burn_in._draw_correlation(chain)
         sharings.append(chain.prior.mean_sharing)
     assert sharings[0] < burn_in.sharing_for(0.2) < burn_in.sharing_for(0.3) < sharings[1]
 

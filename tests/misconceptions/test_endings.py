@@ -6,6 +6,7 @@ import pytest
 import foilscope as fs
 from foilscope.misconceptions.sampler import habits
 from foilscope.responses import Item, Responses
+from foilscope.screening.endings import FillingRates
 from foilscope.simulate import match_planted, planted
 
 FOUR_OPTIONS = {"n_options": 4, "guessing": 0.2}
@@ -41,10 +42,9 @@ def test_filling_in_one_letter_is_no_misconception(monkeypatch):
     found = fs.find_misconceptions(responses)
     assert found.options.empty
     assert "filled endings" in found.lookalikes["kind"].tolist()
-    monkeypatch.setattr(habits, "FIRST_TRANSITIONS", np.eye(3))
-    monkeypatch.setattr(
-        habits, "draw_transitions", lambda n_moves, _: np.tile(np.eye(3), (len(n_moves), 1, 1))
-    )
+    never = FillingRates(np.tile(np.eye(3), (30, 1, 1)), letter_chances=np.full(4, 0.25))
+    monkeypatch.setattr(habits, "first_filling_rates", lambda *_: never)
+    monkeypatch.setattr(habits, "draw_filling_rates", lambda *_: never)
     assert len(fs.find_misconceptions(responses).options), "these data no longer pose as a misconception"
 
 

@@ -1,27 +1,38 @@
 """Draws from the posterior of the joint model, which docs/misconceptions-method.md states.
 
-A person who works an item out chooses option o with a chance proportional to the weight
+A person has general ability θ, and holds factor k with the strength h_k. Someone who works item i out chooses
+its option c with the chance
 
-    exp(curve_o(ability) + sum over factors k of slope_ko * holding_k)
+    P_ic ∝ exp(f_ic(θ) + sum_k a_ick h_k)
 
-and most slopes are zero. `draws` runs the chains, `burn_in` and `starts` bring one to the posterior, and
-`chain` makes a sweep over the `state`. Each other module draws one part given the rest.
+Most slopes a are zero, and the options that have one are the factor's *members*. An "option" is here one of
+the `Categories`: each item's key comes first, and its rarest distractors are pooled.
+
+Read `Chain.sweep` first, which lists the conditional draws of one Gibbs sweep.
+
+    draws       runs several chains and pools what they draw
+    burn_in     the larger moves that bring a new chain to the posterior
+    starts      the sets of options from which factors are started
+    chain       one chain, and its sweep
+    state       the answers and the unknowns as plain arrays, and the chances P_ic
+
+    ability     draws the curves f, their prior, and each person's θ
+    habits      draws which answers were worked out, and not guessed, repeated, filled in or implied
+    kinds       the prior of each kind of factor; draws what the factors have in common
+    factors     visits each factor in turn, and draws its shape, members, kind and holdings
+    holdings    the distribution of h_k; draws its shape, each person's level, and the common part u
+    members     draws which options are members, and their slopes
+    regression  Laplace's method for one option's parameters, on which curves and members rest
 """
 
-from foilscope.misconceptions.sampler.chain import Chain, Sample
+from foilscope.misconceptions.sampler.chain import Chain
 from foilscope.misconceptions.sampler.draws import Draws, run_chains
-from foilscope.misconceptions.sampler.factors import log_bayes_factor, remove_factor
+from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, log_bayes_factor, remove_factor
 from foilscope.misconceptions.sampler.habits import FARTHEST_LINK
 from foilscope.misconceptions.sampler.holdings import GRADED, N_LEVELS, POLARITY, SKEW, level_prior
-from foilscope.misconceptions.sampler.kinds import (
-    FEWEST_ITEMS,
-    LEAST_SLOPE,
-    USUAL_SHARING,
-    Kind,
-    log_prior_odds,
-)
+from foilscope.misconceptions.sampler.kinds import LEAST_SLOPE, USUAL_SHARING, Kind, log_prior_odds
 from foilscope.misconceptions.sampler.starts import start_factor
-from foilscope.misconceptions.sampler.state import BARRED, MOST_FACTORS, REQUIRED, ability_terms
+from foilscope.misconceptions.sampler.state import BARRED, MOST_FACTORS, REQUIRED, Sample, ability_terms
 
 __all__ = [
     "BARRED",

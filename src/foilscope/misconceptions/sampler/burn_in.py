@@ -1,142 +1,249 @@
-"""Bringing a new chain to the posterior. These larger moves would bias it, so they end before it is read."""
+"""Bringing a new chain to the posterior, by moves that are larger than those of a sweep.
+
+A sweep changes one option at a time, so in all but small samples it cannot start, split, join or reshape a
+whole factor. The moves here can. They are greedy and would bias the chain, so they end before its draws are
+kept.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from foilscope.arrays import Floats, Ints, Mask
+from foilscope.arrays import Floats, Indices, Mask
 from foilscope.core.compiled import draw_index, f32
+from foilscope.misconceptions.sampler.ability import draw_curves
 from foilscope.misconceptions.sampler.chain import Chain
-from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, log_bayes_factor, remove_factor, snapshot
+from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, PAIR, log_bayes_factor, snapshot, take_out
 from foilscope.misconceptions.sampler.habits import FARTHEST_LINK
 from foilscope.misconceptions.sampler.holdings import POLARITY, SHARING, SKEW, sharing_for
 from foilscope.misconceptions.sampler.kinds import Kind
-from foilscope.misconceptions.sampler.regression import draw_curves
 from foilscope.misconceptions.sampler.starts import (
+    FIRST_SLOPE,
+    LATER_SLOPE,
     split_large_factors,
     start_factor,
     start_from_residuals,
     start_misconceptions,
 )
-from foilscope.misconceptions.sampler.state import BARRED, REQUIRED
+from foilscope.misconceptions.sampler.state import BARRED, REQUIRED, apply_factor
 
-# When new factors are started, as shares of the sweeps.
-_ROUNDS = (0.07, 0.2, 0.35, 0.5, 0.7)
-# Sweeps after a move to more people.
-_SETTLING_SWEEPS = 8
-# Skew and polarity of a rule that a quarter of the people hold outright, and one that a twelfth do.
-_OUTRIGHT = ((-0.22, 3.0), (-0.5, 3.0))
-_NORMAL = ((0.0, 0.0),)
-# Two neighbouring items need so many factors of their own to be offered a link.
-_PAIRINGS = 3
+
+class _Round(NamedTuple):
+    """A round of larger moves. Each drops duplicates and starts factors from what is still unexplained.
+
+    when            the share of the burn-in's sweeps that come before it
+    splits          whether large sets are split
+    offers_links    whether neighbouring items are offered a link
+    tries_outright  whether each misconception is tried as a rule held outright
+    """
+
+    when: float
+    splits: bool = True
+    offers_links: bool = False
+    tries_outright: bool = False
+
+
+# Links wait until the wider factors have formed, and forms until the members have. The last round splits
+# nothing, since the halves of a true set need time to grow together again.
+_ROUNDS = (
+    _Round(0.07),
+    _Round(0.2),
+    _Round(0.35, offers_links=True),
+    _Round(0.5, offers_links=True, tries_outright=True),
+    _Round(0.7, offers_links=True, splits=False),
+)
+# The share of the sweeps before a factor may raise a key, by which it could take over a part of ability.
+_KEYS_RAISED_FROM = 0.2
+# The first sweeps, which fit the curves alone; those in which the first sets keep their members; and those in
+# which the members are free but the distractors' slopes on ability still tied.
+_CURVE_SWEEPS, _HELD_SWEEPS, _TIED_SWEEPS = 5, 2, 2
+# The Metropolis steps for each holding's form in those sweeps and in the later ones. The forms all start
+# normal, and have further to go than afterwards.
+_FIRST_SHAPE_STEPS, _LATER_SHAPE_STEPS = 4, 2
+# The sweeps from one draw of the misconceptions' correlation to the next.
+_SWEEPS_PER_CORRELATION = 4
+
+# The skew and polarity of a rule that a quarter of the people hold outright, of one that a twelfth do, and of
+# a normal holding.
+_OUTRIGHT_FORMS = ((-0.22, 3.0), (-0.5, 3.0))
+_NORMAL_FORMS = ((0.0, 0.0),)
+
 # The correlations between misconceptions that are compared.
 _CORRELATIONS = np.linspace(0.04, 0.6, 9)
-# Factors that fit better with this correlation than with any of those are pieces of one.
-_AS_ONE = 0.85
+# Factors are pieces of one if this correlation fits better than any of those, by this much log-likelihood.
+_CORRELATION_OF_PIECES, _MARGIN_TO_JOIN = 0.85, 1
+# The bounds on the posterior variance of a holding, within which its likelihood is taken to be normal.
+_LEAST_VARIANCE, _MOST_VARIANCE = 0.1, 1
+
+# A factor is a duplicate if another has over this share of its members, and of half of the other's own.
+_DUPLICATE_SHARE = 0.6
+# The number of two-item factors that earns two neighbouring items the offer of a link. One alone may be an
+# idea.
+_VOTES_FOR_LINK = 3
 
 
 def burn_in(chain: Chain, n_sweeps: int, candidates: Sequence[Mask] = ()) -> None:
-    """`candidates` (categories,) are further sets to start.
+    """Start the first factors of a new chain, and then sweep it with rounds of larger moves.
 
-    At first the distractors of an item share one slope, so that ability cannot take the place of a strong
-    misconception. Nor may a factor raise a key, by which it could take over a part of ability.
+    n_sweeps    the sweeps after the first factors have settled
+    candidates  further sets to start, each (options,)
     """
-    for _ in range(5):
-        chain.sweep(tied=True)
-    start_misconceptions(chain)
-    for members in candidates:
-        start_factor(chain, members, Kind.MISCONCEPTION, 1.2)
-    for sweep in range(4):
-        _reset_sharing(chain)
-        chain.sweep(shape_steps=4, tied=True)
-        if sweep == 1:
-            chain.release()
-
-    rounds = [round(share * n_sweeps) for share in _ROUNDS]
+    _start_first_factors(chain, candidates)
     for sweep in range(n_sweeps):
-        chain.kinds.raises_keys = sweep >= rounds[1]
-        if sweep in rounds:
-            _drop_duplicates(chain)
-            if sweep >= rounds[2]:
-                _offer_links(chain)
-            if sweep == rounds[3]:
-                _try_forms(chain, _misconceptions(chain), _OUTRIGHT)
-            if sweep < rounds[-1]:
-                split_large_factors(chain)
-            start_from_residuals(chain)
-            chain.keep_spares()
-        if sweep % 4 == 0:
-            _reset_sharing(chain)
-        chain.sweep(shape_steps=2)
+        chain.kinds.raises_keys = sweep >= round(_KEYS_RAISED_FROM * n_sweeps)
+        for moves in _ROUNDS:
+            if sweep == round(moves.when * n_sweeps):
+                _make_round(chain, moves)
+        if sweep % _SWEEPS_PER_CORRELATION == 0:
+            _draw_correlation(chain)
+        chain.sweep(shape_steps=_LATER_SHAPE_STEPS)
         chain.release()
 
 
 def settle(chain: Chain) -> None:
-    """After a move to more people: start what only they can show, and let the factors adapt."""
-    for sweep in range(_SETTLING_SWEEPS):
-        if sweep == 1:
-            sets = _misconceptions(chain)
-            _try_forms(chain, sets[chain.factors.shape[sets, POLARITY] > 0], _NORMAL)
-        if sweep == 2:
-            split_large_factors(chain)
-            start_from_residuals(chain)
-            chain.keep_spares()
-        if sweep == _SETTLING_SWEEPS - 2:
-            _drop_duplicates(chain)
-            _offer_links(chain)
+    """Let a chain that has moved to more people adapt, and start what only they can show.
+
+    A form that a few people favoured by chance is one that the many would be slow to leave, so each polarised
+    misconception is tried as a normal one.
+    """
+    _sweep_freely(chain, 1)
+    misconceptions = _misconceptions(chain)
+    is_polarised = chain.factors.shape[misconceptions, POLARITY] > 0
+    _try_forms(chain, misconceptions[is_polarised], _NORMAL_FORMS)
+    _sweep_freely(chain, 1)
+
+    split_large_factors(chain)
+    start_from_residuals(chain)
+    chain.keep_spares()
+    _sweep_freely(chain, 4)
+
+    _drop_duplicates(chain)
+    _offer_links(chain)
+    _sweep_freely(chain, 2)
+
+
+def _sweep_freely(chain: Chain, n_sweeps: int) -> None:
+    """Sweep, holding the members of any new factor for the first sweep only."""
+    for _ in range(n_sweeps):
         chain.sweep()
         chain.release()
 
 
-def _misconceptions(chain: Chain) -> Ints:
-    return np.flatnonzero((chain.factors.span >= FEWEST_ITEMS) & (chain.factors.kind == Kind.MISCONCEPTION))
+def _start_first_factors(chain: Chain, candidates: Sequence[Mask]) -> None:
+    """Fit the curves, start the first misconceptions, and let their shapes adapt.
 
-
-def _reset_sharing(chain: Chain) -> None:
-    """Draw how much the misconceptions correlate, with both their holdings and their common part summed out.
-
-    Given those, the correlation moves only slowly, and while it is too low correlated sets merge. A person's
-    answers are taken to give each holding h the likelihood exp(b h - t h^2 / 2), with h = sqrt(r) * common +
-    sqrt(1 - r) * own, which makes the integrals normal ones.
+    Throughout, the distractors share one slope, so that ability cannot take the place of a strong
+    misconception.
     """
-    state, factors = chain.state, chain.factors
-    own = _misconceptions(chain)
-    if len(own) < 2:
-        return
-    t, b = np.empty((2, len(own), len(state.common)), f32)
-    for row, k in enumerate(own):
-        levels, posterior = chain.take_out(k, shape=np.zeros(4))
-        chain.put_back(k)
-        first, second = np.array([levels, levels**2], dtype=f32) @ posterior
-        variance = np.clip(second - first**2, 0.1, 1)
-        t[row], b[row] = 1 / variance - 1, first / variance
+    for _ in range(_CURVE_SWEEPS):
+        chain.sweep(tied=True)
+    start_misconceptions(chain)
+    for members in candidates:
+        start_factor(chain, members, Kind.MISCONCEPTION, FIRST_SLOPE)
+    for sweep in range(_HELD_SWEEPS + _TIED_SWEEPS):
+        if sweep == _HELD_SWEEPS:
+            chain.release()
+        _draw_correlation(chain)
+        chain.sweep(shape_steps=_FIRST_SHAPE_STEPS, tied=True)
 
-    def given(r: float) -> tuple[float, Floats, Floats]:
-        """The log-likelihood of correlation r, and the common part's posterior mean and precision."""
-        blur = 1 + t * (1 - r)
-        precision, pull = 1 + r * (t / blur).sum(axis=0), r**0.5 * (b / blur).sum(axis=0)
-        by_person = ((1 - r) * b**2 / blur - np.log(blur)).sum(axis=0)
-        by_person += pull**2 / precision - np.log(precision)
-        return by_person.sum(dtype=float) / 2, pull / precision, precision
 
-    fits = np.array([given(r)[0] for r in _CORRELATIONS.tolist()])
-    if given(_AS_ONE)[0] > fits.max() + 1:
-        _join(chain, own)
+def _make_round(chain: Chain, moves: _Round) -> None:
+    """Make one round of larger moves."""
+    _drop_duplicates(chain)
+    if moves.offers_links:
+        _offer_links(chain)
+    if moves.tries_outright:
+        _try_forms(chain, _misconceptions(chain), _OUTRIGHT_FORMS)
+    if moves.splits:
+        split_large_factors(chain)
+    start_from_residuals(chain)
+    chain.keep_spares()
+
+
+def _misconceptions(chain: Chain) -> Indices:
+    factors = chain.factors
+    return np.flatnonzero((factors.span >= FEWEST_ITEMS) & (factors.kind == Kind.MISCONCEPTION))
+
+
+class _CorrelationFit(NamedTuple):
+    """The log-likelihood of a correlation, and the posterior mean and precision (persons,) of u under it."""
+
+    log_likelihood: float
+    common_mean: Floats
+    common_precision: Floats
+
+
+def _draw_correlation(chain: Chain) -> None:
+    """Draw how much the misconceptions correlate, with their holdings and common part u summed out; then u.
+
+    Given those, the correlation moves only slowly, and while it is too low, correlated sets merge. If they
+    correlate almost perfectly, they are pieces of one set, and are joined.
+    """
+    misconceptions = _misconceptions(chain)
+    if len(misconceptions) < 2:
         return
-    correlation = _CORRELATIONS[draw_index(fits)]
-    _, mean, precision = given(float(correlation))
-    state.common[:] = mean + chain.rng.standard_normal(len(mean)) / np.sqrt(precision)
-    sharing = sharing_for(correlation)
-    factors.shape[own, SHARING] += sharing - factors.shape[own, SHARING].mean()
+    score, information = _normal_likelihoods(chain, misconceptions)
+    fits = [_fit_correlation(r, score, information) for r in _CORRELATIONS.tolist()]
+    log_likelihoods = np.array([fit.log_likelihood for fit in fits])
+
+    as_pieces = _fit_correlation(_CORRELATION_OF_PIECES, score, information)
+    if as_pieces.log_likelihood > log_likelihoods.max() + _MARGIN_TO_JOIN:
+        _join(chain, misconceptions)
+        return
+
+    drawn = draw_index(log_likelihoods)
+    _, mean, precision = fits[drawn]
+    chain.state.common[:] = mean + chain.rng.standard_normal(len(mean)) / np.sqrt(precision)
+    sharing = sharing_for(_CORRELATIONS[drawn])
+    shapes = chain.factors.shape
+    shapes[misconceptions, SHARING] += sharing - shapes[misconceptions, SHARING].mean()
     chain.prior = chain.prior._replace(mean_sharing=sharing)
 
 
-def _join(chain: Chain, parts: Ints) -> None:
-    members = chain.factors.slopes[parts].max(axis=0) > 0
-    for k in parts.tolist():
-        remove_factor(chain.answers, chain.state, chain.factors, k)
-    start_factor(chain, members, Kind.MISCONCEPTION, 1.0, np.zeros(4))
+def _normal_likelihoods(chain: Chain, misconceptions: Indices) -> tuple[Floats, Floats]:
+    """Return b and t, as (misconceptions, persons), of a likelihood exp(b h - t h² / 2) for each holding.
+
+    They are those that give the holding's posterior mean and variance under a standard normal prior.
+    """
+    answers, state, factors = chain.answers, chain.state, chain.factors
+    score, information = np.empty((2, len(misconceptions), len(state.common)), f32)
+    for row, k in enumerate(misconceptions):
+        posterior = take_out(answers, state, factors, k, shape=np.zeros(4))
+        apply_factor(answers, state, factors, k, 1.0)
+        powers = np.array([posterior.values, posterior.values**2], dtype=f32)
+        mean, mean_square = powers @ posterior.chances
+        variance = np.clip(mean_square - mean**2, _LEAST_VARIANCE, _MOST_VARIANCE)
+        score[row] = mean / variance
+        information[row] = 1 / variance - 1
+    return score, information
+
+
+def _fit_correlation(r: float, score: Floats, information: Floats) -> _CorrelationFit:
+    """Integrate the normal likelihoods over h_k = sqrt(r) u + sqrt(1 - r) e_k, for standard normal u and e.
+
+    With the score b, the information t and w_k = 1 + (1 - r) t_k, a person's u has the precision
+    p = 1 + r sum_k t_k / w_k and the mean m / p, where m = sqrt(r) sum_k b_k / w_k. Twice their
+    log-likelihood is
+
+        sum_k ((1 - r) b_k² / w_k - log w_k) + m² / p - log p
+    """
+    widening = 1 + information * (1 - r)
+    precision = 1 + r * (information / widening).sum(axis=0)
+    pull = r**0.5 * (score / widening).sum(axis=0)
+    from_specific_parts = ((1 - r) * score**2 / widening - np.log(widening)).sum(axis=0)
+    from_common_part = pull**2 / precision - np.log(precision)
+    log_likelihood = (from_specific_parts + from_common_part).sum(dtype=float) / 2
+    return _CorrelationFit(log_likelihood, pull / precision, precision)
+
+
+def _join(chain: Chain, pieces: Indices) -> None:
+    """Replace these factors by one normal factor with all the options that they raise."""
+    members = chain.factors.slopes[pieces].max(axis=0) > 0
+    for k in pieces.tolist():
+        chain.remove(k)
+    start_factor(chain, members, Kind.MISCONCEPTION, LATER_SLOPE, shape=np.zeros(4))
 
 
 def _drop_duplicates(chain: Chain) -> None:
@@ -145,11 +252,36 @@ def _drop_duplicates(chain: Chain) -> None:
     Two factors on one set fit as well as one, and in a large sample no single member can leave either.
     """
     members = (chain.factors.slopes != 0).astype(f32)
-    shared, sizes = members @ members.T, members.sum(axis=1)
+    n_shared = members @ members.T
+    sizes = members.sum(axis=1)
     for k in np.argsort(sizes, kind="stable").tolist():
-        others = (np.arange(len(sizes)) != k) & (chain.factors.span > 0)
-        if sizes[k] >= 2 and (shared[k, others] > 0.6 * np.maximum(sizes[k], sizes[others] / 2)).any():
-            remove_factor(chain.answers, chain.state, chain.factors, k)
+        if sizes[k] < 2:
+            continue
+        is_other = chain.factors.span > 0
+        is_other[k] = False
+        needed = _DUPLICATE_SHARE * np.maximum(sizes[k], sizes[is_other] / 2)
+        if (n_shared[k, is_other] > needed).any():
+            chain.remove(k)
+
+
+def _try_forms(chain: Chain, tried: Indices, forms: Sequence[tuple[float, float]]) -> None:
+    """Refit the `tried` factors with each skew and polarity in `forms`, and keep the highest Bayes factor.
+
+    The members' intercepts must change along with the form, which a single step of the chain cannot do.
+    """
+    answers, state, factors = chain.answers, chain.state, chain.factors
+    for k in tried.tolist():
+        factors.rule[k] = np.where(factors.slopes[k] != 0, REQUIRED, BARRED)
+        best = log_bayes_factor(answers, state, factors, k)
+        for form in forms:
+            restore = snapshot(answers, state, factors, k)
+            factors.shape[k, [SKEW, POLARITY]] = form
+            chain.refit(k)
+            evidence = log_bayes_factor(answers, state, factors, k)
+            if evidence > best:
+                best = evidence
+            else:
+                restore()
 
 
 def _offer_links(chain: Chain) -> None:
@@ -158,46 +290,35 @@ def _offer_links(chain: Chain) -> None:
     Links come after the factors that reach further, and leave the answers of those alone. One distractor
     elsewhere may have joined by chance, but a topic that goes beyond the neighbours is no sign of a link.
     """
-    factors, confined = chain.factors, []
-    reserved = chain.habits.links.reserved
-    reserved[:] = False
-    votes = np.zeros(chain.habits.may_link.shape, dtype=int)
-    for k in np.flatnonzero(factors.span >= 2).tolist():
+    factors, links, categories = chain.factors, chain.habits.links, chain.sample.categories
+    links.reserved[:] = False
+    votes = np.zeros(links.offered.shape, dtype=int)
+    last_item_of_confined = {}
+    for k in np.flatnonzero(factors.span >= PAIR).tolist():
         items = np.unique(chain.answers.item_of[factors.slopes[k] != 0])
-        near = max((items[(items >= first) & (items <= first + FARTHEST_LINK)] for first in items), key=len)
-        n_beyond, lowers_keys = len(items) - len(near), (factors.slopes[k] < 0).any()
+        neighbours = _most_neighbours(items)
+        n_beyond = len(items) - len(neighbours)
+        lowers_keys = (factors.slopes[k] < 0).any()
         if n_beyond >= 2:
-            options = np.flatnonzero((factors.slopes[k] > 0) & chain.sample.categories.is_distractor)
-            reserved[chain.answers.item_of[options], chain.sample.categories.position[options]] = True
-        elif not n_beyond or (len(near) >= FEWEST_ITEMS and not lowers_keys):
-            for earlier, later in combinations(near, 2):
-                votes[later, later - earlier - 1] += 1 if len(near) == 2 else _PAIRINGS
-        if not n_beyond:
-            confined.append((k, items[-1]))
-    chain.habits.may_link |= votes >= _PAIRINGS
-    for k, last in confined:
-        if chain.habits.may_link[last].any():
-            remove_factor(chain.answers, chain.state, factors, k)
-    for _ in range(2 if chain.habits.may_link.any() else 0):
-        chain.draw_habits()
-        draw_curves(chain.answers, chain.state)
+            options = np.flatnonzero((factors.slopes[k] > 0) & categories.is_distractor)
+            links.reserved[chain.answers.item_of[options], categories.position[options]] = True
+        elif n_beyond == 0 or (len(neighbours) >= FEWEST_ITEMS and not lowers_keys):
+            for earlier, later in combinations(neighbours, 2):
+                votes[later, later - earlier - 1] += 1 if len(neighbours) == PAIR else _VOTES_FOR_LINK
+        if n_beyond == 0:
+            last_item_of_confined[k] = items[-1]
+    links.offered[votes >= _VOTES_FOR_LINK] = True
+
+    for k, last_item in last_item_of_confined.items():
+        if links.offered[last_item].any():
+            chain.remove(k)
+    if links.offered.any():
+        for _ in range(2):
+            chain.habits.draw(chain.state, chain.rng)
+            draw_curves(chain.answers, chain.state)
 
 
-def _try_forms(chain: Chain, which: Ints, forms: Sequence[tuple[float, float]]) -> None:
-    """Refit these factors with each skew and polarity, and keep the form with the highest evidence.
-
-    The members' intercepts must change along with the shape, which a single step of the chain cannot do.
-    """
-    model, factors = (chain.answers, chain.state, chain.factors), chain.factors
-    for k in which.tolist():
-        factors.rule[k] = np.where(factors.slopes[k] != 0, REQUIRED, BARRED)
-        best = log_bayes_factor(*model, k)
-        for form in forms:
-            restore = snapshot(*model, k)
-            factors.shape[k, [SKEW, POLARITY]] = form
-            for _ in range(2):
-                chain.visit(np.array([k]), 0)
-            if (evidence := log_bayes_factor(*model, k)) > best:
-                best = evidence
-            else:
-                restore()
+def _most_neighbours(items: Indices) -> Indices:
+    """Return the largest group among the sorted `items` that lie within the reach of a link."""
+    groups = [items[(items >= first) & (items <= first + FARTHEST_LINK)] for first in items]
+    return max(groups, key=len)

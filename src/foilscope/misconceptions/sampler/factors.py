@@ -1,220 +1,262 @@
-"""One visit to a factor: its shape, members, kind and strength, and then the people's levels."""
+"""The visit to a factor, which draws its shape, members, kind and strength, and then the people's levels.
+
+The levels are summed out until the last step, so that each visit is one blocked Gibbs draw. An empty factor
+is visited like any other, and a new set grows in it one option at a time. This module also removes a factor,
+which gives its Bayes factor.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from foilscope.arrays import Floats, Ints, Mask
+from foilscope.arrays import Floats, Indices, LogProbabilities, Mask
 from foilscope.core.answers import AnswersByItem
-from foilscope.core.compiled import draw_index, exp, f32, kernel, normal
+from foilscope.core.compiled import draw_index, exp, f32, kernel
 from foilscope.misconceptions.sampler.holdings import (
-    LINK,
     POLARITY,
-    SHARING,
-    SHARING_SD,
     SKEW,
-    draw_correlations,
-    draw_form,
+    LevelPosterior,
     draw_levels,
+    draw_loadings,
+    draw_shape_from_prior,
     level_posterior,
-    link_sd,
     propose_form,
 )
-from foilscope.misconceptions.sampler.members import SCATTER, draw_member, draw_members
-from foilscope.misconceptions.sampler.state import Factors, Responding, apply_factor
+from foilscope.misconceptions.sampler.members import SCATTER, MemberPrior, draw_member, draw_members
+from foilscope.misconceptions.sampler.state import Factors, State, apply_factor, kernel_step
 
-# Two items cannot tell an idea from shared wording.
+# The fewest items of a factor that counts as one of its kind. Two cannot tell an idea from shared wording.
 FEWEST_ITEMS = 3
-# A factor's strength is drawn from this grid, whose steps are a tenth apart.
+# The fewest items of a factor that makes any answers go together. One on a single item is only a seed.
+PAIR = 2
+# The values that a factor's strength can take, each about a tenth above the last.
 STRENGTHS = np.geomspace(0.08, 4.5, 40)
-# A wrong option is mostly written for one idea, so a second factor takes it this much less readily.
+# How readily a factor takes an option that another raises, against a free one. A wrong option is mostly
+# written for one idea.
 _SHARED_OPTION = 0.3
 
 
 class FactorPrior(NamedTuple):
-    """The prior of each kind of factor. A set of members on n items has the log prior
+    """The prior of each kind of factor, which `kinds` builds. A set of m members on n items has the log prior
 
-        log_sizes[n] + sum of its members' log_weights + (members - n) * log_second
+        log_sizes[n] + sum of the members' log weights + (m - n) log_second + log_rates[number of others]
 
-    log_weights    (kinds, 2, options) for raising an option, and for lowering it
-    log_sizes      (kinds, items + 1); at zero, the chance that a new factor starts as this kind
-    log_rates      (kinds, factors) added from three items up, by the number of other such factors
-    log_second     (kinds,)
-    log_strengths  (kinds, 40) over STRENGTHS
-    shuns          (kinds,) whether it is less likely to take an option that another such factor has
+    where the last term counts only from three items up.
+
+    log_raising    (kinds, options) the log weight of each option as a member with a positive slope
+    log_lowering   (kinds, options) the same with a negative slope
+    log_sizes      (kinds, items + 1) by span; at zero, the chance that an empty factor is of this kind
+    log_second     (kinds,) the log weight of a further member on an item that has one
+    log_rates      (kinds, factors) the log odds of one more factor, by the number of others of the kind
+    log_strengths  (kinds, strengths) the log chances of STRENGTHS
+    is_exclusive   (kinds,) whether it avoids the options that another factor of such a kind raises
     share_normal   the chance that a factor's holding is normal
-    mean_sharing   the mean of the factors' loadings on their common part
+    mean_sharing   the mean of the factors' loadings ρ on the common part
     """
 
-    log_weights: Floats
-    log_sizes: Floats
-    log_rates: Floats
-    log_second: Floats
-    log_strengths: Floats
-    shuns: Mask
+    log_raising: LogProbabilities
+    log_lowering: LogProbabilities
+    log_sizes: LogProbabilities
+    log_second: LogProbabilities
+    log_rates: LogProbabilities
+    log_strengths: LogProbabilities
+    is_exclusive: Mask
     share_normal: float
     mean_sharing: float
 
 
-@kernel
-def _log_rate(factors: Factors, prior: FactorPrior, k: int, kind: int) -> float:
-    """The log odds of one more factor of this kind, given how many there are besides factor k."""
-    count = 0
-    for other in range(len(factors.span)):
-        count += other != k and factors.span[other] >= FEWEST_ITEMS and factors.kind[other] == kind
-    return prior.log_rates[kind, count]
+class Visit(NamedTuple):
+    """How much a visit draws.
 
+    shape_steps     the Metropolis steps for σ and π; with none, the whole shape stays as it is
+    draws_loadings  whether λ and ρ are drawn along with those
+    share_open      the random share of the items on which options may join
+    """
 
-@kernel
-def draw_kind(factors: Factors, prior: FactorPrior, k: int) -> None:
-    """Draw kind and strength together, given the members and their slopes."""
-    slopes, span = factors.slopes[k], factors.span[k]
-    n_kinds, n_members, total, squares = len(prior.log_sizes), 0, 0.0, 0.0
-    by_kind = prior.log_sizes[:, span].copy()
-    for kind in range(n_kinds if span >= FEWEST_ITEMS else 0):
-        by_kind[kind] += _log_rate(factors, prior, k, kind)
-    for o in range(len(slopes)):
-        if slopes[o] != 0:
-            n_members, total, squares = n_members + 1, total + abs(slopes[o]), squares + slopes[o] ** 2
-            for kind in range(n_kinds):
-                by_kind[kind] += prior.log_weights[kind, int(slopes[o] < 0), o]
-    joint = np.empty(n_kinds * len(STRENGTHS))
-    for j, strength in enumerate(STRENGTHS):
-        deviations = squares - 2 * strength * total + n_members * strength**2
-        fit = -deviations / (2 * (SCATTER * strength) ** 2) - n_members * np.log(strength)
-        for kind in range(n_kinds):
-            members = by_kind[kind] + (n_members - span) * prior.log_second[kind]
-            joint[kind * len(STRENGTHS) + j] = members + prior.log_strengths[kind, j] + fit
-    factors.kind[k], j = divmod(draw_index(joint), len(STRENGTHS))
-    factors.strength[k] = STRENGTHS[j]
-
-
-@kernel
-def draw_new_factor(factors: Factors, prior: FactorPrior, k: int) -> None:
-    """Give a factor without members a kind, a strength and a shape from the prior."""
-    draw_kind(factors, prior, k)
-    draw_form(factors.shape[k], prior.share_normal)
-    factors.shape[k, LINK] = link_sd(factors.shape[k]) * normal()
-    factors.shape[k, SHARING] = prior.mean_sharing + SHARING_SD * normal()
-
-
-@kernel
-def _favour_free_options(log_weights: Floats, factors: Factors, shuns: Mask, k: int) -> None:
-    """Move prior weight from the options that another factor raises to the rest."""
-    if not shuns[factors.kind[k]]:
-        return
-    before = after = 0.0
-    taken = np.zeros(len(log_weights), np.bool_)
-    for other in range(len(factors.span)):
-        if other != k and factors.span[other] >= FEWEST_ITEMS and shuns[factors.kind[other]]:
-            for o in range(len(taken)):
-                taken[o] |= factors.slopes[other, o] > 0
-    for o in range(len(taken)):
-        weight = exp(f32(log_weights[o]))
-        before, after = before + weight, after + weight * (_SHARED_OPTION if taken[o] else 1.0)
-    gain = np.log(before / after)
-    for o in range(len(taken)):
-        log_weights[o] += gain + np.log(_SHARED_OPTION) * taken[o]
+    shape_steps: int
+    draws_loadings: bool
+    share_open: float
 
 
 @kernel
 def visit_factors(
-    answers: AnswersByItem,
-    state: Responding,
-    factors: Factors,
-    prior: FactorPrior,
-    which: Ints,
-    shape_steps: int,
-    correlate: bool,
-    share_open: float,
+    answers: AnswersByItem, state: State, factors: Factors, prior: FactorPrior, visited: Indices, visit: Visit
 ) -> None:
-    """Draw all of each factor in `which`. With no `shape_steps`, the shapes stay as they are.
-
-    The number of factors of each kind is Poisson. Any of the empty factors could have become this one, so
-    the odds of being empty rise with their number.
-    """
+    """Draw all the unknowns of each factor in `visited`, in turn."""
     n_empty = 0
-    for k in which:
+    for k in visited:
         n_empty += factors.span[k] == 0
-    for k in which:
-        slopes, holding, shape = factors.slopes[k], factors.holdings[k : k + 1], factors.shape[k]
-        apply_factor(answers, state, slopes, holding, -1.0)
-        levels, posterior, gain = level_posterior(answers, state, slopes, shape)
-        if shape_steps > 0 and factors.span[k] >= 2:
-            if correlate:
-                draw_correlations(state, shape, posterior, prior.mean_sharing)
-                levels, posterior, gain = level_posterior(answers, state, slopes, shape)
-            for _ in range(shape_steps):
+
+    for k in visited:
+        slopes, shape = factors.slopes[k], factors.shape[k]
+        apply_factor(answers, state, factors, k, -1.0)
+        posterior = level_posterior(answers, state, slopes, shape)
+
+        # The shape, given the members.
+        if visit.shape_steps > 0 and factors.span[k] >= PAIR:
+            if visit.draws_loadings:
+                draw_loadings(state, shape, posterior, prior.mean_sharing)
+                posterior = level_posterior(answers, state, slopes, shape)
+            for _ in range(visit.shape_steps):
                 proposed = shape.copy()
                 needed = propose_form(proposed, prior.share_normal)
                 if needed < np.inf:
-                    trial = level_posterior(answers, state, slopes, proposed)
-                    if trial[2] - gain > needed:
-                        levels, posterior, gain = trial
+                    if_accepted = level_posterior(answers, state, slopes, proposed)
+                    if if_accepted.gain - posterior.gain > needed:
+                        posterior = if_accepted
                         shape[SKEW], shape[POLARITY] = proposed[SKEW], proposed[POLARITY]
 
-        kind, rule, strength = factors.kind[k], factors.rule[k], factors.strength[k]
-        n_empty += factors.span[k] > 0
-        log_weights, log_sizes = prior.log_weights[kind].copy(), prior.log_sizes[kind].copy()
-        _favour_free_options(log_weights[0], factors, prior.shuns, k)
-        log_sizes[0] += np.log(n_empty)
-        log_rate = _log_rate(factors, prior, k, kind)
-        for size in range(FEWEST_ITEMS, len(log_sizes)):
-            log_sizes[size] += log_rate
+        # The members and their slopes, given the shape, kind and strength.
+        n_other_empty = n_empty - (factors.span[k] == 0)
+        member_prior = _member_prior(factors, prior, k, n_other_empty)
+        rule = factors.rule[k]
         factors.span[k] = draw_members(
-            answers,
-            state,
-            slopes,
-            rule,
-            levels,
-            posterior,
-            strength,
-            log_weights,
-            log_sizes,
-            prior.log_second[kind],
-            share_open,
+            answers, state, slopes, rule, posterior, member_prior, visit.share_open
         )
-        n_empty -= factors.span[k] > 0
+        n_empty = n_other_empty + (factors.span[k] == 0)
+
+        # The kind and strength given the members, and at last the levels.
+        draw_kind(factors, prior, k)
         if factors.span[k] > 0:
-            draw_kind(factors, prior, k)
-            draw_levels(factors, k, levels, posterior)
-            apply_factor(answers, state, slopes, holding, 1.0)
+            draw_levels(factors, k, posterior)
+            apply_factor(answers, state, factors, k, 1.0)
         else:
-            draw_new_factor(factors, prior, k)
+            draw_shape_from_prior(shape, prior.share_normal, prior.mean_sharing)
 
 
-def snapshot(answers: AnswersByItem, state: Responding, factors: Factors, k: int) -> Callable[[], None]:
-    """Returns a function that puts factor k and its items back as they are now."""
-    items = np.unique(answers.item_of[factors.slopes[k] != 0])
-    cells, places = answers.first_cell[answers.first_option], answers.first_place
-    arrays = [state.coefficients, *(array[k : k + 1] for array in factors)]
-    arrays += [state.weights[cells[item] : cells[item + 1]] for item in items]
-    arrays += [state.totals[places[item] : places[item + 1]] for item in items]
-    copies = [array.copy() for array in arrays]
+@kernel_step
+def _member_prior(factors: Factors, prior: FactorPrior, k: int, n_other_empty: int) -> MemberPrior:
+    """Return the prior of factor k's members, given its kind and strength and the other factors.
 
-    def restore() -> None:
-        for array, copy in zip(arrays, copies, strict=True):
-            array[:] = copy
+    The prior is on the sets that exist, and any of the empty factors could have become this one. The odds of
+    being empty are therefore multiplied by their number, this one included.
+    """
+    kind = factors.kind[k]
+    log_sizes = prior.log_sizes[kind].copy()
+    log_sizes[0] += np.log(n_other_empty + 1)
+    log_rate = _log_rate(factors, prior, k, kind)
+    for span in range(FEWEST_ITEMS, len(log_sizes)):
+        log_sizes[span] += log_rate
 
-    return restore
+    log_raising = prior.log_raising[kind].copy()
+    if prior.is_exclusive[kind]:
+        _favour_free_options(log_raising, factors, prior.is_exclusive, k)
+    log_lowering, log_second = prior.log_lowering[kind], prior.log_second[kind]
+    return MemberPrior(log_raising, log_lowering, log_sizes, log_second, factors.strength[k])
 
 
-def log_bayes_factor(answers: AnswersByItem, state: Responding, factors: Factors, k: int) -> float:
-    """The evidence for factor k, given the rest of the draw, which is left as it was."""
+@kernel_step
+def _log_rate(factors: Factors, prior: FactorPrior, k: int, kind: int) -> float:
+    """Return the log odds of one more factor of this kind, given how many there are besides factor k."""
+    n_others = 0
+    for other in range(len(factors.span)):
+        n_others += other != k and factors.span[other] >= FEWEST_ITEMS and factors.kind[other] == kind
+    return prior.log_rates[kind, n_others]
+
+
+@kernel_step
+def _favour_free_options(log_raising: LogProbabilities, factors: Factors, is_exclusive: Mask, k: int) -> None:
+    """Move weight in `log_raising` (options,) from the options of the other factors to the rest, in place."""
+    n_options = len(log_raising)
+    is_taken = np.zeros(n_options, np.bool_)
+    for other in range(len(factors.span)):
+        if other != k and factors.span[other] >= FEWEST_ITEMS and is_exclusive[factors.kind[other]]:
+            for option in range(n_options):
+                is_taken[option] |= factors.slopes[other, option] > 0
+
+    old_total = new_total = 0.0
+    for option in range(n_options):
+        weight = exp(f32(log_raising[option]))
+        old_total += weight
+        new_total += weight * (_SHARED_OPTION if is_taken[option] else 1.0)
+    log_scale = np.log(old_total / new_total)
+    for option in range(n_options):
+        log_raising[option] += log_scale + np.log(_SHARED_OPTION) * is_taken[option]
+
+
+@kernel
+def draw_kind(factors: Factors, prior: FactorPrior, k: int) -> None:
+    """Draw factor k's kind and strength μ together, from the table of their full conditional.
+
+    That is prior(members | kind) × prior(μ | kind) × the product over the members of N(|a|; μ, (SCATTER μ)²).
+    """
+    slopes, span = factors.slopes[k], factors.span[k]
+    n_kinds, n_strengths = prior.log_strengths.shape
+    log_prior_of_set = np.empty(n_kinds)
+    for kind in range(n_kinds):
+        log_prior_of_set[kind] = prior.log_sizes[kind, span]
+        if span >= FEWEST_ITEMS:
+            log_prior_of_set[kind] += _log_rate(factors, prior, k, kind)
+
+    n_members = 0
+    sum_of_sizes = sum_of_squares = 0.0
+    for option in range(len(slopes)):
+        if slopes[option] != 0:
+            n_members += 1
+            sum_of_sizes += abs(slopes[option])
+            sum_of_squares += slopes[option] ** 2
+            log_weights = prior.log_raising if slopes[option] > 0 else prior.log_lowering
+            for kind in range(n_kinds):
+                log_prior_of_set[kind] += log_weights[kind, option]
+    for kind in range(n_kinds):
+        log_prior_of_set[kind] += (n_members - span) * prior.log_second[kind]
+
+    log_joint = np.empty(n_kinds * n_strengths)
+    for step in range(n_strengths):
+        strength = STRENGTHS[step]
+        squared_deviations = sum_of_squares - 2 * strength * sum_of_sizes + n_members * strength**2
+        log_fit = -squared_deviations / (2 * (SCATTER * strength) ** 2) - n_members * np.log(strength)
+        for kind in range(n_kinds):
+            log_prior = log_prior_of_set[kind] + prior.log_strengths[kind, step]
+            log_joint[kind * n_strengths + step] = log_prior + log_fit
+    drawn = draw_index(log_joint)
+    factors.kind[k] = drawn // n_strengths
+    factors.strength[k] = STRENGTHS[drawn % n_strengths]
+
+
+def take_out(answers: AnswersByItem, state: State, factors: Factors, k: int, shape: Floats) -> LevelPosterior:
+    """Take factor k out of the weights, and return the full conditional of its levels under `shape` (4,)."""
+    apply_factor(answers, state, factors, k, -1.0)
+    return level_posterior(answers, state, factors.slopes[k], shape)
+
+
+def remove_factor(answers: AnswersByItem, state: State, factors: Factors, k: int) -> float:
+    """Empty factor k, and return the log Bayes factor that it had, given the rest of the draw.
+
+    The members leave one by one, and their curves adapt. By the chain rule, the sum of their log Bayes
+    factors is that of the whole factor.
+    """
+    posterior = take_out(answers, state, factors, k, factors.shape[k])
+    slopes = factors.slopes[k]
+    factors.span[k] = 0
+    evidence = []
+    for option in np.flatnonzero(slopes).tolist():
+        expected_slope = factors.strength[k] * np.sign(slopes[option])
+        evidence.append(draw_member(answers, state, option, slopes, posterior, expected_slope, np.inf))
+    return sum(evidence)
+
+
+def log_bayes_factor(answers: AnswersByItem, state: State, factors: Factors, k: int) -> float:
+    """Return the log Bayes factor of factor k, given the rest of the draw, which is left as it was."""
     restore = snapshot(answers, state, factors, k)
     evidence = remove_factor(answers, state, factors, k)
     restore()
     return evidence
 
 
-def remove_factor(answers: AnswersByItem, state: Responding, factors: Factors, k: int) -> float:
-    """Take the members out one by one. The sum of their log Bayes factors is that of the whole factor."""
-    slopes, strength = factors.slopes[k], factors.strength[k]
-    apply_factor(answers, state, slopes, factors.holdings[k : k + 1], -1.0)
-    levels, posterior, _ = level_posterior(answers, state, slopes, factors.shape[k])
-    factors.span[k] = 0
-    return sum(
-        draw_member(answers, state, o, slopes, levels, posterior, strength * np.sign(slopes[o]), np.inf)
-        for o in np.flatnonzero(slopes).tolist()
-    )
+def snapshot(answers: AnswersByItem, state: State, factors: Factors, k: int) -> Callable[[], None]:
+    """Return a function that puts factor k, the curves, and the weights of its items back as they are now."""
+    views: list[np.ndarray] = [state.coefficients]
+    views += [field[k : k + 1] for field in factors]
+    first_cell, first_place = answers.first_cell[answers.first_option], answers.first_place
+    for item in np.unique(answers.item_of[factors.slopes[k] != 0]):
+        views.append(state.weights[first_cell[item] : first_cell[item + 1]])
+        views.append(state.totals[first_place[item] : first_place[item + 1]])
+    copies = [view.copy() for view in views]
+
+    def restore() -> None:
+        for view, copy in zip(views, copies, strict=True):
+            view[:] = copy
+
+    return restore

@@ -1,193 +1,291 @@
 """Answers that were not worked out: filled in, repeated from another sitting, guessed, or following a link.
 
-An answer that is no filled mark has the chance
+Filled stretches come from the hidden Markov chain of `screening.endings`. Any other answer has the chance
 
-    repeating * [as in the other sitting] + (1 - repeating) * (guessing / options + (1 - guessing) * rest)
-    rest = following * [as the linked answer implies] + (1 - following) * chance if worked out
+    r [as in the earlier sitting] + (1 - r) (g / options + (1 - g) (f [as the link implies] + (1 - f) P_ic))
 
-An item may be linked to one of the two before it. Each answer to that one then implies an answer to this.
+where r is the rate of repeating, g that of guessing, and f that of following. The rate r is zero without an
+earlier answer, and f is zero without a link. An item may be *linked* to one of the two before it, its
+*source*. Each answer to the source then implies an answer to the item, as when one result is used in the
+next.
+
+The way in which each answer came about is drawn, and the rest of the sampler sees only those worked out.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from foilscope.arrays import Floats, Ints, Mask
+from foilscope.arrays import Codes, Floats, Indices, Mask, Probabilities
 from foilscope.core.answers import AnswersByItem
 from foilscope.core.compiled import draw_index, f32, kernel, log, uniforms
-from foilscope.screening.endings import ANSWERING, FIRST_TRANSITIONS, draw_states, draw_transitions
+from foilscope.misconceptions.sampler.state import Sample, State, chances_of_answers, kernel_step
+from foilscope.screening.endings import (
+    ANSWERING,
+    Filling,
+    draw_filling,
+    draw_filling_rates,
+    first_filling_rates,
+)
 
+# How many items back a source may lie.
 FARTHEST_LINK = 2
-# The chances of following a link that are compared. A lower one would fit any two items a little.
+# The rates f that a link can have. A lower one would fit any two items a little.
 _FOLLOWING = np.array([0.3, 0.5, 0.75], dtype=f32)
-# Beta priors, as counts for and against: about 3% of answers are guessed, and a quarter repeated.
-_GUESSING_PRIOR, _REPEATING_PRIOR = (0.5, 15.0), (1.0, 3.0)
-# A link is considered only where a factor lay within neighbouring items, which few misconceptions do.
+# The prior odds of a link that the burn-in has offered. It does so where factors lay within neighbouring
+# items, which few misconceptions do.
 _LINK_ODDS = 3.0
+# The Beta prior of g, as counts of guessed and of other answers. About 3% are guessed.
+_PRIOR_GUESSED, _PRIOR_NOT_GUESSED = 0.5, 15.0
+# The Beta prior of r, as counts of repeated and of fresh answers. About a quarter are repeated.
+_PRIOR_REPEATED, _PRIOR_FRESH = 1.0, 3.0
+# The g and r from which a chain starts, near their prior means.
+_FIRST_GUESSING, _FIRST_REPEATING = 0.03, 0.3
 
 
 class Links(NamedTuple):
-    """source     (items,) the item that each follows from, or -1
-    following  (items,) the chance that it does
+    """Which items follow from an earlier one, and how.
+
+    source     (items,) the item that each follows from, or -1
+    following  (items,) the rate f
     implied    (items, most options) the answer that follows from each answer to the source
+    offered    (items, FARTHEST_LINK) whether the item may follow from each of those before it, nearest first
     reserved   (items, most options) answers from which nothing follows, since a wider factor explains them
     """
 
-    source: Ints
-    following: Floats
-    implied: Ints
+    source: Indices
+    following: Probabilities
+    implied: Codes
+    offered: Mask
     reserved: Mask
 
 
-class Habits:
-    """The rates of these ways of answering, and the state in which each answer was last drawn.
+class _RunningChances(NamedTuple):
+    """The chance of each answer as a running sum over the four ways of giving it; each is (places,)."""
 
-    choices  (items, persons)
-    letters  (options,) a number for each option's label, or -1
-    as_before  (places,) 1 where the answer equals that in the person's other sitting, 0 where not, else -1
+    worked: Probabilities
+    or_followed: Probabilities
+    or_guessed: Probabilities
+    total: Probabilities
+
+
+class _WayCounts(NamedTuple):
+    """How many answers came about in each way, and how many had an earlier answer that they could repeat."""
+
+    worked: int
+    followed: int
+    guessed: int
+    repeated: int
+    repeatable: int
+
+
+class Habits:
+    """The ways of answering other than working an item out, as one chain last drew them.
+
+    guessing, repeating  the rates g and r
+    links                between neighbouring items
+    filling_rates        of the filled stretches
+    states               (places,) each answer's state in the hidden Markov chain
     """
 
-    def __init__(self, answers: AnswersByItem, choices: Ints, letters: Ints, as_before: Ints) -> None:
-        self.answers, self.choices, self.letters, self.as_before = answers, choices, letters, as_before
-        n_items, most_options = len(choices), np.diff(answers.first_option).max()
-        self.guessing, self.repeating = 0.03, 0.3
-        self.may_link = np.zeros((n_items, FARTHEST_LINK), dtype=bool)
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+        self._choices_by_item = np.ascontiguousarray(sample.choices.T)
+        n_items, most_options = sample.choices.shape[1], sample.categories.n_options.max()
+
+        self.guessing = _FIRST_GUESSING
+        self.repeating = _FIRST_REPEATING
         self.links = Links(
-            np.full(n_items, -1),
-            np.zeros(n_items),
-            np.zeros((n_items, most_options), np.int8),
-            np.zeros((n_items, most_options), bool),
+            source=np.full(n_items, -1),
+            following=np.zeros(n_items),
+            implied=np.zeros((n_items, most_options), np.int8),
+            offered=np.zeros((n_items, FARTHEST_LINK), bool),
+            reserved=np.zeros((n_items, most_options), bool),
         )
-        self.transitions = np.tile(FIRST_TRANSITIONS, (n_items, 1, 1))
-        self.favour = np.full(max(letters.max(), 0) + 1, 1 / (max(letters.max(), 0) + 1))
-        self.states = np.zeros(len(answers.choice), np.int8)
-
-    def draw(self, chances: Floats, worked: Floats, rng: np.random.Generator) -> None:
-        """Draw the rates, and set `worked` (places,). `chances` are those of the answers if worked out."""
-        if self.may_link.any():
-            log_odds = np.where(self.may_link, np.log(_LINK_ODDS), -np.inf)
-            _draw_links(self.answers, self.choices, chances, self.states, self.guessing, log_odds, self.links)
-        counts, n_moves, n_stretches = self.draw_ways(chances, worked)
-        self.transitions, self.favour = draw_transitions(n_moves, rng), rng.dirichlet(n_stretches + 1)
-        n_worked, n_followed, n_guessed, n_repeated, n_repeatable = counts
-        self.guessing = rng.beta(_GUESSING_PRIOR[0] + n_guessed, _GUESSING_PRIOR[1] + n_worked + n_followed)
-        n_changed = n_repeatable - n_repeated
-        self.repeating = rng.beta(_REPEATING_PRIOR[0] + n_repeated, _REPEATING_PRIOR[1] + n_changed)
-
-    def draw_ways(self, chances: Floats, worked: Floats) -> tuple[Ints, Floats, Floats]:
-        """Draw how each answer came about, at the present rates, and return the counts that teach those."""
-        rates = self.guessing, self.repeating
-        ways = _chances_by_way(self.answers, self.choices, self.as_before, chances, self.links, *rates)
-        self.states, n_moves, n_stretches = draw_states(
-            self.answers, ways[3], self.letters, self.transitions, self.favour, self.choices.shape[1]
-        )
-        counts = _draw_ways(self.answers.choice, self.as_before, ways, self.states, worked)
-        return counts, n_moves, n_stretches
+        self.filling_rates = first_filling_rates(n_items, sample.categories.letters)
+        self.states: Indices = np.full(len(sample.answers.choice), ANSWERING, np.int8)
 
     def take_rates(self, other: "Habits") -> None:
         """Go on from what `other` has learnt of the same items from other people."""
-        for name in ("guessing", "repeating", "may_link", "links", "transitions", "favour"):
-            setattr(self, name, getattr(other, name))
+        self.guessing = other.guessing
+        self.repeating = other.repeating
+        self.links = other.links
+        self.filling_rates = other.filling_rates
+
+    def draw(self, state: State, rng: np.random.Generator) -> None:
+        """Draw the links, then how each answer came about, which sets `state.worked`, and then the rates."""
+        answers = self._sample.answers
+        chances = chances_of_answers(answers, state)
+        if self.links.offered.any():
+            _draw_links(answers, self._choices_by_item, chances, self.states, self.guessing, self.links)
+        filling, counts = self._draw_ways(chances, state.worked)
+
+        self.filling_rates = draw_filling_rates(filling, rng)
+        n_not_guessed = counts.worked + counts.followed
+        self.guessing = rng.beta(_PRIOR_GUESSED + counts.guessed, _PRIOR_NOT_GUESSED + n_not_guessed)
+        n_fresh = counts.repeatable - counts.repeated
+        self.repeating = rng.beta(_PRIOR_REPEATED + counts.repeated, _PRIOR_FRESH + n_fresh)
+
+    def draw_ways(self, state: State) -> None:
+        """Draw how each answer came about, which sets `state.worked`, and leave the links and rates alone."""
+        self._draw_ways(chances_of_answers(self._sample.answers, state), state.worked)
+
+    def _draw_ways(self, chances: Probabilities, worked: Floats) -> tuple[Filling, _WayCounts]:
+        """Draw the filled stretches with the four ways summed out, and then the way of every other answer."""
+        sample, answers = self._sample, self._sample.answers
+        running = _running_chances(
+            answers,
+            self._choices_by_item,
+            sample.earlier_choice,
+            chances,
+            self.links,
+            self.guessing,
+            self.repeating,
+        )
+        letters, n_persons = sample.categories.letters, len(sample.rows)
+        filling = draw_filling(answers, running.total, letters, self.filling_rates, n_persons)
+        self.states = filling.states
+        return filling, _pick_ways(answers.choice, sample.earlier_choice, running, self.states, worked)
 
 
 @kernel
-def _chances_by_way(
+def _running_chances(
     answers: AnswersByItem,
-    choices: Ints,
-    as_before: Ints,
-    chances: Floats,
+    choices_by_item: Codes,
+    earlier_choice: Codes,
+    chances: Probabilities,
     links: Links,
     guessing: float,
     repeating: float,
-) -> Floats:
-    """(4, places): running sums of the answer's chance if worked out, implied, guessed and repeated."""
-    ways = np.empty((4, len(chances)), f32)
-    for item in range(len(choices)):
-        blind, source = 1 / (answers.first_option[item + 1] - answers.first_option[item]), links.source[item]
+) -> _RunningChances:
+    """Return the running sums of the four terms in the module's formula.
+
+    choices_by_item  (items, persons)
+    earlier_choice   (places,) the answer in the earlier sitting, or -1
+    chances          (places,) P_ic of each answer
+    """
+    sums = np.empty((4, len(chances)), f32)
+    worked, or_followed, or_guessed, total = sums[0], sums[1], sums[2], sums[3]
+    for item in range(len(choices_by_item)):
+        blind_chance = 1 / (answers.first_option[item + 1] - answers.first_option[item])
+        source = links.source[item]
         for place in range(answers.first_place[item], answers.first_place[item + 1]):
-            following = implied = 0.0
-            lead = choices[max(source, 0), answers.person[place]]
-            if source >= 0 and lead >= 0 and not links.reserved[source, lead]:
+            choice = answers.choice[place]
+            following = if_following = 0.0
+            source_choice = choices_by_item[max(source, 0), answers.person[place]]
+            if source >= 0 and source_choice >= 0 and not links.reserved[source, source_choice]:
                 following = links.following[item]
-                implied = following * (links.implied[item, lead] == answers.choice[place])
-            afresh = 1 - repeating if as_before[place] >= 0 else 1.0
-            ways[0, place] = afresh * (1 - guessing) * (1 - following) * chances[place]
-            ways[1, place] = ways[0, place] + afresh * (1 - guessing) * implied
-            ways[2, place] = ways[1, place] + afresh * guessing * blind
-            ways[3, place] = ways[2, place] + repeating * (as_before[place] == 1)
-    return ways
+                if_following = following * (links.implied[item, source_choice] == choice)
+            has_earlier = earlier_choice[place] >= 0
+            fresh = 1 - repeating if has_earlier else 1.0
+            considered = fresh * (1 - guessing)
+
+            worked[place] = considered * (1 - following) * chances[place]
+            or_followed[place] = worked[place] + considered * if_following
+            or_guessed[place] = or_followed[place] + fresh * guessing * blind_chance
+            total[place] = or_guessed[place] + repeating * (has_earlier and earlier_choice[place] == choice)
+    return _RunningChances(worked, or_followed, or_guessed, total)
 
 
 @kernel
-def _draw_ways(choice: Ints, as_before: Ints, ways: Floats, states: Ints, worked: Floats) -> Ints:
-    """Returns how many answers came about in each of the four ways, and how many could have been repeated."""
-    counts, quantiles = np.zeros(5, np.int64), uniforms(len(choice))
+def _pick_ways(
+    choice: Codes, earlier_choice: Codes, running: _RunningChances, states: Indices, worked: Floats
+) -> _WayCounts:
+    """Draw the way of each answer that is no filled mark, and set `worked`. All arrays are (places,)."""
+    if_worked, or_followed, or_guessed, total = running
+    quantiles = uniforms(len(choice))
+    n_by_way = np.zeros(4, np.int64)
+    n_repeatable = 0
     for place in range(len(choice)):
         worked[place] = 0
         if choice[place] >= 0 and states[place] == ANSWERING:
-            point = quantiles[place] * ways[3, place]
-            way = int(point > ways[0, place]) + int(point > ways[1, place]) + int(point > ways[2, place])
+            point = quantiles[place] * total[place]
+            way = int(point > if_worked[place]) + int(point > or_followed[place])
+            way += int(point > or_guessed[place])
             worked[place] = way == 0
-            counts[way] += 1
-            counts[4] += as_before[place] >= 0
-    return counts
+            n_by_way[way] += 1
+            n_repeatable += earlier_choice[place] >= 0
+    return _WayCounts(n_by_way[0], n_by_way[1], n_by_way[2], n_by_way[3], n_repeatable)
 
 
 @kernel
 def _draw_links(
     answers: AnswersByItem,
-    choices: Ints,
-    chances: Floats,
-    states: Ints,
+    choices_by_item: Codes,
+    chances: Probabilities,
+    states: Indices,
     guessing: float,
-    log_odds: Floats,
     links: Links,
 ) -> None:
-    """Draw each item's source, rate of following and implied answers, all at once.
+    """Draw each item's source and rate f with its implied answers summed out, and then those answers.
 
-    Given the rate f, implying answer c after answer d multiplies the likelihood of the people who gave d by
-    (1 - f), and of those who gave both by 1 + f / ((1 - f) * chance of c). One wrong answer leading to
-    another is just what a misconception would show, so the strongest such pairing earns a link nothing.
+    If answer d to the source implies answer c, the likelihood is multiplied by
+
+        (1 - f)^(the number who gave d) × the product over those who gave d and c of 1 + f / ((1 - f) P_c)
+
+    Beforehand every c is equally likely. One wrong answer leading to another is just what a misconception
+    would show, so the strongest such pairing earns a link nothing.
     """
     n_rates, most_options = len(_FOLLOWING), links.implied.shape[1]
-    for item in range(1, len(choices)):
-        if log_odds[item].max() == -np.inf:
+    for item in range(1, len(choices_by_item)):
+        n_lags = min(FARTHEST_LINK, item)
+        is_offered = False
+        for lag in range(n_lags):
+            is_offered |= links.offered[item, lag]
+        if not is_offered:
             continue
+
+        # Sum the logarithms of the product for every source, d, f and c.
         n_options = answers.first_option[item + 1] - answers.first_option[item]
-        gains = np.zeros((FARTHEST_LINK, most_options, n_options, n_rates))
-        n_leading = np.zeros((FARTHEST_LINK, most_options))
-        ratios = np.empty(n_rates, f32)
+        log_products = np.zeros((FARTHEST_LINK, most_options, n_rates, n_options))
+        n_giving = np.zeros((FARTHEST_LINK, most_options))
+        log_terms = np.empty(n_rates, f32)
         for place in range(answers.first_place[item], answers.first_place[item + 1]):
-            if answers.choice[place] < 0 or states[place] != ANSWERING:
+            choice = answers.choice[place]
+            if choice < 0 or states[place] != ANSWERING:
                 continue
             rarity = f32(1 / (chances[place] + guessing / n_options))
-            for j in range(n_rates):
-                ratios[j] = log(f32(1) + rarity * _FOLLOWING[j] / (f32(1) - _FOLLOWING[j]))
-            for lag in range(min(FARTHEST_LINK, item)):
-                lead = choices[item - 1 - lag, answers.person[place]]
-                if lead >= 0 and not links.reserved[item - 1 - lag, lead]:
-                    n_leading[lag, lead] += 1
-                    for j in range(n_rates):
-                        gains[lag, lead, answers.choice[place], j] += ratios[j]
+            for rate in range(n_rates):
+                log_terms[rate] = log(f32(1) + rarity * _FOLLOWING[rate] / (f32(1) - _FOLLOWING[rate]))
+            for lag in range(n_lags):
+                source = item - 1 - lag
+                d = choices_by_item[source, answers.person[place]]
+                if d >= 0 and not links.reserved[source, d]:
+                    n_giving[lag, d] += 1
+                    for rate in range(n_rates):
+                        log_products[lag, d, rate, choice] += log_terms[rate]
 
-        evidence = np.full(FARTHEST_LINK * n_rates + 1, -np.inf)
-        evidence[-1] = np.log(n_rates)
-        for lag in range(min(FARTHEST_LINK, item)):
-            for j in range(n_rates):
-                total = strongest = 0.0
-                for lead in range(most_options):
-                    top, spread = 0.0, 0.0
-                    for c in range(n_options):
-                        top = max(top, gains[lag, lead, c, j])
-                    for c in range(n_options):
-                        spread += np.exp(gains[lag, lead, c, j] - top) / n_options
-                    row = top + np.log(spread) + n_leading[lag, lead] * np.log1p(-_FOLLOWING[j])
-                    total, strongest = total + row, max(strongest, row if lead > 0 else 0.0)
-                evidence[lag * n_rates + j] = log_odds[item, lag] + total - strongest
-        drawn = draw_index(evidence)
-        back, rate = drawn // n_rates, drawn % n_rates
-        links.source[item] = item - 1 - back if back < FARTHEST_LINK else -1
-        if back < FARTHEST_LINK:
-            links.following[item] = _FOLLOWING[rate]
-            for answer in range(most_options):
-                links.implied[item, answer] = draw_index(gains[back, answer, :, rate].copy())
+        # The last entry stands for no link, and weighs as much as all the rates of one source.
+        log_posterior = np.full(FARTHEST_LINK * n_rates + 1, -np.inf)
+        log_posterior[-1] = np.log(n_rates)
+        for lag in range(n_lags):
+            for rate in range(n_rates if links.offered[item, lag] else 0):
+                evidence = strongest = 0.0
+                for d in range(most_options):
+                    log_not_following = n_giving[lag, d] * np.log1p(-_FOLLOWING[rate])
+                    from_answer = _log_mean_exp(log_products[lag, d, rate]) + log_not_following
+                    evidence += from_answer
+                    if d > 0:
+                        strongest = max(strongest, from_answer)
+                log_posterior[lag * n_rates + rate] = np.log(_LINK_ODDS) + evidence - strongest
+
+        drawn = draw_index(log_posterior)
+        drawn_lag, drawn_rate = drawn // n_rates, drawn % n_rates
+        if drawn_lag == FARTHEST_LINK:
+            links.source[item] = -1
+            continue
+        links.source[item] = item - 1 - drawn_lag
+        links.following[item] = _FOLLOWING[drawn_rate]
+        for d in range(most_options):
+            links.implied[item, d] = draw_index(log_products[drawn_lag, d, drawn_rate])
+
+
+@kernel_step
+def _log_mean_exp(values: Floats) -> float:
+    """Return log(mean(exp(values))) for values of zero or more."""
+    top = mean = 0.0
+    for value in values:
+        top = max(top, value)
+    for value in values:
+        mean += np.exp(value - top) / len(values)
+    return top + np.log(mean)

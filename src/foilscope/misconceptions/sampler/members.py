@@ -1,14 +1,29 @@
-"""Which options belong to a factor: a Gibbs scan over all of them, with the people's levels summed out.
+"""Which options are members of a factor, and their slopes: a Gibbs scan with the people's levels summed out.
 
 Summing the levels out is what lets the chain move. Given levels that were drawn with an option in the factor,
 the option would never leave it.
+
+An option's posterior odds of being a member are its prior odds times the Bayes factor
+
+    B = marginal likelihood with (intercept, slope on ability, a) / that with (intercept, slope on ability)
+
+both of which `regression` gives. Its slope a is normal about the factor's strength, and cut off below. To
+draw with these odds, a logistic random number z is drawn first, and the option is a member if
+
+    log B > z - log prior odds
+
+The right side is the evidence that is *needed*. Most options fall so far short of it on a cheap score test
+that B is never computed.
+
+Throughout, the factor in hand has been taken out of the weights.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from foilscope.arrays import Floats
+from foilscope.arrays import Floats, Indices, LogProbabilities
 from foilscope.core.answers import AnswersByItem
 from foilscope.core.compiled import (
     clip,
@@ -22,231 +37,328 @@ from foilscope.core.compiled import (
     scatter,
     uniform,
 )
-from foilscope.misconceptions.sampler.holdings import level_means, normalise
+from foilscope.misconceptions.sampler.holdings import LevelPosterior, level_means, normalise
 from foilscope.misconceptions.sampler.regression import (
+    LEAST_ODDS,
+    MOST_ODDS,
     Regression,
-    change_curve,
+    draw_parameters,
     laplace,
     newton_step,
     regression_of,
 )
-from foilscope.misconceptions.sampler.state import FREE, REQUIRED, Responding
+from foilscope.misconceptions.sampler.state import (
+    ABILITY,
+    CONSTANT,
+    FREE,
+    REQUIRED,
+    State,
+    kernel_step,
+    options_of,
+    places_of,
+)
 
-# A member's slope is normal about its factor's strength, with this share of the strength as SD.
+# The SD of a member's slope, as a share of its factor's strength.
 SCATTER = 0.3
-# It is at least this share of the strength. A slope near zero would make a member in name only.
+# The least slope of a member, as a share of the strength. A slope near zero would make a member in name only.
 LEAST_SHARE = 0.35
-# A slope this many SDs above that is kept without computing the odds, which would be overwhelming.
+# The same for an option that is required. It may well not belong, and its slope should then show that.
+_LEAST_SHARE_IF_REQUIRED = 0.01
+
+# The posterior SDs above the least slope at which a member stays unexamined, as its odds are overwhelming.
 _CERTAIN_Z = 5.5
-# Laplace's method stops this near the mode, in log posterior. Its quadratic estimate covers the rest.
-_TOLERANCE = 1.0
-# An option whose log odds of joining are below this is passed over.
+# The log odds of joining, by the score test, below which an option is passed over without a random number.
 _HOPELESS = -11.0
+# The rise in log posterior at which Laplace's method stops. Its quadratic estimate covers that much well.
+_TOLERANCE = 1.0
+# The c for which averaging over a normal of variance v shrinks a logit by about sqrt(1 + c v).
+_LOGIT_SHRINKAGE = 0.346
+# The score test's allowances, which keep its evidence from falling below the exact one: a c as above for the
+# slope on an uncertain level, a wider prior, a share of any evidence against, and a constant bonus.
+_SCORE_SHRINKAGE, _SCORE_WIDENING, _SCORE_DISCOUNT, _SCORE_BONUS = 0.25, 1.2, 0.85, 0.5
+
+# A member's parameters are the changes in the first two terms of its curve, and then its slope.
+_N_CHANGED_TERMS = _SLOPE = 2
 
 
-@kernel
-def _weigh_answers(problem: Regression, multiplier: Floats, slope: float, divide: bool) -> None:
-    """Multiply the belief by the chance of the person's answer at each level, or divide by it."""
-    chose, worked, _, belief, odds, levels = problem
-    for q in range(len(levels)):
-        raised, row, base = exp(f32(slope * levels[q])), belief[q], odds[q]
-        for s in range(len(chose)):
-            ratio = clip(base[s] * multiplier[s] * raised, f32(1e-9), f32(1e9))
-            part, whole = ratio if chose[s] > 0 else f32(1), f32(1) + ratio
-            chance = (whole if divide else part) / (part if divide else whole)
-            row[s] *= chance if worked[s] > 0 else f32(1)
-    normalise(belief)
+class MemberPrior(NamedTuple):
+    """The prior of one factor's members, given its kind and the other factors. See `FactorPrior`.
 
-
-@kernel
-def _intercept_shift(problem: Regression, slope: float) -> float:
-    """About the change of intercept that keeps an option as popular when it gains this slope.
-
-    Averaging over a normal holding shrinks a logit by sqrt(1 + 0.346 slope^2), and raises a very rare
-    option's by slope^2 / 2.
+    log_raising   (options,) the log weight of each option as a member with a positive slope
+    log_lowering  (options,) the same with a negative slope
+    log_sizes     (items + 1,) the log weight of each span
+    log_second    the log weight of a further member on an item that has one
+    strength      the mean size of a member's slope
     """
-    n_chose, n_worked = dot(problem.chose, problem.worked), dot(problem.worked, problem.worked)
-    logit = np.log((n_chose + 0.5) / (n_worked - n_chose + 0.5))
-    return clip((np.sqrt(1 + 0.346 * slope**2) - 1) * logit, -(slope**2) / 2, slope**2 / 2)
+
+    log_raising: LogProbabilities
+    log_lowering: LogProbabilities
+    log_sizes: LogProbabilities
+    log_second: float
+    strength: float
+
+
+@kernel_step
+def draw_members(
+    answers: AnswersByItem,
+    state: State,
+    slopes: Floats,
+    rule: Indices,
+    posterior: LevelPosterior,
+    prior: MemberPrior,
+    share_open: float,
+) -> int:
+    """Draw every option's membership once, from a random item on, and return the factor's new span.
+
+    slopes      (options,) are changed in place
+    rule        (options,) FREE, REQUIRED or BARRED
+    posterior   of the levels, whose chances are kept up to date
+    share_open  the random share of the items on which options may join. They may leave anywhere, so dividing
+                the odds of membership by this share restores the balance.
+    """
+    log_raising, log_lowering, log_sizes, log_second, strength = prior
+    n_items = len(answers.first_place) - 1
+    log_balance = -np.log(share_open)
+    span = _count_items(answers, slopes)
+    predictor = _predictor(state, posterior)
+    score, information = np.zeros(len(slopes)), np.zeros(len(slopes))
+
+    first_item = int(uniform() * n_items)
+    for turn in range(n_items):
+        item = (first_item + turn) % n_items
+        options = options_of(answers, item)
+        n_on_item = 0
+        has_free_option = False
+        for option in options:
+            n_on_item += slopes[option] != 0
+            has_free_option |= rule[option] == FREE
+        is_open = has_free_option and (share_open == 1 or uniform() < share_open)
+        if is_open:
+            _score_tests(answers, state, item, predictor, score, information)
+
+        for option in options:
+            for sign in (1.0, -1.0):
+                if slopes[option] * sign < 0:
+                    continue
+                was_member = slopes[option] != 0
+                n_others_on_item = n_on_item - was_member
+                n_other_items = span - (n_on_item > 0)
+
+                # The prior odds of this option as a member with this sign, given the other members.
+                if rule[option] == FREE and (was_member or is_open):
+                    log_weight = log_raising[option] if sign > 0 else log_lowering[option]
+                    log_growth = log_sizes[n_other_items + 1] - log_sizes[n_other_items]
+                    log_odds = log_weight + (log_second if n_others_on_item else log_growth) + log_balance
+                elif rule[option] == REQUIRED and (was_member or sign > 0):
+                    log_odds = np.inf
+                else:
+                    log_odds = -np.inf
+
+                # A newcomer must first pass the score test.
+                expected_slope = sign * strength
+                at_most = np.inf
+                if not was_member:
+                    if log_odds == -np.inf:
+                        continue
+                    at_most = _optimistic_evidence(score[option], information[option], expected_slope)
+                    if at_most + log_odds < _HOPELESS:
+                        continue
+                needed = logistic() - log_odds
+                if at_most < needed:
+                    continue
+
+                draw_member(answers, state, option, slopes, posterior, expected_slope, needed)
+                is_member = slopes[option] != 0
+                if is_member != was_member:
+                    n_on_item = n_others_on_item + is_member
+                    span = n_other_items + (n_on_item > 0)
+                    predictor = _predictor(state, posterior)
+    return span
+
+
+@kernel_step
+def _count_items(answers: AnswersByItem, slopes: Floats) -> int:
+    """Return the number of items that have a member."""
+    count = 0
+    last_item = -1
+    for option in range(len(slopes)):
+        if slopes[option] != 0 and answers.item_of[option] != last_item:
+            count += 1
+            last_item = answers.item_of[option]
+    return count
+
+
+# The exact draw
 
 
 @kernel
 def draw_member(
     answers: AnswersByItem,
-    state: Responding,
+    state: State,
     option: int,
     slopes: Floats,
-    levels: Floats,
-    posterior: Floats,
+    posterior: LevelPosterior,
     expected_slope: float,
     needed: float,
 ) -> float:
-    """Make the option a member if its log Bayes factor exceeds `needed`, and draw its slope and curve.
+    """Make the option a member if log B exceeds `needed`, and draw its slope and the line of its curve.
 
-    The Bayes factor is the ratio of two marginal likelihoods of `regression`: over the option's intercept,
-    its slope on ability and a slope on the factor about `expected_slope`; and over the first two alone.
-    `posterior` (6, persons) is kept up to date. Returns its logarithm, or infinity if none was needed.
+    Returns log B, or infinity where membership was certain without it.
+
+    slopes          (options,) is changed in place
+    posterior       of the levels, whose chances are kept up to date
+    expected_slope  the prior mean of the slope, with its sign
+    needed          -infinity keeps the option in, and infinity takes it out; the slope's prior is then uncut
     """
-    item, before = answers.item_of[option], slopes[option]
-    rows = answers.person[answers.first_place[item] : answers.first_place[item + 1]]
-    belief = gather(posterior, rows)
-    problem = regression_of(answers, state, option, slopes, levels, belief)
-    unchanged = problem.terms[0]
-    _weigh_answers(problem, unchanged, before, np.bool_(True))
+    old_slope = slopes[option]
+    was_member = old_slope != 0
+    is_required, is_removed = needed == -np.inf, needed == np.inf
 
-    mean, precision = np.empty(3), np.empty(3)
-    for j in range(2):
-        mean[j] = state.prior_mean[option, j] - state.coefficients[option, j]
-        precision[j] = state.prior_precision[option, j]
-    mean[2], precision[2] = expected_slope, 1 / (SCATTER * expected_slope) ** 2
-    inside, outside, two = np.zeros(3), np.zeros(2), np.int64(2)
-    if before == 0:
-        inside[0], inside[2] = _intercept_shift(problem, expected_slope), expected_slope
-    else:
-        outside[0], inside[2] = -_intercept_shift(problem, before), before
+    # The regression needs the levels' chances given the person's other answers, so this one is divided out.
+    persons = answers.person[places_of(answers, answers.item_of[option])]
+    level_chances = gather(posterior.chances, persons)
+    terms = state.terms[:_N_CHANGED_TERMS]
+    regression = regression_of(answers, state, option, terms, slopes, posterior.values, level_chances)
+    unchanged = regression.terms[CONSTANT]
+    _apply_answers(regression, unchanged, old_slope, -1.0)
 
-    log_bayes_factor, system = laplace(problem, inside, mean, precision, two, _TOLERANCE)
-    point, is_member = inside, True
-    # How many posterior SDs the slope lies above the least that a member may have.
-    share = (inside[2] + newton_step(system, 0.0)[2]) / expected_slope
-    z = (share - LEAST_SHARE) * abs(expected_slope) * system[2, 2]
-    if needed == -np.inf or (needed < np.inf and before != 0 and z > _CERTAIN_Z):
-        log_bayes_factor = np.inf
+    prior_mean, prior_precision = np.empty(_SLOPE + 1), np.empty(_SLOPE + 1)
+    for term in range(_N_CHANGED_TERMS):
+        prior_mean[term] = state.prior_mean[option, term] - state.coefficients[option, term]
+        prior_precision[term] = state.prior_precision[option, term]
+    prior_mean[_SLOPE] = expected_slope
+    prior_precision[_SLOPE] = 1 / (SCATTER * expected_slope) ** 2
+
+    # One model starts from the present parameters, and the other from those that keep the option as popular.
+    as_member, as_outsider = np.zeros(_SLOPE + 1), np.zeros(_N_CHANGED_TERMS)
+    if was_member:
+        as_member[_SLOPE] = old_slope
+        as_outsider[CONSTANT] = -_intercept_shift(regression, old_slope)
     else:
-        without, other_system = laplace(problem, outside, mean, precision, two, _TOLERANCE)
-        log_bayes_factor -= without
-        if needed < np.inf:
+        as_member[_SLOPE] = expected_slope
+        as_member[CONSTANT] = _intercept_shift(regression, expected_slope)
+
+    # Fit it as a member, and see by how many posterior SDs its slope then lies above the least allowed.
+    log_with, approximation = laplace(regression, as_member, prior_mean, prior_precision, _TOLERANCE)
+    modal_slope = as_member[_SLOPE] + newton_step(approximation, 0.0)[_SLOPE]
+    margin = (modal_slope / expected_slope - LEAST_SHARE) * abs(expected_slope)
+    z = margin * approximation.root[_SLOPE, _SLOPE]
+
+    # Unless that settles the matter, fit it as an outsider too. Cutting off the prior multiplies B by Φ(z).
+    point, is_member, log_bayes_factor = as_member, True, np.inf
+    is_certain = is_required or (was_member and not is_removed and z > _CERTAIN_Z)
+    if not is_certain:
+        log_without, as_left_out = laplace(regression, as_outsider, prior_mean, prior_precision, _TOLERANCE)
+        log_bayes_factor = log_with - log_without
+        if not is_removed:
             log_bayes_factor += np.log(math.erfc(-z / np.sqrt(2)) / 2 + 1e-300)
-        if not log_bayes_factor > needed:
-            point, system, is_member = outside, other_system, False
+        is_member = log_bayes_factor > needed
+        if not is_member:
+            point, approximation = as_outsider, as_left_out
 
-    if before == 0 and not is_member:
-        _weigh_answers(problem, unchanged, 0.0, np.bool_(False))
-    else:
-        step = newton_step(system, 1.0)
-        for j in range(len(point)):
-            point[j] += step[j]
-        # An option that is required may well not belong, and its slope should then show that.
-        least = 0.01 if needed == -np.inf else LEAST_SHARE
-        slopes[option] = expected_slope * max(point[2] / expected_slope, least) if is_member else 0.0
-        multiplier = change_curve(answers, state, option, problem.terms, point, two)
-        _weigh_answers(problem, multiplier, slopes[option], np.bool_(False))
-    scatter(belief, rows, posterior)
+    # Draw the parameters of the model that won, and multiply the answer back into the levels' chances.
+    multiplier = unchanged
+    if was_member or is_member:
+        multiplier = draw_parameters(answers, state, option, regression, point, approximation)
+    slopes[option] = 0.0
+    if is_member:
+        least_share = _LEAST_SHARE_IF_REQUIRED if is_required else LEAST_SHARE
+        slopes[option] = expected_slope * max(point[_SLOPE] / expected_slope, least_share)
+    _apply_answers(regression, multiplier, slopes[option], 1.0)
+    scatter(level_chances, persons, posterior.chances)
     return log_bayes_factor
 
 
-@kernel
-def _predictor(state: Responding, levels: Floats, posterior: Floats) -> Floats:
-    """(1, persons): the mean level, less the line in ability that any option's own curve could take up."""
-    means, one, ability = level_means(posterior, levels), state.terms[0], state.terms[1]
-    centre, slope = f32(dot(means, one) / len(one)), f32(dot(means, ability) / dot(ability, ability))
+@kernel_step
+def _apply_answers(regression: Regression, multiplier: Floats, slope: float, sign: float) -> None:
+    """Multiply the levels' chances by that of choosing or rejecting the option, or with `sign` -1 divide.
+
+    At level h, the option has the regression's odds times `multiplier` (places,) times exp(slope h).
+    """
+    chose, worked, _, odds, level_values, level_chances = regression
+    divide = sign < 0
+    for q in range(len(level_values)):
+        boost = exp(f32(slope * level_values[q]))
+        row, level_odds = level_chances[q], odds[q]
+        for j in range(len(chose)):
+            new_odds = clip(level_odds[j] * multiplier[j] * boost, LEAST_ODDS, MOST_ODDS)
+            part = new_odds if chose[j] > 0 else f32(1)
+            whole = f32(1) + new_odds
+            ratio = (whole if divide else part) / (part if divide else whole)
+            row[j] *= ratio if worked[j] > 0 else f32(1)
+    normalise(level_chances)
+
+
+@kernel_step
+def _intercept_shift(regression: Regression, slope: float) -> float:
+    """Return about the change of intercept that keeps an option as popular when it gains this slope.
+
+    Averaging over a normal holding shrinks the option's logit. It moves that of a very rare or very common
+    option by slope² / 2, which is the most that it can.
+    """
+    n_chose = dot(regression.chose, regression.worked)
+    n_worked = dot(regression.worked, regression.worked)
+    logit = np.log((n_chose + 0.5) / (n_worked - n_chose + 0.5))
+    shrinkage = np.sqrt(1 + _LOGIT_SHRINKAGE * slope**2)
+    most = slope**2 / 2
+    return clip((shrinkage - 1) * logit, -most, most)
+
+
+# The score test
+
+
+@kernel_step
+def _predictor(state: State, posterior: LevelPosterior) -> Floats:
+    """Return each person's mean holding, less the line in θ that any curve could take up, as (1, persons)."""
+    one, ability = state.terms[CONSTANT], state.terms[ABILITY]
+    means = level_means(posterior.chances, posterior.values)
+    intercept = f32(dot(means, one) / len(one))
+    on_ability = f32(dot(means, ability) / dot(ability, ability))
     predictor = np.empty((1, len(one)), f32)
-    for s in range(len(one)):
-        predictor[0, s] = means[s] - centre - slope * ability[s]
+    for j in range(len(one)):
+        predictor[0, j] = means[j] - intercept - on_ability * ability[j]
     return predictor
 
 
 @fast_kernel
 def _score_tests(
-    answers: AnswersByItem, state: Responding, item: int, predictor: Floats, tests: Floats
+    answers: AnswersByItem, state: State, item: int, predictor: Floats, score: Floats, information: Floats
 ) -> None:
-    """Set `tests` (options, 2) to the score and information of each option's slope on the predictor."""
-    start, stop = answers.first_place[item], answers.first_place[item + 1]
-    total, worked, choice = state.totals[start:stop], state.worked[start:stop], answers.choice[start:stop]
-    own, weights, first = (
-        gather(predictor, answers.person[start:stop]),
-        state.weights,
-        answers.first_option[item],
-    )
-    for o in range(first, answers.first_option[item + 1]):
-        position, cell = np.int8(o - first), np.uint64(answers.first_cell[o])
-        score = information = f32(0)
-        for s in range(len(total)):
-            chance, x = weights[cell + np.uint64(s)] / total[s], own[0, s] * worked[s]
-            score += x * ((f32(1) if choice[s] == position else f32(0)) - chance)
-            information += x * x * chance * (f32(1) - chance)
-        tests[o, 0], tests[o, 1] = score, information
+    """Write the score and information for a slope on the predictor x, at zero, of each of the item's options.
+
+        score = sum_j x_j (y_j - P_j),    information = sum_j x_j² P_j (1 - P_j)
+
+    score, information  (options,) are overwritten at the item's options
+    """
+    places = places_of(answers, item)
+    total, worked, choice = state.totals[places], state.worked[places], answers.choice[places]
+    item_predictor = gather(predictor, answers.person[places])
+    weights = state.weights
+    for option in options_of(answers, item):
+        position = np.int8(option - answers.first_option[item])
+        # This is the sampler's busiest loop. Unsigned positions spare it a slice and the check for negatives.
+        first_cell = np.uint64(answers.first_cell[option])
+        option_score = option_information = f32(0)
+        for j in range(len(total)):
+            chance = weights[first_cell + np.uint64(j)] / total[j]
+            x = item_predictor[0, j] * worked[j]
+            chose = f32(1) if choice[j] == position else f32(0)
+            option_score += x * (chose - chance)
+            option_information += x * x * chance * (f32(1) - chance)
+        score[option] = option_score
+        information[option] = option_information
 
 
-@kernel
+@kernel_step
 def _optimistic_evidence(score: float, information: float, expected_slope: float) -> float:
-    """A rough log Bayes factor from the score test, raised so that it seldom falls below the exact one.
+    """Return a rough log B from the score test, raised so that it seldom falls below the exact one.
 
-    The regression on the mean level has a slope flattened by the uncertainty of the level.
+    With the score S, the information I, and a normal prior on the slope of mean m and precision p,
+
+        log B = ((S + p m)² / (I + p) - p m² - log(1 + I / p)) / 2
     """
-    mean = expected_slope / np.sqrt(1 + 0.25 * expected_slope**2)
-    precision = 1 / (1.2 * SCATTER * mean) ** 2
-    fitted = (score + precision * mean) ** 2 / (information + precision) - precision * mean**2
-    evidence = (fitted - np.log1p(information / precision)) / 2
-    return 0.5 + max(evidence, 0.85 * evidence)
-
-
-@kernel
-def items_spanned(answers: AnswersByItem, slopes: Floats) -> int:
-    count, last_item = 0, -1
-    for o in range(len(slopes)):
-        if slopes[o] != 0 and answers.item_of[o] != last_item:
-            count, last_item = count + 1, answers.item_of[o]
-    return count
-
-
-@kernel
-def draw_members(
-    answers: AnswersByItem,
-    state: Responding,
-    slopes: Floats,
-    rule: Floats,
-    levels: Floats,
-    posterior: Floats,
-    strength: float,
-    log_weights: Floats,
-    log_sizes: Floats,
-    log_second: float,
-    share_open: float,
-) -> int:
-    """Visit every option once, and return the number of items spanned.
-
-    `log_weights`, `log_sizes` and `log_second` are the prior of the factor's kind. Options may join only
-    on a random `share_open` of the items, but leave anywhere. Dividing the odds of membership by that share
-    restores the balance.
-
-    An option's fate is decided by a logistic random number. Most fall so far short of it on the score test
-    that the exact odds need not be computed.
-    """
-    n_items, span = len(answers.first_place) - 1, items_spanned(answers, slopes)
-    predictor, first_item = _predictor(state, levels, posterior), int(uniform() * n_items)
-    tests, allowance = np.zeros((len(slopes), 2)), -np.log(share_open)
-    for turn in range(n_items):
-        item = (first_item + turn) % n_items
-        first, last = answers.first_option[item], answers.first_option[item + 1]
-        n_here, is_open = 0, False
-        for o in range(first, last):
-            n_here += slopes[o] != 0
-            is_open |= rule[o] == FREE
-        is_open = is_open and (share_open == 1 or uniform() < share_open)
-        if is_open:
-            _score_tests(answers, state, item, predictor, tests)
-        for candidate in range(2 * first, 2 * last):
-            o, side = candidate // 2, candidate % 2
-            expected, was_member = strength * (1 - 2 * side), slopes[o] != 0
-            if slopes[o] * expected < 0:
-                continue
-            others_here, other_items = n_here - was_member, span - (n_here > 0)
-            by_size = log_second if others_here else log_sizes[other_items + 1] - log_sizes[other_items]
-            log_odds = log_weights[side, o] + by_size + allowance
-            if rule[o] != FREE:
-                log_odds = np.inf if rule[o] == REQUIRED and (was_member or side == 0) else -np.inf
-            if not was_member and (log_odds == -np.inf or (rule[o] == FREE and not is_open)):
-                continue
-            at_most = np.inf if was_member else _optimistic_evidence(tests[o, 0], tests[o, 1], expected)
-            if at_most + log_odds < _HOPELESS:
-                continue
-            needed = logistic() - log_odds
-            if at_most < needed:
-                continue
-            draw_member(answers, state, o, slopes, levels, posterior, expected, needed)
-            if was_member != (slopes[o] != 0):
-                n_here = others_here + (slopes[o] != 0)
-                span = other_items + (n_here > 0)
-                predictor = _predictor(state, levels, posterior)
-    return span
+    mean = expected_slope / np.sqrt(1 + _SCORE_SHRINKAGE * expected_slope**2)
+    precision = 1 / (_SCORE_WIDENING * SCATTER * mean) ** 2
+    fit = (score + precision * mean) ** 2 / (information + precision) - precision * mean**2
+    evidence = (fit - np.log1p(information / precision)) / 2
+    return _SCORE_BONUS + max(evidence, _SCORE_DISCOUNT * evidence)
