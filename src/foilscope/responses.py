@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from foilscope.arrays import Floats, Ints, Mask
+from foilscope.arrays import Codes, Floats, Ints, Mask
 from foilscope.errors import InputError
 from foilscope.notes import Note, listing
 from foilscope.summary import Summarised
@@ -163,7 +163,7 @@ class Responses(Summarised):
     form_column   the column of `people` that names each row's version, if there is one
     """
 
-    codes: Ints
+    codes: Codes
     items: tuple[Item, ...]
     persons: pd.Index
     people: pd.DataFrame = field(default_factory=pd.DataFrame)

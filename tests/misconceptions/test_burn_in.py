@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from foilscope.misconceptions.known import known_members, read_known
+from foilscope.misconceptions.known import read_known
 from foilscope.misconceptions.sample import sheets_to_search
 from foilscope.misconceptions.sampler import burn_in
 from foilscope.misconceptions.sampler.chain import Chain
@@ -20,7 +20,7 @@ def chain_and_sets(n_persons, **design):
     chain = Chain(searched.sample(), seed=0)
     for _ in range(5):
         chain.sweep(tied=True)
-    return chain, known_members(known, searched.categories)
+    return chain, [searched.categories.mask_of(options) for options in known.values()]
 
 
 def start(chain, *sets):

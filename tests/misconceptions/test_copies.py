@@ -6,6 +6,7 @@ import numpy as np
 
 import foilscope as fs
 from foilscope.misconceptions import discovery
+from foilscope.misconceptions.likeness import Likeness
 from foilscope.misconceptions.posterior import Pattern
 from foilscope.misconceptions.sample import sheets_to_search
 from foilscope.screening.copy_groups import copy_group
@@ -31,7 +32,7 @@ def test_one_sheet_of_a_pair_is_searched_and_all_of_a_larger_group():
     codes, (first, second) = responses.codes.copy(), np.argsort(responses.sum_scores)[[100, 110]]
     copiers = np.setdiff1d(np.arange(10), [first, second])[:7]
     codes[copiers] = np.where(rng.random((7, 50)) < 0.9, codes[[first] + [second] * 6], codes[copiers])
-    rows = sheets_to_search(replace(responses, codes=codes)).screened([]).rows
+    rows = Likeness(sheets_to_search(replace(responses, codes=codes))).independent_sample().rows
     assert np.isin([first, copiers[0]], rows).sum() == 1
     assert np.isin([second, *copiers[1:]], rows).sum() >= 6
 
@@ -44,8 +45,10 @@ def test_a_long_set_is_put_down_to_copying_only_where_people_copied():
         [c >= 0 and (responses.item_names[i], responses.items[i].options[c]) in rule for i, c in pairs]
     )
     pattern = Pattern(members, 1.0, 1.0, members * 1.0, members * 1.0, members * 0.1, 1.0, np.zeros(4))
-    assert discovery._copied_patterns([pattern], searched, []) == []
-    assert discovery._copied_patterns([pattern], searched, [np.arange(5)]) == [pattern]
+    likeness = Likeness(searched)
+    assert likeness.find_copies([pattern]) == []
+    likeness.copy_groups.append(np.arange(5))
+    assert likeness.find_copies([pattern]) == [pattern]
 
 
 def test_a_further_group_of_copies_needs_less_evidence_than_the_first():

@@ -4,9 +4,9 @@ import pytest
 import foilscope as fs
 from foilscope.misconceptions.discovery import discover
 from foilscope.misconceptions.known import read_known
-from foilscope.misconceptions.listing import measure
+from foilscope.misconceptions.names import choose_names
+from foilscope.misconceptions.refit import measure
 from foilscope.misconceptions.sample import sheets_to_search
-from foilscope.misconceptions.tables import choose_names
 from foilscope.progress import silent
 from foilscope.simulate import match_planted, planted
 

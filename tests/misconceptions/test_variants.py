@@ -1,7 +1,7 @@
 import numpy as np
 
 from foilscope.misconceptions.posterior import Pattern
-from foilscope.misconceptions.variants import without_variants
+from foilscope.misconceptions.variants import join_variants
 
 # Ten items with three distractors each, so that option 3 * i + c belongs to item i.
 ITEM = np.arange(30) // 3
@@ -14,7 +14,7 @@ def pattern(membership):
 
 
 def members_after_joining(*memberships):
-    joined = without_variants([pattern(own) for own in memberships], ITEM)
+    joined = join_variants([pattern(own) for own in memberships], ITEM)
     return [np.flatnonzero(own.members).tolist() for own in joined]
 
 

@@ -6,8 +6,8 @@ from scipy.stats import binom
 
 import foilscope as fs
 from foilscope.core.quadrature import NODES
-from foilscope.screening.copying import closest_pairs, judge_pairs
 from foilscope.screening.sheets import Sheets
+from foilscope.screening.similar_pairs import closest_pairs, judge_pairs
 from foilscope.simulate import match_planted, planted
 
 

@@ -1,11 +1,15 @@
 """Sets of distractors that the same people choose, beyond what their general ability explains.
 
-The modules, in the order that `find` uses them:
-    prepare   known, categories, shortlist, sample; rotated, for the paper's candidates
-    sample    sampler/
-    read      posterior, variants, lookalikes, all run by discovery
-    measure   estimates, listing, prevalence, power
-    report    model, tables, notes, result
+find.py runs the steps, and each has its modules:
+
+    choose the sheets    known, categories, shortlist, sample
+    search               discovery, which samples the model (sampler/) and reads its draws (posterior,
+                         variants, lookalikes), and keeps copied sheets out (likeness)
+    measure the sets     refit, power
+    score and count      tabulation, model, prevalence
+    report               names, tables, result
+
+comparison/ then compares groups and occasions.
 """
 
 from foilscope.misconceptions.comparison import (
@@ -20,6 +24,7 @@ from foilscope.misconceptions.find import METHODS, find_misconceptions
 from foilscope.misconceptions.known import Known, read_known
 from foilscope.misconceptions.lookalikes import Reason
 from foilscope.misconceptions.model import MisconceptionModel
+from foilscope.misconceptions.names import is_label, names_by_label
 from foilscope.misconceptions.result import Misconceptions
 
 __all__ = [
@@ -34,6 +39,8 @@ __all__ = [
     "Reason",
     "compare_misconceptions",
     "find_misconceptions",
+    "is_label",
+    "names_by_label",
     "read_cells",
     "read_known",
 ]

@@ -1,58 +1,60 @@
-"""What the answers show, by position: findings, leads, look-alikes and sheets that are too alike."""
+"""The search: sample the model, and read findings, leads and look-alikes off its posterior."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from foilscope.arrays import Ints, Mask
+from foilscope.arrays import Floats, Indices, Mask
 from foilscope.misconceptions import lookalikes
-from foilscope.misconceptions.known import restates
+from foilscope.misconceptions.categories import Categories
+from foilscope.misconceptions.likeness import Likeness
 from foilscope.misconceptions.lookalikes import Lookalike, Reason
 from foilscope.misconceptions.posterior import (
     FINDING,
     LEAD,
     Pattern,
-    distractor_sets,
-    items_of,
-    patterns_beside,
+    distractor_patterns,
+    remaining_patterns,
 )
 from foilscope.misconceptions.sample import Searched
 from foilscope.misconceptions.sampler import MOST_FACTORS, Chain, run_chains
-from foilscope.misconceptions.variants import without_variants
+from foilscope.misconceptions.variants import join_variants
+from foilscope.nominal import fit_nominal
 from foilscope.progress import Progress
-from foilscope.screening.copy_groups import copy_group, is_handful_alike
-from foilscope.screening.copying import Pairs, components
+from foilscope.responses import Responses
+from foilscope.screening.similar_pairs import Pairs
 
-# The chance that a sample in which nobody copied has any pair of sheets listed.
-_FALSE_PAIR_RATE = 0.01
 # The model is sampled at most this often: once, and once more without the copies that the first run showed.
 _MOST_PASSES = 2
 # A reader will not follow up more leads than this.
 _MOST_LEADS = 5
-# Where people copied, some copied in part. A pattern on more items than this is then what is left of those
-# sheets, and not one idea.
-_MOST_ITEMS_AMONG_COPIES = 11
-# A sheet is suspected of copying if it has this share of a pattern's options. At least five sheets are.
-_SUSPECT_SHARE, _FEWEST_SUSPECTS = 0.7, 5
-# A pattern is put down to copying if this many of its suspects, and this share of them, are copies.
-_FEWEST_COPIES, _SHARE_COPIES = 3, 0.25
-# A sheet counts as filled from this probability up, and filling is reported from this share of the sheets.
-_FILLED, _FEWEST_FILLED = 0.8, 0.01
+# The model counts as full when no more than this many of its factors are left for new sets to grow in.
+_SPARE_FACTORS = 2
+# An option is prominent in a rotated vector if its slope is over this many posterior SDs, and over the next
+# share of the vector's largest.
+_PROMINENT_SDS = 2
+_PROMINENT_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Discovery:
-    """pairs, sheet_group  refer to the searched sheets; a group is numbered from 1, and 0 is none
-    chain               where one chain ended, from which the listed sets are measured
-    is_full             whether the model ran out of factors, so that there may be more patterns
+    """What the search found, by position and without names.
+
+    findings      the patterns that are listed as misconceptions
+    leads         the likeliest of those that miss the bar
+    lookalikes    the other reasons why answers go together
+    pairs         the pairs of searched sheets that are too alike
+    sheet_groups  (sheets,) each searched sheet's group of similar ones, from 1; 0 for none
+    chain         where one chain ended, from which the listed sets are measured
+    is_full       whether the model ran out of factors, so that there may be more patterns
     """
 
     findings: list[Pattern]
     leads: list[Pattern]
     lookalikes: list[Lookalike]
     pairs: Pairs
-    sheet_group: Ints
+    sheet_groups: Indices
     chain: Chain
     is_full: bool
 
@@ -60,92 +62,102 @@ class Discovery:
 def discover(
     searched: Searched, candidates: Sequence[Mask] | None, scheduler: str | None, progress: Progress
 ) -> Discovery:
-    """Sample the model and read its posterior. With `candidates`, only sets that restate one are listed."""
+    """Sample the model and read its posterior.
+
+    searched    the sheets and their categories
+    candidates  sets (categories,) to start from. If they are given, only patterns that restate one are listed
+    scheduler   the address of a Dask scheduler for the chains, or None
+    progress    is told as each chain ends
+    """
     categories = searched.categories
-    copy_groups: list[Ints] = []
-    of_copies: list[Pattern] = []
-    # Copies of one sheet show as a factor. They are then left out, and the model is sampled again.
+    likeness = Likeness(searched)
+    ever_copied: list[Pattern] = []
     for _ in range(_MOST_PASSES):
-        draws, chain = run_chains(searched.screened(copy_groups), candidates or (), scheduler, progress)
-        patterns, slight, broad = distractor_sets(draws, categories)
-        n_groups_before = len(copy_groups)
-        copied = _copied_patterns([*patterns, *broad], searched, copy_groups)
-        of_copies += _new_among(_probable(copied), of_copies)
-        if len(copy_groups) == n_groups_before:
+        n_groups_before = len(likeness.copy_groups)
+        draws, chain = run_chains(likeness.independent_sample(), candidates or (), scheduler, progress)
+        patterns = distractor_patterns(draws, categories)
+        copied = likeness.find_copies(patterns.misconceptions + patterns.broad)
+        ever_copied += _not_restating(_probable(copied), ever_copied)
+        if len(likeness.copy_groups) == n_groups_before:
             break
 
-    findings = without_variants([own for own in _probable(patterns) if own not in copied], categories.item)
-    rest = patterns_beside([*findings, *copied, *broad], draws, categories)
-    findings += _probable(rest)
-    leads = [pattern for pattern in rest if pattern.probability < FINDING][:_MOST_LEADS]
-    others = [
-        lookalikes.of_options(Reason.SHEETS, own, categories) for own in _new_among(of_copies, findings)
-    ]
-    others += lookalikes.of_the_posterior(draws, categories)
-    others += [lookalikes.of_options(Reason.SMALL, own, categories) for own in slight]
-    others += [lookalikes.of_options(Reason.BROAD, own, categories) for own in broad if own not in copied]
+    honest = [pattern for pattern in patterns.misconceptions if pattern not in copied]
+    findings = join_variants(_probable(honest), categories.item)
+    remaining = remaining_patterns(findings + copied + patterns.broad, draws, categories)
+    findings += _probable(remaining)
+    leads = [pattern for pattern in remaining if pattern.probability < FINDING][:_MOST_LEADS]
 
-    pairs = searched.pairs(_explained([*findings, *leads], others, searched), _FALSE_PAIR_RATE)
-    alike = [*searched.repeats.groups, *copy_groups, *np.c_[pairs.first, pairs.second]]
-    sheet_group = components(alike, len(searched.rows))
-    n_filled = int(np.count_nonzero(draws.filling >= _FILLED))
-    if n_filled < max(3, _FEWEST_FILLED * len(draws.filling)):
-        n_filled = 0
-    others += lookalikes.of_the_sheets(n_filled, sheet_group, len(categories.items))
+    likings = lookalikes.likings(draws, categories)
+    pairs = likeness.similar_pairs(_explained_answers(findings + leads, likings, categories))
+    sheet_groups = likeness.sheet_groups(pairs)
+    other_reasons = [
+        *(Lookalike.of(Reason.SHEETS, pattern) for pattern in _not_restating(ever_copied, findings)),
+        *lookalikes.topics(draws, categories),
+        *lookalikes.item_pairs(draws, categories),
+        *likings,
+        *(Lookalike.of(Reason.SMALL, pattern) for pattern in patterns.small),
+        *(Lookalike.of(Reason.BROAD, pattern) for pattern in patterns.broad if pattern not in copied),
+        *lookalikes.filled_endings(draws, categories),
+        *lookalikes.similar_sheets(sheet_groups, categories),
+    ]
 
     if candidates is not None:
-        findings, leads = _restating(findings, candidates), _restating(leads, candidates)
-    is_full = np.count_nonzero(chain.factors.span >= 2) >= MOST_FACTORS - 2
-    return Discovery(findings, leads, others, pairs, sheet_group, chain, bool(is_full))
+        findings = [pattern for pattern in findings if pattern.restates_any(candidates)]
+        leads = [pattern for pattern in leads if pattern.restates_any(candidates)]
+    n_factors = int(np.count_nonzero(chain.factors.span >= 2))
+    is_full = n_factors >= MOST_FACTORS - _SPARE_FACTORS
+    return Discovery(findings, leads, other_reasons, pairs, sheet_groups, chain, is_full)
 
 
 def _probable(patterns: list[Pattern]) -> list[Pattern]:
     return [pattern for pattern in patterns if pattern.probability >= FINDING]
 
 
-def _new_among(patterns: list[Pattern], listed: list[Pattern]) -> list[Pattern]:
-    return [own for own in patterns if not any(restates(own.members, other.members) for other in listed)]
+def _not_restating(patterns: list[Pattern], listed: list[Pattern]) -> list[Pattern]:
+    listed_sets = [pattern.members for pattern in listed]
+    return [pattern for pattern in patterns if not pattern.restates_any(listed_sets)]
 
 
-def _restating(patterns: list[Pattern], candidates: Sequence[Mask]) -> list[Pattern]:
-    return [own for own in patterns if any(restates(own.members, candidate) for candidate in candidates)]
-
-
-def _copied_patterns(patterns: list[Pattern], searched: Searched, copy_groups: list[Ints]) -> list[Pattern]:
-    """The patterns that come from copies of one sheet. Any new group of copies is added to `copy_groups`."""
-    copied = []
-    for pattern in patterns:
-        suspects, items = _suspects(pattern.members, searched), items_of(pattern.members, searched.categories)
-        copies = copy_group(searched.sheets, suspects, items, others_copied=bool(copy_groups))
-        if not len(copies):
-            continue
-        if not copy_groups or not np.isin(copies, np.concatenate(copy_groups)).all():
-            copy_groups.append(copies)
-        # The source of a few copies may hold a real misconception, which its other holders then bear out.
-        if np.isin(suspects, copies).sum() >= max(_FEWEST_COPIES, _SHARE_COPIES * len(suspects)):
-            copied.append(pattern)
-    for pattern in patterns if copy_groups else ():
-        suspects, items = _suspects(pattern.members, searched), items_of(pattern.members, searched.categories)
-        is_long = items.sum() > _MOST_ITEMS_AMONG_COPIES
-        if pattern not in copied and (is_long or is_handful_alike(searched.sheets, suspects, items)):
-            copied.append(pattern)
-    return copied
-
-
-def _explained(patterns: list[Pattern], others: list[Lookalike], searched: Searched) -> Mask:
-    """(categories,) the answers that two people may share because they share an idea or a liking."""
-    explained = np.zeros_like(searched.categories.is_key)
+def _explained_answers(patterns: list[Pattern], likings: list[Lookalike], categories: Categories) -> Mask:
+    """Mark the categories that two people may share because they share an idea or a liking."""
+    explained = np.zeros_like(categories.is_key)
     for pattern in patterns:
         explained |= pattern.inclusion >= LEAD
-    for other in others:
-        if other.reason in (Reason.LETTER, Reason.WORDING):
-            explained |= searched.categories.likings[str(other.options)]
+    for liking in likings:
+        explained |= liking.members
     return explained
 
 
-def _suspects(members: Mask, searched: Searched) -> Ints:
-    """The sheets that have most of these categories, or else the few that have the most."""
-    places, positions = searched.categories.place[members], searched.categories.position[members]
-    counts = (searched.sheets.choices[:, places] == positions).sum(axis=1)
-    least = min(_SUSPECT_SHARE * len(set(places)), np.sort(counts)[-_FEWEST_SUSPECTS:][0])
-    return np.flatnonzero(counts >= least)
+def rotated_candidates(
+    responses: Responses, categories: Categories, seed: int, progress: Progress
+) -> list[Mask]:
+    """Propose sets the way of Segado et al.: fit the dense model, rotate it, and read each vector.
+
+    responses   the searched rows
+    categories  those that the sets refer to
+    seed        for the fit and the rotation's starts
+    progress    is told of the fit's sweeps
+
+    Returns a (categories,) mask for each vector but the general one, if it spans two items or more.
+    """
+    dense = fit_nominal(responses, seed=seed, progress=progress)
+    rotated = dense.rotate("bigeomin", oblique=True, seed=seed)
+    is_distractor = categories.is_distractor
+    if rotated.n_dims < 2 or not is_distractor.any():
+        return []
+
+    first_options = responses.n_options.cumsum() - responses.n_options
+    rows = first_options[categories.item[is_distractor]] + categories.option[is_distractor]
+    slopes = rotated.slopes.to_numpy()[rows, 1:]
+    sds = rotated.slope_sds.to_numpy()[rows, 1:]
+    sets = np.zeros((rotated.n_dims - 1, len(categories.item)), dtype=bool)
+    sets[:, is_distractor] = _prominent(slopes, sds).T
+    return [members for members in sets if categories.items_of(members).sum() >= 2]
+
+
+def _prominent(slopes: Floats, sds: Floats) -> Mask:
+    """Mark the large and credible `slopes` (options, vectors) with the sign of their vector's largest."""
+    credible = slopes * (np.abs(slopes) > _PROMINENT_SDS * sds)
+    vectors = np.arange(slopes.shape[1])
+    largest = credible[np.abs(credible).argmax(axis=0), vectors]
+    return credible * np.sign(largest) > _PROMINENT_SHARE * np.abs(largest)

@@ -6,32 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foilscope.arrays import Floats
-from foilscope.core.quadrature import NODES
 from foilscope.errors import InputError, NotApplicable
-from foilscope.misconceptions.categories import recode
-from foilscope.misconceptions.discovery import discover
-from foilscope.misconceptions.estimates import Estimates, tabulate
-from foilscope.misconceptions.known import known_members, read_known, restates
-from foilscope.misconceptions.listing import Listed, measure
-from foilscope.misconceptions.model import MisconceptionModel, expected_by_score
-from foilscope.misconceptions.notes import finding_notes, sample_notes
-from foilscope.misconceptions.power import detectable
-from foilscope.misconceptions.prevalence import (
-    common_errors,
-    person_weights,
-    prevalence,
-    prevalence_by_chance,
-)
+from foilscope.misconceptions.discovery import discover, rotated_candidates
+from foilscope.misconceptions.known import all_options, read_known
+from foilscope.misconceptions.names import choose_names
+from foilscope.misconceptions.power import detectable, what_could_show
+from foilscope.misconceptions.prevalence import common_errors, prevalences
+from foilscope.misconceptions.refit import measure
 from foilscope.misconceptions.result import Misconceptions
-from foilscope.misconceptions.rotated import rotated_candidates
-from foilscope.misconceptions.sample import IMPOSSIBLE, Searched, sheets_to_search
-from foilscope.misconceptions.tables import Labeller, choose_names, pair_table
-from foilscope.notes import listing
+from foilscope.misconceptions.sample import Searched, sheets_to_search
+from foilscope.misconceptions.sampler import MOST_FACTORS
+from foilscope.misconceptions.tables import Labeller
+from foilscope.misconceptions.tabulation import scoring_model
+from foilscope.notes import Note, counted, listing
 from foilscope.parallel import block_threads
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses
-from foilscope.screening.sheets import Sheets
 
 METHODS = ("sparse", "rotation")
 
@@ -58,6 +48,8 @@ def find_misconceptions(
                as in {"Impetus": [("Q2", "D"), ("Q7", "B"), ("Q12", "E")]}
     scheduler  the address of a Dask scheduler, to run the chains there
     progress   is told as each chain ends
+
+    Returns the findings with their options, the leads and look-alikes, and each person's scores.
     """
     if method not in METHODS:
         raise InputError(f"There is no method {method}. Choose from {listing(METHODS)}.")
@@ -65,91 +57,87 @@ def find_misconceptions(
         raise NotApplicable(
             "Finding misconceptions needs a key: without one, no option is known to be wrong."
         )
-    given = read_known(known, responses)
+    known_options = read_known(known, responses)
 
     progress("Searching for misconceptions", 0, None)
-    searched = sheets_to_search(responses, set().union(*given.values()))
-    categories, candidates = searched.categories, None
+    searched = sheets_to_search(responses, all_options(known_options))
+    searched_responses = responses.take(searched.rows)
+    categories = searched.categories
+    candidates = None
     if method == "rotation":
-        candidates = rotated_candidates(responses.take(searched.rows), categories, seed, progress)
-    found = discover(searched, candidates, scheduler, progress)
+        candidates = rotated_candidates(searched_responses, categories, seed, progress)
+    discovery = discover(searched, candidates, scheduler, progress)
 
     progress("Measuring the misconceptions", 0, None)
-    # One thread, since a product's last digits, and hence the draws, may depend on their number.
+    known_sets = [categories.mask_of(options) for options in known_options.values()]
+    # BLAS gets one thread, since a product's last digits, and hence the draws, may depend on their number.
     with block_threads():
-        sets, estimates, slight = measure(found, known_members(given, categories), categories)
-    labeller = Labeller(responses, categories)
-    new_sets = [labeller.pairs(listed.members) for listed in sets[len(given) :]]
-    labels = choose_names(list(given), new_sets, names or {})
-    model = _scoring_model(responses, searched, labels, sets, estimates)
+        sets, estimates, small_effects = measure(discovery, known_sets, categories)
+    members = [listed.members for listed in sets]
+    leads = [lead for lead in discovery.leads if not lead.restates_any(members)]
+
+    labeller = Labeller(responses, searched)
+    findings = [labeller.labels(listed.members) for listed in sets if not listed.is_known]
+    set_names = choose_names(list(known_options), findings, names or {})
+    model = scoring_model(set_names, members, estimates, categories, searched_responses)
     scores = model.score(responses)
 
-    holders = _mean_holders(responses, scores, labels)
-    summary = labeller.summary(labels, sets, holders, _prevalences(responses, searched, model))
-    leads = [lead for lead in found.leads if not any(restates(lead.members, own.members) for own in sets)]
+    summary = labeller.summary(set_names, sets, prevalences(responses, searched, model, scores))
     limits = detectable(searched)
-    notes = sample_notes(responses, searched, found.is_full) + finding_notes(summary, len(leads), limits)
-    sheet_group = np.zeros(responses.n_persons, dtype=int)
-    sheet_group[searched.rows] = found.sheet_group
+    notes = _notes_on_search(responses, searched, discovery.is_full)
+    notes += _notes_on_findings(summary, len(leads), limits)
+    sheet_groups = np.zeros(responses.n_persons, dtype=int)
+    sheet_groups[searched.rows] = discovery.sheet_groups
     return Misconceptions(
         responses=responses,
         method=method,
         summary=summary,
-        options=labeller.options(labels, sets),
+        options=labeller.options(set_names, sets),
         leads=labeller.leads(leads),
         common_errors=common_errors(responses),
-        lookalikes=labeller.lookalikes(found.lookalikes + slight),
+        lookalikes=labeller.lookalikes(discovery.lookalikes + small_effects),
         detectable=limits,
         person_scores=scores,
-        similar_pairs=pair_table(responses, searched, found.pairs),
-        sheet_groups=pd.Series(sheet_group, responses.persons, name="similar_sheet_group"),
+        similar_pairs=labeller.similar_pairs(discovery.pairs),
+        sheet_groups=pd.Series(sheet_groups, responses.persons, name="similar_sheet_group"),
         model=model,
         notes=tuple(notes),
-        _shapes=estimates.shapes[: len(sets)],
+        holding_shapes=estimates.shapes[: len(sets)],
     )
 
 
-def _scoring_model(
-    responses: Responses, searched: Searched, names: list[str], sets: list[Listed], estimates: Estimates
-) -> MisconceptionModel:
+def _notes_on_search(responses: Responses, searched: Searched, is_full: bool) -> list[Note]:
+    """Say what the search left out: people, items, or patterns for which it had no factor left."""
+    notes = []
     categories = searched.categories
-    tables = tabulate(estimates, len(sets), categories)
-    log_curves = np.zeros((responses.n_items, categories.n_options.max(), len(NODES)))
-    log_curves[categories.items] = categories.by_item(np.log(tables.curves), IMPOSSIBLE)
-    positions = [
-        (k, categories.item[category], categories.option[category])
-        for k, listed in enumerate(sets)
-        for category in np.flatnonzero(listed.members)
-    ]
-    members = np.array(positions, dtype=np.int32).reshape(-1, 3)
-    return MisconceptionModel(
-        names=np.array(names, dtype=str),
-        categories=categories.of_option,
-        log_curves=log_curves,
-        members=members,
-        levels=tables.levels,
-        prior=tables.prior,
-        ratios=tables.ratios,
-        expected=expected_by_score(responses.take(searched.rows), members),
-    )
+    if n_drawn := searched.n_drawn:
+        message = (
+            f"Misconceptions and similar sheets were sought in a random {n_drawn:,} people; all are scored."
+        )
+        notes.append(Note("sampled", message))
+    if categories.share_searched < 1:
+        message = (
+            f"Misconceptions and similar sheets were sought on the {len(categories.items)} items, of "
+            f"{categories.n_usable:,}, whose wrong answers go together most."
+        )
+        notes.append(Note("items_shortlisted", message))
+    if unkeyed := [item.name for item in responses.items if not item.key]:
+        notes.append(Note("not_searched", f"Without a key, {listing(unkeyed)} took no part in the search."))
+    if is_full:
+        message = f"The search stopped at {MOST_FACTORS} patterns; there may be more."
+        notes.append(Note("factor_limit", message))
+    return notes
 
 
-def _mean_holders(responses: Responses, scores: pd.DataFrame, names: list[str]) -> list[float]:
-    """The mean chance of holding each, among the people who answered any of its items."""
-    weights, means = person_weights(responses), []
-    for name in names:
-        chances = scores[f"{name}_holds"].to_numpy(float)
-        means.append(float(weights @ np.nan_to_num(chances) / max(weights @ ~np.isnan(chances), 1e-300)))
-    return means
-
-
-def _prevalences(responses: Responses, searched: Searched, model: MisconceptionModel) -> Floats:
-    """(misconceptions, 4): the prevalence, the ends of its interval, and what ability alone would give."""
-    choices = recode(responses.codes[searched.rows], model.categories)
-    sheets = Sheets(choices, searched.sheets.person, model.log_curves)
-    weights = person_weights(responses)[searched.rows]
-    table = np.empty((len(model.names), 4))
-    for k, row in enumerate(table):
-        row[:3] = prevalence(responses, *model.options_of(k))
-        row[3] = prevalence_by_chance(model, k, sheets, weights)
-    return table
+def _notes_on_findings(summary: pd.DataFrame, n_leads: int, limits: pd.DataFrame) -> list[Note]:
+    """Name the known sets that are not borne out and, if nothing was found, say what would have been."""
+    notes = []
+    if unsupported := summary["misconception"][~summary["supported"]].tolist():
+        message = f"These answers do not show that the options of {listing(unsupported)} belong together."
+        notes.append(Note("known_unsupported", f"{message} The scores are given, but may mean little."))
+    if not (summary["kind"] == "misconception").any():
+        opening = "No further misconception" if len(summary) else "No misconception"
+        instead = f"{counted(n_leads, 'lead')} and the" if n_leads else "The"
+        message = f"{opening} was found. {instead} commonest errors are listed. {what_could_show(limits)}"
+        notes.append(Note("nothing_found", message))
+    return notes

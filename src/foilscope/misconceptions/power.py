@@ -1,56 +1,110 @@
-"""What could have been detected: an approximation from the number of people and the options' popularity."""
+"""What could have been detected: an approximation from the number of people and the options' popularity.
+
+It is for a test's only misconception, on the most chosen distractors of typical items. A set of s options is
+found when its log-likelihood ratio L outweighs the prior log odds A against it. Under the set, sqrt(2 L + s)
+is about normal with an SD of one, so it is found about two times in three if on average
+
+    L >= ((sqrt(2 A) + margin)^2 - s) / 2.
+
+L is the number of people who answered both of two items, times `_divergence`.
+"""
 
 import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
 from foilscope.arrays import Floats
-from foilscope.misconceptions.sample import Searched
-from foilscope.misconceptions.sampler import LEAST_SLOPE
+from foilscope.misconceptions.sample import Searched, to_two_digits
+from foilscope.misconceptions.sampler import FEWEST_ITEMS, LEAST_SLOPE
 
-SIZES = (3, 4, 6)
-TYPICAL_SLOPE = 1.25
+# The numbers of options s that the table has rows for. The note speaks of the largest up to the next.
+_SIZES = (3, 4, 6)
+_SIZE_IN_NOTE = 4
+# The slopes that are tried, and the one for which the number of people is given.
 _SLOPES = np.arange(LEAST_SLOPE + 0.05, 3.01, 0.05).round(2)
+_TYPICAL_SLOPE = 1.25
 # The log odds beforehand that a test has a misconception of one given size, where it shows no other.
 _LOG_ODDS_OF_ONE = -3.5
-# How far the root of twice the log-likelihood ratio must lie, on average, above what a finding needs.
-# It was set by simulation, so that about two in three are found.
+# An item's most chosen distractor is about this many times as likely to be a member as the average one.
+_POPULARITY = 2
+# The formula's margin. It was set by simulation, so that about two in three are found.
 _MARGIN = 1.1
+# The logistic curve flattens large slopes: a slope a acts as a / sqrt(1 + this * a^2).
+_FLATTENING = 0.3
+# No two options' residuals are taken to correlate more than this.
+_MOST_CORRELATION = 0.9
 
 
 def detectable(searched: Searched) -> pd.DataFrame:
-    """For a lone misconception on the most chosen distractors of typical items, and a chance of about 2 in 3:
-    the least slope that these answers could show (NaN past 3), and the people needed for a slope of 1.25.
+    """Tabulate what the `searched` sheets could show, with a row for each size of set.
 
-    A set is found when its log-likelihood ratio outweighs the prior odds against it. That ratio grows in
-    proportion to the people who answered both of two items, by `_divergence` for each.
+    n_options      s
+    least_slope    the least slope that would probably be found, or NaN if that is over 3
+    people_needed  how many people a slope of 1.25 needs
     """
-    categories, sheets = searched.categories, searched.sheets
-    usable = np.flatnonzero((categories.n_options > 2) & categories.by_item(categories.is_distractor)[:, 1])
-    answered = (sheets.choices[:, usable] >= 0).sum(axis=1)
-    chances = np.exp(sheets.log_curves[usable, 1])
+    categories = searched.categories
+    sheets = searched.sheets
+    # Category 1 is an item's most chosen distractor. On an item with no other, an idea looks like a topic.
+    has_distractor = categories.by_item(categories.is_distractor)[:, 1]
+    items = np.flatnonzero(has_distractor & (categories.n_options > 2))
+    chances = np.exp(sheets.log_curves[items, 1])
     variances = np.sort(chances * (1 - chances) @ sheets.posterior.mean(axis=0))
-    # An item's most chosen distractor is about twice as likely to be a member as the average one.
-    log_weight = np.log(min(2 / max(categories.is_distractor.sum(), 1), 1 / max(len(usable), 1)))
-    log_weight += np.log(categories.share_searched)
+    n_answered = (sheets.choices[:, items] >= 0).sum(axis=1)
+
     rows = []
-    for size in (size for size in SIZES if size <= len(usable)):
-        variance = variances[(len(usable) - size) // 2 :][:size].mean()
-        log_odds_against = size / 2 - _LOG_ODDS_OF_ONE - gammaln(size + 1) - size * log_weight
-        ratio_needed = ((np.sqrt(2 * log_odds_against) + _MARGIN) ** 2 - size) / 2
-        n_with_both = (answered * (answered - 1)).sum() / (len(usable) * (len(usable) - 1))
-        enough = _SLOPES[n_with_both * _divergence(_SLOPES, variance, size) >= ratio_needed]
-        typical = n_with_both * float(_divergence(np.array(TYPICAL_SLOPE), variance, size))
-        people = ratio_needed * len(answered) / max(typical, 1e-6)
-        rows.append((size, enough[0] if len(enough) else np.nan, int(float(f"{people:.2g}"))))
+    for size in _SIZES:
+        if size > len(items):
+            break
+        middle = (len(items) - size) // 2
+        variance = variances[middle : middle + size].mean()
+        n_with_both = (n_answered * (n_answered - 1)).sum() / (len(items) * (len(items) - 1))
+        needed = _ratio_needed(searched, size, n_items=len(items))
+
+        large_enough = _SLOPES[n_with_both * _divergence(_SLOPES, variance, size) >= needed]
+        least_slope = large_enough[0] if len(large_enough) else np.nan
+        if_typical = n_with_both * _divergence(np.array(_TYPICAL_SLOPE), variance, size)
+        people_needed = len(sheets) * needed / max(float(if_typical), 1e-6)
+        rows.append((size, least_slope, to_two_digits(people_needed)))
     return pd.DataFrame(rows, columns=["n_options", "least_slope", "people_needed"])
 
 
+def _ratio_needed(searched: Searched, size: int, n_items: int) -> float:
+    """Return the module's bound on L for a set of this `size`, where `n_items` items can have a member.
+
+    A is minus the log of the odds of a set of this size, times s! w^s for members that are each picked with
+    the chance w, plus s / 2 for the fitted slopes.
+    """
+    categories = searched.categories
+    chance_picked = min(_POPULARITY / categories.is_distractor.sum(), 1 / n_items)
+    log_chance_picked = np.log(chance_picked) + np.log(categories.share_searched)
+    log_prior_odds = _LOG_ODDS_OF_ONE + gammaln(size + 1) + size * log_chance_picked
+    log_odds_against = size / 2 - log_prior_odds
+    return ((np.sqrt(2 * log_odds_against) + _MARGIN) ** 2 - size) / 2
+
+
 def _divergence(slope: Floats, variance: float, size: int) -> Floats:
-    """The log-likelihood ratio per person, -log det(R) / 2, treating the options' residuals as normal.
+    """Return the log-likelihood ratio per person, -log det(R) / 2, treating the options' residuals as normal.
 
     R is (size, size), with a common correlation of about variance * slope^2. The `variance` is p (1 - p) for
-    an option's chance p, and the logistic curve flattens large slopes.
+    an option's chance p. The result has the shape of `slope`.
     """
-    correlation = np.minimum(variance * slope**2 / (1 + 0.3 * slope**2), 0.9)
-    return -((size - 1) * np.log1p(-correlation) + np.log1p((size - 1) * correlation)) / 2
+    effective_square = slope**2 / (1 + _FLATTENING * slope**2)
+    correlation = np.minimum(variance * effective_square, _MOST_CORRELATION)
+    log_determinant = (size - 1) * np.log1p(-correlation) + np.log1p((size - 1) * correlation)
+    return -log_determinant / 2
+
+
+def what_could_show(limits: pd.DataFrame) -> str:
+    """Put the `limits`, a table from `detectable`, into a sentence for a test in which nothing was found."""
+    if limits.empty:
+        return f"One shows only across {FEWEST_ITEMS} items or more that have several wrong answers."
+    size, slope, people = limits[limits["n_options"] <= _SIZE_IN_NOTE].iloc[-1]
+    moderate = f"a moderate one (slope {_TYPICAL_SLOPE}) needs about {people:,.0f} people"
+    if np.isnan(slope):
+        return (
+            f"Even a strong one on {size:.0f} popular wrong options could be missed at this size; {moderate}."
+        )
+    return (
+        f"One on {size:.0f} popular wrong options would probably have shown if its slope were {slope:.2f} "
+        f"or more, unless nearly everyone or just the weakest hold it; {moderate}."
+    )

@@ -1,96 +1,167 @@
-"""Plain counts: how many people show a misconception, and which wrong answers are commonest."""
+"""Plain counts: how many people show a misconception, and which wrong answers are commonest.
+
+A person *shows* a misconception if they chose its options on half or more of its items that they answered,
+and on two at least. People who answered fewer than two of its items are not counted.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from foilscope.arrays import Floats, Ints, Mask, row_patterns
+from foilscope.arrays import Counts, Floats, Indices, Mask, Probabilities, row_patterns
+from foilscope.misconceptions.categories import recode
 from foilscope.misconceptions.model import MisconceptionModel
+from foilscope.misconceptions.sample import Searched
 from foilscope.responses import Responses
 from foilscope.screening.sheets import Sheets
 
+# A 95% interval reaches this many standard errors to either side.
 Z_95 = 1.959964
+# A single answer can be a slip, so a misconception shows on this many items at least.
+_FEWEST_SHOWING = 2
 # An item's most chosen wrong answer is a common error, and so is any other that this share of people gave.
 _COMMON_SHARE = 0.2
 
-
-def person_weights(responses: Responses) -> Floats:
-    """(persons,) the case weights, or ones."""
-    return np.ones(responses.n_persons) if responses.case_weights is None else responses.case_weights
+_ERROR_COLUMNS = {"item": str, "option": str, "share": float, "share_of_errors": float, "text": str}
 
 
-def prevalence(responses: Responses, items: Ints, options: Ints) -> tuple[float, float, float]:
-    """The share who chose these options on half or more of their items, and on two at least.
+class Prevalence(NamedTuple):
+    """How many people have one misconception. The fields are columns of the summary.
 
-    Only answered items count. Every row of the file counts, but for those with fewer than two of the items
-    answered. Returns the share and the ends of Wilson's 95% interval, for Kish's effective number of people.
+    holders                          the mean chance of holding it
+    prevalence                       the share who show it
+    prevalence_low, prevalence_high  the ends of that share's 95% interval
+    prevalence_by_chance             the share who would show it if only ability tied the answers together
+    """
+
+    holders: float
+    prevalence: float
+    prevalence_low: float
+    prevalence_high: float
+    prevalence_by_chance: float
+
+
+def prevalences(
+    responses: Responses, searched: Searched, model: MisconceptionModel, scores: pd.DataFrame
+) -> list[Prevalence]:
+    """Count the people of each misconception, with their case weights.
+
+    responses  the whole file, every row of which counts
+    searched   its searched part, which is enough for the share by chance
+    model      the misconceptions
+    scores     what that model gives for `responses`
+    """
+    weights = np.ones(responses.n_persons) if responses.case_weights is None else responses.case_weights
+    choices = recode(responses.codes[searched.rows], model.categories)
+    sheets = Sheets(choices, searched.sheets.person, model.log_curves)
+
+    counts = []
+    for k, name in enumerate(model.names):
+        chances = scores[f"{name}_holds"].to_numpy(float)
+        weight_scored = weights @ ~np.isnan(chances)
+        holders = weights @ np.nan_to_num(chances) / weight_scored if weight_scored else 0.0
+        share, low, high = _share_showing(responses, weights, *model.options_of(k))
+        by_chance = _share_by_chance(model, k, sheets, weights[searched.rows])
+        counts.append(Prevalence(holders, share, low, high, by_chance))
+    return counts
+
+
+def _needed_to_show(n_answered: Counts) -> Floats:
+    return np.maximum(_FEWEST_SHOWING, n_answered / 2)
+
+
+def _share_showing(
+    responses: Responses, weights: Floats, items: Indices, options: Indices
+) -> tuple[float, float, float]:
+    """Return the share p who show these `options` of these `items`, and the ends of Wilson's interval,
+
+        (p + z^2 / 2n +- z sqrt(p (1 - p) / n + z^2 / 4n^2)) / (1 + z^2 / n).
+
+    n is Kish's effective number of people, (sum w)^2 / sum w^2, where w adds up a person's sittings.
     """
     n_answered = (responses.codes[:, np.unique(items)] >= 0).sum(axis=1)
-    counted = n_answered >= 2
-    if not counted.any():
+    weights = weights * (n_answered >= _FEWEST_SHOWING)
+    if not weights.any():
         return np.nan, np.nan, np.nan
-    shows_it = (responses.codes[:, items] == options).sum(axis=1) >= _enough(n_answered)
-    weights = person_weights(responses) * counted
-    share = weights @ shows_it / weights.sum()
-    by_person = weights
+    n_chosen = (responses.codes[:, items] == options).sum(axis=1)
+    share = weights @ (n_chosen >= _needed_to_show(n_answered)) / weights.sum()
+
     if not responses.persons.is_unique:
-        by_person = np.bincount(pd.factorize(responses.persons)[0], weights)
-    n = by_person.sum() ** 2 / (by_person @ by_person)
+        person, _ = pd.factorize(responses.persons)
+        weights = np.bincount(person, weights).astype(float)
+    n = weights.sum() ** 2 / (weights @ weights)
     centre = share + Z_95**2 / (2 * n)
-    reach = Z_95 * np.sqrt(share * (1 - share) / n + Z_95**2 / (2 * n) ** 2)
-    low, high = np.array([centre - reach, centre + reach]) / (1 + Z_95**2 / n)
-    return share, max(low, 0.0), min(high, 1.0)
+    margin = Z_95 * np.sqrt(share * (1 - share) / n + Z_95**2 / (2 * n) ** 2)
+    divisor = 1 + Z_95**2 / n
+    return share, max((centre - margin) / divisor, 0.0), min((centre + margin) / divisor, 1.0)
 
 
-def prevalence_by_chance(model: MisconceptionModel, k: int, sheets: Sheets, weights: Floats) -> float:
-    """That share if only ability tied the answers together. `sheets` has the model's items and curves."""
-    items, options = model.options_of(k)
-    answered = sheets.choices[:, model.items_of(k)] >= 0
-    weights = weights * (answered.sum(axis=1) >= 2)
+def _share_by_chance(model: MisconceptionModel, k: int, sheets: Sheets, weights: Floats) -> float:
+    """Return the share who would show misconception `k` if answers were independent at each ability.
+
+    `sheets` has the model's items and curves, and `weights` is (sheets,).
+    """
+    distinct_items = model.items_of(k)
+    answered = sheets.choices[:, distinct_items] >= 0
+    weights = weights * (answered.sum(axis=1) >= _FEWEST_SHOWING)
     if not weights.any():
         return np.nan
-    curves = np.zeros((answered.shape[1], model.log_curves.shape[2]))
-    chances = np.exp(model.log_curves[items, model.categories[items, options]])
-    np.add.at(curves, np.searchsorted(model.items_of(k), items), chances)
-    patterns, which = row_patterns(answered)
-    by_person = (_chance_of_enough(patterns, curves)[which] * sheets.posterior).sum(axis=1)
-    return float(np.average(by_person, weights=weights))
+
+    # An item can have two of the options, whose chances then add up.
+    items, options = model.options_of(k)
+    option_curves = np.exp(model.log_curves[items, model.categories[items, options]])
+    item_curves = np.zeros((len(distinct_items), option_curves.shape[1]))
+    np.add.at(item_curves, np.searchsorted(distinct_items, items), option_curves)
+
+    patterns, pattern_of_sheet = row_patterns(answered)
+    at_node = _chance_of_showing(patterns, item_curves)[pattern_of_sheet]
+    by_sheet = (at_node * sheets.posterior).sum(axis=1)
+    return float(np.average(by_sheet, weights=weights))
 
 
-def _enough(n_answered: Ints) -> Floats:
-    return np.maximum(2, n_answered / 2)
+def _chance_of_showing(patterns: Mask, curves: Probabilities) -> Probabilities:
+    """Return the chance of choosing enough of the options, as (patterns, nodes).
 
+    The distribution of their number is built up an item at a time (Lord and Wingersky's recursion).
 
-def _chance_of_enough(patterns: Mask, curves: Floats) -> Floats:
-    """(patterns, nodes), from the distribution of the count, built up an item at a time."""
-    counts = np.zeros((len(curves) + 1, len(patterns), curves.shape[1]))
-    counts[0] = 1
+    patterns  (patterns, items) which items were answered
+    curves    (items, nodes) the chance of choosing one of the options
+    """
+    n_items, n_nodes = curves.shape
+    by_count = np.zeros((n_items + 1, len(patterns), n_nodes))
+    by_count[0] = 1
     for answered, curve in zip(patterns.T, curves, strict=True):
-        moved = counts[:-1] * answered[:, None] * curve
-        counts[:-1] -= moved
-        counts[1:] += moved
-    return np.einsum("cpq,cp->pq", counts, np.arange(len(counts))[:, None] >= _enough(patterns.sum(axis=1)))
+        one_more = by_count[:-1] * answered[:, None] * curve
+        by_count[:-1] -= one_more
+        by_count[1:] += one_more
+    is_enough = np.arange(n_items + 1)[:, None] >= _needed_to_show(patterns.sum(axis=1))
+    return np.einsum("cpn,cp->pn", by_count, is_enough)
 
 
-def option_shares(responses: Responses, place: int) -> Floats:
-    """(options,) each one's share of the item's answers, with the case weights."""
-    counts = responses.counts[place]
+def option_shares(responses: Responses, item: int) -> Probabilities:
+    """Return each option's weighted share of the answers to the `item` at this position in `responses`."""
+    counts = responses.counts[item]
     if responses.case_weights is not None:
-        column = responses.codes[:, place]
-        counts = np.bincount(column[column >= 0], responses.case_weights[column >= 0], len(counts))
-    return counts / max(counts.sum(), 1e-300)
+        codes = responses.codes[:, item]
+        answered = codes >= 0
+        counts = np.bincount(codes[answered], responses.case_weights[answered], minlength=len(counts))
+    return counts / (counts.sum() or 1)
 
 
 def common_errors(responses: Responses) -> pd.DataFrame:
-    """The wrong answers that many people gave, the commonest first. An answer of one person is none."""
+    """List the wrong answers that many people in `responses` gave, the commonest first."""
     rows = []
-    for place, item in enumerate(responses.items):
-        shares = option_shares(responses, place) * ~item.is_key
-        single = np.array([label != item.pooled for label in item.options], dtype=bool)
-        candidates = shares * (single & (responses.counts[place] >= 2))
-        for c in np.flatnonzero(candidates) if item.key else ():
-            if shares[c] >= min(_COMMON_SHARE, candidates.max()):
-                label = item.options[c]
-                rows.append((item.name, label, shares[c], shares[c] / shares.sum(), item.text(label)))
-    columns = {"item": str, "option": str, "share": float, "share_of_errors": float, "text": str}
-    table = pd.DataFrame(rows, columns=list(columns)).astype(columns)
+    for position, item in enumerate(responses.items):
+        if not item.key:
+            continue
+        shares = option_shares(responses, position) * ~item.is_key
+        # Neither a pool of rare answers nor the answer of one person is a common error.
+        is_single_answer = np.array([label != item.pooled for label in item.options], dtype=bool)
+        eligible_shares = shares * (is_single_answer & (responses.counts[position] >= 2))
+        least = min(_COMMON_SHARE, eligible_shares.max())
+        for label, share in zip(item.options, eligible_shares, strict=True):
+            if share > 0 and share >= least:
+                rows.append((item.name, label, share, share / shares.sum(), item.text(label)))
+    table = pd.DataFrame(rows, columns=list(_ERROR_COLUMNS)).astype(_ERROR_COLUMNS)
     return table.sort_values(["share", "share_of_errors"], ascending=False, kind="stable", ignore_index=True)

@@ -1,69 +1,84 @@
 """One finding for one rule.
 
 A rule can lead to different answers on the same item, and some of its holders can hold a second rule. The
-model needs a factor for each such subgroup, and their sets overlap. A reader should see each idea once.
+model needs a factor for each such subgroup, and their sets overlap. A reader should see each idea once, so
+such a *variant* is joined to the finding that it belongs to, its *host*.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from foilscope.arrays import Ints, Mask
+from foilscope.arrays import Indices, Mask
 from foilscope.misconceptions.posterior import Pattern
 
-# A set touches an option that this share of its draws hold, and has it firmly from the next share up.
-_TOUCHED, _FIRM = 0.15, 0.4
-# Distinct ideas can share options, but the draws then agree on where each set ends. The subgroups of one rule
-# trade options from draw to draw, so that at least this share of each one's membership is uncertain.
+# A pattern touches an option that this share of its draws hold, and has it firmly from the next share up.
+_TOUCHED = 0.15
+_FIRM = 0.4
+# Both patterns must be this uncertain. The subgroups of one rule trade options from draw to draw, whereas
+# distinct ideas can share options but the draws then agree on where each ends.
 _LEAST_UNCERTAINTY = 0.25
-# A variant brings along only options that this share of its draws hold.
+# A variant brings to its host only the options that this share of its draws hold.
 _BROUGHT = 0.6
 
 
-def without_variants(findings: list[Pattern], item: Ints) -> list[Pattern]:
-    """Join each of the `findings` that is a variant to the one that it belongs to, by choice a larger one.
+def join_variants(findings: list[Pattern], item_of: Indices) -> list[Pattern]:
+    """Join each of the `findings` that is a variant to its host, which by choice is a larger one.
 
-    `item` (categories,) says which item each category is of.
+    `item_of` (categories,) gives each category's item.
     """
-    joined: dict[Pattern, Pattern] = {}
-    for part in sorted(findings, key=lambda pattern: -(pattern.inclusion**2).sum()):
-        if hosts := [whole for whole in joined if _is_variant(part, whole, item)]:
-            host = max(hosts, key=lambda whole: whole.membership[part.members].max())
-            joined[host] = _with_variant(joined[host], part, _on_items_of(host, item))
+    # Findings are compared as they were drawn, so each host is kept beside what it has grown into.
+    grown: dict[Pattern, Pattern] = {}
+    largest_first = sorted(findings, key=lambda pattern: -(pattern.inclusion**2).sum())
+    for finding in largest_first:
+        hosts = [larger for larger in grown if _is_variant(finding, larger, item_of)]
+        if hosts:
+            host = max(hosts, key=lambda larger: larger.membership[finding.members].max())
+            grown[host] = _with_variant(grown[host], finding, _on_items_of(host, item_of))
             continue
-        variants = [larger for larger in joined if _is_variant(larger, part, item)]
-        joined[part] = part
+
+        variants = [larger for larger in grown if _is_variant(larger, finding, item_of)]
+        joined = finding
         for variant in variants:
-            joined[part] = _with_variant(joined[part], joined.pop(variant), _on_items_of(part, item))
-    return list(joined.values())
+            joined = _with_variant(joined, grown.pop(variant), _on_items_of(finding, item_of))
+        grown[finding] = joined
+    return list(grown.values())
 
 
-def _with_variant(whole: Pattern, variant: Pattern, on_own_items: Mask) -> Pattern:
-    """A variant's answers to other items may be a second rule, and are left to be listed by themselves."""
-    brought = (variant.membership >= _BROUGHT) & on_own_items
+def _is_variant(variant: Pattern, host: Pattern, item_of: Indices) -> bool:
+    """Whether two uncertain patterns overlap, and share two options or mostly the same items."""
+    is_touched = host.membership >= _TOUCHED
+    if not (variant.members & is_touched).any():
+        return False
+    if min(_uncertainty(variant), _uncertainty(host)) < _LEAST_UNCERTAINTY:
+        return False
+
+    is_firm_in_both = (host.membership >= _FIRM) & (variant.membership >= _FIRM)
+    if is_firm_in_both.sum() >= 2:
+        return True
+    is_new = variant.members & ~is_touched
+    is_on_other_items = is_new & ~_on_items_of(host, item_of)
+    return bool(is_on_other_items.sum() < max(is_new.sum(), 1) / 2)
+
+
+def _with_variant(host: Pattern, variant: Pattern, on_hosts_items: Mask) -> Pattern:
+    """Add a variant's answers to the host's items. Those to other items may be a second rule."""
+    brought = (variant.membership >= _BROUGHT) & on_hosts_items
     return replace(
-        whole,
-        members=whole.members | brought,
-        probability=max(whole.probability, variant.probability),
-        inclusion=np.maximum(whole.inclusion, variant.inclusion * brought),
+        host,
+        members=host.members | brought,
+        probability=max(host.probability, variant.probability),
+        inclusion=np.maximum(host.inclusion, variant.inclusion * brought),
     )
 
 
-def _is_variant(part: Pattern, whole: Pattern, item: Ints) -> bool:
-    """Whether both sets are uncertain, and `part` either shares two options or mostly the same items."""
-    is_touched = whole.membership >= _TOUCHED
-    if not (part.members & is_touched).any() or min(map(_uncertainty, (part, whole))) < _LEAST_UNCERTAINTY:
-        return False
-    n_shared = np.count_nonzero((whole.membership >= _FIRM) & (part.membership >= _FIRM))
-    own = part.members & ~is_touched
-    n_elsewhere = np.count_nonzero(own & ~_on_items_of(whole, item))
-    return bool(n_shared >= 2 or 2 * n_elsewhere < max(own.sum(), 1))
-
-
-def _on_items_of(pattern: Pattern, item: Ints) -> Mask:
-    return np.isin(item, item[pattern.membership >= _TOUCHED])
+def _on_items_of(pattern: Pattern, item_of: Indices) -> Mask:
+    """Mark all categories of the items that the pattern touches."""
+    touched_items = item_of[pattern.membership >= _TOUCHED]
+    return np.isin(item_of, touched_items)
 
 
 def _uncertainty(pattern: Pattern) -> float:
-    """The expected number of options by which a draw differs from the likeliest set, over its size."""
-    return float(np.minimum(pattern.membership, 1 - pattern.membership).sum() / pattern.membership.sum())
+    """Return the expected number of options by which a draw differs from the likeliest set, over its size."""
+    chances_of_differing = np.minimum(pattern.membership, 1 - pattern.membership)
+    return float(chances_of_differing.sum() / pattern.membership.sum())

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from foilscope.arrays import Ints
+from foilscope.arrays import Codes
 from foilscope.errors import InputError
 from foilscope.notes import counted, listing
 from foilscope.readers.draft import DROPPED, KIND, Draft, Question
@@ -224,7 +224,7 @@ def _credit(question: Question, options: Sequence[str]) -> tuple[float, ...]:
     )
 
 
-def as_codes(questions: Sequence[Question], items: Sequence[Item], n_persons: int) -> Ints:
+def as_codes(questions: Sequence[Question], items: Sequence[Item], n_persons: int) -> Codes:
     """(persons, items) each answer's place among its item's options, or its kind of missing answer."""
     codes = np.empty((len(items), n_persons), dtype=np.int8)
     for row, question, item in zip(codes, questions, items, strict=True):

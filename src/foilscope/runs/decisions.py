@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from foilscope.errors import InputError
-from foilscope.naming import names_by_label
+from foilscope.misconceptions import names_by_label
 
 ACTIONS = ("keep", "rekey", "accept", "drop", "credit")
 

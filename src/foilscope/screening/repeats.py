@@ -1,85 +1,125 @@
 """Rows that repeat another exactly, more often than people who think alike would bring about.
 
-On a short test many people hand in the same sheet honestly, so no repeat can be judged alone. In the model, t
-people gave a pattern of answers independently, with t geometric about the number expected, and each of their
-rows was entered again with a chance that is learnt from the whole file.
+On a short test many people hand in the same sheet honestly, so no repeat can be judged alone. A *pattern* is
+a distinct row of answers. In the model, t people gave a pattern independently, and each row was entered again
+with a chance r that is learnt from the whole file. If e people are expected to give the pattern, t is
+geometric with the ratio q = e / (1 + e). For a pattern with m rows,
+
+    P(t, m) is proportional to q^(t - 1) C(m - 1, t - 1) (1 - r)^t r^(m - t).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, logsumexp
 
-from foilscope.arrays import Floats, Ints
-from foilscope.screening.sheets import Sheets, hash_codes
+from foilscope.arrays import Counts, Floats, Indices, LogProbabilities
+from foilscope.screening.sheets import Sheets, answer_hashes, hash_sheets
 
-# The chances of a row being entered again that are compared.
+# The chances r that are compared. The first stands for a file without repeats.
 _RATES = np.geomspace(1e-4, 0.5, 25)
-# The file must show repeats by this much log-likelihood, in this many patterns, before any row is called one.
-# A single pattern that several people gave may be a rare rule.
-_LEAST_GAIN, _FEWEST_PATTERNS = 6.0, 3
-# More equal sheets than this are enough to be judged as a group, by the model of misconceptions.
+# The best rate must beat the first by this much log-likelihood before any row is called a repeat.
+_LEAST_GAIN = 6.0
+# So many patterns must be repeated, since a single one that several people gave may be a rare rule.
+_FEWEST_PATTERNS = 3
+# A pattern with more rows is left to the model of misconceptions, which can judge so large a group.
 _MOST_ROWS = 12
-# Only patterns that would seldom turn up at all are judged. For common ones, a surplus says more about the
-# fit of the curves than about the rows.
+# A pattern is judged only if fewer people than this are expected to give it. For commoner ones, a surplus
+# says more about the fit of the curves than about the rows.
 _MOST_EXPECTED = 0.25
+# No answer's log chance is taken to be lower, so that one rare answer cannot swamp the others' odds.
+_LEAST_LOG_CHANCE = -9
 
 
 @dataclass(frozen=True)
 class Repeats:
-    """groups, the rows of each pattern that was probably repeated; surplus, the rows that add no evidence."""
+    """The repeats among some sheets.
 
-    groups: list[Ints]
-    surplus: Ints
+    groups   the sheets of each pattern that was probably repeated
+    surplus  those of them beyond the likeliest number of independent people, which add no evidence
+    """
+
+    groups: list[Indices] = field(default_factory=list)
+    surplus: Indices = field(default_factory=lambda: np.empty(0, dtype=int))
 
 
 def find_repeats(sheets: Sheets) -> Repeats:
-    """With m rows of a pattern and rate r, t has the weight q^t * C(m - 1, t - 1) * (1 - r)^t * r^(m - t),
-    where q = expected / (1 + expected).
+    """Fit the rate r to `sheets` by maximum likelihood, and take each pattern's likeliest t at that rate."""
+    hashes = hash_sheets(sheets.choices)
+    # One person may well answer the same way twice, so only one of a person's equal sheets counts.
+    with_person = np.column_stack([hashes, sheets.person.astype(np.uint64)])
+    _, rows = np.unique(with_person, axis=0, return_index=True)
+    patterns = np.unique_all(hashes[rows])
+    if patterns.counts.max() == 1:
+        return Repeats()
+
+    expected = _expected_counts(sheets, rows[patterns.indices], patterns.counts)
+    judged = np.flatnonzero((patterns.counts <= _MOST_ROWS) & (expected < _MOST_EXPECTED))
+    if len(judged) < _FEWEST_PATTERNS:
+        return Repeats()
+    n_rows = patterns.counts[judged]
+    log_joint = _log_joint(n_rows, expected[judged])
+    log_likelihoods = logsumexp(log_joint, axis=2).sum(axis=1)
+    best = log_likelihoods.argmax()
+    gain = log_likelihoods[best] - log_likelihoods[0]
+
+    n_independent = log_joint[best].argmax(axis=1) + 1
+    is_repeated = n_independent < n_rows
+    if gain < _LEAST_GAIN or is_repeated.sum() < _FEWEST_PATTERNS:
+        return Repeats()
+    groups, surplus = [], []
+    for pattern, n_kept in zip(judged[is_repeated], n_independent[is_repeated], strict=True):
+        group = np.sort(rows[patterns.inverse_indices == pattern])
+        groups.append(group)
+        surplus.append(group[n_kept:])
+    return Repeats(groups, np.concatenate(surplus))
+
+
+def _log_joint(n_rows: Counts, expected: Floats) -> LogProbabilities:
+    """Return the module's log P(t, m) as (rates, patterns, t), for t from 1 to the most rows.
+
+    n_rows    (patterns,) m
+    expected  (patterns,) e
     """
-    codes = hash_codes(sheets.choices.shape[1])
-    by_item = codes[np.arange(len(codes)), sheets.choices]
-    hashes = by_item.sum(axis=1)
-    # One person may well answer the same way twice.
-    _, rows = np.unique(np.c_[hashes, sheets.person.astype(np.uint64)], axis=0, return_index=True)
-    _, first, pattern, counts = np.unique(hashes[rows], True, True, True)
-    if counts.max() == 1:
-        return Repeats([], np.empty(0, dtype=int))
+    m = n_rows[:, None]
+    t = np.arange(1, n_rows.max() + 1)
+    n_repeats = np.maximum(m - t, 0)
+    log_binomial = gammaln(m) - gammaln(t) - gammaln(n_repeats + 1)
+    log_ratio = np.log(expected / (1 + expected))[:, None]
+    without_rate = np.where(t <= m, (t - 1) * log_ratio + log_binomial, -np.inf)
 
-    expected = _expected_counts(sheets, rows[first], counts, by_item)
-    judged = np.flatnonzero((counts <= _MOST_ROWS) & (expected < _MOST_EXPECTED))
-    m, t = counts[judged, None], np.arange(1, min(counts.max(), _MOST_ROWS) + 1)
-    log_fresh = (t - 1) * np.log(expected / (1 + expected))[judged, None]
-    log_fresh += np.where(t <= m, gammaln(m) - gammaln(t) - gammaln(np.maximum(m - t, 0) + 1), -np.inf)
-
-    def log_weights(rate: float) -> Floats:
-        return log_fresh + t * np.log1p(-rate) + (m - t) * np.log(rate)
-
-    fits = [np.logaddexp.reduce(log_weights(rate), axis=1).sum() for rate in _RATES]
-    if max(fits) - fits[0] < _LEAST_GAIN:
-        return Repeats([], np.empty(0, dtype=int))
-    n_independent = t[log_weights(_RATES[np.argmax(fits)]).argmax(axis=1)]
-    repeated = np.flatnonzero(n_independent < counts[judged])
-    if len(repeated) < _FEWEST_PATTERNS:
-        return Repeats([], np.empty(0, dtype=int))
-    groups = [np.sort(rows[pattern == judged[at]]) for at in repeated]
-    surplus = [group[n_independent[at] :] for at, group in zip(repeated, groups, strict=True)]
-    return Repeats(groups, np.concatenate([np.empty(0, dtype=int), *surplus]))
+    rates = _RATES[:, None, None]
+    return without_rate + t * np.log1p(-rates) + n_repeats * np.log(rates)
 
 
-def _expected_counts(sheets: Sheets, examples: Ints, counts: Ints, by_item: Ints) -> Floats:
-    """How many people would give each pattern: by ability alone, plus what its neighbours suggest.
+def _expected_counts(sheets: Sheets, examples: Indices, n_rows: Counts) -> Floats:
+    """Return e, the number of people expected to give each pattern, as (patterns,).
 
-    People who share an idea also hand in sheets that differ from the pattern in one answer, and a repeated
-    row has no such neighbours. For each person with the pattern, (1 - p) / p would differ on an item whose
-    answer has chance p.
+    People who share an idea also hand in *neighbours*, sheets that differ from the pattern in one answer, and
+    a repeated row has none. For each person with the pattern, (1 - p) / p would differ on an item whose
+    answer has the chance p. So with N rows in all,
+
+        e = N P(pattern | ability alone) + neighbours / (1 + sum over items of (1 - p) / p).
+
+    examples  (patterns,) a sheet that has the pattern
+    n_rows    (patterns,) how many have it
     """
-    hashes = by_item[examples].sum(axis=1)
-    n_neighbours, odds = np.zeros((2, len(examples)))
+    choices = sheets.choices[examples]
     posterior = sheets.posterior[examples]
-    for item, choice in enumerate(sheets.choices[examples].T):
-        _, alike = np.unique(hashes - by_item[examples, item], return_inverse=True)
-        n_neighbours += np.bincount(alike, counts)[alike] - counts
-        inverse_chance = (posterior * np.exp(-sheets.log_curves[item, choice].clip(-9))).sum(axis=1)
+    hashes = hash_sheets(choices)
+    of_answer = answer_hashes(choices.shape[1])
+
+    n_neighbours = np.zeros(len(examples))
+    odds = np.zeros(len(examples))
+    for item, choice in enumerate(choices.T):
+        without_item = hashes - of_answer[item, choice]
+        _, family = np.unique(without_item, return_inverse=True)
+        n_neighbours += np.bincount(family, n_rows)[family] - n_rows
+
+        log_chances = sheets.log_curves[item, choice].clip(_LEAST_LOG_CHANCE)
+        inverse_chance = (posterior * np.exp(-log_chances)).sum(axis=1)
         odds += (inverse_chance - 1) * (choice >= 0)
-    return counts.sum() * np.exp(sheets.log_chances[examples]) + n_neighbours / (odds + 1) + 1e-100
+
+    by_ability = n_rows.sum() * np.exp(sheets.log_chances[examples])
+    # The chance of a long sheet underflows, and its logarithm is needed.
+    return by_ability + n_neighbours / (odds + 1) + 1e-100
