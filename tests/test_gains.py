@@ -8,7 +8,7 @@ from scipy import stats
 
 import foilscope as fs
 from foilscope.gains import measure_gains
-from foilscope.misconceptions.comparison.cells import read_cells
+from foilscope.groups import read_cells
 from foilscope.responses import Marks, Missing
 
 TRUE = truth("lines", 1, n_items=20)

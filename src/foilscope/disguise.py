@@ -1,7 +1,8 @@
-"""Responses that can be shown without giving a secret test away.
+"""Responses that can be shown without giving a secret test away, as `--shareable` asks.
 
 Curves and shares would show the key even if it were not marked. So the options lose their labels and their
-order: they become "key", and then "foil 1", "foil 2" and so on, by how often they were chosen.
+order: they become "key", and then "foil 1", "foil 2" and so on, by how often they were chosen. The items lose
+their wording, and the reader's notes are withheld.
 """
 
 import hashlib
@@ -11,15 +12,15 @@ from typing import Any
 
 import pandas as pd
 
-from foilscope.arrays import Ints
+from foilscope.arrays import Codes
 from foilscope.misconceptions import Misconceptions, Reason, read_known
 from foilscope.notes import Note, listing
 from foilscope.responses import Item, Marks, Responses
 from foilscope.simulate.paper import SIMULATED
 
-# Names such as Q7, Item.12 or FCI3b say nothing. Any other name may be the question itself.
+# An item's name that is only a code, such as Q7, Item.12 or FCI3b. Any other name may be the question itself.
 _CODE = re.compile(r"[A-Za-z_.]{0,10}[ -]?\d[\w.]{0,9}")
-# A misconception's row of the summary lists at most this many of its options.
+# The most options that a misconception's row of the summary lists.
 _MOST_LISTED = 30
 
 
@@ -41,34 +42,43 @@ class Disguise:
 
     @classmethod
     def of(cls, responses: Responses) -> "Disguise":
-        """Disguise `responses`. Items keep their names only if all of those are codes."""
-        are_codes = all(_CODE.fullmatch(name) for name in responses.item_names)
-        unworded = tuple(
-            replace(item, name=item.name if are_codes else f"Item {place}", stem="")
-            for place, item in enumerate(responses.items, 1)
-        )
-        lettered = replace(responses, items=unworded)
-        in_old_order, in_new_order = zip(*map(_relabel, unworded, responses.codes.T), strict=True)
+        """Take the `responses` through each of those steps."""
+        lettered = replace(responses, items=_without_wording(responses.items))
+
+        in_old_order = []
+        in_new_order = []
+        for item, codes in zip(lettered.items, responses.codes.T, strict=True):
+            order = _new_order(item, codes)
+            in_old_order.append(_relabelled(item, order))
+            in_new_order.append(_reordered(in_old_order[-1], order))
+
         new_names = dict(zip(responses.item_names, lettered.item_names, strict=True))
-        marks = _renamed(responses.marks, new_names) if responses.marks else None
-        relabelled = replace(responses, items=in_old_order, notes=_withheld(responses.notes), marks=marks)
+        relabelled = replace(
+            responses,
+            items=tuple(in_old_order),
+            notes=_withheld(responses.notes),
+            marks=_renamed(responses.marks, new_names) if responses.marks else None,
+        )
         return cls(responses, lettered, relabelled, hidden=relabelled.conform(in_new_order))
 
     def known(self, source: Any) -> dict[str, list[tuple[str, str]]] | None:
-        """The user's known misconceptions in `source`, as (item, option) pairs under the names of `lettered`.
+        """Return the user's known misconceptions as (item, option) pairs of `lettered`, or None for none.
 
-        Returns None if there are none.
+        source  the known misconceptions under the original names, in any form that `read_known` takes
         """
-        items, known = self.lettered.items, {}
+        known: dict[str, list[tuple[str, str]]] = {}
         for name, members in read_known(source, self.original).items():
-            known[name] = [(items[item].name, items[item].options[option]) for item, option in members]
+            known[name] = []
+            for position, option in members:
+                item = self.lettered.items[position]
+                known[name].append((item.name, item.options[option]))
         return known or None
 
     def hide(self, found: Misconceptions) -> Misconceptions:
-        """What was `found` in `lettered`, without the options' own labels and texts."""
+        """Return what was `found` in `lettered`, without the options' own labels and texts."""
         options = self._with_new_labels(found.options)
         members = options["item"].astype(str) + ": " + options["option"].astype(str)
-        listed = [
+        member_lists = [
             listing(members[options["misconception"] == name], _MOST_LISTED)
             for name in found.summary["misconception"]
         ]
@@ -85,60 +95,87 @@ class Disguise:
             options=options,
             leads=self._with_new_labels(found.leads),
             common_errors=common_errors,
-            summary=found.summary.assign(options=listed, suggested=""),
+            summary=found.summary.assign(options=member_lists, suggested=""),
             lookalikes=found.lookalikes.assign(items=lookalike_items, options=""),
         )
 
     def _with_new_labels(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A table with the columns item and option, under the new labels and with empty texts."""
-        new_labels = self.relabelled.option_index.get_level_values(1)
-        label_of = dict(zip(self.lettered.option_index, new_labels, strict=True))
+        """Return a table that has the columns item and option, under the new labels and with empty texts."""
+        new_labels = self.relabelled.option_index.get_level_values("option")
+        new_label_of = dict(zip(self.lettered.option_index, new_labels, strict=True))
         pairs = zip(table["item"], table["option"], strict=True)
-        return table.assign(option=[label_of[pair] for pair in pairs], text="")
+        return table.assign(option=[new_label_of[pair] for pair in pairs], text="")
 
 
-def _relabel(item: Item, codes: Ints) -> tuple[Item, Item]:
-    """The item with new labels, in its own order and in the order of those labels.
+def _without_wording(items: tuple[Item, ...]) -> tuple[Item, ...]:
+    """Return the `items` without their stems. They keep their names only if all of those are codes."""
+    names = [item.name for item in items]
+    if not all(_CODE.fullmatch(name) for name in names):
+        names = _numbered("Item", len(items))
+    return tuple(replace(item, name=name, stem="") for item, name in zip(items, names, strict=True))
 
-    `codes` (persons,) are the answers to it.
+
+def _new_order(item: Item, codes: Codes) -> list[int]:
+    """Return the positions of an item's options in their new order, given the answers to it (persons,).
+
+    The keys come first, and then the foils from the most chosen down. A rating scale runs the other way,
+    from its lowest rating to its highest.
     """
 
-    def rank(place: int) -> tuple[float, int, bytes]:
-        choosers = codes == place
-        # Ties are broken by who chose the option, since its place is the secret.
-        return -item.points[place], -choosers.sum(), hashlib.sha256(choosers.tobytes()).digest()
+    def rank(option: int) -> tuple[float, int, bytes]:
+        choosers = codes == option
+        # Ties are broken by who chose the option, since its position is the secret.
+        tie_breaker = hashlib.sha256(choosers.tobytes()).digest()
+        return -item.points[option], -choosers.sum(), tie_breaker
 
-    # The old places in the new order. A rating scale runs from its lowest rating to its highest.
-    order = sorted(range(len(item.options)), key=rank, reverse=bool(item.weights))
-    keys = ("key",) if len(item.key) == 1 else _numbered("key", len(item.key))
-    labels = (*keys, *_numbered("foil" if keys else "option", len(order) - len(keys)))
-    in_old_order = tuple(labels[order.index(place)] for place in range(len(order)))
-    pooled = in_old_order[item.options.index(item.pooled)] if item.pooled in item.options else ""
-    weights = tuple(item.weights[place] for place in order) if item.weights else ()
+    return sorted(range(len(item.options)), key=rank, reverse=bool(item.weights))
 
-    bare = replace(item, key=(), texts=(), credit=(), tolerance=0.0, pooled="")
-    return (
-        replace(bare, options=in_old_order, key=keys, pooled=pooled),
-        replace(bare, options=labels, key=keys, pooled=pooled, weights=weights),
+
+def _relabelled(item: Item, order: list[int]) -> Item:
+    """Return the `item` with each option labelled by its rank in `order`, and no trace of the old labels."""
+    keys = ["key"] if len(item.key) == 1 else _numbered("key", len(item.key))
+    foils = _numbered("foil" if keys else "option", len(order) - len(keys))
+    old_labels = [item.options[option] for option in order]
+    new_label_of = dict(zip(old_labels, keys + foils, strict=True))
+    return replace(
+        item,
+        options=tuple(new_label_of[label] for label in item.options),
+        key=tuple(keys),
+        pooled=new_label_of.get(item.pooled, ""),
+        texts=(),
+        credit=(),
+        tolerance=0.0,
     )
 
 
-def _numbered(word: str, count: int) -> tuple[str, ...]:
-    return tuple(f"{word} {number}" for number in range(1, count + 1))
+def _reordered(item: Item, order: list[int]) -> Item:
+    """Return the `item` with its options, and any weights of a rating scale, in this `order`."""
+    options = tuple(item.options[option] for option in order)
+    weights = tuple(item.weights[option] for option in order) if item.weights else ()
+    return replace(item, options=options, weights=weights)
+
+
+def _numbered(word: str, count: int) -> list[str]:
+    return [f"{word} {number}" for number in range(1, count + 1)]
 
 
 def _renamed(marks: Marks, new_names: dict[str, str]) -> Marks:
-    """The marks under the items' `new_names`. A question that is no item, such as an essay, is numbered."""
+    """Return the marks under the items' new names. Any other question, such as an essay, is numbered."""
     questions = tuple(
-        new_names.get(name, f"Other question {place}") for place, name in enumerate(marks.questions, 1)
+        new_names.get(name, f"Other question {number}") for number, name in enumerate(marks.questions, 1)
     )
     return replace(marks, questions=questions)
 
 
 def _withheld(notes: tuple[Note, ...]) -> tuple[Note, ...]:
-    """The reader's notes quote labels, keys and headings, so only their kinds are told."""
+    """Return what may be shown of the reader's notes. They quote labels and keys, so that is their kinds.
+
+    That the answers are simulated is no secret, and is still said.
+    """
     kinds = dict.fromkeys(note.kind for note in notes)
     shown = [SIMULATED] if "simulated" in kinds else []
-    if words := ", ".join(kind.replace("_", " ") for kind in kinds if kind != "simulated"):
-        shown.append(Note("withheld", f"The reader's notes are withheld. Their kinds were: {words}."))
+    kinds.pop("simulated", None)
+    if kinds:
+        in_words = ", ".join(kinds).replace("_", " ")
+        shown.append(Note("withheld", f"The reader's notes are withheld. Their kinds were: {in_words}."))
     return tuple(shown)

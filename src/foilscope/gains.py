@@ -1,11 +1,14 @@
 """The total score and the items on each occasion, and their change since the first.
 
-    gain             the mean after less the mean before, in points
-    normalised gain  Hake's: the gain over the most that could be gained, from the mean shares of the maximum
-    effect size      Cohen's d: the gain over the root mean square of the two standard deviations
+With the means m and the standard deviations s of the total score, and its mean shares p of the maximum, on
+the first occasion (0) and a later one (1):
 
-A change rests on the people who sat both occasions if they are five or more, and at least half of the smaller
-sitting. Otherwise it rests on everyone.
+    gain             m1 - m0, in points
+    normalised gain  (p1 - p0) / (1 - p0), Hake's: the gain over the most that could be gained
+    effect size      (m1 - m0) / sqrt((s0² + s1²) / 2), Cohen's d
+
+All are weighted by the case weights, and their intervals are the jackknife's. `Cells.headline_sittings`
+decides whether a change rests on the people who sat both occasions or on everyone.
 """
 
 from collections.abc import Iterator
@@ -13,38 +16,38 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
-from foilscope.arrays import Floats, Ints, Mask
+from foilscope.arrays import Floats, Indices, Mask, Probabilities
 from foilscope.curves import item_points, sampling_weights
-from foilscope.jackknife import ENDINGS, as_columns, jackknife
-from foilscope.misconceptions import EVERYONE, Cells
+from foilscope.groups import Cells, Sittings
+from foilscope.jackknife import FEWEST_PEOPLE, jackknife, with_ends
 from foilscope.notes import Note
 from foilscope.responses import Missing, Responses
 from foilscope.summary import Summarised
 
-# The fewest people for whom a figure is given. A mean of fewer says little, and could give away
-# one person's score.
-FEWEST_PEOPLE = 5
 _CHANGES = ("gain", "normalised_gain", "effect_size")
-_MEAN_COLUMNS = ["group", "occasion", "n", *(f"mean{end}" for end in ENDINGS), "sd", "share_of_maximum"]
+_MEAN_COLUMNS = ["group", "occasion", "n", *with_ends("mean"), "sd", "share_of_maximum"]
 _CHANGE_COLUMNS = [
     *("group", "from", "to", "students", "n_before", "n_after", "before", "after"),
-    *(name + end for name in _CHANGES for end in ENDINGS),
+    *with_ends(*_CHANGES),
 ]
-_ITEM_COLUMNS = ["item", "occasion", "n", "difficulty", "item_rest", *(f"change{end}" for end in ENDINGS)]
+_ITEM_COLUMNS = ["item", "occasion", "n", "difficulty", "item_rest", *with_ends("change")]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gains(Summarised):
     """The total score and the items by occasion.
 
-    Intervals are 95%, and allow for case weights and for the column `clustered_by`. The group "(all)" is
-    everyone.
+    Intervals are 95%, and allow for case weights and clusters. The group "(all)" is everyone.
 
-    means    a row per group and occasion
-    changes  a row per group and later occasion; `students` is "matched" or "all"
-    items    a row per item and occasion: its mean as a share of its range, its correlation with the other
-             items' sum, and the change of that mean since the first occasion
+    occasions     their labels, in order of time
+    clustered_by  the column whose units the intervals rest on, or None if they rest on the people
+    means         a row per group and occasion
+    changes       a row per group and later occasion; `students` is "matched" or "all"
+    items         a row per item and occasion: its mean as a share of its range, its correlation with the
+                  other items' sum, and the change of that mean since the first occasion
+    notes         what the user should know about these figures
     """
 
     occasions: list[str]
@@ -55,7 +58,7 @@ class Gains(Summarised):
     notes: tuple[Note, ...]
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """What goes into the tables folder, by file stem."""
+        """Return what goes into the tables folder, by file stem."""
         return {"score_means": self.means, "score_gains": self.changes, "item_occasions": self.items}
 
     def _summary(self) -> tuple[list[str], pd.DataFrame]:
@@ -64,150 +67,224 @@ class Gains(Summarised):
         return [heading, *(note.message for note in self.notes)], shown
 
 
-def measure_gains(responses: Responses, cells: Cells) -> Gains:
-    """The means on each occasion, and their changes since the first. Empty sheets count nowhere.
+@dataclass(frozen=True)
+class _Totals:
+    """The total scores. Each array is (rows,).
 
-    responses  the answers of all occasions, with a key or weights
+    scores     the points, or a rating scale's prorated total
+    shares     the scores as shares of the range that was open to each row
+    weights    the sampling weights
+    is_scored  whether the row counts, as an empty sheet does not
+    """
+
+    scores: Floats
+    shares: Probabilities
+    weights: Floats
+    is_scored: Mask
+
+
+def measure_gains(responses: Responses, cells: Cells) -> Gains:
+    """Return the means on each occasion, and their changes since the first. Empty sheets count nowhere.
+
+    responses  the answers of all occasions, with a key or a rating scale's weights
     cells      who belongs to which group, occasion and cluster
     """
-    scores, shares = _totals(responses)
-    weights = sampling_weights(responses)
-    is_scored = responses.answered & np.isfinite(shares)
-    means, changes = [], []
-    for group, everyone_in_group in cells.members().items():
-        members = everyone_in_group[is_scored[everyone_in_group]]
-        clusters = cells.units(group)
-        for place, occasion in enumerate(cells.occasions):
-            rows = cells.at(members, place)
-            if len(rows) >= FEWEST_PEOPLE:
-                figures = _mean_and_spread(scores[rows], shares[rows], weights[rows], clusters[rows])
-                means.append({"group": group, "occasion": occasion, "n": len(rows)} | figures)
-        for later, students, before, after in _comparisons(cells, members, is_scored):
-            rows = np.append(before, after)
-            is_after = np.arange(len(rows)) >= len(before)
-            figures = _change(scores[rows], shares[rows], is_after, weights[rows], clusters[rows])
-            labels = {"group": group, "from": cells.occasions[0], "to": cells.occasions[later]}
-            people = {"students": students, "n_before": len(before), "n_after": len(after)}
-            changes.append(labels | people | figures)
+    totals = _totals(responses)
     return Gains(
-        cells.occasions,
-        cells.clustered_by,
-        pd.DataFrame(means, columns=_MEAN_COLUMNS),
-        pd.DataFrame(changes, columns=_CHANGE_COLUMNS),
-        pd.DataFrame(_item_rows(responses, cells, is_scored), columns=_ITEM_COLUMNS),
-        tuple(_notes(responses, cells)),
+        occasions=cells.occasions,
+        clustered_by=cells.clustered_by,
+        means=pd.DataFrame(_mean_rows(totals, cells), columns=_MEAN_COLUMNS),
+        changes=pd.DataFrame(_change_rows(totals, cells), columns=_CHANGE_COLUMNS),
+        items=pd.DataFrame(_item_rows(responses, totals, cells), columns=_ITEM_COLUMNS),
+        notes=tuple(_notes(responses, cells)),
     )
 
 
-def _totals(responses: Responses) -> tuple[Floats, Floats]:
-    """Each row's total score, and that as a share of the range that was open to it."""
+def _totals(responses: Responses) -> _Totals:
+    """Total each row, and set that against the most that the row could have earned."""
     if responses.scale:
-        rated = [item.points for item in responses.items if item.weights]
-        lowest, span = sum(map(np.min, rated)), sum(map(np.ptp, rated))
-        return responses.prorated_scores, (responses.prorated_scores - lowest) / max(span, 1e-9)
-    if responses.marks:
-        maximum = np.isfinite(responses.marks.earned) @ responses.marks.worth
+        ratings = [item.points for item in responses.items if item.weights]
+        lowest = sum(points.min() for points in ratings)
+        span = sum(np.ptp(points) for points in ratings)
+        scores = responses.prorated_scores
+        shares = (scores - lowest) / max(span, 1e-9)
     else:
-        is_keyed = np.array([bool(item.key) for item in responses.items], np.float32)
-        maximum = (responses.codes != Missing.NOT_SHOWN) @ is_keyed
-    return responses.points, responses.points / np.where(maximum > 0, maximum, np.nan)
+        maximum = _points_on_offer(responses)
+        scores = responses.points
+        shares = scores / np.where(maximum > 0, maximum, np.nan)
+    is_scored = responses.answered & np.isfinite(shares)
+    return _Totals(scores, shares, sampling_weights(responses), is_scored)
 
 
-def _comparisons(cells: Cells, members: Ints, is_scored: Mask) -> Iterator[tuple[int, str, Ints, Ints]]:
-    """For each later occasion: its place, whom the change rests on, and their rows before and after."""
-    for later in range(1, len(cells.occasions)):
-        if pairs := cells.pairs(members, later):
-            complete = is_scored[pairs[1]]
-            students, before, after = "matched", pairs[0][complete], pairs[1][complete]
-        else:
-            students, before, after = "all", cells.at(members, 0), cells.at(members, later)
-        if min(len(before), len(after)) >= FEWEST_PEOPLE:
-            yield later, students, before, after
+def _points_on_offer(responses: Responses) -> Floats:
+    """Return what the questions that each row was shown are worth together, as (rows,)."""
+    if responses.marks:
+        return np.isfinite(responses.marks.earned) @ responses.marks.worth
+    is_keyed = np.array([bool(item.key) for item in responses.items], np.float32)
+    return (responses.codes != Missing.NOT_SHOWN) @ is_keyed
 
 
-def _mean_and_spread(scores: Floats, shares: Floats, weights: Floats, clusters: Ints) -> dict[str, float]:
-    mean = jackknife(lambda sums: sums[1:] / sums[0], np.c_[np.ones(len(scores)), scores], weights, clusters)
-    spread = float(np.sqrt(np.cov(scores, aweights=weights)))
-    share = float(np.average(shares, weights=weights))
-    return as_columns(("mean",), mean) | {"sd": spread, "share_of_maximum": share}
-
-
-def _change(
-    scores: Floats, shares: Floats, is_after: Mask, weights: Floats, clusters: Ints
-) -> dict[str, float]:
-    """The means before and after, and the three measures of their change, with intervals.
-
-    All arguments have one value for each sitting. A student's two sittings share a cluster, which is how the
-    intervals allow for pairing.
-    """
-    terms = np.c_[np.ones(len(scores)), weights, scores, scores**2, shares]
-
-    def figures(sums: Floats) -> Floats:
-        # Each of these is (2, samples): before, then after.
-        size, squared_weights, total, squares, total_share = sums.reshape(2, terms.shape[1], -1).swapaxes(
-            0, 1
-        )
-        means = total / size
-        variances = (squares - size * means**2) / (size - squared_weights / size)
-        share_before, share_after = total_share / size
-        gain = means[1] - means[0]
-        normalised_gain = (share_after - share_before) / (1 - share_before)
-        effect_size = gain / np.sqrt(variances.mean(axis=0))
-        return np.stack([gain, normalised_gain, effect_size, *means])
-
-    by_occasion = np.c_[terms * ~is_after[:, None], terms * is_after[:, None]]
-    found = jackknife(figures, by_occasion, weights, clusters)
-    return {"before": found[0, 3], "after": found[0, 4]} | as_columns(_CHANGES, found[:, :3])
-
-
-def _item_rows(responses: Responses, cells: Cells, scored: Mask) -> Iterator[dict]:
-    """The rows of `Gains.items`. Items on which every option earns the same are left out."""
-    members = np.flatnonzero(scored)
-    weights, clusters, sums = sampling_weights(responses), cells.units(EVERYONE), responses.sum_scores
-    compared = {later: (before, after) for later, _, before, after in _comparisons(cells, members, scored)}
-    for place, item in enumerate(responses.items):
-        if not np.ptp(item.points if item.options else [0]):
-            continue
-        points = item_points(responses, place)
-        shares = (points - item.points.min()) / np.ptp(item.points)
-        has_points = np.isfinite(points)
-        for at, occasion in enumerate(cells.occasions):
-            rows = cells.at(members[has_points[members]], at)
+def _mean_rows(totals: _Totals, cells: Cells) -> Iterator[dict[str, object]]:
+    """Yield the rows of `Gains.means`."""
+    for group, members in cells.members().items():
+        scored = members[totals.is_scored[members]]
+        for position, occasion in enumerate(cells.occasions):
+            rows = cells.at(scored, position)
             if len(rows) < FEWEST_PEOPLE:
                 continue
-            covariance = np.cov(points[rows], sums[rows] - points[rows], aweights=weights[rows])
-            spread = np.sqrt(covariance.diagonal().prod())
+            scores = totals.scores[rows]
+            weights = totals.weights[rows]
+            terms = np.c_[np.ones(len(rows)), scores]
+            mean = jackknife(_mean_from_sums, terms, weights, cells.clusters_for(group)[rows])
+            yield {
+                "group": group,
+                "occasion": occasion,
+                "n": len(rows),
+                **mean.columns("mean"),
+                "sd": float(np.sqrt(np.cov(scores, aweights=weights))),
+                "share_of_maximum": np.average(totals.shares[rows], weights=weights),
+            }
+
+
+def _mean_from_sums(sums: Floats) -> Floats:
+    """Return the mean as (1, samples), from the weighted sums (2, samples) of 1 and of the values."""
+    size, total = sums
+    return (total / size)[None]
+
+
+def _change_rows(totals: _Totals, cells: Cells) -> Iterator[dict[str, object]]:
+    """Yield the rows of `Gains.changes`."""
+    for group, members in cells.members().items():
+        for later in cells.later_occasions:
+            sittings = _scored_sittings(totals, cells, members, later)
+            if _is_too_few(sittings):
+                continue
+            rows = np.append(sittings.before, sittings.after)
+            scores = totals.scores[rows]
+            weights = totals.weights[rows]
+            terms = np.c_[np.ones(len(rows)), weights, scores, scores**2, totals.shares[rows]]
+            # A student's two sittings share a cluster, which is how the intervals allow for pairing.
+            clusters = cells.clusters_for(group)[rows]
+            change = jackknife(_changes_from_sums, _by_occasion(terms, sittings), weights, clusters)
+            yield {
+                "group": group,
+                "from": cells.occasions[0],
+                "to": cells.occasions[later],
+                "students": sittings.students,
+                "n_before": len(sittings.before),
+                "n_after": len(sittings.after),
+                **change.columns("before", "after", *_CHANGES),
+            }
+
+
+def _changes_from_sums(sums: Floats) -> Floats:
+    """Return the means before and after and the module's three measures of change, as (5, samples).
+
+    `sums` (10, samples) holds the weighted sums of 1, the weight, the score, its square and its share of the
+    maximum: first before, then after. With the weights w, a variance is the unbiased
+
+        (sum w x² - m² sum w) / (sum w - sum w² / sum w)
+    """
+    by_occasion = np.stack(np.split(sums, 2), axis=1)
+    size, squared_weights, total, squares, total_share = by_occasion
+    means = total / size
+    variances = (squares - size * means**2) / (size - squared_weights / size)
+    mean_before, mean_after = means
+    share_before, share_after = total_share / size
+
+    gain = mean_after - mean_before
+    normalised_gain = (share_after - share_before) / (1 - share_before)
+    effect_size = gain / np.sqrt(variances.mean(axis=0))
+    return np.stack([mean_before, mean_after, gain, normalised_gain, effect_size])
+
+
+def _item_rows(responses: Responses, totals: _Totals, cells: Cells) -> Iterator[dict[str, object]]:
+    """Yield the rows of `Gains.items`. Items on which every option earns the same are left out."""
+    scored = np.flatnonzero(totals.is_scored)
+    sittings_up_to = {
+        later: _scored_sittings(totals, cells, scored, later) for later in cells.later_occasions
+    }
+    for column, item in enumerate(responses.items):
+        if len(set(item.points)) < 2:
+            continue
+        points = item_points(responses, column)
+        shares = (points - item.points.min()) / np.ptp(item.points)
+        with_points = scored[np.isfinite(points[scored])]
+        for position, occasion in enumerate(cells.occasions):
+            rows = cells.at(with_points, position)
+            if len(rows) < FEWEST_PEOPLE:
+                continue
+            weights = totals.weights[rows]
+            rest_scores = responses.sum_scores[rows] - points[rows]
             row = {
                 "item": item.name,
                 "occasion": occasion,
                 "n": len(rows),
-                "difficulty": np.average(shares[rows], weights=weights[rows]),
-                "item_rest": covariance[0, 1] / spread if spread > 1e-12 else np.nan,
+                "difficulty": np.average(shares[rows], weights=weights),
+                "item_rest": _correlation(points[rows], rest_scores, weights),
             }
-            if at in compared:
-                before, after = (sittings[has_points[sittings]] for sittings in compared[at])
-                if min(len(before), len(after)) >= FEWEST_PEOPLE:
-                    row |= _difference(shares, before, after, weights, clusters)
+            if position in sittings_up_to:
+                row |= _item_change(shares, sittings_up_to[position], totals.weights, cells.cluster)
             yield row
 
 
-def _difference(
-    values: Floats, before: Ints, after: Ints, weights: Floats, clusters: Ints
+def _correlation(x: Floats, y: Floats, weights: Floats) -> float:
+    """Return the weighted correlation, or NaN if `x` or `y` does not vary."""
+    covariance = np.cov(x, y, aweights=weights)
+    spread = np.sqrt(covariance.diagonal().prod())
+    return covariance[0, 1] / spread if spread > 1e-12 else np.nan
+
+
+def _item_change(
+    shares: Probabilities, sittings: Sittings, weights: Floats, clusters: Indices
 ) -> dict[str, float]:
-    """The mean of `values` in the rows `after`, less that in the rows `before`, with its interval."""
+    """Return the columns of the change in an item's mean, or none if too few people have points on it.
+
+    `shares`, `weights` and `clusters` are (rows,). A share is NaN where the item does not count.
+    """
+    before, after = (rows[np.isfinite(shares[rows])] for rows in (sittings.before, sittings.after))
+    counted = Sittings(before, after, are_matched=False)
+    if _is_too_few(counted):
+        return {}
     rows = np.append(before, after)
-    occasions = np.repeat(np.eye(2), [len(before), len(after)], axis=0)
-    terms = np.c_[occasions, occasions * values[rows, None]]
-    change = jackknife(
-        lambda sums: np.diff(sums[2:] / sums[:2], axis=0), terms, weights[rows], clusters[rows]
-    )
-    return as_columns(("change",), change)
+    terms = np.c_[np.ones(len(rows)), shares[rows]]
+    change = jackknife(_difference_from_sums, _by_occasion(terms, counted), weights[rows], clusters[rows])
+    return change.columns("change")
+
+
+def _difference_from_sums(sums: Floats) -> Floats:
+    before, after = np.split(sums, 2)
+    return _mean_from_sums(after) - _mean_from_sums(before)
+
+
+def _scored_sittings(totals: _Totals, cells: Cells, members: Indices, later: int) -> Sittings:
+    """Return the sittings on which the change of these `members` rests, without the empty sheets."""
+    sittings = cells.headline_sittings(members[totals.is_scored[members]], later)
+    if not sittings.are_matched:
+        return sittings
+    # People are matched by their first sheet, so their second may still be empty.
+    is_complete = totals.is_scored[sittings.after]
+    return Sittings(sittings.before[is_complete], sittings.after[is_complete], are_matched=True)
+
+
+def _is_too_few(sittings: Sittings) -> bool:
+    return min(len(sittings.before), len(sittings.after)) < FEWEST_PEOPLE
+
+
+def _by_occasion(terms: Floats, sittings: Sittings) -> Floats:
+    """Give each occasion columns of its own, so that the two are summed apart.
+
+    `terms` (rows, terms) has the rows before and then those after. The result is (rows, 2 terms).
+    """
+    n_before = len(sittings.before)
+    return block_diag(terms[:n_before], terms[n_before:])
 
 
 def _notes(responses: Responses, cells: Cells) -> Iterator[Note]:
-    shown = responses.codes != Missing.NOT_SHOWN
-    items = np.array([shown[cells.occasion == at].any(axis=0) for at in range(len(cells.occasions))])
-    if (items != items[0]).any():
+    """Warn if an item was shown on one occasion and not on another."""
+    was_shown = responses.codes != Missing.NOT_SHOWN
+    forms = [was_shown[cells.occasion == position].any(axis=0) for position in range(len(cells.occasions))]
+    if any((form != forms[0]).any() for form in forms):
         yield Note(
             "occasions_differ",
             "The occasions did not have the same items, so a gain in the total score also reflects how "

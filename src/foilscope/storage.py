@@ -1,4 +1,13 @@
-"""model.zip: a JSON manifest and plain arrays. It holds no pickle and nothing about any person."""
+"""The saved model: what scores new people, and the file model.zip that holds it.
+
+The file is a zip archive of a JSON manifest and plain arrays, with no pickle and nothing about any person:
+
+    manifest.json        the format's version, the items, and an entry for each part
+    curves/NAME.npy      the arrays of the option curves
+    parts/0/NAME.npy     those of the first part, which is a topic or the misconceptions; and so on
+
+Every release must open the files of all earlier ones. docs/saved-model.md describes each version.
+"""
 
 import io
 import json
@@ -6,9 +15,9 @@ import os
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,28 +34,34 @@ from foilscope.responses import Item, Missing, Responses
 from foilscope.summary import Summarised
 from foilscope.topics import topic_scores
 
-FORMAT, FORMAT_VERSION = "foilscope-model", 2
-# A small archive can unpack to fill the memory.
+FORMAT = "foilscope-model"
+FORMAT_VERSION = 2
+# The most that an archive may unpack to, since a small one could otherwise fill the memory.
 MAX_UNPACKED_BYTES = 512 * 2**20
 _MANIFEST = "manifest.json"
-# New answers are held against blind guessing on this many rows, and warned of if guessing has these odds.
-_ROWS_TRIED, _GUESSING_ODDS = 2000, 1000
+# The class of each kind of part. All have `score`, `to_arrays` and `from_arrays`.
+_PART_CLASSES: dict[str, Any] = {"topic": CurveModel, "misconceptions": MisconceptionModel}
 # What reading a damaged archive, or scoring with arrays that do not fit together, can raise.
-_DAMAGE = (
+_SIGNS_OF_DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError),
 )
 
-
-# The class of each kind of part. All have `score`, `to_arrays` and `from_arrays`.
-_KINDS: dict[str, Any] = {"topic": CurveModel, "misconceptions": MisconceptionModel}
+# The odds for blind guessing over the model at which new answers are warned of. They are long, so that a
+# few weak students are not taken for people who sat another version.
+_GUESSING_ODDS = 1000
+# The most rows on which those odds are taken. More would only cost time.
+_MOST_ROWS_TRIED = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
     """A model that adds columns to the scores.
 
-    It has its own `items`, since a bank comes to hold more items than the part was fitted on.
+    kind   "topic" or "misconceptions"
+    model  a `CurveModel` for a topic, and otherwise a `MisconceptionModel`
+    items  the items that it was fitted on. A bank comes to hold more than these
+    name   the topic's name
     """
 
     kind: str
@@ -55,10 +70,30 @@ class Part:
     name: str = ""
 
     def score(self, responses: Responses) -> pd.DataFrame:
-        """The part's columns for `responses`, which are coded as the whole model's items."""
-        own = _on_items(responses, self.items)
-        scores = self.model.score(own)
-        return topic_scores(self.name, own, scores) if self.kind == "topic" else scores
+        """Return the part's columns for `responses`, which are coded as the whole model's items."""
+        part_responses = self._recoded(responses)
+        scores = self.model.score(part_responses)
+        return topic_scores(self.name, part_responses, scores) if self.kind == "topic" else scores
+
+    def _recoded(self, responses: Responses) -> Responses:
+        """Return the answers to the part's items. One that is absent or keyed otherwise is not shown."""
+        if responses.items == self.items:
+            return responses
+        position_of = {name: position for position, name in enumerate(responses.item_names)}
+        codes = np.full((responses.n_persons, len(self.items)), Missing.NOT_SHOWN, dtype=np.int8)
+        for column, saved in enumerate(self.items):
+            if saved.name not in position_of:
+                continue
+            position = position_of[saved.name]
+            current = responses.items[position]
+            if set(current.key) != set(saved.key):
+                continue
+            code_of = {label: code for code, label in enumerate(saved.options)}
+            option_codes = [code_of.get(label, Missing.INVALID) for label in current.options]
+            # Missing answers have negative codes, which index this from the end and so stay as they are.
+            recoding = np.array([*option_codes, *sorted(Missing)])
+            codes[:, column] = recoding[responses.codes[:, position]]
+        return replace(responses, codes=codes, items=self.items, marks=None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +102,7 @@ class Model(Summarised):
 
     curves     the option curves, which give the main scores
     parts      the models of topics and misconceptions
-    n_persons  the people on whom it was fitted
+    n_persons  the number of people on whom it was fitted
     form_map   whether their answers were read through a form map, as new answers will then have to be
     """
 
@@ -82,174 +117,225 @@ class Model(Summarised):
         return self.curves.items
 
     def parts_of(self, kind: str) -> list[Part]:
-        """The parts of one `kind`: "topic" or "misconceptions"."""
+        """Return the parts of one `kind`: "topic" or "misconceptions"."""
         return [part for part in self.parts if part.kind == kind]
 
     def score(self, responses: Any) -> pd.DataFrame:
-        """A row of scores for each row given, in order. `responses` may also be a file or a data frame.
+        """Return the columns of scores.csv, with a row for each row given, in order.
 
         Items are matched by wording or name, and the key is the model's. Those absent here count as not
         shown, and worded ones that the model lacks are left out with a warning. An unknown bare name is an
         error.
+
+        responses  `Responses`, or a file or data frame of answers
         """
         if not isinstance(responses, Responses):
             responses = read(responses, expect=self.items)
         conformed = self.conformed(responses)
-        for note in conformed.notes[len(responses.notes) :]:
+        new_notes = conformed.notes[len(responses.notes) :]
+        for note in new_notes:
             warnings.warn(note.message, stacklevel=2)
-        if _no_better_than_guessing(self._curves_of_choices, conformed):
+        if self._is_beaten_by_guessing(conformed):
             warnings.warn(
                 "Blind guessing explains these answers better than the model does. Make sure that they are "
                 "to the same version of the test, with the items and options in the same order.",
                 stacklevel=2,
             )
-        return self._scores(conformed)
+        return self._score_conformed(conformed)
 
     def conformed(self, responses: Responses) -> Responses:
-        """The `responses` coded as the model's items. Only items with a wording may be unknown to it."""
-        return responses.conform(self.items, partial=all(item.stem for item in responses.items))
+        """Return the `responses` coded as the model's items. Only worded items may be unknown to it."""
+        are_worded = all(item.stem for item in responses.items)
+        return responses.conform(self.items, partial=are_worded)
+
+    def _is_beaten_by_guessing(self, responses: Responses) -> bool:
+        """Return whether blind guessing is far likelier than the curves, as for answers to another version.
+
+        Only the options chosen count, since many blanks are no sign of another version. Guessing gives
+        each of an item's M options the chance 1 / M.
+        """
+        curves = self._curves_without_blanks
+        stride = responses.n_persons // _MOST_ROWS_TRIED + 1
+        sample = responses.take(slice(None, None, stride))
+        is_choice = (sample.codes >= 0) & curves.seen_items
+        choices = np.where(is_choice, sample.codes, Missing.NOT_SHOWN).astype(np.int8)
+
+        by_model = curves.log_likelihood(replace(sample, codes=choices)).sum()
+        log_chances = -np.log(np.maximum(sample.n_options, 1))
+        by_guessing = (is_choice @ log_chances).sum()
+        return by_guessing - by_model > np.log(_GUESSING_ODDS)
 
     @cached_property
-    def _curves_of_choices(self) -> CurveModel:
-        """The curves given that an option was chosen, since many blanks are no sign of another version."""
+    def _curves_without_blanks(self) -> CurveModel:
         return self.curves.without_blanks()
 
-    def _scores(self, responses: Responses) -> pd.DataFrame:
-        return score_table(responses, self.curves.score(responses), *(p.score(responses) for p in self.parts))
+    def _score_conformed(self, responses: Responses) -> pd.DataFrame:
+        main_scores = self.curves.score(responses)
+        return score_table(responses, main_scores, *(part.score(responses) for part in self.parts))
 
     def differences(self, responses: Responses) -> list[Note]:
-        """What in these responses differs from the model's test, besides what `score` warns of."""
-        named = responses.named_as(self.items)
-        keys, present = named.key, set(named.item_names)
+        """Return notes on the items that the `responses` lack or key otherwise. `score` warns of neither."""
+        renamed = responses.named_as(self.items)
+        names = set(renamed.item_names)
+        keys = renamed.key
+        absent = []
+        rekeyed = []
+        for item in self.items:
+            if item.name not in names:
+                absent.append(item.name)
+            # A typed item's key is labelled by its commonest right answer, which differs between classes.
+            elif item.name in keys and not item.is_typed and set(keys[item.name]) != set(item.key):
+                rekeyed.append(item.name)
+
         notes = []
-        if absent := [item.name for item in self.items if item.name not in present]:
+        if absent:
             notes.append(Note("absent_items", f"Absent here, so counted as not shown: {listing(absent)}."))
-        keyed = [item for item in self.items if item.name in keys and not item.is_typed]
-        if rekeyed := [item.name for item in keyed if set(keys[item.name]) != set(item.key)]:
-            notes.append(
-                Note("other_key", f"The model's key is used. It differs from this one on {listing(rekeyed)}.")
-            )
+        if rekeyed:
+            message = f"The model's key is used. It differs from this one on {listing(rekeyed)}."
+            notes.append(Note("other_key", message))
         return notes
 
     def extended(self, new: "Model") -> "Model":
-        """The bank of this model's items and those of `new`, which was anchored on it.
+        """Return the bank of this model's items and those of `new`, which was anchored on it.
 
-        Misconceptions keep their first model, so that their scores compare from year to year.
+        A topic of `new` replaces the one of its name. Misconceptions keep their first model, so that their
+        scores compare from year to year, and the model of `new` is added only if it holds another.
         """
-        held = self.parts_of("misconceptions")
-        known = {name for part in held for name in part.model.names}
-        held += [part for part in new.parts_of("misconceptions") if set(part.model.names) - known]
         topics = {part.name: part for part in (*self.parts_of("topic"), *new.parts_of("topic"))}
-        parts = (*topics.values(), *held)
+        misconceptions = self.parts_of("misconceptions")
+        saved_names = set(self._misconception_names())
+        for part in new.parts_of("misconceptions"):
+            if not saved_names.issuperset(part.model.names):
+                misconceptions.append(part)
         return Model(
-            extend_bank(self.curves, new.curves), parts, self.n_persons + new.n_persons, new.form_map
+            curves=extend_bank(self.curves, new.curves),
+            parts=(*topics.values(), *misconceptions),
+            n_persons=self.n_persons + new.n_persons,
+            form_map=new.form_map,
         )
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the model to `path`. A failure leaves any earlier file there whole."""
-        parts = [
-            {"kind": part.kind, "name": part.name}
-            | ({} if part.items == self.items else {"items": _fields(part.items)})
-            for part in self.parts
-        ]
-        manifest = {
-            "format": FORMAT,
-            "format_version": FORMAT_VERSION,
-            "written_by": f"foilscope {__version__}",
-            "n_persons": self.n_persons,
-            "form_map": self.form_map,
-            "items": _fields(self.items),
-            "parts": parts,
-        }
-        members = {_MANIFEST: json.dumps(manifest, indent=1).encode()}
-        folders = {"curves": self.curves} | {f"parts/{at}": part.model for at, part in enumerate(self.parts)}
-        for folder, model in folders.items():
-            for label, array in model.to_arrays().items():
-                np.save(buffer := io.BytesIO(), array, allow_pickle=False)
-                members[f"{folder}/{label}.npy"] = buffer.getvalue()
+        files.replace_file(path, partial(_write_archive, _pack(self)))
 
-        def pack(place: Path) -> None:
-            with zipfile.ZipFile(place, "w") as archive:
-                for name, content in members.items():
-                    # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
-                    archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
-
-        files.replace_file(path, pack)
+    def _misconception_names(self) -> list[str]:
+        names = [name for part in self.parts_of("misconceptions") for name in part.model.names]
+        return list(dict.fromkeys(names))
 
     def _summary(self) -> tuple[list[str], None]:
-        names = dict.fromkeys(name for part in self.parts_of("misconceptions") for name in part.model.names)
-        topics = [part.name for part in self.parts_of("topic")]
-        return [
+        lines = [
             f"Model of {len(self.items):,} items, fitted to {self.n_persons:,} people",
             f"Curves: {self.curves.method}",
-            f"Misconceptions: {', '.join(names) or 'none'}",
-            *([f"Topics: {', '.join(topics)}"] if topics else []),
-        ], None
+            f"Misconceptions: {', '.join(self._misconception_names()) or 'none'}",
+        ]
+        if topics := [part.name for part in self.parts_of("topic")]:
+            lines.append(f"Topics: {', '.join(topics)}")
+        return lines, None
 
 
 def score_table(responses: Responses, *scores: pd.DataFrame) -> pd.DataFrame:
-    """The columns of scores.csv, from the models' scores of these responses.
+    """Return the columns of scores.csv: the plain totals, and then the models' scores.
 
-    Where two of the `scores` have a column of the same name, the first is kept.
+    responses  the answers that were scored
+    scores     each model's scores of them, row for row. Of two columns with one name, the first is kept
     """
-    counts = {
+    totals = {
         "answered": np.count_nonzero(responses.codes >= 0, axis=1),
         "sum_score": responses.sum_scores if responses.scored else np.nan,
         "points": responses.points if responses.scored or responses.marks else np.nan,
     }
-    parts = [pd.DataFrame(counts), *(part.reset_index(drop=True) for part in scores)]
+    frames = [pd.DataFrame(totals), *(frame.reset_index(drop=True) for frame in scores)]
     if responses.scale:
-        parts.append(pd.DataFrame({"prorated_score": responses.prorated_scores}))
-    table = pd.concat(parts, axis=1).set_axis(responses.persons.rename("person"))
-    return table.loc[:, ~table.columns.duplicated()] if table.columns.has_duplicates else table
+        frames.append(pd.DataFrame({"prorated_score": responses.prorated_scores}))
+    table = pd.concat(frames, axis=1).set_axis(responses.persons.rename("person"))
+    if table.columns.has_duplicates:
+        return table.loc[:, ~table.columns.duplicated()]
+    return table
 
 
-def _on_items(responses: Responses, items: tuple[Item, ...]) -> Responses:
-    """The answers to a part's items. One that is absent, or has had its key changed since, is not shown."""
-    if responses.items == items:
-        return responses
-    places = {item.name: place for place, item in enumerate(responses.items)}
-    codes = np.full((responses.n_persons, len(items)), Missing.NOT_SHOWN, dtype=np.int8)
-    for column, item in enumerate(items):
-        place = places.get(item.name)
-        if place is None or set(responses.items[place].key) != set(item.key):
-            continue
-        code_of = {label: code for code, label in enumerate(item.options)}
-        recoded = [code_of.get(label, Missing.INVALID) for label in responses.items[place].options]
-        # Missing answers have negative codes, which index these from the end and so stay as they are.
-        codes[:, column] = np.array([*recoded, *sorted(Missing)])[responses.codes[:, place]]
-    return replace(responses, codes=codes, items=items, marks=None)
+def _pack(model: Model) -> dict[str, bytes]:
+    """Return the members of a model's archive, by name."""
+    manifest = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "written_by": f"foilscope {__version__}",
+        "n_persons": model.n_persons,
+        "form_map": model.form_map,
+        "items": [asdict(item) for item in model.items],
+        "parts": [_manifest_entry(part, model.items) for part in model.parts],
+    }
+    members = {_MANIFEST: json.dumps(manifest, indent=1).encode()}
+    members |= _pack_arrays("curves", model.curves.to_arrays())
+    for number, part in enumerate(model.parts):
+        members |= _pack_arrays(f"parts/{number}", part.model.to_arrays())
+    return members
 
 
-def _no_better_than_guessing(curves: CurveModel, responses: Responses) -> bool:
-    """Whether blind guessing is far likelier than `curves`, as it is for answers to another version."""
-    some = responses.take(slice(None, None, responses.n_persons // _ROWS_TRIED + 1))
-    answered = (some.codes >= 0) & curves.seen_items
-    chosen_only = replace(some, codes=np.where(answered, some.codes, Missing.NOT_SHOWN).astype(np.int8))
-    guessing = -(answered @ np.log(np.maximum(some.n_options, 1))).sum()
-    return guessing - curves.log_likelihood(chosen_only).sum() > np.log(_GUESSING_ODDS)
+def _manifest_entry(part: Part, model_items: tuple[Item, ...]) -> dict[str, Any]:
+    """Describe a part for the manifest. Its items are listed only if they are not the model's."""
+    entry: dict[str, Any] = {"kind": part.kind, "name": part.name}
+    if part.items != model_items:
+        entry["items"] = [asdict(item) for item in part.items]
+    return entry
+
+
+def _pack_arrays(folder: str, arrays: Mapping[str, np.ndarray]) -> dict[str, bytes]:
+    """Return each of the `arrays` as the bytes of a .npy file, by its name in the archive."""
+    members = {}
+    for name, array in arrays.items():
+        buffer = io.BytesIO()
+        np.save(buffer, array, allow_pickle=False)
+        members[f"{folder}/{name}.npy"] = buffer.getvalue()
+    return members
+
+
+def _write_archive(members: Mapping[str, bytes], path: Path) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
 
 def load(path: str | os.PathLike) -> Model:
-    """Open the model.zip at `path`, written by this or any earlier release."""
+    """Open a saved model. A file that is damaged, too large or of a later format is refused.
+
+    path  a model.zip, written by this or any earlier release
+    """
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such file.")
     try:
         with naming(path), zipfile.ZipFile(path) as archive:
             model = _unpack(archive)
-            _try_out(model)
+            _score_one_sheet(model)
     except InputError:
+        # It already says what is wrong, and as a ValueError it would be caught below.
         raise
-    except _DAMAGE as error:
-        raise InputError(
-            f"{path} is damaged, or is not a model.zip from foilscope analyze ({error})."
-        ) from error
+    except _SIGNS_OF_DAMAGE as error:
+        message = f"{path} is damaged, or is not a model.zip from foilscope analyze ({error})."
+        raise InputError(message) from error
     return model
 
 
 def _unpack(archive: zipfile.ZipFile) -> Model:
+    """Return the model that an open archive holds."""
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise InputError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**20} MB.")
+    manifest = _read_manifest(archive)
+    items = _unpack_items(manifest["items"])
+    n_persons = int(manifest["n_persons"])
+    curves = CurveModel.from_arrays(_unpack_arrays(archive, "curves"), items, n_persons)
+
+    parts = []
+    for folder, entry in _entries_by_folder(manifest).items():
+        part_items = _unpack_items(entry["items"]) if "items" in entry else items
+        part_class = _PART_CLASSES[entry["kind"]]
+        model = part_class.from_arrays(_unpack_arrays(archive, folder), part_items)
+        parts.append(Part(entry["kind"], model, part_items, name=str(entry.get("name", ""))))
+    return Model(curves, tuple(parts), n_persons, form_map=bool(manifest.get("form_map")))
+
+
+def _read_manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
+    """Return the manifest, if it is of a version that this release reads."""
     manifest = json.loads(archive.read(_MANIFEST))
     if manifest["format"] != FORMAT or manifest["format_version"] < 1:
         raise ValueError("another format")
@@ -258,45 +344,42 @@ def _unpack(archive: zipfile.ZipFile) -> Model:
             f"its format, version {manifest['format_version']}, is newer than version {FORMAT_VERSION}, "
             f"which foilscope {__version__} reads. Upgrade foilscope."
         )
-    items, n_persons = _items(manifest["items"]), int(manifest["n_persons"])
-    curves = CurveModel.from_arrays(_arrays(archive, "curves"), items, n_persons)
-    parts = []
-    for folder, entry in _part_entries(manifest).items():
-        own = _items(entry["items"]) if "items" in entry else items
-        model = _KINDS[entry["kind"]].from_arrays(_arrays(archive, folder), own)
-        parts.append(Part(entry["kind"], model, own, str(entry.get("name", ""))))
-    return Model(curves, tuple(parts), n_persons, bool(manifest.get("form_map")))
+    return manifest
 
 
-def _part_entries(manifest: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
-    """By folder. Format 1 listed the folders themselves, the curves' among them."""
+def _entries_by_folder(manifest: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """Return the manifest's entry for each part, by the folder that holds its arrays."""
     if manifest["format_version"] == 1:
+        # Version 1 listed the folders themselves, the curves' among them, and each was named for its kind.
         return {kind: {"kind": kind} for kind in manifest["parts"] if kind != "curves"}
-    return {f"parts/{at}": entry for at, entry in enumerate(manifest["parts"])}
+    return {f"parts/{number}": entry for number, entry in enumerate(manifest["parts"])}
 
 
-def _fields(items: Sequence[Item]) -> list[dict[str, Any]]:
-    return [asdict(item) for item in items]
+def _unpack_items(entries: Iterable[Mapping[str, Any]]) -> tuple[Item, ...]:
+    """Return the items of a manifest. A field that an earlier release did not write takes its default."""
+    items = []
+    for entry in entries:
+        # JSON has turned the items' tuples into lists.
+        tuples = {name: tuple(value) for name, value in entry.items() if isinstance(value, list)}
+        items.append(Item(**{**entry, **tuples}))
+    return tuple(items)
 
 
-def _items(entries: Iterable[Mapping[str, Any]]) -> tuple[Item, ...]:
-    """JSON has no tuples. A field that an earlier release did not write takes its default."""
-
-    def plain(value: Any) -> Any:
-        return tuple(value) if isinstance(value, list) else value
-
-    return tuple(Item(**{name: plain(value) for name, value in fields.items()}) for fields in entries)
-
-
-def _arrays(archive: zipfile.ZipFile, part: str) -> dict[str, np.ndarray]:
-    names = [name for name in archive.namelist() if name.startswith(f"{part}/") and name.endswith(".npy")]
-    return {Path(name).stem: np.load(io.BytesIO(archive.read(name)), allow_pickle=False) for name in names}
+def _unpack_arrays(archive: zipfile.ZipFile, folder: str) -> dict[str, np.ndarray]:
+    """Return the arrays in one `folder` of the archive, by name."""
+    arrays = {}
+    for member in archive.namelist():
+        if member.startswith(f"{folder}/") and member.endswith(".npy"):
+            buffer = io.BytesIO(archive.read(member))
+            arrays[Path(member).stem] = np.load(buffer, allow_pickle=False)
+    return arrays
 
 
-def _try_out(model: Model) -> None:
-    """Score one sheet, so that arrays which do not fit together fail here and not in the user's hands."""
-    first_options = [[0 if item.options else -1 for item in model.items]]
+def _score_one_sheet(model: Model) -> None:
+    """Try the model out, so that arrays which do not fit together fail here and not in the user's hands."""
+    first_options = [0 if item.options else Missing.BLANK for item in model.items]
+    sheet = Responses.from_codes(np.array([first_options]), model.items)
     with np.errstate(invalid="raise"):
-        scores = model._scores(Responses.from_codes(np.array(first_options), model.items))
+        scores = model._score_conformed(sheet)
     if scores["index"].isna().any():
         raise ValueError("its curves give no score")

@@ -6,12 +6,14 @@ variance of S,
 
     PRMSE of S = 1 - E / var S,  which is alpha
     PRMSE of X = (cov(S, X) - E)² / ((var S - E) var X)
+
+The subscore adds value if the first is the larger.
 """
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,16 +21,21 @@ import pandas as pd
 from foilscope.arrays import Floats
 from foilscope.curves import CurveModel, Curves, fit_curves, item_points, sampling_weights
 from foilscope.errors import InputError, naming
-from foilscope.jackknife import as_columns, jackknife
+from foilscope.jackknife import jackknife
 from foilscope.notes import Note, listing
 from foilscope.readers import describe, load_rows
 from foilscope.responses import Missing, Responses
 from foilscope.summary import Summarised
 
-# Each topic costs a fit and adds five columns to the scores.
+# The most topics. Each costs a fit and adds five columns to the scores.
 MAX_TOPICS = 50
-# The headings under which a topics file may give its two columns.
-_ITEM_HEADINGS, _TOPIC_HEADINGS = ("item", "question"), ("topic", "scale", "subscale", "skill", "cluster")
+# The headings under which a topics file may give its two columns, in order of preference.
+_ITEM_HEADINGS = ("item", "question")
+_TOPIC_HEADINGS = ("topic", "scale", "subscale", "skill", "cluster")
+# The kinds of note that are passed on from a topic's fit. The others would repeat the whole test's.
+_NOTES_PASSED_ON = ("not_converged", "undeclared_reversed", "wrongly_reversed")
+# The columns of a topic's own scores that go into scores.csv, as far as its estimator gives them.
+_SCORE_COLUMNS = ("index", "index_se", "theta", "theta_se")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +44,7 @@ class Topics(Summarised):
 
     summary  a row per topic; `adds_value` is "yes", "no" or "unclear", by the interval of `prmse_gain`
     curves   each topic's own fit, to its items alone
+    notes    what the user should know about those fits
     """
 
     summary: pd.DataFrame
@@ -44,7 +52,7 @@ class Topics(Summarised):
     notes: tuple[Note, ...]
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """What goes into the tables folder, by file stem."""
+        """Return what goes into the tables folder, by file stem."""
         return {"topics": self.summary.reset_index()}
 
     def _summary(self) -> tuple[list[str], pd.DataFrame]:
@@ -53,56 +61,67 @@ class Topics(Summarised):
 
 
 def read_topics(source: Any, responses: Responses) -> dict[str, list[int]]:
-    """The places of each topic's items.
+    """Return the positions of each topic's items, by the topic's name as it is first spelt.
 
     source     a file or frame with the columns item and topic; or a dict of item -> topic or topic -> items
     responses  the answers whose items are named
     """
+    # An item may be named in any case, but its exact name comes first.
+    position_of = {name.casefold(): position for position, name in enumerate(responses.item_names)}
+    position_of |= {name: position for position, name in enumerate(responses.item_names)}
+
+    first_spellings: dict[str, str] = {}
+    topics: dict[str, set[int]] = {}
+    unknown = []
     with naming(describe(source, "The topics")):
-        places = {name.casefold(): place for place, name in enumerate(responses.item_names)}
-        places |= {name: place for place, name in enumerate(responses.item_names)}
-        spellings: dict[str, str] = {}
-        topics: dict[str, set[int]] = {}
-        unknown = []
-        for item, topic in _pairs(source, places):
-            place = places.get(item, places.get(item.casefold()))
-            if place is None:
+        for item, spelling in _items_with_topics(source, position_of):
+            position = position_of.get(item, position_of.get(item.casefold()))
+            if position is None:
                 unknown.append(item or "(no name)")
-            else:
-                first_spelling = spellings.setdefault(_plain(topic), topic)
-                topics.setdefault(first_spelling, set()).add(place)
+                continue
+            topic = first_spellings.setdefault(_normalised(spelling), spelling)
+            topics.setdefault(topic, set()).add(position)
         if unknown:
             raise InputError(
                 f"The answers have no item {listing(unknown)}. The items are {listing(responses.item_names)}."
             )
         if not 1 <= len(topics) <= MAX_TOPICS:
             raise InputError(f"There are {len(topics):,} topics; from 1 to {MAX_TOPICS} are allowed.")
-    return {topic: sorted(own) for topic, own in topics.items()}
+    return {topic: sorted(positions) for topic, positions in topics.items()}
 
 
-def _plain(topic: str) -> str:
-    """What two spellings of one topic have in common."""
+def _normalised(topic: str) -> str:
+    """Return what two spellings of one topic have in common."""
     return unicodedata.normalize("NFKC", topic).casefold().rstrip(".")
 
 
-def _pairs(source: Any, items: Mapping[str, int]) -> list[tuple[str, str]]:
-    """(item, topic). An item with an empty topic belongs to none."""
-    if isinstance(source, Mapping):
-        if all(isinstance(value, str) for value in source.values()):
-            return [(str(item), topic) for item, topic in source.items() if topic]
-        return [(str(item), str(topic)) for topic, own in source.items() for item in own]
-    rows = load_rows(source)
-    for start, row in enumerate(rows, 1):
+def _items_with_topics(source: Any, item_names: Container[str]) -> list[tuple[str, str]]:
+    """Return the pairs (item, topic) of any `source`. An item with an empty topic belongs to none."""
+    if not isinstance(source, Mapping):
+        pairs = _pairs_in_table(load_rows(source), item_names)
+    elif all(isinstance(value, str) for value in source.values()):
+        pairs = [(str(item), topic) for item, topic in source.items()]
+    else:
+        return [(str(item), str(topic)) for topic, items in source.items() for item in items]
+    return [(item, topic) for item, topic in pairs if topic]
+
+
+def _pairs_in_table(rows: list[list[str]], item_names: Container[str]) -> list[tuple[str, str]]:
+    """Return the pairs (item, topic) below the first row that names both columns."""
+    for n_header_rows, row in enumerate(rows, 1):
         headings = [cell.casefold().removesuffix("s") for cell in row]
-        item_columns = [headings.index(name) for name in _ITEM_HEADINGS if name in headings]
-        topic_columns = [headings.index(name) for name in _TOPIC_HEADINGS if name in headings]
-        if item_columns and topic_columns:
-            pairs = [(entry[item_columns[0]], entry[topic_columns[0]]) for entry in rows[start:]]
-            return [(item, topic) for item, topic in pairs if topic]
+        item_column = _first_column(headings, _ITEM_HEADINGS)
+        topic_column = _first_column(headings, _TOPIC_HEADINGS)
+        if item_column is not None and topic_column is not None:
+            return [(entry[item_column], entry[topic_column]) for entry in rows[n_header_rows:]]
     # Two columns that start with a known item need no header.
-    if rows and len(rows[0]) == 2 and rows[0][0].casefold() in items:
-        return [(item, topic) for item, topic in rows if topic]
+    if rows and len(rows[0]) == 2 and rows[0][0].casefold() in item_names:
+        return [(item, topic) for item, topic in rows]
     raise InputError("A header must name the columns item and topic.")
+
+
+def _first_column(headings: list[str], wanted: tuple[str, ...]) -> int | None:
+    return next((headings.index(name) for name in wanted if name in headings), None)
 
 
 def fit_topics(
@@ -114,116 +133,171 @@ def fit_topics(
     """Fit each topic's curves, and compare its subscore with the total.
 
     responses  the answers to the whole test
-    topics     as `read_topics` gives them
+    topics     the positions of each topic's items, as `read_topics` gives them
     anchors    a saved model's curves by topic, if the analysis has an anchor
     keywords   go to `fit_curves`
     """
-    fits, rows, unanchored, notes = {}, [], [], []
-    total = _centred_sums(responses)[0]
-    for name, places in topics.items():
-        own = _only(responses, places)
-        if own.answered.sum() < 2:
+    totals = _centred_points(responses).sums
+    fits: dict[str, Curves] = {}
+    rows = []
+    notes = []
+    unanchored = []
+    for name, positions in topics.items():
+        topic_responses = _only_items(responses, positions)
+        n_people = int(topic_responses.answered.sum())
+        if n_people < 2:
             notes.append(Note("empty_topic", f"Topic {name} is left out: under two people answered it."))
             continue
-        anchor = (anchors or {}).get(name)
+
+        anchor = anchors.get(name) if anchors else None
         try:
-            fits[name] = fit_curves(own, anchor=anchor, **keywords)
-        except InputError:  # The topic's items are no longer those of the saved one.
-            fits[name], anchor = fit_curves(own, **keywords), None
+            fits[name] = fit_curves(topic_responses, anchor=anchor, **keywords)
+        except InputError:
+            # The anchor is refused when the topic's items are no longer those of the saved one.
+            anchor = None
+            fits[name] = fit_curves(topic_responses, **keywords)
         if anchors is not None and anchor is None:
             unanchored.append(name)
-        row = {"topic": name, "items": len(places), "n": int(own.answered.sum())}
-        rows.append(row | _subscore_figures(own, total) | _curve_figures(fits[name]))
-        notes += [
-            replace(note, message=f"Topic {name}: {note.message}")
-            for note in fits[name].notes
-            if note.kind in ("not_converged", "undeclared_reversed", "wrongly_reversed")
-        ]
+        notes += _notes_passed_on(name, fits[name])
+
+        sizes = {"topic": name, "items": len(positions), "n": n_people}
+        rows.append(sizes | _subscore_figures(topic_responses, totals) | _curve_figures(fits[name]))
+
+    if not rows:
+        raise InputError("Nobody answered the items of any topic.")
     if unanchored:
         message = f"The anchor has no scale for these topics, so they have their own: {listing(unanchored)}."
         notes.append(Note("topics_not_anchored", message))
-    if not rows:
-        raise InputError("Nobody answered the items of any topic.")
     return Topics(pd.DataFrame(rows).set_index("topic"), fits, tuple(notes))
 
 
-def topic_scores(name: str, responses: Responses, scores: pd.DataFrame) -> pd.DataFrame:
-    """A topic's columns of scores.csv, from the answers to its items and their `scores` on its curves."""
-    kept = scores[[column for column in ("index", "index_se", "theta", "theta_se") if column in scores]]
-    was_shown = (responses.codes != Missing.NOT_SHOWN).any(axis=1)
-    sums = pd.DataFrame({"sum": np.where(was_shown, _subscores(responses), np.nan)}, index=scores.index)
-    return pd.concat([sums, kept], axis=1).add_prefix(f"topic_{name}_")
+def _only_items(responses: Responses, positions: list[int]) -> Responses:
+    items = tuple(responses.items[position] for position in positions)
+    return replace(responses, codes=responses.codes[:, positions], items=items, marks=None, notes=())
 
 
-def _only(responses: Responses, places: list[int]) -> Responses:
-    """The answers to the items at `places`."""
-    items = tuple(responses.items[place] for place in places)
-    return replace(responses, codes=responses.codes[:, places], items=items, marks=None, notes=())
+def _notes_passed_on(topic: str, curves: Curves) -> Iterator[Note]:
+    for note in curves.notes:
+        if note.kind in _NOTES_PASSED_ON:
+            yield replace(note, message=f"Topic {topic}: {note.message}")
 
 
-def _subscores(responses: Responses) -> Floats:
-    if responses.scale:
-        return responses.prorated_scores
-    return responses.sum_scores if responses.scored else np.full(responses.n_persons, np.nan)
+class _CentredPoints(NamedTuple):
+    """Each person's points less the items' means, over the items that count for them. Each is (persons,).
 
-
-def _centred_sums(responses: Responses) -> tuple[Floats, Floats, Floats]:
-    """For each person: their summed points above the items' means, the summed squares, and the count.
-
-    Centring lets people have met different items.
+    sums, sums_of_squares  of those deviations
+    n_items                how many there are
     """
-    sums, squares, lengths = np.zeros((3, responses.n_persons))
+
+    sums: Floats
+    sums_of_squares: Floats
+    n_items: Floats
+
+
+def _centred_points(responses: Responses) -> _CentredPoints:
+    """Sum each person's points about the items' means, so that people may have met different items."""
+    sums, sums_of_squares, n_items = np.zeros((3, responses.n_persons))
     weights = sampling_weights(responses)
-    for place in range(responses.n_items):
-        points = item_points(responses, place)
-        counts = np.isfinite(points)
-        if counts.any():
-            centred = np.where(counts, points - np.average(points[counts], weights=weights[counts]), 0)
-            sums, squares, lengths = sums + centred, squares + centred**2, lengths + counts
-    return sums, squares, lengths
+    for position in range(responses.n_items):
+        points = item_points(responses, position)
+        is_counted = np.isfinite(points)
+        if not is_counted.any():
+            continue
+        item_mean = np.average(points[is_counted], weights=weights[is_counted])
+        deviations = np.where(is_counted, points - item_mean, 0)
+        sums += deviations
+        sums_of_squares += deviations**2
+        n_items += is_counted
+    return _CentredPoints(sums, sums_of_squares, n_items)
 
 
-def _subscore_figures(responses: Responses, total: Floats) -> dict[str, Any]:
-    """The subscore's mean and spread, and the two PRMSEs of the module's formula, with intervals.
+def _subscore_figures(responses: Responses, totals: Floats) -> dict[str, float | str]:
+    """Return the subscore's mean and spread, the module's two PRMSEs with intervals, and the verdict.
 
-    `responses` holds the topic's items, and `total` (persons,) is the centred sum on the whole test.
+    The product of a person's deviations on two different items holds no error. Of the k² products in S²
+    there are k (k - 1) such, so the true variance var S - E is the mean of
+
+        (S² - the sum of the squared deviations) k / (k - 1)
+
+    responses  the answers to the topic's items
+    totals     (persons,) X, the centred sum on the whole test
     """
     rows = responses.answered
-    weights, subscores = sampling_weights(responses)[rows], _subscores(responses)[rows]
-    sums, squares, lengths = (values[rows] for values in _centred_sums(responses))
-    # Products of two different items hold no error. Scaled up to all k² products, they are the true variance.
-    true_squares = (sums**2 - squares) * lengths / np.maximum(lengths - 1, 1)
-    terms = np.c_[sums**2, true_squares, sums * total[rows], total[rows] ** 2]
-    # A topic of one item has no such products, and so no reliability.
-    if_not_positive = 0 if lengths.max() > 1 else np.nan
+    weights = sampling_weights(responses)[rows]
+    totals = totals[rows]
+    sums, sums_of_squares, n_items = (values[rows] for values in _centred_points(responses))
+    true_squares = (sums**2 - sums_of_squares) * n_items / np.maximum(n_items - 1, 1)
+    if n_items.max() <= 1:
+        # A topic of one item has no such products, and so no reliability.
+        true_squares[:] = np.nan
+    terms = np.c_[sums**2, true_squares, sums * totals, totals**2]
+    prmses = jackknife(_prmses_from_sums, terms, weights, clusters=np.arange(len(terms)))
+    columns = prmses.columns("alpha", "prmse_total", "prmse_gain")
 
-    def figures(moments: Floats) -> Floats:
-        variance, true_variance, covariance, total_variance = moments
-        true_variance = np.where(true_variance > 1e-9, true_variance, if_not_positive)
-        error_variance = variance - true_variance
-        alpha = true_variance / variance
-        by_total = np.minimum((covariance - error_variance) ** 2 / (true_variance * total_variance), 1)
-        return np.stack([alpha, by_total, alpha - by_total])
+    verdict = "unclear"
+    if columns["prmse_gain_low"] > 0:
+        verdict = "yes"
+    elif columns["prmse_gain_high"] < 0:
+        verdict = "no"
 
-    row = as_columns(("alpha", "prmse_total", "prmse_gain"), jackknife(figures, terms, weights))
-    verdict = "yes" if row["prmse_gain_low"] > 0 else "no" if row["prmse_gain_high"] < 0 else "unclear"
+    subscores = _subscores(responses)[rows]
     mean = np.average(subscores, weights=weights)
     mean_square = np.average((subscores - mean) ** 2, weights=weights)
-    spread = np.sqrt(mean_square * len(weights) / (len(weights) - 1))
-    return {"mean": mean, "sd": spread, **row, "adds_value": verdict}
+    deviation = np.sqrt(mean_square * len(weights) / (len(weights) - 1))
+    return {"mean": mean, "sd": deviation, **columns, "adds_value": verdict}
+
+
+def _prmses_from_sums(sums: Floats) -> Floats:
+    """Return the PRMSEs of the subscore and of the total, and the first less the second, as (3, samples).
+
+    `sums` (4, samples) is var S, var S - E, cov(S, X) and var X, each times the summed weights, which cancel.
+    """
+    variance, true_variance, covariance, total_variance = sums
+    # In a sample the true variance can come out below zero, and the total's PRMSE above one.
+    true_variance = np.where(true_variance <= 1e-9, 0, true_variance)
+    error_variance = variance - true_variance
+    of_subscore = true_variance / variance
+    of_total = np.minimum((covariance - error_variance) ** 2 / (true_variance * total_variance), 1)
+    return np.stack([of_subscore, of_total, of_subscore - of_total])
 
 
 def _curve_figures(curves: Curves) -> dict[str, float]:
-    """The model-based reliability is the scores' variance over that plus their mean error variance."""
-    name, responses = curves.model.position_name, curves.responses
-    scores, errors = curves.scores[[name, f"{name}_se"]].to_numpy()[responses.answered].T
-    weights = sampling_weights(responses)[responses.answered]
+    """Return the scope of a topic's curves, and the reliability of its scores under them.
+
+    That reliability is v / (v + e), for the scores' variance v and their mean squared standard error e.
+    """
+    rows = curves.responses.answered
+    weights = sampling_weights(curves.responses)[rows]
+    column = curves.model.position_name
+    scores = curves.scores[column].to_numpy()[rows]
+    errors = curves.scores[f"{column}_se"].to_numpy()[rows]
     variance = float(np.cov(scores, aweights=weights, ddof=0))
+    error_variance = np.average(errors**2, weights=weights)
     low, high = curves.scope_interval(central=True)
     return {
-        "reliability": variance / (variance + np.average(errors**2, weights=weights)),
+        "reliability": variance / (variance + error_variance),
         "scope": curves.scope,
         "central_scope": curves.central_scope,
         "central_scope_low": low,
         "central_scope_high": high,
     }
+
+
+def topic_scores(name: str, responses: Responses, scores: pd.DataFrame) -> pd.DataFrame:
+    """Return a topic's columns of scores.csv. Someone who was shown none of its items has no sum.
+
+    name       the topic's name
+    responses  the answers to its items
+    scores     the scores of those answers on its curves
+    """
+    was_shown = (responses.codes != Missing.NOT_SHOWN).any(axis=1)
+    sums = np.where(was_shown, _subscores(responses), np.nan)
+    kept = {column: scores[column].to_numpy() for column in _SCORE_COLUMNS if column in scores}
+    return pd.DataFrame({"sum": sums, **kept}, index=scores.index).add_prefix(f"topic_{name}_")
+
+
+def _subscores(responses: Responses) -> Floats:
+    """Return each person's number right or prorated ratings on a topic; NaN if it has no key or weights."""
+    if responses.scale:
+        return responses.prorated_scores
+    return responses.sum_scores if responses.scored else np.full(responses.n_persons, np.nan)

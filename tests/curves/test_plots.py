@@ -7,7 +7,7 @@ import pytest
 from curves.simulated import truth
 
 import foilscope as fs
-from foilscope.plots import curve_scores, curve_summaries
+from foilscope import plots
 from foilscope.plots.curves import item_curves, item_panels, item_slopes
 from foilscope.responses import Missing
 
@@ -18,20 +18,20 @@ def all_figures(curves, item):
         item_curves(curves, item, "surprisal", "information", switch=False),
         item_panels([curves, curves], item),
         item_slopes(curves, item),
-        curve_summaries.information_curve(curves),
-        curve_summaries.item_scopes(curves, 80, 100),
-        curve_summaries.item_measure(curves),
-        curve_summaries.item_measure(curves, "entropy", [item], "index"),
-        curve_summaries.precision(curves),
-        curve_summaries.score_scale(curves),
-        curve_summaries.history(curves),
-        curve_summaries.pair_grid(fs.item_dependence(curves)),
-        fs.plots.sum_scores(curves.responses),
-        curve_scores.score_density(curves),
-        curve_scores.density_panels(curves),
-        curve_scores.score_comparison(curves, curves),
-        curve_scores.fit_function(curves, 0),
-        curve_scores.pulls(curves, 0),
+        plots.information_curve(curves),
+        plots.item_scopes(curves, 80, 100),
+        plots.item_measure(curves),
+        plots.item_measure(curves, "entropy", [item], "index"),
+        plots.precision(curves),
+        plots.score_scale(curves),
+        plots.history(curves),
+        plots.pair_grid(fs.item_dependence(curves)),
+        plots.sum_scores(curves.responses),
+        plots.score_density(curves),
+        plots.density_panels(curves),
+        plots.score_comparison(curves, curves),
+        plots.fit_function(curves, 0),
+        plots.pulls(curves, 0),
     ]
 
 
@@ -62,7 +62,7 @@ def test_text_stays_text_and_awkward_data_draw(quiz):
     small.codes[:, 1], small.codes[0] = Missing.NOT_SHOWN, Missing.NOT_SHOWN
     first = replace(quiz.items[0], name=hostile, options=(hostile, "B", "C", "D"), key=(hostile,))
     curves = fs.fit_curves(replace(small, items=(first, *quiz.items[1:])))
-    for figure in [*all_figures(curves, hostile), item_curves(curves, "Q2"), curve_scores.pulls(curves, 1)]:
+    for figure in [*all_figures(curves, hostile), item_curves(curves, "Q2"), plots.pulls(curves, 1)]:
         text = json.dumps(json.loads(figure.to_json()))
         assert "<b>" not in text
         assert "$" not in text
@@ -71,9 +71,7 @@ def test_text_stays_text_and_awkward_data_draw(quiz):
 
 def test_a_long_test_is_drawn_by_a_hundred_items_that_span_it():
     curves = fs.fit_curves(truth("lines", 1, n_items=130).draw(100, 1)[0], "nominal")
-    some, every = (
-        curve_summaries.item_measure(curves, items=items) for items in (None, curves.responses.item_names)
-    )
+    some, every = (plots.item_measure(curves, items=items) for items in (None, curves.responses.item_names))
     heights = [sorted(np.mean(line.y) for line in figure.data[:-1]) for figure in (some, every)]
     assert [len(part) for part in heights] == [100, 130]
     assert (heights[0][0], heights[0][-1]) == (heights[1][0], heights[1][-1])
@@ -86,8 +84,8 @@ def test_bad_requests_are_refused(fitted, quiz):
         lambda: item_curves(fitted, "Q1", "odds"),
         lambda: item_curves(fitted, "Q1", over="theta"),
         lambda: item_panels([], "Q1"),
-        lambda: curve_summaries.item_measure(fitted, "scores"),
-        lambda: fs.plots.sum_scores(unkeyed),
+        lambda: plots.item_measure(fitted, "scores"),
+        lambda: plots.sum_scores(unkeyed),
     ):
         with pytest.raises(fs.InputError):
             call()

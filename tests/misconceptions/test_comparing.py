@@ -6,8 +6,9 @@ import pytest
 from scipy import stats
 
 import foilscope as fs
-from foilscope.misconceptions.comparison.estimates import fit_adjustment, mean
-from foilscope.misconceptions.comparison.occasions import order_occasions
+from foilscope.groups import order_occasions
+from foilscope.jackknife import mean
+from foilscope.misconceptions.comparison.contrasts import fit_adjustment
 from foilscope.responses import Responses
 from foilscope.simulate import planted, planted_course
 

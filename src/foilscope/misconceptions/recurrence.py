@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from foilscope.arrays import Floats, Indices, Mask
+from foilscope.groups import EVERYONE, Cells
 from foilscope.misconceptions.categories import Categories, categorise
-from foilscope.misconceptions.comparison.cells import EVERYONE, Cells
 from foilscope.misconceptions.refit import STRONG_EVIDENCE, estimate, is_supported
 from foilscope.misconceptions.result import Misconceptions
 from foilscope.misconceptions.sample import usable_rows, with_curves

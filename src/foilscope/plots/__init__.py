@@ -1,24 +1,17 @@
-"""Figures. Each function takes a result and returns a Plotly figure; none estimates anything."""
+"""Figures. Each function takes a result and returns a Plotly figure; none estimates anything.
 
-from foilscope.plots.curve_groups import populations, score_means
-from foilscope.plots.curve_scores import (
-    density_panels,
-    fit_function,
-    pulls,
-    score_comparison,
-    score_density,
-)
-from foilscope.plots.curve_summaries import (
-    history,
-    information_curve,
-    item_measure,
-    item_scopes,
-    pair_grid,
-    precision,
-    score_scale,
-)
+curves          one item's option curves
+whole_test      the information curve, the items' scopes and the course of the fit
+scores          the scores of everyone, of groups and of one person
+diagnostics     the classical statistics, the flags and the dependence of items
+misconceptions  the misconceptions found, and their comparison between groups and occasions
+nominal, study  the multidimensional nominal model, and its simulation studies
+
+All are built as plain data from the pieces in `style`. Those over a score share `score_axis`.
+"""
+
 from foilscope.plots.curves import item_curves, item_panels, item_slopes
-from foilscope.plots.diagnostics import group_difference, item_map, score_distribution, sum_scores
+from foilscope.plots.diagnostics import group_difference, item_map, pair_grid, score_distribution, sum_scores
 from foilscope.plots.misconceptions import (
     changes,
     comparison,
@@ -28,7 +21,24 @@ from foilscope.plots.misconceptions import (
     share_by_score,
 )
 from foilscope.plots.nominal import dimension_strength, dot_grid
+from foilscope.plots.scores import (
+    density_panels,
+    fit_function,
+    populations,
+    pulls,
+    score_comparison,
+    score_density,
+    score_means,
+)
 from foilscope.plots.study import study_dimensions, study_recovery
+from foilscope.plots.whole_test import (
+    history,
+    information_curve,
+    item_measure,
+    item_scopes,
+    precision,
+    score_scale,
+)
 
 __all__ = [
     "changes",

@@ -1,178 +1,281 @@
-"""Figures of the misconceptions found, and of how they differ between groups and occasions."""
+"""Figures of the misconceptions found, and of how they differ between groups and occasions.
+
+Most have labelled rows, with a mark and its 95% interval in each; `_rows_figure` lays those out.
+"""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from foilscope.arrays import Ints
 from foilscope.errors import InputError
-from foilscope.misconceptions import BANDS, EVERYONE, Comparison, Misconceptions
+from foilscope.groups import EVERYONE
+from foilscope.misconceptions import BANDS, Comparison, Misconceptions
 from foilscope.notes import listing
 from foilscope.plots.style import (
     INK,
+    LEGEND_ON_TOP,
     MUTED,
     NEGATIVE,
     POSITIVE,
     SERIES_COLOURS,
+    ZERO_LINE,
+    Properties,
+    Trace,
+    axis,
+    error_bars,
     figure,
+    group_label,
     item_label,
+    named_ticks,
     plain,
+    rounded,
+    scatter,
     short,
 )
 
-_LONGEST_LABEL = 84
-
-_LEGEND_ON_TOP = {"orientation": "h", "x": 0, "y": 1.0, "yanchor": "bottom"}
+# The chance of belonging to its misconception from which an option's mark is filled and not hollow.
+_SURE_TO_BELONG = 0.85
+# The steps in which `share_by_score` counts people: tenths of the test, and twentieths of the share.
+_SCORE_BINS = 10
+_SHARE_STEPS = 20
+# The share of a row's height over which its series are spread.
+_SERIES_SPREAD = 0.6
+# The marks of the series in a row. The first, hollow and grey, is for what the others are compared with.
 _SYMBOLS = ("circle-open", "circle", "diamond", "square", "triangle-up", "x")
 _COLOURS = (MUTED, POSITIVE, *SERIES_COLOURS)
-_SHARE = "Share with its options"
+
+_SHARE_TITLE = "Share with its options"
+_STUDENTS = {
+    "all": "All students",
+    "matched": "With both sittings",
+    **{band: f"{band.capitalize()} at first" for band in BANDS},
+}
 
 
 def option_slopes(found: Misconceptions, name: str) -> go.Figure:
-    """One misconception's options, with each slope's 95% interval. Hollow marks are less sure to belong."""
-    rows = _rows(found.options, name)
-    labels = [
-        plain(short(f"{item_label(found.responses.item(item), 20)}: {text or option}", 52), 26)
-        for item, option, text in zip(rows["item"], rows["option"], rows["text"], strict=True)
-    ]
-    fig = _rows_figure(labels, "Slope (log odds per SD)")
-    steady = rows["stability"] >= 0.85
-    fig.add_scatter(
-        **_intervals(rows, "slope"),
-        y=list(range(len(rows))),
-        marker={"color": NEGATIVE, "size": 11, "symbol": np.where(steady, "circle", "circle-open").tolist()},
-        customdata=rows[["stability", "chosen"]].round(3).to_numpy().tolist(),
-        hovertemplate="Slope %{x:.2f}<br>Chance that it belongs: %{customdata[0]:.0%}"
-        "<br>Chosen by %{customdata[1]:.0%}<extra></extra>",
+    """Draw how much one misconception raises the log odds of each of its options, with 95% intervals.
+
+    A hollow mark is an option whose chance of belonging is under 85%.
+
+    found  a result of `find_misconceptions`
+    name   the misconception's name
+    """
+    options = _rows_of(found.options, name)
+    labels = []
+    for item, option, text in zip(options["item"], options["option"], options["text"], strict=True):
+        question = item_label(found.responses.item(item), 20)
+        labels.append(plain(short(f"{question}: {text or option}", 52), width=26))
+    symbols = np.where(options["stability"] >= _SURE_TO_BELONG, "circle", "circle-open")
+    slopes = _marks_with_intervals(
+        options,
+        "slope",
+        y=list(range(len(options))),
+        marker={"color": NEGATIVE, "size": 11, "symbol": symbols.tolist()},
+        customdata=rounded(options[["stability", "chosen"]], 3),
+        hovertemplate=(
+            "Slope %{x:.2f}<br>Chance that it belongs: %{customdata[0]:.0%}"
+            "<br>Chosen by %{customdata[1]:.0%}<extra></extra>"
+        ),
     )
-    return fig.update_xaxes(rangemode="tozero", zeroline=True)
+    return _rows_figure([slopes], labels, axis("Slope (log odds per SD)", rangemode="tozero", **ZERO_LINE))
 
 
 def prevalence(found: Misconceptions) -> go.Figure:
-    """How many people show each misconception, beside how many ability alone would lead to its options."""
-    rows = found.summary
-    if rows.empty:
+    """Draw the share of people who chose each misconception on half its items or more, with 95% intervals.
+
+    Beside it is the share who would do so from their ability alone.
+
+    found  a result of `find_misconceptions`
+    """
+    summary = found.summary
+    if summary.empty:
         raise InputError("There is no misconception to draw.")
-    labels = [plain(short(name, _LONGEST_LABEL), 22) for name in rows["misconception"]]
-    fig = _rows_figure(labels, "Chose it on half its items or more")
-    shared = {"y": list(range(len(rows))), "hovertemplate": "%{x:.1%}"}
-    fig.add_scatter(
-        **_intervals(rows, "prevalence"), **shared, name="Observed", marker={"color": NEGATIVE, "size": 11}
+    rows = list(range(len(summary)))
+    observed = _marks_with_intervals(
+        summary,
+        "prevalence",
+        name="Observed",
+        y=rows,
+        marker={"color": NEGATIVE, "size": 11},
+        hovertemplate="%{x:.1%}",
     )
-    fig.add_scatter(
-        x=rows["prevalence_by_chance"].round(4).tolist(),
-        **shared,
-        mode="markers",
+    by_chance = scatter(
+        "markers",
         name="From ability alone",
+        x=rounded(summary["prevalence_by_chance"]),
+        y=rows,
         marker={"color": INK, "size": 9, "symbol": "diamond-open"},
+        hovertemplate="%{x:.1%}",
     )
-    return _in_percent(fig)
+    labels = [_row_label(name) for name in summary["misconception"]]
+    return _rows_figure([observed, by_chance], labels, _percent_axis("Chose it on half its items or more"))
 
 
 def share_by_score(found: Misconceptions, name: str) -> go.Figure:
-    """How many people chose how much of a misconception at each total score, and what is expected there."""
-    _rows(found.summary, name)
+    """Draw how many people chose how much of a misconception at each total score, as dots of that area.
+
+    The line is the share that is expected at that score.
+
+    found  a result of `find_misconceptions`
+    name   the misconception's name
+    """
+    _check_name(found.summary, name)
     shares = found.person_scores[f"{name}_share"].to_numpy()
-    expected_shares = found.person_scores[f"{name}_expected"].to_numpy()
     answered = ~np.isnan(shares)
-    tenth = np.minimum(found.shares_right[answered] * 10, 9).astype(int)
-    twentieth = (shares[answered] * 20).round().astype(int)
-    table = np.bincount(tenth * 21 + twentieth, minlength=10 * 21).reshape(10, 21)
-    tenths, twentieths = np.nonzero(table)
-    counts = table[tenths, twentieths]
-    occupied = np.unique(tenths)
-    expected = np.bincount(tenth, expected_shares[answered])[occupied] / table.sum(axis=1)[occupied]
-    fig = figure(height=380, x_title="Total score, in tenths of the test", y_title=plain(_SHARE, 26))
-    fig.add_scatter(
-        x=((tenths + 0.5) / 10).tolist(),
-        y=(twentieths / 20).tolist(),
-        mode="markers",
+    expected_shares = found.person_scores[f"{name}_expected"].to_numpy()[answered]
+    # A perfect score goes into the highest bin.
+    bin_of = np.minimum(found.shares_right[answered] * _SCORE_BINS, _SCORE_BINS - 1).astype(int)
+    step_of = (shares[answered] * _SHARE_STEPS).round().astype(int)
+    bin_centres = (np.arange(_SCORE_BINS) + 0.5) / _SCORE_BINS
+
+    shape = (_SCORE_BINS, _SHARE_STEPS + 1)
+    dot_of = np.ravel_multi_index((bin_of, step_of), shape)
+    people = np.bincount(dot_of, minlength=np.prod(shape)).reshape(shape)
+    bins, steps = np.nonzero(people)
+    counts = people[bins, steps]
+    diameters = 3 + 30 * np.sqrt(counts / counts.max(initial=1))
+    dots = scatter(
+        "markers",
         name="People, by area",
-        marker={
-            "color": POSITIVE,
-            "size": (3 + 30 * np.sqrt(counts / counts.max(initial=1))).round(1).tolist(),
-        },
+        x=bin_centres[bins].tolist(),
+        y=(steps / _SHARE_STEPS).tolist(),
+        marker={"color": POSITIVE, "size": rounded(diameters, 1)},
         customdata=counts.tolist(),
         hovertemplate="%{customdata:,} people<extra></extra>",
     )
-    fig.add_scatter(
-        x=((occupied + 0.5) / 10).tolist(),
-        y=expected.round(3).tolist(),
-        mode="lines",
+
+    filled = np.unique(bins)
+    expected = np.bincount(bin_of, expected_shares)[filled] / people.sum(axis=1)[filled]
+    line = scatter(
+        "lines",
         name="Expected at that score",
+        x=bin_centres[filled].tolist(),
+        y=rounded(expected, 3),
         line={"color": INK},
         hovertemplate="%{y:.0%}<extra></extra>",
     )
-    fig.update_xaxes(tickformat=".0%", range=[0, 1]).update_yaxes(tickformat=".0%", range=[-0.09, 1.09])
-    return fig.update_layout(legend=_LEGEND_ON_TOP)
+    return figure(
+        [dots, line],
+        height=380,
+        xaxis=axis("Total score, in tenths of the test", tickformat=".0%", range=[0, 1]),
+        yaxis=axis(_SHARE_TITLE, tickformat=".0%", range=[-0.09, 1.09]),
+        legend=LEGEND_ON_TOP,
+    )
 
 
 def comparison(compared: Comparison, name: str) -> go.Figure:
-    """One misconception's mean share in each group, on each occasion, with 95% intervals."""
-    rows = _rows(compared.levels, name)
-    groups, occasions = list(rows["group"].unique()), list(rows["occasion"].unique())
-    title = _SHARE + ": all at each sitting" * (len(occasions) > 1)
-    fig = _rows_figure([_group_label(group) for group in groups], title, 14 * len(occasions) + 20)
-    for at, occasion in enumerate(occasions):
-        own = rows[rows["occasion"] == occasion]
-        style = at if len(occasions) > 1 else 1
-        fig.add_scatter(
-            **_intervals(own, "share"),
-            y=_side_by_side(np.arange(len(own)), at, len(occasions)),
+    """Draw one misconception's mean share in each group, on each occasion, with 95% intervals.
+
+    Everyone at a sitting counts, whether or not they came to the others.
+
+    compared  a result of `compare_misconceptions`
+    name      the misconception's name
+    """
+    levels = _rows_of(compared.levels, name)
+    occasions = list(levels["occasion"].unique())
+    has_occasions = len(occasions) > 1
+    traces = []
+    for number, occasion in enumerate(occasions):
+        rows = levels[levels["occasion"] == occasion]
+        marks = _marks_with_intervals(
+            rows,
+            "share",
             name=plain(occasion),
-            marker=_marker(style),
-            customdata=own["n"].tolist(),
+            y=_heights(range(len(rows)), number, len(occasions)),
+            marker=_marker(number if has_occasions else 1),
+            customdata=rows["n"].tolist(),
             hovertemplate="%{x:.1%}, %{customdata:,} people<extra></extra>",
         )
-    return _in_percent(fig)
+        traces.append(marks)
+    labels = [_row_label(group_label(group)) for group in levels["group"].unique()]
+    title = f"{_SHARE_TITLE}: all at each sitting" if has_occasions else _SHARE_TITLE
+    return _rows_figure(traces, labels, _percent_axis(title), row_height=14 * len(traces) + 20)
 
 
 def changes(compared: Comparison, group: str = EVERYONE) -> go.Figure:
-    """Every misconception's change from the first occasion to the last, as observed and at equal scores."""
-    rows = _changes_of(compared, compared.headline, group)
-    rows = rows[rows["to"] == compared.occasions[-1]]
-    whom = "people with both sittings" if (rows["students"] == "matched").all() else "all at each sitting"
-    labels = [plain(short(name, _LONGEST_LABEL), 22) for name in rows["misconception"]]
-    span = f"{short(compared.occasions[0], 20)} to {short(compared.occasions[-1], 20)}"
-    fig = _rows_figure(labels, plain(f"Change in share, {span}: {whom}", 60), 44)
-    for at, (column, wording) in enumerate(
-        {"change": "Observed", "adjusted": "At equal total scores"}.items()
-    ):
-        fig.add_scatter(
-            **_intervals(rows, column),
-            y=_side_by_side(np.arange(len(rows)), at, 2),
-            name=wording,
-            marker=_marker(at),
+    """Draw each misconception's headline change from the first occasion to the last, with 95% intervals.
+
+    Each row shows the change as observed and at equal total scores.
+
+    compared  a result of `compare_misconceptions` with occasions
+    group     a group's label; by default everyone
+    """
+    rows = _changes_in(compared, compared.headline, group)
+    first, last = compared.occasions[0], compared.occasions[-1]
+    rows = rows[rows["to"] == last]
+    series = {"change": "Observed", "adjusted": "At equal total scores"}
+    traces = []
+    for number, (column, name) in enumerate(series.items()):
+        marks = _marks_with_intervals(
+            rows,
+            column,
+            name=name,
+            y=_heights(range(len(rows)), number, len(series)),
+            marker=_marker(number),
             hovertemplate="%{x:+.1%}<extra></extra>",
         )
-    fig.add_vline(0, line={"color": MUTED, "width": 1})
-    return _in_percent(fig)
+        traces.append(marks)
+
+    are_matched = (rows["students"] == "matched").all()
+    whom = "people with both sittings" if are_matched else "all at each sitting"
+    title = plain(f"Change in share, {short(first, 20)} to {short(last, 20)}: {whom}", width=60)
+    labels = [_row_label(name) for name in rows["misconception"]]
+    return _rows_figure(traces, labels, _percent_axis(title) | ZERO_LINE, row_height=44)
 
 
 def gain_by_band(compared: Comparison, name: str, group: str = EVERYONE) -> go.Figure:
-    """The share of a misconception that is gone on a later occasion, by third of the first score."""
-    rows = _rows(_changes_of(compared, compared.changes, group), name)
-    # Beside the matched, the gain of all would add only the effect of who stayed away.
-    paired = compared.headline.query("group == @group and students == 'matched'")["to"]
-    rows = rows[(rows["students"] != "all") | ~rows["to"].isin(paired)]
-    wording = {"all": "All students", "matched": "With both sittings"}
-    wording |= {band: f"{band.capitalize()} at first" for band in BANDS}
-    kinds, later = list(rows["students"].unique()), list(rows["to"].unique())
-    fig = _rows_figure([wording[kind] for kind in kinds], "Gain: 1 − after / before", 14 * len(later) + 20)
-    for at, occasion in enumerate(later):
-        own = rows[rows["to"] == occasion]
-        fig.add_scatter(
-            **_intervals(own, "gain"),
-            y=_side_by_side(own["students"].map(kinds.index).to_numpy(int), at, len(later)),
+    """Draw the part of a misconception that is gone on each later occasion, with 95% intervals.
+
+    There is a row for the students together, and one for each third of them by their first score.
+
+    compared  a result of `compare_misconceptions` with occasions
+    name      the misconception's name
+    group     a group's label; by default everyone
+    """
+    gains = _rows_of(_changes_in(compared, compared.changes, group), name)
+    # Beside the matched students' gain, that of all would add only the effect of who stayed away.
+    headline = _changes_in(compared, compared.headline, group)
+    matched_occasions = headline["to"][headline["students"] == "matched"]
+    is_superseded = (gains["students"] == "all") & gains["to"].isin(matched_occasions)
+    gains = gains[~is_superseded]
+
+    kinds = list(gains["students"].unique())
+    occasions = list(gains["to"].unique())
+    traces = []
+    for number, occasion in enumerate(occasions):
+        rows = gains[gains["to"] == occasion]
+        positions = [kinds.index(kind) for kind in rows["students"]]
+        marks = _marks_with_intervals(
+            rows,
+            "gain",
             name=plain(occasion),
-            marker=_marker(at + 1),
+            y=_heights(positions, number, len(occasions)),
+            # A later occasion has the mark that it has in `comparison`.
+            marker=_marker(number + 1),
             hovertemplate="%{x:.0%}<extra></extra>",
         )
-    fig.add_vline(0, line={"color": MUTED, "width": 1})
-    return _in_percent(fig)
+        traces.append(marks)
+    labels = [_STUDENTS[kind] for kind in kinds]
+    xaxis = _percent_axis("Gain: 1 − after / before") | ZERO_LINE
+    return _rows_figure(traces, labels, xaxis, row_height=14 * len(traces) + 20)
 
 
-def _changes_of(compared: Comparison, table: pd.DataFrame, group: str) -> pd.DataFrame:
+def _rows_of(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    _check_name(table, name)
+    return table[table["misconception"] == name]
+
+
+def _check_name(table: pd.DataFrame, name: str) -> None:
+    names = list(table["misconception"].unique())
+    if name not in names:
+        raise InputError(f"There is no misconception {name}. There are: {listing(names) or 'none'}.")
+
+
+def _changes_in(compared: Comparison, table: pd.DataFrame, group: str) -> pd.DataFrame:
+    """Return one `group`'s rows of a `table` of changes, or say why there are none."""
     if table.empty:
         raise InputError("A change needs a misconception and two occasions.")
     rows = table[table["group"] == group]
@@ -181,46 +284,45 @@ def _changes_of(compared: Comparison, table: pd.DataFrame, group: str) -> pd.Dat
     return rows
 
 
-def _side_by_side(places: Ints, series: int, n_series: int) -> list[float]:
-    """Heights that set several series a little apart within each row."""
-    return (places + 0.6 * (series + 0.5) / n_series - 0.3).round(2).tolist()
+def _rows_figure(
+    traces: list[Trace], labels: list[str], xaxis: Properties, row_height: int = 34
+) -> go.Figure:
+    """Lay the `traces` out on rows with these `labels`, the first at the top.
+
+    A row is `row_height` pixels high, or higher if the longest label needs it.
+    """
+    n_lines = max(label.count("<br>") + 1 for label in labels)
+    row_height = max(row_height, 17 * n_lines + 8)
+    downwards = [len(labels) - 0.5, -0.5]
+    return figure(
+        traces,
+        height=100 + len(labels) * row_height,
+        xaxis=xaxis,
+        yaxis=named_ticks(labels) | {"range": downwards, "ticklabelstandoff": 6, "showgrid": False},
+        legend=LEGEND_ON_TOP,
+    )
 
 
-def _in_percent(fig: go.Figure) -> go.Figure:
-    return fig.update_xaxes(rangemode="tozero", tickformat=".1~%").update_layout(legend=_LEGEND_ON_TOP)
+def _marks_with_intervals(rows: pd.DataFrame, column: str, **properties: Any) -> Trace:
+    intervals = error_bars(rows, column, MUTED, thickness=1.5)
+    return scatter("markers", x=rounded(rows[column]), error_x=intervals, **properties)
 
 
-def _rows(table: pd.DataFrame, name: str) -> pd.DataFrame:
-    rows = table[table["misconception"] == name]
-    if rows.empty:
-        there = listing(table["misconception"].unique()) or "none"
-        raise InputError(f"There is no misconception {name}. There are: {there}.")
-    return rows
+def _heights(rows: Sequence[int], series: int, n_series: int) -> list[float]:
+    """Return the heights of one of several `series` in these `rows`, a little apart from the others'."""
+    offset = _SERIES_SPREAD * ((series + 0.5) / n_series - 0.5)
+    return rounded(np.array(rows) + offset, 2)
 
 
-def _rows_figure(labels: list[str], x_title: str, row_height: int = 34) -> go.Figure:
-    lines = max(label.count("<br>") + 1 for label in labels)
-    fig = figure(height=100 + len(labels) * max(row_height, 17 * lines + 8), x_title=x_title)
-    ticks = {"tickvals": list(range(len(labels))), "ticktext": labels, "ticklabelstandoff": 6}
-    return fig.update_yaxes(**ticks, range=[len(labels) - 0.5, -0.5], showgrid=False)
+def _marker(series: int) -> Properties:
+    colour = _COLOURS[series % len(_COLOURS)]
+    symbol = _SYMBOLS[series % len(_SYMBOLS)]
+    return {"color": colour, "symbol": symbol, "size": 10}
 
 
-def _intervals(rows: pd.DataFrame, column: str) -> dict:
-    value = rows[column]
-    above, below = (rows[f"{column}_high"] - value).round(4), (value - rows[f"{column}_low"]).round(4)
-    bars = {
-        "array": above.tolist(),
-        "arrayminus": below.tolist(),
-        "color": MUTED,
-        "width": 0,
-        "thickness": 1.5,
-    }
-    return {"x": value.round(4).tolist(), "error_x": bars, "mode": "markers"}
+def _percent_axis(title: str) -> Properties:
+    return axis(title, rangemode="tozero", tickformat=".1~%")
 
 
-def _marker(style: int) -> dict:
-    return {"color": _COLOURS[style % len(_COLOURS)], "symbol": _SYMBOLS[style % len(_SYMBOLS)], "size": 10}
-
-
-def _group_label(group: str) -> str:
-    return "Everyone" if group == EVERYONE else plain(short(group, _LONGEST_LABEL), 22)
+def _row_label(name: str) -> str:
+    return plain(short(name, 84), width=22)
