@@ -40,6 +40,15 @@ def test_every_figure_passes_the_validation_that_it_skips(fitted):
         assert go.Figure(json.loads(figure.to_json())).data
 
 
+def test_a_figure_takes_plotlys_shorthand_afterwards(fitted):
+    figure = plots.precision(fitted).update_layout(title="Mine", xaxis_title="Score", template="simple_white")
+    layout = json.loads(figure.to_json())["layout"]
+    assert (layout["title"], layout["xaxis"]["title"]["text"]) == ({"text": "Mine"}, "Score")
+    assert layout["template"]["layout"]["xaxis"]["showline"]
+    with pytest.raises(ValueError, match="color"):
+        figure.update_traces(line_color="no such colour")
+
+
 @pytest.mark.parametrize("over", ["index", "information"])
 def test_an_item_figure_shows_the_fitted_curves_in_few_bytes(fitted, over):
     figure = item_curves(fitted, "Q2", over=over)

@@ -49,7 +49,12 @@ def figure(traces: list[Trace], **layout: Any) -> go.Figure:
 
 def as_figure(data: Properties) -> go.Figure:
     """Wrap a figure's plain `data` unchecked, since Plotly's checks of a report would outlast the fits."""
-    return go.Figure(data, _validate=False)
+    wrapped = go.Figure(data, _validate=False)
+    # A user's later changes must be checked. The same checks turn shorthand such as title="Text" into the
+    # form that is drawn, so without them it would be lost in silence.
+    for part in (wrapped, wrapped.layout, *wrapped.data):
+        part._validate = True
+    return wrapped
 
 
 def figure_data(traces: list[Trace], **layout: Any) -> Properties:
