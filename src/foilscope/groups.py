@@ -279,7 +279,9 @@ def _words(name: str) -> set[str]:
 
 
 def _has_group_in_few_clusters(group_of: Indices, cluster_of: Indices) -> bool:
-    n_clusters = pd.Series(cluster_of).groupby(group_of).nunique()
+    """Return whether some group lies in too few clusters. The rows without a group are no such group."""
+    has_group = group_of >= 0
+    n_clusters = pd.Series(cluster_of[has_group]).groupby(group_of[has_group]).nunique()
     return bool((n_clusters < _FEWEST_CLUSTERS_A_GROUP).any())
 
 

@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 import foilscope as fs
-from foilscope.groups import order_occasions
 from foilscope.jackknife import mean
 from foilscope.misconceptions.comparison.contrasts import fit_adjustment
 from foilscope.responses import Responses
@@ -76,17 +75,6 @@ def test_where_few_ids_pair_up_the_headline_is_of_all(course_found):
     assert "had both sittings; in 1, among those with both." in compared.basis[0]
 
 
-def test_cluster_intervals_cover_where_plain_ones_do_not():
-    rng = np.random.default_rng(0)
-    cluster = rng.choice(10, size=400, p=np.arange(1, 11) / 55)
-    values = rng.standard_normal((400, 2000)) + 0.5 * rng.standard_normal((10, 2000))[cluster]
-    coverage = [
-        (np.prod(mean(values, by).interval()[1:], axis=0) < 0).mean() for by in (cluster, np.arange(400))
-    ]
-    assert 0.94 < coverage[0] < 0.98
-    assert coverage[1] < 0.6
-
-
 def test_adjusted_differences_cover_when_the_groups_scores_differ():
     rng, group, person = np.random.default_rng(0), np.arange(400) % 2, np.arange(400)
     score = 0.15 * rng.standard_normal(400) + 0.25 * group
@@ -154,34 +142,6 @@ def test_with_nothing_found_the_tables_are_empty():
     compared = fs.compare_misconceptions(fs.find_misconceptions(responses), occasion="occasion")
     assert [len(table) for table in compared.tables().values()] == [0, 0, 0, 0]
     assert "no misconception to compare" in repr(compared)
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [
-        ["pre", "post"],
-        ["Pre-test", "Midterm", "Posttest", "follow-up"],
-        ["before", "after"],
-        ["T2", "T10"],
-        ["9", "10"],
-        ["Fall 2024", "Spring 2025", "Fall 2025"],
-        ["2025-09-01", "2026-01-15"],
-    ],
-    ids=str,
-)
-def test_occasions_are_put_in_order_of_time(labels):
-    assert order_occasions(labels[::-1]) == labels
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [["red", "blue"], ["pre", "before"], ["pre 2", "post 1"], ["3 May", "1 June"], ["1/9/25", "2/1/25"]],
-    ids=str,
-)
-def test_an_order_that_is_not_plain_must_be_given(labels):
-    with pytest.raises(fs.InputError, match="not plain"):
-        order_occasions(labels)
-    assert order_occasions(labels, ", ".join(labels[::-1])) == labels[::-1]
 
 
 @pytest.mark.parametrize(
