@@ -73,6 +73,29 @@ def test_clusters_that_gain_unequally_widen_the_interval():
     assert clustered["gain_high"] - clustered["gain"] > 2 * (plain["gain_high"] - plain["gain"])
 
 
+def test_figures_of_under_five_people_are_left_out():
+    responses = before_and_after()
+    responses.codes[124:, 0] = Missing.NOT_SHOWN
+    rooms = np.tile(np.where(np.arange(120) < 4, "small", "large"), 2)
+    gains = gains_of(replace(responses, people=responses.people.assign(room=rooms)), "room")
+    assert set(gains.means["group"]) == set(gains.changes["group"]) == {"(all)", "large"}
+    assert gains.items.query("item == 'Q1'")["occasion"].tolist() == ["pre"]
+
+
+def test_occasions_with_different_items_are_warned_of():
+    responses = before_and_after()
+    assert not gains_of(responses).notes
+    responses.codes[120:, 0] = Missing.NOT_SHOWN
+    assert [note.kind for note in gains_of(responses).notes] == ["occasions_differ"]
+
+
+def test_an_item_on_which_every_option_is_right_has_no_row():
+    responses = before_and_after()
+    credited = replace(responses.items[0], key=responses.items[0].options)
+    gains = gains_of(replace(responses, items=(credited, *responses.items[1:])))
+    assert set(gains.items["item"]) == set(responses.item_names[1:])
+
+
 @pytest.mark.parametrize(
     "settings",
     [

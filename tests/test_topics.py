@@ -4,6 +4,7 @@ import pytest
 from curves.simulated import truth
 
 import foilscope as fs
+from foilscope.responses import Missing
 from foilscope.topics import fit_topics, read_topics
 
 HALVES = {"first": list(range(12)), "second": list(range(12, 24))}
@@ -43,6 +44,41 @@ def test_a_topic_of_one_item_has_no_verdict():
     row = fit_topics(two_traits()[0], {"lone": [3]}).summary.loc["lone"]
     assert np.isnan(row["alpha"])
     assert row["adds_value"] == "unclear"
+
+
+def test_in_a_small_class_the_reliabilities_stay_between_zero_and_one():
+    responses = truth("lines", 1, n_items=24).draw(30, 1)[0]
+    pairs = {str(first): [first, first + 1] for first in range(0, 24, 2)}
+    summary = fit_topics(responses, pairs, method="nominal").summary
+    assert summary["alpha"].min() == 0
+    assert summary["prmse_total"].max() == 1
+
+
+def test_a_topic_that_nobody_answered_is_left_out():
+    responses = two_traits()[0]
+    responses.codes[:, 12:] = Missing.NOT_SHOWN
+    topics = fit_topics(responses, HALVES, method="nominal")
+    assert list(topics.summary.index) == ["first"]
+    assert [note.kind for note in topics.notes] == ["empty_topic"]
+
+
+def test_a_topic_whose_items_have_changed_gets_a_scale_of_its_own():
+    responses = two_traits()[0]
+    saved = fit_topics(responses, HALVES).curves["first"].model
+    topics = fit_topics(responses, HALVES, dict.fromkeys(HALVES, saved))
+    assert [len(curves.anchors) for curves in topics.curves.values()] == [12, 0]
+    assert [note.kind for note in topics.notes] == ["topics_not_anchored"]
+    assert topics.notes[0].message.endswith(": second.")
+
+
+def test_a_topic_passes_on_only_the_notes_that_concern_its_own_fit():
+    responses = two_traits("ratings")[0]
+    responses.codes[:, 0] = len(responses.items[0].options) - 1 - responses.codes[:, 0]
+    responses.codes[0] = Missing.BLANK
+    topics = fit_topics(responses, {"first": HALVES["first"]}, method="nominal")
+    assert len(topics.curves["first"].notes) > 1
+    assert [note.kind for note in topics.notes] == ["undeclared_reversed"]
+    assert topics.notes[0].message.startswith("Topic first: ")
 
 
 @pytest.mark.parametrize(

@@ -168,3 +168,44 @@ def test_a_change_allows_for_a_course_column_unasked(course_found):
     pd.testing.assert_frame_equal(unasked.changes, asked.changes)
     assert not unasked.changes["change_low"].equals(undone.changes["change_low"])
     assert "clustered" in [note.kind for note in unasked.notes]
+
+
+def test_a_misconception_that_vanishes_has_a_gain_of_one(course_found):
+    scores = course_found.person_scores.copy()
+    scores.loc[(course_found.responses.people["occasion"] == "post").to_numpy(), "changed_share"] = 0
+    compared = fs.compare_misconceptions(replace(course_found, person_scores=scores), occasion="occasion")
+    changes = compared.changes.query("misconception == 'changed'")
+    assert (changes["after"] == 0).all()
+    assert (changes["gain"] == 1).all()
+
+
+def test_thirds_go_by_the_other_items_and_are_not_adjusted(course_found):
+    changes = fs.compare_misconceptions(course_found, occasion="occasion").changes
+    thirds = changes[(changes["misconception"] == "changed") & changes["students"].str.endswith("third")]
+    assert thirds["adjusted"].isna().all()
+
+    responses = course_found.responses
+    its_items = course_found.options.query("misconception == 'changed'")["item"]
+    is_right = responses.codes == [item.is_key.argmax() for item in responses.items]
+    scores = is_right[:, ~np.isin(responses.item_names, its_items)].sum(axis=1)
+    table = course_found.shares.assign(score=scores)
+    is_pre = (responses.people["occasion"] == "pre").to_numpy()
+    first = table[is_pre & table.index.duplicated(keep=False)]
+    third = 3 * (first["score"].rank() - 0.5) // len(first)
+    assert thirds["before"].tolist() == pytest.approx(first["changed"].groupby(third).mean().tolist())
+
+
+def test_a_long_comparison_prints_every_misconception_for_everyone(course_found):
+    compared = fs.compare_misconceptions(course_found, group="course", occasion="occasion")
+    long = replace(compared, headline=pd.concat([compared.headline] * 2))
+    assert set(compared._summary()[1]["group"]) == {"(all)", *compared.groups}
+    assert set(long._summary()[1]["group"]) == {"(all)"}
+
+
+def test_a_student_who_skipped_the_items_once_is_not_among_the_matched(course_found):
+    scores = course_found.person_scores.copy()
+    scores.loc[np.arange(len(scores)) % 7 == 0, "changed_share"] = np.nan
+    compared = fs.compare_misconceptions(replace(course_found, person_scores=scores), occasion="occasion")
+    counts = compared.headline.set_index("misconception")
+    assert counts["n_before"].tolist() == counts["n_after"].tolist()
+    assert counts["n_before"]["changed"] < counts["n_before"]["steady"]

@@ -1,6 +1,11 @@
+import json
+
+import plotly.graph_objects as go
 import pytest
 
 import foilscope as fs
+from foilscope.gains import measure_gains
+from foilscope.groups import read_cells
 from foilscope.plots import misconceptions as plots
 
 
@@ -27,6 +32,22 @@ def test_figures_show_the_tables_values(course_found):
         sum(plots.share_by_score(course_found, "steady").data[0].customdata)
         == course_found.responses.n_persons
     )
+
+
+def test_figures_pass_the_validation_that_they_skip(course_found):
+    compared = fs.compare_misconceptions(course_found, occasion="occasion")
+    responses = course_found.responses
+    gains = measure_gains(responses, read_cells(responses, "course", "occasion", None, None))
+    for figure in (
+        plots.option_slopes(course_found, "steady"),
+        plots.prevalence(course_found),
+        plots.share_by_score(course_found, "steady"),
+        plots.comparison(compared, "steady"),
+        plots.changes(compared),
+        plots.gain_by_band(compared, "steady"),
+        fs.plots.score_means(gains),
+    ):
+        assert go.Figure(json.loads(figure.to_json())).data
 
 
 def test_names_stay_text_and_unknown_ones_are_refused(truth):

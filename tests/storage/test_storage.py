@@ -11,6 +11,7 @@ import pytest
 
 import foilscope as fs
 from foilscope.demo import demo_responses
+from foilscope.responses import Missing
 
 HERE = Path(__file__).parent
 
@@ -69,6 +70,32 @@ def test_another_versions_answers_are_told_from_weak_ones(analysis, saved):
         model.score(frame.iloc[analysis.responses.sum_scores.argsort()[:100]])
     with pytest.warns(UserWarning, match="same version"):
         model.score(frame.head(30).replace({"A": "B", "B": "C", "C": "D", "D": "A"}))
+
+
+def test_one_weak_sheet_or_many_blanks_are_no_sign_of_another_version(analysis):
+    responses, model = analysis.responses, analysis.model
+    unfinished = replace(responses, codes=responses.codes.copy())
+    unfinished.codes[:, 4:] = Missing.BLANK
+    with warnings.catch_warnings(action="error"):
+        assert model.score(unfinished)["answered"].max() == 4
+        for row in responses.sum_scores.argsort()[:20]:
+            model.score(responses.take([row]))
+
+
+def test_a_part_does_not_score_an_item_whose_key_has_changed():
+    model = fs.load(HERE / "version-2.zip")
+    (part,) = model.parts_of("misconceptions")
+    responses = model.conformed(fs.read(HERE / "version-2-answers.csv", expect=model.items))
+    rekeyed = [replace(item, key=(item.options[item.is_key.argmin()],)) for item in model.items]
+    responses_rekeyed = replace(responses, items=tuple(rekeyed))
+    assert part.score(responses)["M1_share"].notna().any()
+    assert part.score(responses_rekeyed)["M1_share"].isna().all()
+    assert [note.kind for note in model.differences(responses_rekeyed)] == ["other_key"]
+
+
+def test_a_bank_adds_no_second_model_of_the_same_misconceptions():
+    model = fs.load(HERE / "version-2.zip")
+    assert model.extended(model).parts_of("misconceptions") == model.parts_of("misconceptions")
 
 
 def test_unknown_items_and_options_are_named(analysis, saved):
