@@ -209,3 +209,13 @@ def test_a_student_who_skipped_the_items_once_is_not_among_the_matched(course_fo
     counts = compared.headline.set_index("misconception")
     assert counts["n_before"].tolist() == counts["n_after"].tolist()
     assert counts["n_before"]["changed"] < counts["n_before"]["steady"]
+
+
+@pytest.mark.usefixtures("short_search")
+def test_a_misconception_on_every_item_leaves_nothing_to_cut_thirds_by():
+    responses = planted_course(80, n_misconceptions=0, n_items=8).responses
+    known = {"all": [(item.name, item.options[item.is_key.argmin()]) for item in responses.items]}
+    compared = fs.compare_misconceptions(fs.find_misconceptions(responses, known=known), occasion="occasion")
+    sizes = compared.changes.query("misconception == 'all'").set_index("students")["n_before"]
+    assert sizes.filter(like="third").tolist() == [0, 80, 0]
+    assert fs.plots.gain_by_band(compared, "all").data

@@ -29,9 +29,6 @@ from foilscope.misconceptions.result import Misconceptions
 
 # The bands into which the matched students are cut by their first score.
 BANDS = ("lowest third", "middle third", "highest third")
-# The fewest other items by which the bands are cut. Fewer give too few different scores to make thirds, so
-# the whole test then serves.
-_FEWEST_OTHER_ITEMS = 3
 # The most groups of which every pair is compared. With more, each group stands against all the others.
 _MOST_FOR_ALL_PAIRS = 5
 _THE_REST = "(the rest)"
@@ -136,14 +133,13 @@ class Contrasts:
         """Return each row's position in `BANDS` as (rows, misconceptions), or -1 if it is not one of these.
 
         The thirds are of the score on the items outside the misconception. With its own items in the score,
-        chance alone would give the lowest third the largest gain.
+        chance alone would give the lowest third the largest gain. Equal scores stay in one band.
         """
         responses = self.found.responses.take(first_sittings)
         bands = np.full(self.shares.shape, -1, dtype=np.int8)
         for misconception in range(len(self.found.names)):
             its_items = self.found.model.items_of(misconception)
-            has_enough_others = len(responses.key) - len(its_items) >= _FEWEST_OTHER_ITEMS
-            scores = share_right(responses, its_items if has_enough_others else ())
+            scores = share_right(responses, its_items)
             mid_ranks = pd.Series(scores).rank().to_numpy() - 0.5
             bands[first_sittings, misconception] = len(BANDS) * mid_ranks // max(len(scores), 1)
         return bands
