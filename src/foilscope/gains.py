@@ -242,7 +242,9 @@ def _item_change(
 
     `shares`, `weights` and `clusters` are (rows,). A share is NaN where the item does not count.
     """
-    before, after = (rows[np.isfinite(shares[rows])] for rows in (sittings.before, sittings.after))
+    has_share = np.isfinite(shares)
+    before = sittings.before[has_share[sittings.before]]
+    after = sittings.after[has_share[sittings.after]]
     counted = Sittings(before, after, are_matched=False)
     if _is_too_few(counted):
         return {}
@@ -253,6 +255,7 @@ def _item_change(
 
 
 def _difference_from_sums(sums: Floats) -> Floats:
+    """Return the mean after less the mean before, from the sums (4, samples) for the two means."""
     before, after = np.split(sums, 2)
     return _mean_from_sums(after) - _mean_from_sums(before)
 

@@ -37,9 +37,9 @@ _IDENTIFYING_WORDS = {"id", "name", "number", "code", "no"}
 # The fewest values in such a column. Intervals that rest on fewer clusters are too wide to impose unasked.
 _FEWEST_CLUSTERS = 5
 # The fewest rows to a value, on average. A column with fewer, such as a "school ID", names the students.
-_FEWEST_ROWS_A_CLUSTER = 4
+_FEWEST_ROWS_PER_CLUSTER = 4
 # The fewest of those clusters in every group, for the groups' own intervals to rest on them too.
-_FEWEST_CLUSTERS_A_GROUP = 3
+_FEWEST_CLUSTERS_PER_GROUP = 3
 
 # Patterns for the labels of occasions, each list in order of time.
 _STAGES = (
@@ -267,7 +267,7 @@ def _column_of_courses(people: pd.DataFrame) -> str | None:
             if _words(str(name)) - _IDENTIFYING_WORDS != {word}:
                 continue
             n_clusters = column[column != ""].nunique()
-            if _FEWEST_CLUSTERS <= n_clusters <= len(column) / _FEWEST_ROWS_A_CLUSTER:
+            if _FEWEST_CLUSTERS <= n_clusters <= len(column) / _FEWEST_ROWS_PER_CLUSTER:
                 return str(name)
     return None
 
@@ -282,10 +282,11 @@ def _has_group_in_few_clusters(group_of: Indices, cluster_of: Indices) -> bool:
     """Return whether some group lies in too few clusters. The rows without a group are no such group."""
     has_group = group_of >= 0
     n_clusters = pd.Series(cluster_of[has_group]).groupby(group_of[has_group]).nunique()
-    return bool((n_clusters < _FEWEST_CLUSTERS_A_GROUP).any())
+    return bool((n_clusters < _FEWEST_CLUSTERS_PER_GROUP).any())
 
 
 def _empty_cell_notes(name: str | None, positions: Indices) -> Iterator[Note]:
+    """Say how many rows have nothing in the column `name`, if there is such a column."""
     n_empty = np.count_nonzero(positions < 0)
     if name is not None and n_empty:
         message = f"{n_empty:,} rows have nothing in column {name}, and are in none of its categories."
@@ -293,6 +294,7 @@ def _empty_cell_notes(name: str | None, positions: Indices) -> Iterator[Note]:
 
 
 def _repeated_id_notes(person_of: Indices, occasion_of: Indices) -> Iterator[Note]:
+    """Say how many rows repeat an id within an occasion, and so cannot be matched."""
     sittings = pd.DataFrame({"person": person_of, "occasion": occasion_of})
     if n_repeated := sittings.duplicated().sum():
         message = f"{n_repeated:,} rows repeat an id within an occasion; those ids are not matched."

@@ -67,7 +67,8 @@ class Estimate:
 
     def columns(self, *names: str) -> dict[str, float]:
         """Return the figures and their intervals as a table's row, under `with_ends` of their `names`."""
-        return dict(zip(with_ends(*names), self.interval().T.ravel().tolist(), strict=True))
+        figure_by_figure = self.interval().T.ravel()
+        return dict(zip(with_ends(*names), figure_by_figure.tolist(), strict=True))
 
     def log(self) -> "Estimate":
         """Return the logarithms, by the delta method. They are NaN where a value is not positive."""

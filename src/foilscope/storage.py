@@ -290,6 +290,7 @@ def _pack_arrays(folder: str, arrays: Mapping[str, np.ndarray]) -> dict[str, byt
 
 
 def _write_archive(members: Mapping[str, bytes], path: Path) -> None:
+    """Write the `members` to `path` as a zip archive."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in members.items():
             # A bare ZipInfo has a fixed date, so that the same model gives the same bytes.

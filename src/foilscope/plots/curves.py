@@ -101,7 +101,9 @@ def item_panels(fits: Curves | Sequence[Curves], item: str, over: Over = "inform
     for curves in as_fits(fits):
         x = ScoreAxis(curves, over, _CURVE_POINTS)
         traces, y_axes = _curves_and_axes(_Options(curves, item), x, bands=True, points=True)
-        columns.append(Column(x, Panel(traces, y_axes["surprisal"]), Panel(traces, y_axes["probability"])))
+        upper = Panel(traces, y_axes["surprisal"])
+        lower = Panel(traces, y_axes["probability"])
+        columns.append(Column(x, upper, lower))
     return panels(columns)
 
 
@@ -125,10 +127,10 @@ def item_slopes(curves: Curves, item: str, over: Over = "information") -> go.Fig
 class _Options:
     """One item's options in a fit, and how each is drawn. Where blanks have a curve, it comes last.
 
-    position    the item's position in the test
-    rows        its options' rows in the model's arrays
-    chosen      the positions of the options that anyone chose
-    nats_a_bit  the nats in one M-bit, which is the surprisal of a random choice among its M options
+    position      the item's position in the test
+    rows          its options' rows in the model's arrays
+    chosen        the positions of the options that anyone chose
+    nats_per_bit  the nats in one M-bit: the surprisal of a random choice among its M options
     """
 
     def __init__(self, curves: Curves, name: str) -> None:
@@ -136,7 +138,7 @@ class _Options:
         self.position = curves.place(name)
         self.rows = model.layout.rows(self.position)
         self.chosen: list[int] = np.flatnonzero(model.chosen[self.rows]).tolist()
-        self.nats_a_bit = float(model.layout.nats_per("M-bits")[self.position])
+        self.nats_per_bit = float(model.layout.nats_per("M-bits")[self.position])
         self._item = model.items[self.position]
         self._labels = curves.options(name)
         self._short_labels = distinct(self._labels, 24)
@@ -176,7 +178,7 @@ def _curves_and_axes(
     limits = band(x.curves.estimate, x.positions, 0.95, options.position)
     nats = -np.log(limits.probability.clip(min=1e-99))
     # Adding zero turns -0.0 into 0.0.
-    surprisals = (nats / options.nats_a_bit).round(2) + 0
+    surprisals = (nats / options.nats_per_bit).round(2) + 0
     # The switch changes only the axis, so the hover text gives both readings.
     reading = "probability %{y:.3f}, surprisal %{customdata}"
     is_crowded = len(options.chosen) > _MOST_WITH_BANDS
@@ -203,7 +205,7 @@ def _curves_and_axes(
     real_options = [option for option in options.chosen if not options.is_blank(option)]
     y_axes = {
         "probability": _probability_axis(),
-        "surprisal": _surprisal_axis(nats[real_options].max(initial=0), options.nats_a_bit),
+        "surprisal": _surprisal_axis(nats[real_options].max(initial=0), options.nats_per_bit),
     }
     return behind + in_front, y_axes
 
@@ -227,17 +229,17 @@ def _probability_axis() -> Properties:
     return _y_axis("Probability", "linear", [-0.02, 1.02], probabilities=ticks, labels=ticks)
 
 
-def _surprisal_axis(greatest_nats: float, nats_a_bit: float) -> Properties:
+def _surprisal_axis(greatest_nats: float, nats_per_bit: float) -> Properties:
     """Return a log axis of probability that runs downwards, labelled with the surprisals in M-bits.
 
     It reaches past the curves' `greatest_nats`, and at least to one M-bit.
     """
-    end_nats = float(np.clip(_HEADROOM * greatest_nats, nats_a_bit, _DEEPEST_NATS))
-    end_bits = end_nats / nats_a_bit
+    end_nats = float(np.clip(_HEADROOM * greatest_nats, nats_per_bit, _DEEPEST_NATS))
+    end_bits = end_nats / nats_per_bit
     ticks = np.arange(0, end_bits, 0.5 if end_bits < 4 else 1)
     # Plotly takes the ends of a log axis as powers of ten. This one starts a little above a chance of 1.
     extent = [0.03, round(-end_nats / np.log(10), 3)]
-    probabilities = np.exp(-ticks * nats_a_bit)
+    probabilities = np.exp(-ticks * nats_per_bit)
     return _y_axis("Surprisal (1 = a random choice)", "log", extent, probabilities, labels=ticks)
 
 

@@ -103,12 +103,12 @@ def _binned(distribution: pd.Series) -> tuple[pd.Series, float]:
         scores = np.floor(scores + 0.5)
     step = np.diff(np.unique(scores)).min(initial=1.0)
     n_points = np.ptp(scores) / step + 1
-    points_a_bar = np.ceil(n_points / _MOST_BARS)
+    points_per_bar = np.ceil(n_points / _MOST_BARS)
 
     point_of = np.round((scores - scores[0]) / step)
-    first_point = point_of // points_a_bar * points_a_bar
-    centres = scores[0] + step * (first_point + (points_a_bar - 1) / 2)
-    return distribution.groupby(centres.round(6)).sum(), float(step * points_a_bar)
+    first_point = point_of // points_per_bar * points_per_bar
+    centres = scores[0] + step * (first_point + (points_per_bar - 1) / 2)
+    return distribution.groupby(centres.round(6)).sum(), float(step * points_per_bar)
 
 
 def _smooth_line(people: pd.Series, width: float) -> Trace:
@@ -117,8 +117,8 @@ def _smooth_line(people: pd.Series, width: float) -> Trace:
     nodes = np.linspace(centres[0] - width / 2, centres[-1] + width / 2, 121)
     counts = np.bincount(density.nearest(centres, nodes), people, len(nodes)).astype(float)
     # A kernel narrower than a bar would give each bar a peak of its own.
-    nodes_a_bar = width / (nodes[1] - nodes[0])
-    weights = density.kernel_weights(counts, least=nodes_a_bar)
+    nodes_per_bar = width / (nodes[1] - nodes[0])
+    weights = density.kernel_weights(counts, least=nodes_per_bar)
     heights = density.heights(weights, nodes) * width * people.sum()
     return scatter("lines", x=significant(nodes, 4), y=significant(heights), line=MAIN_LINE, hoverinfo="skip")
 

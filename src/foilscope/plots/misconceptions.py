@@ -67,7 +67,8 @@ def option_slopes(found: Misconceptions, name: str) -> go.Figure:
     labels = []
     for item, option, text in zip(options["item"], options["option"], options["text"], strict=True):
         question = item_label(found.responses.item(item), 20)
-        labels.append(plain(short(f"{question}: {text or option}", 52), width=26))
+        label = short(f"{question}: {text or option}", 52)
+        labels.append(plain(label, width=26))
     symbols = np.where(options["stability"] >= _SURE_TO_BELONG, "circle", "circle-open")
     slopes = _marks_with_intervals(
         options,
@@ -221,7 +222,8 @@ def changes(compared: Comparison, group: str = EVERYONE) -> go.Figure:
 
     are_matched = (rows["students"] == "matched").all()
     whom = "people with both sittings" if are_matched else "all at each sitting"
-    title = plain(f"Change in share, {short(first, 20)} to {short(last, 20)}: {whom}", width=60)
+    span = f"{short(first, 20)} to {short(last, 20)}"
+    title = plain(f"Change in share, {span}: {whom}", width=60)
     labels = [_row_label(name) for name in rows["misconception"]]
     return _rows_figure(traces, labels, _percent_axis(title) | ZERO_LINE, row_height=44)
 

@@ -32,7 +32,7 @@ from foilscope.plots.style import (
 from foilscope.responses import Item
 
 # The most items side by side. A longer test is wrapped into bands of equal width, one below the other.
-_MOST_ITEMS_A_BAND = 50
+_MOST_ITEMS_PER_BAND = 50
 # Sizes in pixels: a row of the grid, the largest dot, the square around a key, and the space for the legend.
 _ROW_HEIGHT = 20
 _LARGEST_DOT = 17
@@ -78,7 +78,7 @@ def dot_grid(nominal: Nominal, dimension: str | int = 0) -> go.Figure:
     kinds = _kinds_of_marks(nominal, slopes, largest_slope)
 
     items = nominal.responses.items
-    n_bands = math.ceil(len(items) / _MOST_ITEMS_A_BAND)
+    n_bands = math.ceil(len(items) / _MOST_ITEMS_PER_BAND)
     band_width = math.ceil(len(items) / n_bands)
     item_of = np.repeat(np.arange(len(items)), nominal.responses.n_options)
     band_of, column_of = np.divmod(item_of, band_width)
@@ -163,6 +163,7 @@ def _option_rows(items: tuple[Item, ...]) -> tuple[list[str], Indices]:
 
 
 def _ordinal(number: int) -> str:
+    """Return "1st", "2nd" and so on."""
     if 10 <= number % 100 < 20:
         return f"{number}th"
     ending = {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")

@@ -49,7 +49,7 @@ from foilscope.plots.style import (
 # The most people in a comparison of two fits. More would not move the boxes.
 _MOST_COMPARED = 20_000
 # The people to a box on average, as far as the fewest and the most boxes that stay legible allow.
-_PEOPLE_A_BOX = 20
+_PEOPLE_PER_BOX = 20
 _FEWEST_BOXES = 5
 _MOST_BOXES = 50
 # Plotly's names for the parts of a box, which are drawn at the five percentiles of `MARKERS`.
@@ -105,7 +105,7 @@ def score_comparison(first: Curves, second: Curves) -> go.Figure:
             and they are then scored on both
     """
     x, y = _paired_scores(first, second)
-    n_boxes = int(np.clip(len(x) // _PEOPLE_A_BOX, _FEWEST_BOXES, _MOST_BOXES))
+    n_boxes = int(np.clip(len(x) // _PEOPLE_PER_BOX, _FEWEST_BOXES, _MOST_BOXES))
     centres = np.linspace(x.min(), x.max(), n_boxes)
     box_of = density.nearest(x, centres)
     filled = np.unique(box_of)

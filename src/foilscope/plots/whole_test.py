@@ -112,8 +112,13 @@ def item_measure(
     if measure not in _MEASURE_TITLES:
         raise InputError(f"The measure must be one of {', '.join(_MEASURE_TITLES)}, not {measure!r}.")
     x = ScoreAxis(curves, over, 40, inset=True)
-    # Entropy is no slope, so it is the same over either scale.
-    table = curves.entropy(x.index) if measure == "entropy" else getattr(curves, measure)(x.index, over=over)
+    if measure == "power":
+        table = curves.power(x.index, over=over)
+    elif measure == "fisher_information":
+        table = curves.fisher_information(x.index, over=over)
+    else:
+        # Entropy is no slope, so it is the same over either scale.
+        table = curves.entropy(x.index)
     if items is not None:
         names = [items] if isinstance(items, str) else items
         table = table.iloc[[curves.place(name) for name in names]]
