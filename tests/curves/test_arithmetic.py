@@ -12,11 +12,11 @@ from foilscope.core.layout import Layout
 from foilscope.curves import density, scoring
 from foilscope.curves.answers import encode
 from foilscope.curves.basis import Basis, Grid
-from foilscope.curves.cycle import binned_surprisals, smooth
-from foilscope.curves.information import newton_solver, outer_products, posterior_covariance
-from foilscope.curves.likelihood import Likelihood
+from foilscope.curves.cycle import binned_surprisals, smooth_surprisals
+from foilscope.curves.em import newton_solver
+from foilscope.curves.information import known_moments, posterior_covariance
+from foilscope.curves.likelihood import POPULATION_PRIOR_SDS, Likelihood, Populations
 from foilscope.curves.model import arc_lengths
-from foilscope.curves.populations import PRIOR_SDS, Populations
 from foilscope.curves.prior import keyed_prior
 from foilscope.curves.result import singular_directions
 from foilscope.responses import Item, Missing
@@ -41,7 +41,7 @@ def brute_log_likelihood(codes, layout, blanks, weights, members, anchored, coef
         means = means - np.average(means[members], weights=weights)
         unit = np.sqrt(np.average((means**2 + sds**2)[members], weights=weights))
         means, sds = means / unit, sds / unit
-    total = -((parameters / PRIOR_SDS) ** 2).sum() / 2
+    total = -((parameters / POPULATION_PRIOR_SDS) ** 2).sum() / 2
     for row, weight, member in zip(codes, weights, members, strict=True):
         joint = log_softmax(-(((NODES - means[member]) / sds[member]) ** 2) / 2)
         for item, code in enumerate(row):
@@ -68,28 +68,28 @@ def test_the_e_step_matches_brute_force(blanks, unseen, anchored):
     members = np.arange(25) % 3
     coefficients, direction = rng.normal(size=(2, layout.n_rows, 3))
     parameters, move = rng.normal(0, 0.3, (2, 3, 2))
-    likelihood = Likelihood(answers, GRID, Populations.of(members, answers.weights, anchored))
-    point = likelihood.expect(coefficients, parameters)
+    likelihood = Likelihood(answers, GRID, Populations.from_members(members, answers.weights, anchored))
+    e_step = likelihood.expect(coefficients, parameters)
 
     brute = partial(brute_log_likelihood, codes, layout, blanks, answers.weights, members, anchored)
-    assert point.log_likelihood == pytest.approx(brute(coefficients, parameters), abs=1e-4)
+    assert e_step.log_likelihood == pytest.approx(brute(coefficients, parameters), abs=1e-4)
     above, below = (brute(coefficients + h * direction, parameters) for h in (1e-5, -1e-5))
-    assert np.vdot(point.gradient, direction) == pytest.approx((above - below) / 2e-5, abs=1e-3)
+    assert np.vdot(e_step.gradient, direction) == pytest.approx((above - below) / 2e-5, abs=1e-3)
     above, below = (brute(coefficients, parameters + h * move) for h in (1e-5, -1e-5))
-    assert np.vdot(point.population_gradient, move) == pytest.approx((above - below) / 2e-5, abs=1e-3)
+    assert np.vdot(e_step.population_gradient, move) == pytest.approx((above - below) / 2e-5, abs=1e-3)
 
 
-def some_point(rng, layout):
+def some_e_step(rng, layout):
     answers = encode(rng.integers(0, layout.n_options, (40, 3)).astype(np.int8), layout)
-    likelihood = Likelihood(answers, GRID, Populations.of(np.zeros(40, dtype=int), answers.weights))
+    likelihood = Likelihood(answers, GRID, Populations.from_members(np.zeros(40, dtype=int), answers.weights))
     return likelihood.expect(rng.normal(size=(layout.n_rows, 3)), np.zeros((1, 2)))
 
 
-def brute_information(point):
+def brute_information(e_step):
     """The whole matrix, from its definition."""
     blocks = []
-    for item, totals in enumerate(point.totals):
-        by_node = zip(totals, point.probabilities[point.layout.rows(item)].T, GRID.design.T, strict=True)
+    for item, totals in enumerate(e_step.item_counts):
+        by_node = zip(totals, e_step.probabilities[e_step.layout.rows(item)].T, GRID.design.T, strict=True)
         blocks.append(sum(n * np.kron(np.diag(p) - np.outer(p, p), np.outer(b, b)) for n, p, b in by_node))
     return block_diag(*blocks)
 
@@ -101,17 +101,17 @@ def whole(covariance):
 
 def test_the_covariance_inverts_information_and_prior():
     rng, layout = np.random.default_rng(1), Layout(ITEMS, False)
-    point, prior = some_point(rng, layout), keyed_prior(layout.points, layout.is_rating, 1, None)
-    information = brute_information(point)
+    e_step, prior = some_e_step(rng, layout), keyed_prior(layout.points, layout.is_rating, 1, None)
+    information = brute_information(e_step)
     exact = np.linalg.inv(information + block_diag(*prior.row_precisions))
-    covariance = posterior_covariance(point, outer_products(GRID.design), prior, 4)
+    covariance = posterior_covariance(e_step, known_moments(GRID.design), prior.row_precisions, 4)
     assert np.abs(whole(covariance) - exact).max() < 1e-3
     noise = covariance.less_sandwich(prior.row_precisions)
     assert np.abs(whole(noise) - exact @ information @ exact).max() < 1e-3
 
     rows = np.arange(4)[None]
-    found = covariance.contrast_variances(rows, GRID.design, point.probabilities[rows])[0]
-    for node, (p, b) in enumerate(zip(point.probabilities[:4].T, GRID.design.T, strict=True)):
+    found = covariance.contrast_variances(rows, GRID.design, e_step.probabilities[rows])[0]
+    for node, (p, b) in enumerate(zip(e_step.probabilities[:4].T, GRID.design.T, strict=True)):
         contrasts = np.kron(np.eye(4) - p, b)
         assert found[:, node] == pytest.approx(np.diag(contrasts @ exact[:12, :12] @ contrasts.T), rel=1e-3)
 
@@ -119,10 +119,10 @@ def test_the_covariance_inverts_information_and_prior():
 def test_a_newton_step_allows_for_the_priors_mean():
     """With two options to an item, the information is exact."""
     rng, layout = np.random.default_rng(1), Layout((ITEMS[1],) * 3, False)
-    point, prior = some_point(rng, layout), keyed_prior(layout.points, layout.is_rating, 1, None)
+    e_step, prior = some_e_step(rng, layout), keyed_prior(layout.points, layout.is_rating, 1, None)
     step = rng.normal(size=(layout.n_rows, 3))
-    gradient = (brute_information(point) @ step.ravel()).reshape(step.shape) + prior @ step
-    assert newton_solver(point, GRID.design, prior)(gradient) == pytest.approx(step, abs=1e-3)
+    gradient = (brute_information(e_step) @ step.ravel()).reshape(step.shape) + prior.precision_times(step)
+    assert newton_solver(e_step, GRID.design, prior)(gradient) == pytest.approx(step, abs=1e-3)
 
 
 def test_surprisal_smoothing_finds_the_least_squares_curves():
@@ -134,7 +134,7 @@ def test_surprisal_smoothing_finds_the_least_squares_curves():
         return (targets + log_softmax(flat.reshape(3, -1) @ design, axis=0)).ravel()
 
     best = least_squares(errors, np.zeros(15))
-    assert errors(smooth(counts, design, blank_option=False)) == pytest.approx(best.fun, abs=5e-3)
+    assert errors(smooth_surprisals(counts, design, blank_option=False)) == pytest.approx(best.fun, abs=5e-3)
 
 
 def test_arc_length_is_that_of_a_helix_under_any_index():
@@ -154,7 +154,7 @@ def test_singular_directions_keep_a_plane_curve_whole():
 def test_minima_are_found_between_nodes_and_at_the_ends():
     nodes = np.linspace(0, 100, 51)
     two = np.minimum((nodes - 20.7) ** 2 / 50 + 0.4, (nodes - 71.3) ** 2 / 50)
-    found = scoring.minima(np.stack([two, -nodes, (nodes - 33.3) ** 2]), nodes)
+    found = scoring.find_minima(np.stack([two, -nodes, (nodes - 33.3) ** 2]), nodes)
     assert found.best == pytest.approx([71.3, 100, 33.3])
     assert found.rival == pytest.approx([20.7, np.nan, np.nan], nan_ok=True)
     assert scoring.is_close_rival(found.gap, abs(found.rival - found.best)).tolist() == [True, False, False]

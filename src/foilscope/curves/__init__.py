@@ -1,4 +1,16 @@
-"""Option curves, scope and information scores: the information manifold of a test."""
+"""Option curves, scope and information scores: the information manifold of a test.
+
+Start at fit.py, which calls one of two estimators: marginal.py, or cycle.py for that of Ramsay, Li, Wallmark
+and Wiberg. Either gives an `Estimate` (estimate.py) of a `CurveModel` (model.py), which result.py labels.
+
+The docstrings of this package name the axes of arrays as follows.
+
+rows     the options of all items, stacked as in `core.layout.Layout`
+M        the options of one item
+nodes    the evenly spaced values of ability, theta, over which it is integrated
+K        the functions of theta from which each option's logit is built (basis.py)
+splines  the B-splines in which finished curves are stored
+"""
 
 from foilscope.curves.anchors import aligned_with, extend_bank, match_anchors
 from foilscope.curves.answers import encode, item_points, sampling_weights

@@ -1,7 +1,8 @@
 """Anchors: the items that a new form shares with a saved model. Their curves are held, to carry its scale.
 
-An anchor has drifted if it has become easier or harder than the other anchors, by more than chance and by
-enough to matter. It is then fitted afresh, like a new item.
+Before the fit, `aligned_with` gives shared items their saved names and options, and `match_anchors` finds
+them. `Anchors` then holds their curves fixed, unless drift.py sets some free. After the fit, `extend_bank`
+joins the saved items and the new ones into one model, the bank.
 """
 
 from dataclasses import dataclass, replace
@@ -9,108 +10,162 @@ from itertools import compress
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, ndtri
 
-from foilscope.arrays import Floats, Ints, Mask
+from foilscope.arrays import Floats, Indices, Mask
 from foilscope.core.layout import Layout
-from foilscope.curves.basis import SPLINES, spline_coefficients
-from foilscope.curves.likelihood import Expectation, Likelihood
-from foilscope.curves.linking import line_information
+from foilscope.curves.basis import SPLINES, Grid
 from foilscope.curves.model import CurveModel
+from foilscope.curves.prior import Prior
 from foilscope.errors import InputError
-from foilscope.notes import Note, counted, listing
+from foilscope.notes import Note, listing
 from foilscope.responses import Item, Responses
 
-# The chance of calling any sound anchor drifted if the model were exact. Real items vary a little more than
-# it allows, which takes the rate to about 1 test in 25.
-DRIFT_LEVEL = 0.01
-# The least shift that matters, in standard deviations of theta.
-LEAST_DRIFT = 0.3
-# An item whose logit rises by less than this per unit of theta hardly has a place on the scale to drift from.
-LEAST_SLOPE = 0.4
-# The least share of an anchor's wrong answers that must have gone to other distractors for that to matter.
-LEAST_MOVED_SHARE = 0.2
-# A distractor counts as expected to take at least this share, so that a few stray choices prove nothing.
-RAREST_DISTRACTOR = 0.05
-# With fewer anchors than this, a link rests on the quirks of single items.
-FEW_ANCHORS = 5
-# The anchors' shifts count as scattered if their spread is this many times what chance explains.
-SCATTER_OVER_CHANCE = 2.0
+# An anchor is refused if over this share of the items with a saved name have changed. It is then another test
+# that happens to number its items alike.
+MOST_CHANGED = 0.5
 # In a bank, the logit of a blank that nobody left, against the item's first option. It is all but impossible.
-UNSEEN_BLANK = -12.0
+UNSEEN_BLANK_LOGIT = -12.0
 
 
 @dataclass(frozen=True)
 class Anchors:
     """The saved curves, and which of the new items are held to them.
 
-    saved   the saved curves, over `SPLINES`
-    places  (items,) each new item's place among the saved ones; -1 unless it is an anchor that is still held
+    saved   the saved curves, over `SPLINES` and with scoring curves
+    places  (items,) each new item's position among the saved ones; -1 unless it is an anchor that is held
     """
 
     saved: CurveModel
-    places: Ints
+    places: Indices
 
     @property
     def held(self) -> Mask:
-        """(items,) the anchors that are still held."""
+        """Which items are anchors that are still held, as (items,)."""
         return self.places >= 0
 
     @property
     def takers(self) -> Floats:
-        """(items,) on how many people each held anchor's curves were fitted, and 0 for the other items."""
+        """On how many people each held anchor's curves were fitted, as (items,), with 0 for other items."""
         return np.where(self.held, self.saved.takers[self.places], 0)
 
     def without(self, items: Mask) -> "Anchors":
-        """With these `items` (items,) set free."""
+        """Return the anchors that remain when the marked `items` (items,) are set free."""
         return replace(self, places=np.where(items, -1, self.places))
 
-    def rows(self, layout: Layout, saved: Layout) -> Ints:
-        """For each row of `layout`, the same option's row in `saved`, or -1."""
-        found = np.full(layout.n_rows, -1)
-        for place in np.flatnonzero(self.held).tolist():
-            source = self.places[place]
-            labels = pd.Index(saved.labels(saved.items[source]))
-            within = labels.get_indexer(layout.labels(layout.items[place]))
-            found[layout.rows(place)] = np.where(within >= 0, saved.starts[source] + within, -1)
-        return found
+    def hold_real_options(self, prior: Prior, layout: Layout, grid: Grid, blank_is_wrong: bool) -> Prior:
+        """Return the EM's prior, with the anchors' options fixed at their saved curves.
+
+        prior           on the rows of `layout`
+        layout          of the new items, with no rows for blanks
+        grid            on whose functions the curves are restated
+        blank_is_wrong  whether the EM takes a blank for a wrong answer
+        """
+        rows = self._saved_rows(layout, _without_blanks(self.saved))
+        logits = _real_logits(self.saved, grid.nodes, blank_is_wrong)
+        return prior.holding(rows >= 0, grid.project(logits[rows]))
+
+    def hold_shown_curves(self, prior: Prior, layout: Layout, grid: Grid) -> Prior:
+        """Do as `hold_real_options` for the curves that are shown, whose `layout` may have blanks' rows."""
+        rows = self._saved_rows(layout, self.saved.layout)
+        logits = self.saved.coefficients[rows] @ SPLINES.values(grid.nodes)
+        return prior.holding(rows >= 0, grid.project(logits))
 
     def restore(self, model: CurveModel) -> CurveModel:
-        """Put the anchors' saved coefficients in place of the nearest ones that the fit could hold."""
+        """Return the new `model` with the anchors' exact saved curves.
+
+        The fit could hold only their nearest curves on its own K functions. Scores are tempered at least as
+        much as the saved ones were, since the anchors' curves are no better known than they were then.
+        """
         saved = self.saved
-        rows = self.rows(model.layout, saved.layout)
-        real = self.rows(Layout(model.items, blank_option=False), Layout(saved.items, blank_option=False))
+        rows = self._saved_rows(model.layout, saved.layout)
+        is_held = rows >= 0
+        real_rows = self._saved_rows(_without_blanks(model), _without_blanks(saved))
+        saved_scoring = np.asarray(saved.scoring)[real_rows]
         return replace(
             model,
-            coefficients=np.where(rows[:, None] >= 0, saved.coefficients[rows], model.coefficients),
-            chosen=model.chosen | ((rows >= 0) & saved.chosen[rows]),
-            scoring=np.where(real[:, None] >= 0, np.asarray(saved.scoring)[real], np.asarray(model.scoring)),
+            coefficients=np.where(is_held[:, None], saved.coefficients[rows], model.coefficients),
+            chosen=model.chosen | (is_held & saved.chosen[rows]),
+            scoring=np.where(real_rows[:, None] >= 0, saved_scoring, np.asarray(model.scoring)),
             takers=np.where(self.held, self.takers, model.takers),
             tempering=min(model.tempering, saved.tempering),
         )
 
+    def _saved_rows(self, layout: Layout, saved_layout: Layout) -> Indices:
+        """For each row of `layout`, return the same option's row in `saved_layout`, or -1 if not held."""
+        rows = np.full(layout.n_rows, -1)
+        for item in np.flatnonzero(self.held).tolist():
+            saved_item = self.places[item]
+            saved_labels = pd.Index(saved_layout.labels(saved_layout.items[saved_item]))
+            options = saved_labels.get_indexer(layout.labels(layout.items[item]))
+            rows[layout.rows(item)] = np.where(options >= 0, saved_layout.starts[saved_item] + options, -1)
+        return rows
+
+
+def aligned_with(responses: Responses, saved: CurveModel) -> Responses:
+    """Return `responses` with each item of the `saved` model under its saved name, with its saved options.
+
+    Items are matched by wording where both have any. An option that nobody chose this time is added, so that
+    the item's curves can be held whole. A typed item takes the saved options alone, since which answers are
+    common enough to be options differs from one class to the next.
+    """
+    responses = responses.named_as(saved.items)
+    saved_items = {item.name: item for item in saved.items}
+    items = list(responses.items)
+    codes = responses.codes
+    for column, item in enumerate(responses.items):
+        saved_item = saved_items.get(item.name)
+        if saved_item is None or saved_item == item:
+            continue
+        if saved_item.is_typed and set(saved_item.key) & set(item.key):
+            if codes is responses.codes:
+                codes = codes.copy()
+            one_item = Responses.from_codes(codes[:, [column]], [item])
+            codes[:, column] = one_item.conform([saved_item]).codes[:, 0]
+            items[column] = replace(saved_item, number=item.number)
+        elif _is_same_item(item, saved_item):
+            items[column] = _with_saved_options(item, saved_item)
+    if tuple(items) == responses.items:
+        return responses
+    return replace(responses, items=tuple(items), codes=codes)
+
+
+def _with_saved_options(item: Item, saved: Item) -> Item:
+    """Append to `item` the saved options that it lacks. Its texts, weights and credit may each be empty."""
+    added = tuple(label for label in saved.options if label not in item.options)
+    texts, weights, credit = item.texts, item.weights, item.credit
+    if texts:
+        texts += tuple(saved.text(label) for label in added)
+    if weights:
+        weights += tuple(saved.weights[saved.options.index(label)] for label in added)
+    if credit:
+        credit += (0.0,) * len(added)
+    return replace(item, options=item.options + added, texts=texts, weights=weights, credit=credit)
+
 
 def match_anchors(responses: Responses, saved: CurveModel) -> tuple[Anchors, list[Note]]:
-    """The items that `responses` shares with the `saved` curves, and a note on any that have changed.
+    """Return the items that `responses` shares with the `saved` curves, and a note on any that have changed.
 
-    An anchor has the same name, key and weights in both, and the same option texts if both have any.
+    An anchor was answered both times. It has the same name, key and weights in both, and the same option
+    texts if both have any.
     """
     if saved.method == "cycle":
         raise InputError(
             "A model of the cycle cannot be an anchor. Analyse its answers with the default curves."
         )
-    known = {item.name: place for place, item in enumerate(saved.items) if saved.seen_items[place]}
-    places = np.array([known.get(name, -1) for name in responses.item_names])
-    places[[not counts.any() for counts in responses.counts]] = -1
+    saved_places = {item.name: place for place, item in enumerate(saved.items) if saved.seen_items[place]}
+    places = np.array([saved_places.get(name, -1) for name in responses.item_names])
+    is_unanswered = [not counts.any() for counts in responses.counts]
+    places[is_unanswered] = -1
     shared = np.flatnonzero(places >= 0)
     if not len(shared):
         raise InputError(
-            f"The anchor shares no item with these answers. Its items are {listing(known)}, and these are "
-            f"{listing(responses.item_names)}. Items are matched by name."
+            f"The anchor shares no item with these answers. Its items are {listing(saved_places)}, and these "
+            f"are {listing(responses.item_names)}. Items are matched by name."
         )
-    changed = [place for place in shared if not _is_same(responses.items[place], saved.items[places[place]])]
-    names = listing(responses.item_names[place] for place in changed)
-    if 2 * len(changed) > len(shared):
+
+    changed = [item for item in shared if not _is_same_item(responses.items[item], saved.items[places[item]])]
+    names = listing(responses.item_names[item] for item in changed)
+    if len(changed) > MOST_CHANGED * len(shared):
         raise InputError(
             f"Of the {len(shared)} items that have a name in the anchor, {len(changed)} have another key or "
             f"options there: {names}. Use a name only for one question, with the same option labels."
@@ -119,259 +174,105 @@ def match_anchors(responses: Responses, saved: CurveModel) -> tuple[Anchors, lis
     message = (
         f"These items have another key or other options in the anchor, so they are fitted as new: {names}."
     )
-    return Anchors(_over_splines(saved), places), [Note("anchors_changed", message)] if changed else []
+    notes = [Note("anchors_changed", message)] if changed else []
+    return Anchors(_over_splines(saved), places), notes
 
 
-def _is_same(item: Item, saved: Item) -> bool:
-    """Whether the key is the same, and the options in common have the same points and texts."""
+def _is_same_item(item: Item, saved: Item) -> bool:
+    """Return whether the key is the same, and the options in common have the same points and texts."""
     common = [label for label in item.options if label in saved.options]
+    if not common or set(item.key) != set(saved.key):
+        return False
     for label in common:
         if item.points[item.options.index(label)] != saved.points[saved.options.index(label)]:
             return False
-        words, saved_words = item.text(label).casefold().split(), saved.text(label).casefold().split()
+        words = item.text(label).casefold().split()
+        saved_words = saved.text(label).casefold().split()
         if words and saved_words and words != saved_words:
             return False
-    return bool(common) and set(item.key) == set(saved.key)
-
-
-def aligned_with(responses: Responses, saved: CurveModel) -> Responses:
-    """The same answers, with each shared item under its saved name and with all of its saved options.
-
-    Items are matched by wording where both have any. A typed item takes the saved options alone, since which
-    answers are common enough to be options differs from one class to the next.
-    """
-    responses = responses.named_as(saved.items)
-    sources = {item.name: item for item in saved.items}
-    items, codes = list(responses.items), responses.codes
-    for place, item in enumerate(responses.items):
-        source = sources.get(item.name)
-        if source is None or source == item:
-            continue
-        if source.is_typed and set(source.key) & set(item.key):
-            codes = codes.copy() if codes is responses.codes else codes
-            codes[:, place] = Responses.from_codes(codes[:, [place]], [item]).conform([source]).codes[:, 0]
-            items[place] = replace(source, number=item.number)
-        elif _is_same(item, source):
-            absent = [at for at, label in enumerate(source.options) if label not in item.options]
-            items[place] = replace(
-                item,
-                options=item.options + tuple(source.options[at] for at in absent),
-                texts=item.texts and item.texts + tuple(source.text(source.options[at]) for at in absent),
-                weights=item.weights and item.weights + tuple(source.weights[at] for at in absent),
-                credit=item.credit and item.credit + (0.0,) * len(absent),
-            )
-    if tuple(items) == responses.items:
-        return responses
-    return replace(responses, items=tuple(items), codes=codes)
+    return True
 
 
 def _over_splines(saved: CurveModel) -> CurveModel:
-    """The same curves on the default basis, with scoring curves made up for a model that has none."""
-
-    def convert(logits: Floats) -> Floats:
-        return spline_coefficients(SPLINES, logits, saved.nodes, saved.weights)
-
+    """Restate the curves on the default basis. A model with no scoring curves gets the ones that it shows."""
     values = saved.basis.values(saved.nodes)
-    scoring = real_logits(saved, saved.nodes, True) if saved.scoring is None else saved.scoring @ values
+    if saved.scoring is None:
+        scoring_logits = _real_logits(saved, saved.nodes, blank_is_wrong=True)
+    else:
+        scoring_logits = saved.scoring @ values
     return replace(
-        saved, basis=SPLINES, coefficients=convert(saved.coefficients @ values), scoring=convert(scoring)
+        saved,
+        basis=SPLINES,
+        coefficients=SPLINES.project(saved.coefficients @ values, saved.nodes, saved.weights),
+        scoring=SPLINES.project(scoring_logits, saved.nodes, saved.weights),
     )
 
 
-def real_logits(model: CurveModel, thetas: Floats, blank_is_wrong: bool) -> Floats:
-    """(real options, points): the logits of `model` at `thetas`, without the blanks' rows.
+def _real_logits(model: CurveModel, thetas: Floats, blank_is_wrong: bool) -> Floats:
+    """Return the logits of the model's real options at `thetas` (points,), as (real options, points).
 
-    If `blank_is_wrong`, a blank's chance is shared among its item's distractors.
+    If `blank_is_wrong`, a blank's chance is shared among its item's distractors, in proportion to theirs.
     """
-    layout, logits = model.layout, model.coefficients @ model.basis.values(thetas)
+    layout = model.layout
+    logits = model.coefficients @ model.basis.values(thetas)
     if blank_is_wrong:
         chances = model.probabilities(thetas)
         with_blank = layout.log_chance_wrong(chances)
         without_blank = layout.log_chance_wrong(chances * ~layout.is_blank[:, None])
-        logits = logits + layout.is_wrong[:, None] * (with_blank - without_blank)[layout.item_of]
+        logits += layout.is_wrong[:, None] * (with_blank - without_blank)[layout.item_of]
     return logits[layout.without_blanks]
 
 
-def measure_drift(
-    likelihood: Likelihood, point: Expectation, points: Floats, anchors: Anchors
-) -> tuple[Floats, Floats]:
-    """For each item, how much harder it is than its curves say, in units of theta; and that shift's variance.
-
-    `point` is the last E step of `likelihood`, and `points` (rows,) is what each option earns. The shift is
-    one Newton step on
-
-        points earned = points expected at (theta - shift)
-
-    Its variance comes from these people, and from the saved curves' error at the place where these people
-    are. An item that is nearly flat there has an infinite variance.
-    """
-    grid, layout = likelihood.grid, point.layout
-    expected, variances = point.moments(points)
-    slopes = np.gradient(expected, grid.nodes, axis=1)
-    earned = layout.item_sums(likelihood.answers.counts * points)
-    shortfall = (point.totals * expected).sum(axis=1) - earned
-    derivative = (point.totals * slopes).sum(axis=1)
-    derivative = np.where(np.abs(derivative) > 1e-6, derivative, 1e-6)
-    shortfall_variance = (point.totals * variances).sum(axis=1)
-    is_flat = np.abs(derivative) < LEAST_SLOPE * shortfall_variance
-
-    # The saved curve may be off by a shift and a stretch, which count where these people are.
-    information = slopes**2 / variances.clip(min=1e-9) + 1e-12
-    moments_here = line_information(point.totals * information + 1e-12, grid.nodes)[:, 0]
-    centre = moments_here / moments_here[:, :1]
-    saved_people = np.outer(anchors.takers + 1e-3, grid.weights)
-    saved_covariance = np.linalg.pinv(line_information(saved_people * information, grid.nodes))
-    of_curves = np.einsum("ia,iab,ib->i", centre, saved_covariance, centre)
-    of_people = shortfall_variance / derivative**2
-    return shortfall / derivative, np.where(is_flat, np.inf, of_people + of_curves + 1e-9)
-
-
-def distractors_moved(likelihood: Likelihood, point: Expectation, anchors: Anchors) -> Mask:
-    """(items,) the held anchors whose wrong answers divide among the distractors unlike their curves.
-
-    The number right cannot show that distractors were reordered or rewritten. With n wrong answers, observed
-    shares o and expected shares e, an item has moved if sum |o - e| / 2 is large and Pearson's
-
-        n sum (o - e)² / e
-
-    is significant, once it is scaled down for the saved curves' own sampling error.
-    """
-    layout = point.layout
-    observed = likelihood.answers.counts * layout.is_wrong
-    expected = (point.totals[layout.item_of] * point.probabilities).sum(axis=1) * layout.is_wrong
-    n_wrong = layout.item_sums(observed)
-    observed_shares = observed / n_wrong.clip(min=1e-9)[layout.item_of]
-    expected_shares = expected / layout.item_sums(expected).clip(min=1e-9)[layout.item_of]
-    gaps = observed_shares - expected_shares
-
-    pearson = n_wrong * layout.item_sums(gaps**2 / expected_shares.clip(min=RAREST_DISTRACTOR))
-    inflation = 1 + point.totals.sum(axis=1) / anchors.takers.clip(min=1)
-    freedom = np.maximum(layout.item_sums(layout.is_wrong.astype(float)) - 1, 1)
-    is_significant = chdtrc(freedom, pearson / inflation) < DRIFT_LEVEL / anchors.held.sum()
-    return anchors.held & is_significant & (layout.item_sums(np.abs(gaps)) / 2 > LEAST_MOVED_SHARE)
-
-
-def against_the_rest(shifts: Floats, variances: Floats, held: Mask) -> tuple[Floats, Floats]:
-    """Each of the `shifts` less the mean of the other `held` anchors', and its standard error.
-
-    All are (items,). The mean is weighted by the inverse `variances`.
-    """
-    weights = held / variances
-    others = (weights.sum() - weights).clip(min=1e-12)
-    mean = (weights @ shifts - weights * shifts) / others
-    errors = np.sqrt(variances + 1 / others)
-    known = np.isfinite(errors) & (others > 1e-12)
-    return np.where(known, shifts - mean, np.nan), np.where(known, errors, np.nan)
-
-
-def scatter(shifts: Floats, variances: Floats, held: Mask) -> float:
-    """The variance of the anchors' true shifts, where most of them move, as between countries or curricula.
-
-    It comes from the median absolute deviation, which a few drifted anchors do not raise. That is a rough
-    figure among ten items, so it counts only where it is over twice what chance explains.
-    """
-    known = held & np.isfinite(variances)
-    if known.sum() < FEW_ANCHORS:
-        return 0.0
-    deviations = np.abs(shifts[known] - np.median(shifts[known])) / np.sqrt(variances[known])
-    times_chance = np.median(deviations) / ndtri(0.75)
-    return (
-        float((times_chance**2 - 1) * np.median(variances[known]))
-        if times_chance > SCATTER_OVER_CHANCE
-        else 0.0
-    )
-
-
-def find_drifted(shifts: Floats, variances: Floats, held: Mask, n_anchors: int) -> Mask:
-    """(items,) the `held` anchors that have drifted, from the `shifts` and `variances` of `measure_drift`.
-
-    The clearest case is set free and the rest are judged again, while most of the `n_anchors` remain.
-    """
-    variances = variances + scatter(shifts, variances, held)
-    critical = -ndtri(DRIFT_LEVEL / n_anchors / 2)
-    remaining = held.copy()
-    while remaining.sum() - 1 > n_anchors / 2:
-        drift, error = against_the_rest(shifts, variances, remaining)
-        z_scores = np.where(remaining & (np.abs(drift) > LEAST_DRIFT), np.abs(drift) / error, 0)
-        if z_scores.max() < critical:
-            break
-        remaining[z_scores.argmax()] = False
-    return held & ~remaining
-
-
-def link_scatter(table: pd.DataFrame) -> float:
-    """The `scatter` of the anchors that are held, from the table of `Curves.anchors`."""
-    return scatter(table["drift"].to_numpy(), table["drift_se"].to_numpy() ** 2, table["held"].to_numpy())
-
-
-def anchor_notes(table: pd.DataFrame) -> list[Note]:
-    """What the user should know of the link, from the table of `Curves.anchors`."""
-    held, drifted = table[table["held"]], table.index[~table["held"]]
-    notes = [
-        Note("anchored", f"Scores are on the anchor's scale, through {counted(len(held), 'shared item')}.")
-    ]
-    if len(drifted):
-        message = (
-            "These shared items have become easier or harder than the others, so they were fitted afresh and "
-            f"do not carry the scale: {listing(drifted, len(drifted))}."
-        )
-        notes.append(Note("anchors_drifted", message))
-    if len(moved := held.index[held["distractors_moved"]]):
-        message = (
-            f"On these shared items, people chose other wrong options than in the anchor: {listing(moved)}. "
-            "If the options were reordered or rewritten, the saved curves and the scores credit the wrong "
-            "ones. Restore their order with a form map, or give the items new names."
-        )
-        notes.append(Note("distractors_moved", message))
-    if len(held) < FEW_ANCHORS or (len(drifted) and len(held) - 1 <= len(table) / 2):
-        message = (
-            f"The link to the anchor rests on only {len(held)} of {counted(len(table), 'shared item')}. "
-            "Scores may be off its scale by more than their errors say."
-        )
-        notes.append(Note("weak_link", message))
-    if (spread := np.sqrt(link_scatter(table))) > LEAST_DRIFT:
-        message = (
-            f"The shared items disagree on the link to the anchor, by about {spread:.1f} standard deviations "
-            "each. Other shared items would give another link; the intervals of the means allow for that."
-        )
-        notes.append(Note("weak_link", message))
-    return notes
+def _without_blanks(model: CurveModel) -> Layout:
+    return Layout(model.items, blank_option=False)
 
 
 def extend_bank(saved: CurveModel, new: CurveModel) -> CurveModel:
-    """One model of all items: the saved ones that `new` lacks, then those of `new`, which was anchored."""
+    """Return one model of all items: first the saved ones that were not fitted anew, and then the new ones.
+
+    saved  the model that served as the anchor
+    new    the curves that were fitted on its scale
+    """
     saved = _over_splines(saved)
     if saved.layout.blank_option or new.layout.blank_option:
-        saved, new = _with_blanks(saved), _with_blanks(new)
-    fitted = {item.name for item in compress(new.items, new.seen_items)}
-    kept = {item.name for item in saved.items} - fitted
-    from_saved = np.array([item.name in kept for item in saved.items])
-    from_new = np.array([item.name not in kept for item in new.items])
-
-    items, takers, coefficients, chosen, scoring = list[Item](), [], [], [], []
-    for model, taken in ((saved, from_saved), (new, from_new)):
-        rows = taken[model.layout.item_of]
-        items += compress(model.items, taken)
-        takers.append(model.takers[taken])
-        coefficients.append(model.coefficients[rows])
-        chosen.append(model.chosen[rows])
-        scoring.append(np.asarray(model.scoring)[rows[model.layout.without_blanks]])
+        saved, new = _with_blank_rows(saved), _with_blank_rows(new)
+    refitted = {item.name for item in compress(new.items, new.seen_items)}
+    kept = {item.name for item in saved.items} - refitted
+    saved = _select_items(saved, np.array([item.name in kept for item in saved.items]))
+    new = _select_items(new, np.array([item.name not in kept for item in new.items]))
     return replace(
         new,
-        layout=Layout(tuple(items), new.layout.blank_option),
-        coefficients=np.vstack(coefficients),
-        chosen=np.concatenate(chosen),
-        scoring=np.vstack(scoring),
-        takers=np.concatenate(takers),
+        layout=Layout(saved.items + new.items, new.layout.blank_option),
+        coefficients=np.vstack([saved.coefficients, new.coefficients]),
+        chosen=np.concatenate([saved.chosen, new.chosen]),
+        scoring=np.vstack([np.asarray(saved.scoring), np.asarray(new.scoring)]),
+        takers=np.concatenate([saved.takers, new.takers]),
     )
 
 
-def _with_blanks(model: CurveModel) -> CurveModel:
-    """The same curves, with a row for each item's blank."""
+def _select_items(model: CurveModel, items: Mask) -> CurveModel:
+    """Return the model of only the marked `items` (items,)."""
+    layout = model.layout
+    rows = items[layout.item_of]
+    return replace(
+        model,
+        layout=Layout(tuple(compress(model.items, items)), layout.blank_option),
+        coefficients=model.coefficients[rows],
+        chosen=model.chosen[rows],
+        scoring=np.asarray(model.scoring)[rows[layout.without_blanks]],
+        takers=model.takers[items],
+    )
+
+
+def _with_blank_rows(model: CurveModel) -> CurveModel:
+    """Return the same curves, with a row for each item's blank."""
     if model.layout.blank_option:
         return model
     layout = Layout(model.items, blank_option=True)
-    coefficients = model.coefficients[model.layout.starts[layout.item_of]] + UNSEEN_BLANK
+    first_options = model.layout.starts[layout.item_of]
+    # B-splines add up to one, so a constant added to their coefficients is added to the logit.
+    coefficients = model.coefficients[first_options] + UNSEEN_BLANK_LOGIT
+    coefficients[layout.without_blanks] = model.coefficients
     chosen = np.zeros(layout.n_rows, dtype=bool)
-    coefficients[layout.without_blanks], chosen[layout.without_blanks] = model.coefficients, model.chosen
+    chosen[layout.without_blanks] = model.chosen
     return replace(model, layout=layout, coefficients=coefficients, chosen=chosen)

@@ -1,18 +1,18 @@
-"""The labelled result of `fit_curves`."""
+"""The result of `fit_curves`, which puts labels on the arrays of model.py and estimate.py."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from foilscope.arrays import Floats, Ints
+from foilscope.arrays import Floats, Indices, Probabilities
 from foilscope.core.layout import N_MISSING_CODES, Unit
 from foilscope.curves import density
 from foilscope.curves.answers import encode, sampling_weights
 from foilscope.curves.cycle import equal_bins
-from foilscope.curves.estimate import Bins, Estimate, band, choose_n_bins, scope_interval
+from foilscope.curves.estimate import Band, Bins, Estimate, band, choose_n_bins, scope_interval
 from foilscope.curves.model import CurveModel, Over, check_over
 from foilscope.errors import InputError
 from foilscope.notes import Note
@@ -24,25 +24,36 @@ MARKERS = (5, 25, 50, 75, 95)
 # The values of the index at which curves are tabulated: by default, and in the tables that are written.
 GRID = np.linspace(0, 100, 101)
 TABLE_GRID = np.linspace(0, 100, 21)
+# The number of points at which the scores' density is given.
+DENSITY_POINTS = 201
+# The columns that hold the test curve's leading singular directions.
+DIRECTIONS = ["direction_1", "direction_2", "direction_3"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Curves(Summarised):
     """Option curves over a score index from 0 to 100, and all that follows from them.
 
+    responses  the answers that were fitted
+    estimate   the curves and their errors, as arrays
+    notes      what the user should know of the fit
+
     Methods share these arguments:
 
     index   one value of the index or several, by default 0 to 100 in steps of 1; each gets a column
-    unit    of lengths and surprisals: "M-bits", "2-bits" or "nats"
+    unit    of lengths and surprisals: "M-bits", "2-bits" or "nats". An M-bit is a logarithm to the base of
+            the item's number of options.
     over    the scale of slopes and densities: "index", or "information" for arc length
     item    an item's name
-    person  a person's label or, as an int, a row's place from 0
+    person  a person's label or, as an int, a row's position from 0
     level   the confidence level of an interval
     """
 
     responses: Responses
     estimate: Estimate
     notes: tuple[Note, ...]
+
+    # The fit.
 
     @property
     def model(self) -> CurveModel:
@@ -61,19 +72,14 @@ class Curves(Summarised):
 
     @property
     def flexibility(self) -> float:
-        """Effective parameters per curve; a well-measured straight line has two."""
+        """The effective number of parameters per curve. A well-measured straight line has two."""
         return self.estimate.flexibility
 
     @cached_property
     def history(self) -> pd.DataFrame:
-        """A row per cycle or step: the mean fit and the scope, in M-bits."""
+        """The mean fit and the scope in M-bits, with a row for each cycle or step."""
         cycles = pd.RangeIndex(1, len(self.estimate.history) + 1, name="cycle")
         return pd.DataFrame(self.estimate.history, index=cycles, columns=["mean_fit", "scope"])
-
-    @cached_property
-    def scores(self) -> pd.DataFrame:
-        """A row per person: the index and information scores with their errors, and the best fits."""
-        return self.model.score(self.responses)
 
     @property
     def populations(self) -> pd.DataFrame:
@@ -93,71 +99,83 @@ class Curves(Summarised):
         The drift is how much harder it has become than the other anchors, in units of theta.
         """
         if self.estimate.anchors is None:
-            return pd.DataFrame(columns=["drift", "drift_se", "held", "distractors_moved"]).rename_axis(
-                "item"
-            )
+            columns = ["drift", "drift_se", "held", "distractors_moved"]
+            return pd.DataFrame(columns=columns).rename_axis("item")
         return self.estimate.anchors
 
     def log_likelihood(self, other: Responses | None = None) -> pd.Series:
-        """For each person of `other`, or else of the fit: in nats, integrated over the score distribution."""
-        return self.model.log_likelihood(self.responses if other is None else other.conform(self.model.items))
+        """Return each person's log-likelihood in nats, with the score integrated out.
+
+        The people are those of `other`, or by default those of the fit.
+        """
+        responses = self.responses if other is None else other.conform(self.model.items)
+        return self.model.log_likelihood(responses)
+
+    # Options and items.
 
     def probabilities(self, index: ArrayLike = GRID) -> pd.DataFrame:
-        """A row per item and option: the chance that it is chosen."""
+        """Return the chance that each option is chosen, with a row per item and option."""
         return self._by_option(self.model.probabilities(self._positions(index)), index)
 
     def surprisals(self, index: ArrayLike = GRID, unit: Unit = "M-bits") -> pd.DataFrame:
-        """A row per item and option: minus the log of its probability."""
+        """Return minus the log of each option's chance, with a row per item and option."""
         return self._by_option(self.model.surprisals(self._positions(index), unit), index)
 
     def slopes(self, index: ArrayLike = GRID, unit: Unit = "M-bits", over: Over = "index") -> pd.DataFrame:
-        """Derivatives of surprisal, per point of index or per M-bit of the test's arc length."""
+        """Return the derivative of each option's surprisal, with a row per item and option."""
         return self._by_option(self.model.slopes_over(self._positions(index), unit, over), index)
 
     def power(self, index: ArrayLike = GRID, unit: Unit = "M-bits", over: Over = "index") -> pd.DataFrame:
-        """The length of each item's vector of slopes. Its integral is the item's scope."""
-        slopes = self.model.slopes_over(self._positions(index), unit, over) * self.model.chosen[:, None]
-        return self._by_item(np.sqrt(self.model.layout.item_sums(slopes**2)), index)
+        """Return the length of each item's vector of slopes. Its integral is the item's scope."""
+        slopes = self.model.slopes_over(self._positions(index), unit, over)
+        chosen_slopes = slopes * self.model.chosen[:, None]
+        return np.sqrt(self._summed_by_item(chosen_slopes**2, index))
 
     def entropy(self, index: ArrayLike = GRID, unit: Unit = "M-bits") -> pd.DataFrame:
-        """A row per item: the expected surprisal of its answer, the sum of P S."""
-        position, model = self._positions(index), self.model
-        terms = model.probabilities(position) * model.surprisals(position, unit)
-        return self._by_item(model.layout.item_sums(terms), index)
+        """Return the expected surprisal of each item's answer, which is the sum of P S over its options."""
+        position = self._positions(index)
+        surprisals = self.model.surprisals(position, unit)
+        return self._summed_by_item(self.model.probabilities(position) * surprisals, index)
 
     def fisher_information(self, index: ArrayLike = GRID, over: Over = "index") -> pd.DataFrame:
-        """A row per item: the sum of P S'², with S in nats. The test's is the sum down a column."""
-        position, model = self._positions(index), self.model
-        terms = model.probabilities(position) * model.slopes_over(position, "nats", over) ** 2
-        return self._by_item(model.layout.item_sums(terms), index)
+        """Return each item's sum of P S'², with S in nats. The test's information is the sum of a column."""
+        position = self._positions(index)
+        slopes = self.model.slopes_over(position, "nats", over)
+        return self._summed_by_item(self.model.probabilities(position) * slopes**2, index)
 
     def bands(self, item: str, index: ArrayLike = GRID, level: float = 0.95) -> pd.DataFrame:
-        """A row per option and index: the probability and its pointwise limits."""
+        """Return one item's probabilities with their pointwise limits, with a row per option and index."""
         place = self.place(item)
         limits = band(self.estimate, self._positions(index), level, place)
-        rows = pd.MultiIndex.from_product([self.options(item), _points(index)], names=["option", "index"])
-        frame = pd.DataFrame({name: values.ravel() for name, values in vars(limits).items()}, index=rows)
+        rows = pd.MultiIndex.from_product([self.options(item), _as_array(index)], names=["option", "index"])
+        frame = pd.DataFrame(_band_columns(limits), index=rows)
         return frame if self.model.seen_items[place] else frame * np.nan
 
     @cached_property
     def bins(self) -> Bins:
-        """The counts behind `binned`."""
+        """The counts behind `binned`. The cycle's are those of its final scores."""
         if self.estimate.bins is not None:
             return self.estimate.bins
-        scored = self.responses.answered
-        weights = sampling_weights(self.responses)[scored]
-        answers = encode(self.responses.codes[scored], self.model.layout, weights=weights)
-        bins = equal_bins(answers, self.scores["index"].to_numpy()[scored], choose_n_bins(answers.n_persons))
-        return Bins(bins.counts * answers.n_persons / answers.size, bins.positions)
+        is_scored = self.responses.answered
+        weights = sampling_weights(self.responses)[is_scored]
+        answers = encode(self.responses.codes[is_scored], self.model.layout, weights=weights)
+        index = self.scores["index"].to_numpy()[is_scored]
+        bins = equal_bins(answers, index, choose_n_bins(answers.n_persons))
+        return replace(bins, counts=bins.counts * answers.n_persons / answers.effective_size)
 
     def binned(self) -> pd.DataFrame:
-        """A row per item, option and bin: its place, how many in it answered, and the share who chose."""
-        counts, layout = self.bins.counts, self.model.layout
-        totals = layout.item_sums(counts)[layout.item_of]
-        frame = self._long_frame(self.model.index_at(self.bins.positions), self.bins.positions)
+        """Return the observed points, with a row per item, option and bin of equal frequency.
+
+        `people` is how many in the bin answered the item, and `share` the share of them who chose the option.
+        """
+        bins, layout = self.bins, self.model.layout
+        totals = layout.item_sums(bins.counts)[layout.item_of]
+        frame = self._long_frame(self.model.index_at(bins.positions), bins.positions)
         frame["people"] = totals.ravel()
-        frame["share"] = (counts / np.where(totals > 0, totals, np.nan)).ravel()
+        frame["share"] = (bins.counts / np.where(totals > 0, totals, np.nan)).ravel()
         return frame
+
+    # The test curve.
 
     @property
     def scope(self) -> float:
@@ -167,50 +185,34 @@ class Curves(Summarised):
     @property
     def central_scope(self) -> float:
         """The length from the 5th to the 95th percentile of the scores, in M-bits."""
-        return float(self.markers["information"].iloc[-1] - self.markers["information"].iloc[0])
+        start, stop = self.model.information_at(self.model.central_range)
+        return float(stop - start)
 
     def scope_between(self, low: float = 0, high: float = 100, unit: Unit = "M-bits") -> float:
-        """The test curve's length between the values `low` and `high` of the index."""
-        return float(np.sqrt(self._squared_chords(low, high, unit).sum(axis=0)).sum())
+        """Return the test curve's length between the values `low` and `high` of the index."""
+        squared_chords = self._squared_steps(low, high, unit).sum(axis=0)
+        return float(np.sqrt(squared_chords).sum())
 
     def item_scopes(self, low: float = 0, high: float = 100, unit: Unit = "M-bits") -> pd.Series:
-        """Each item curve's length between the values `low` and `high` of the index."""
-        lengths = np.sqrt(self.model.layout.item_sums(self._squared_chords(low, high, unit))).sum(axis=1)
-        return self._by_item(lengths[:, None], 0).iloc[:, 0].rename("scope")
+        """Return each item curve's length between the values `low` and `high` of the index."""
+        squared_chords = self.model.layout.item_sums(self._squared_steps(low, high, unit))
+        lengths = np.sqrt(squared_chords).sum(axis=1)
+        return pd.Series(lengths, self._item_index, name="scope").where(self.model.seen_items)
 
     def scope_interval(self, level: float = 0.95, *, central: bool = False) -> tuple[float, float]:
-        """Limits for `scope` or, if `central`, for `central_scope`."""
-        start, stop = self.model.quantiles(np.array([0.05, 0.95])) if central else self.model.basis.ends
+        """Return confidence limits for `scope` or, if `central`, for `central_scope`."""
+        start, stop = self.model.central_range if central else self.model.basis.ends
         return scope_interval(self.estimate, start, stop, level)
 
     @cached_property
     def markers(self) -> pd.DataFrame:
-        """Where the five marker percentiles of the score distribution lie."""
+        """The index, information and expected sum score at the five marker percentiles of the scores."""
         position = self.model.quantiles(np.array(MARKERS) / 100)
         return self._scales(position).set_axis(pd.Index(MARKERS, name="percentile"))
 
     def scales(self, index: ArrayLike = GRID) -> pd.DataFrame:
-        """The information score and the expected sum score at each index."""
+        """Return the information score and the expected sum score, with a row for each index."""
         return self._scales(self._positions(index))
-
-    def density(self, over: Over = "index") -> pd.Series:
-        """A smooth density of the people's scores."""
-        check_over(over)
-        nodes = np.linspace(0, 100 if over == "index" else max(self.scope, 1e-6), 201)
-        scores, case_weights = self.scores[over].to_numpy(), sampling_weights(self.responses)
-        counts = np.isfinite(scores) * case_weights / case_weights.mean()
-        weights = density.kernel_weights(density.tally(np.nan_to_num(scores), nodes, counts))
-        return pd.Series(density.heights(weights, nodes), index=pd.Index(nodes, name=over), name="density")
-
-    @cached_property
-    def _directions(self) -> tuple[pd.DataFrame, pd.Series]:
-        # Points evenly spaced along the curve keep the directions free of the choice of index.
-        position = self.model.position_along(np.linspace(0, self.scope, len(GRID)))
-        coordinates, explained = singular_directions(self.model.curve(position))
-        names = ["direction_1", "direction_2", "direction_3"]
-        curve = self._scales(position)[["index", "information"]]
-        curve[names] = coordinates
-        return curve, pd.Series(explained, index=names, name="explained")
 
     @property
     def manifold(self) -> pd.DataFrame:
@@ -222,24 +224,58 @@ class Curves(Summarised):
         """The share of the curve's variance in each direction of `manifold`."""
         return self._directions[1]
 
+    @cached_property
+    def _directions(self) -> tuple[pd.DataFrame, pd.Series]:
+        """The `manifold` and the `variance_explained`."""
+        # Points evenly spaced along the curve keep the directions free of the choice of index.
+        position = self.model.position_along(np.linspace(0, self.scope, len(GRID)))
+        coordinates, explained = singular_directions(self.model.curve(position))
+        curve = self._scales(position)[["index", "information"]]
+        curve[DIRECTIONS] = coordinates
+        return curve, pd.Series(explained, index=DIRECTIONS, name="explained")
+
+    # People.
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row per person: the index and information scores with their errors, and the best fits."""
+        return self.model.score(self.responses)
+
+    def density(self, over: Over = "index") -> pd.Series:
+        """Return a smooth density of the people's scores."""
+        highest = 100 if check_over(over) == "index" else max(self.scope, 1e-6)
+        nodes = np.linspace(0, highest, DENSITY_POINTS)
+        scores = self.scores[over].to_numpy()
+        case_weights = sampling_weights(self.responses)
+        person_weights = np.isfinite(scores) * case_weights / case_weights.mean()
+        counts = density.tally(np.nan_to_num(scores), nodes, person_weights)
+        heights = density.heights(density.kernel_weights(counts), nodes)
+        return pd.Series(heights, index=pd.Index(nodes, name=over), name="density")
+
     def fit_function(self, person: str | int, index: ArrayLike = GRID) -> pd.Series:
-        """F: the summed surprisal of one person's choices, in M-bits."""
-        surprisals = self.surprisals(index).iloc[self._choices(person)]
+        """Return F, the summed surprisal of one person's choices, in M-bits."""
+        surprisals = self.surprisals(index).iloc[self._chosen_rows(person)]
         return surprisals.sum().rename("fit")
 
     def pulls(self, person: str | int, index: float | None = None) -> pd.DataFrame:
-        """How hard each choice pulls the index up or pushes it down, by default at the best index.
+        """Return how hard each of a person's choices pulls one index up, by default their best index.
 
         The pull is minus the slope of the choice's surprisal. At an inner minimum the pulls sum to zero.
         """
-        best = self.scores["best_index"].iloc[self.row(person)]
-        at = np.nan_to_num(best, nan=50) if index is None else index
-        columns = {"surprisal": self.surprisals(at).iloc[:, 0], "pull": -self.slopes(at).iloc[:, 0]}
-        return pd.DataFrame(columns).iloc[self._choices(person)].dropna().reset_index("option")
+        if index is None:
+            best_index = self.scores["best_index"].iloc[self.row(person)]
+            # Someone who answered nothing has no best index.
+            index = np.nan_to_num(best_index, nan=50)
+        surprisals = self.surprisals(index).iloc[:, 0]
+        slopes = self.slopes(index).iloc[:, 0]
+        frame = pd.DataFrame({"surprisal": surprisals, "pull": -slopes})
+        return frame.iloc[self._chosen_rows(person)].dropna().reset_index("option")
+
+    # Tables and labels.
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """What goes into the tables folder, by file stem."""
-        central = self.markers["index"].iloc[[0, -1]]
+        """Return what goes into the tables folder, by file stem."""
+        central = self.model.index_at(self.model.central_range)
         scopes = {"scope": self.item_scopes(), "central_scope": self.item_scopes(*central)}
         tables = {
             "curves": self._curve_table(),
@@ -255,20 +291,19 @@ class Curves(Summarised):
         return tables
 
     def place(self, item: str) -> int:
-        """An item's place among the items, from 0."""
+        """Return an item's position among the items, from 0."""
         return self.responses.item_names.index(self.responses.item(item).name)
 
     def options(self, item: str) -> tuple[str, ...]:
-        """An item's option labels, then the blank's if blanks count."""
+        """Return an item's option labels, and then the blank's if blanks count."""
         return self.model.layout.labels(self.responses.item(item))
 
     def row(self, person: str | int) -> int:
-        """A person's row, from 0."""
+        """Return a person's position among the people, from 0."""
+        n_persons = self.responses.n_persons
         if not isinstance(person, str):
-            if not 0 <= person < self.responses.n_persons:
-                raise InputError(
-                    f"There is no row {person}; rows run from 0 to {self.responses.n_persons - 1}."
-                )
+            if not 0 <= person < n_persons:
+                raise InputError(f"There is no row {person}; rows run from 0 to {n_persons - 1}.")
             return person
         rows = np.flatnonzero(self.responses.persons == person)
         if len(rows) != 1:
@@ -277,62 +312,74 @@ class Curves(Summarised):
             )
         return int(rows[0])
 
-    def _choices(self, person: str | int) -> Ints:
-        """The rows of the options that a person chose."""
+    def _chosen_rows(self, person: str | int) -> Indices:
+        """Return the layout's rows of the options that a person chose."""
         columns = self.responses.codes[self.row(person)].astype(int) + N_MISSING_CODES
         rows = self.model.layout.lookup[np.arange(len(columns)), columns]
         return rows[rows >= 0]
 
     def _positions(self, index: ArrayLike) -> Floats:
-        points = _points(index)
-        if not ((points >= 0) & (points <= 100)).all():
+        """Return the model's positions at these values of the index, which are checked."""
+        values = _as_array(index)
+        if not ((values >= 0) & (values <= 100)).all():
             raise InputError("The index runs from 0 to 100.")
-        return self.model.position_at(points)
+        return self.model.position_at(values)
 
-    def _squared_chords(self, low: float, high: float, unit: Unit) -> Floats:
+    def _squared_steps(self, low: float, high: float, unit: Unit) -> Floats:
+        """Return each surprisal's squared changes along the model's path between two values of the index."""
         start, stop = self._positions([low, high])
         if start > stop:
             raise InputError(f"An interval must run upwards, not from {low} to {high}.")
-        return np.diff(self.model.curve(np.clip(self.model.path, start, stop), unit), axis=1) ** 2
+        curve = self.model.curve(np.clip(self.model.path, start, stop), unit)
+        return np.diff(curve, axis=1) ** 2
 
     def _scales(self, position: Floats) -> pd.DataFrame:
-        model = self.model
-        return pd.DataFrame(
-            {
-                "index": model.index_at(position),
-                "information": model.information_at(position),
-                "expected_score": model.expected_score_at(position),
-            }
-        )
+        """Return a row for each position, with its value on the three score scales."""
+        columns = {
+            "index": self.model.index_at(position),
+            "information": self.model.information_at(position),
+            "expected_score": self.model.expected_score_at(position),
+        }
+        return pd.DataFrame(columns)
+
+    @property
+    def _item_index(self) -> pd.Index:
+        return pd.Index(self.responses.item_names, name="item")
 
     @cached_property
     def _option_index(self) -> pd.MultiIndex:
-        pairs = [(item.name, label) for item in self.model.items for label in self.model.layout.labels(item)]
+        layout = self.model.layout
+        pairs = [(item.name, label) for item in layout.items for label in layout.labels(item)]
         return pd.MultiIndex.from_tuples(pairs, names=["item", "option"])
 
     def _by_option(self, values: Floats, index: ArrayLike) -> pd.DataFrame:
+        """Label `values` (rows, points). An item that nobody answered gets NaN."""
         values = np.where(self.model.seen[:, None], values, np.nan)
-        return pd.DataFrame(values, self._option_index, pd.Index(_points(index), name="index"))
+        return pd.DataFrame(values, self._option_index, pd.Index(_as_array(index), name="index"))
 
-    def _by_item(self, values: Floats, index: ArrayLike) -> pd.DataFrame:
-        values = np.where(self.model.seen_items[:, None], values, np.nan)
-        names = pd.Index(self.responses.item_names, name="item")
-        return pd.DataFrame(values, names, pd.Index(_points(index), name="index"))
+    def _summed_by_item(self, values: Floats, index: ArrayLike) -> pd.DataFrame:
+        """Add `values` (rows, points) within each item, and label the sums as `_by_option` does."""
+        sums = np.where(self.model.seen_items[:, None], self.model.layout.item_sums(values), np.nan)
+        return pd.DataFrame(sums, self._item_index, pd.Index(_as_array(index), name="index"))
 
     def _long_frame(self, index: Floats, position: Floats) -> pd.DataFrame:
-        """A row per item, option and point."""
+        """Return a row per item, option and point, with the point's index and information."""
+        n_rows = self.model.layout.n_rows
         frame = self._option_index.repeat(len(index)).to_frame(index=False)
-        points = {"index": index, "information": self.model.information_at(position)}
-        return frame.assign(**{name: np.tile(at, self.model.layout.n_rows) for name, at in points.items()})
+        frame["index"] = np.tile(index, n_rows)
+        frame["information"] = np.tile(self.model.information_at(position), n_rows)
+        return frame
 
     def _curve_table(self) -> pd.DataFrame:
+        """Return the curves of all answered items with their 95% bands, in one long table."""
         position = self._positions(TABLE_GRID)
-        columns = vars(band(self.estimate, position, 0.95))
-        columns = columns | {"surprisal": self.model.surprisals(position)}
-        frame = self._long_frame(TABLE_GRID, position).assign(**{k: v.ravel() for k, v in columns.items()})
+        limits = band(self.estimate, position, level=0.95)
+        frame = self._long_frame(TABLE_GRID, position).assign(**_band_columns(limits))
+        frame["surprisal"] = self.model.surprisals(position).ravel()
         return frame[self.model.seen.repeat(len(position))].reset_index(drop=True)
 
     def _summary(self) -> tuple[list[str], pd.DataFrame]:
+        """Return the lines and the table that are printed."""
         low, high = self.scope_interval(central=True)
         lines = [
             f"Curves ({self.method}): {self.responses.n_persons:,} people, {self.responses.n_items:,} items",
@@ -342,19 +389,25 @@ class Curves(Summarised):
         return [*lines, *(note.message for note in self.notes)], self.markers
 
 
-def singular_directions(curve: Floats) -> tuple[Floats, Floats]:
-    """The centred `curve` (coordinates, points) in its first three singular directions.
+def singular_directions(curve: Floats) -> tuple[Floats, Probabilities]:
+    """Project the centred `curve` (coordinates, points) on its first three singular directions.
 
     Returns its coordinates (points, 3), each signed to end above its start, and the share of the curve's
     variance in each direction.
     """
     centred = (curve - curve.mean(axis=1, keepdims=True)).T
+    # A test can have far more options than the curve has points, so this is cheaper than a full SVD.
     variances, vectors = np.linalg.eigh(centred @ centred.T)
-    leading = np.maximum(variances[::-1][:3], 0)
-    coordinates = vectors[:, ::-1][:, :3] * np.sqrt(leading)
+    leading_variances = np.maximum(variances[::-1][:3], 0)
+    leading_vectors = vectors[:, ::-1][:, :3]
+    coordinates = leading_vectors * np.sqrt(leading_variances)
     coordinates *= np.where(coordinates[-1] < coordinates[0], -1, 1)
-    return coordinates, leading / max(variances.sum(), 1e-300)
+    return coordinates, leading_variances / max(variances.sum(), 1e-300)
 
 
-def _points(index: ArrayLike) -> Floats:
+def _band_columns(limits: Band) -> dict[str, Probabilities]:
+    return {name: values.ravel() for name, values in vars(limits).items()}
+
+
+def _as_array(index: ArrayLike) -> Floats:
     return np.asarray(index, dtype=float).ravel()

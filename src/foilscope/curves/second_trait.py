@@ -2,98 +2,141 @@
 
 Maximum likelihood follows whatever makes the answers go together most. That can be a second trait: one widely
 held misconception, a topic, a way of guessing, or copied sheets. No prior learnt from the same likelihood
-resists it in a large sample, so the fit is held against the sum score, in three ways:
+resists it in a large sample, so the fit is compared with the sum score, in three ways:
 
-    fold_length       the curves double back, to pass through the second trait
-    missed_share      theta has turned towards it, and leaves part of the sum unexplained
-    departure_weight  theta is sound, but the options' own slopes would score the second trait
+    has_folded        the curves double back, so as to pass through the second trait
+    has_turned        theta has turned towards the second trait, and leaves part of the sum unexplained
+    departure_weight  theta is sound, but the options' individual slopes would score the second trait
+
+After either of the first two, em.py tightens the prior. The third shrinks the curves that score people.
 """
 
 import numpy as np
 
 from foilscope.arrays import Floats, Mask
-from foilscope.curves.answers import Answers, add_up
+from foilscope.curves.answers import Answers, add_blocks
 from foilscope.curves.likelihood import Expectation, Likelihood
 
 # Folds are measured within this many standard deviations of the mean. Further out, curves follow the prior.
 FOLD_RANGE = 2.2
-# Design effects of the departures. One trait gives up to about 1.5, and copied sheets or a strong
-# misconception give 4 or more.
-HARMLESS_DESIGN_EFFECT, FATAL_DESIGN_EFFECT = 1.5, 4.0
+# The longest fold allowed, in standard errors of a score, at two numbers of people and interpolated between
+# them. Curves of a single trait stay under it, and a second trait takes them far past it.
+FOLD_PEOPLE = (1_000, 4_000)
+FOLD_LIMITS = (0.5, 2.0)
+# The share of the sum's true variance that theta may miss. It means a correlation of 0.99 between the two.
+MOST_MISSED = 0.02
+# The design effect up to which departures count in full. A single trait gives no more than about this.
+HARMLESS_DESIGN_EFFECT = 1.5
+# The design effect from which they do not count at all. Copied sheets or a strong misconception give more.
+FATAL_DESIGN_EFFECT = 4.0
 
 
-def fold_length(likelihood: Likelihood, point: Expectation, slopes: Floats, items: Mask) -> float:
-    """How far the curves at `point` run sideways or backwards, in standard errors of a score.
+def has_folded(likelihood: Likelihood, e_step: Expectation, slopes: Floats, items: Mask) -> bool:
+    """Return whether the curves run sideways or backwards for longer than those of one trait do.
 
-    slopes  (rows,) the slopes of straight logits, whose direction is forwards
-    items   (items,) those whose curves count
+    likelihood  of the fit
+    e_step      its present state
+    slopes      (rows,) the slopes of straight logits, whose direction is forwards
+    items       (items,) those whose curves count
 
-    Distances are in the metric of Fisher information. Each step between nodes adds
-    max(length / 2 - distance forwards, 0), so one within 60° of forwards adds nothing.
+    Distances are in the metric of Fisher information, whose unit is the standard error of a score. Each step
+    between two nodes adds this much to the fold, so that one within 60° of forwards adds nothing:
+
+        max(length / 2 - distance forwards, 0)
     """
-    answers, layout = likelihood.answers, point.layout
-    share_answering = (items * layout.item_sums(answers.counts) / answers.size)[layout.item_of]
-    inside = point.probabilities[:, np.abs(likelihood.grid.nodes) < FOLD_RANGE]
-    chances = (inside[:, 1:] + inside[:, :-1]) / 2 + 1e-12
-    moves = np.diff(inside)
-    centred = slopes[:, None] - layout.item_sums(chances * slopes[:, None])[layout.item_of]
+    answers, layout = likelihood.answers, e_step.layout
+    share_answering = items * layout.item_sums(answers.counts) / answers.effective_size
+    row_weights = share_answering[layout.item_of]
+    curves = e_step.probabilities[:, np.abs(likelihood.grid.nodes) < FOLD_RANGE]
+    chances = (curves[:, 1:] + curves[:, :-1]) / 2 + 1e-12
+    moves = np.diff(curves)
+    lengths = np.sqrt(row_weights @ (moves**2 / chances))
 
-    lengths = np.sqrt(share_answering @ (moves**2 / chances))
-    forward_speed = np.sqrt(share_answering @ (chances * centred**2) + 1e-12)
-    forwards = share_answering @ (centred * moves) / forward_speed
-    return float(np.maximum(lengths / 2 - forwards, 0).sum())
+    mean_slopes = layout.item_sums(chances * slopes[:, None])
+    direction = slopes[:, None] - mean_slopes[layout.item_of]
+    direction_length = np.sqrt(row_weights @ (chances * direction**2) + 1e-12)
+    forwards = row_weights @ (direction * moves) / direction_length
+
+    fold = np.maximum(lengths / 2 - forwards, 0).sum()
+    return bool(fold > np.interp(answers.effective_size, FOLD_PEOPLE, FOLD_LIMITS))
 
 
-def missed_share(likelihood: Likelihood, point: Expectation, keying: Floats) -> float:
-    """The sum score's true variance off theta, less one standard error, as a share of that on theta.
+def has_turned(likelihood: Likelihood, e_step: Expectation, keying: Floats) -> bool:
+    """Return whether theta misses too much of the sum score's true variance, by over a standard error.
 
-    With S a person's sum of `keying` (rows,), T(theta) its expectation at `point` and V(theta) its variance
-    under independent items, the variance off theta is the mean over people of the posterior mean of
-    (S - T)² - V. The variance on theta is that of T.
+    likelihood  of the fit
+    e_step      its present state
+    keying      (rows,) what each option adds to the sum
+
+    Let S be a person's sum, T(theta) its expectation, and V(theta) its variance under independent items. The
+    variance that theta explains is that of T. The variance that it misses is the mean over people of the
+    posterior mean of
+
+        (S - T)² - V
     """
-    answers, model, density = likelihood.answers, likelihood.model_at(point), point.density
-    sums = answers.person_sums(keying)
-    expected, variances = (
-        moment[answers.item_of_outcome].astype(np.float32) for moment in point.moments(keying)
-    )
+    answers = likelihood.answers
+    model = likelihood.model_at(e_step)
+    density = e_step.density
+    sums = answers.sum_over_choices(keying)
+    item_means, item_variances = e_step.item_moments(keying)
+    outcome_means = item_means[answers.item_of_outcome].astype(np.float32)
+    outcome_variances = item_variances[answers.item_of_outcome].astype(np.float32)
 
-    def of_block(block: slice) -> Floats:
-        choices, weights = answers.choices(block), answers.weights[block]
-        true_scores = choices.sum_by_person(expected)
-        error_variances = choices.sum_by_person(variances)
+    def sum_block(block: slice) -> Floats:
+        choices = answers.choices(block)
+        weights = answers.weights[block]
+        true_scores = choices.sum_by_person(outcome_means)
+        error_variances = choices.sum_by_person(outcome_variances)
         excess_by_node = (sums[block, None] - true_scores) ** 2 - error_variances
-        excess = weights * (likelihood.posterior(model, block).probabilities * excess_by_node).sum(axis=1)
-        true_variances = (true_scores - (true_scores @ density)[:, None]) ** 2 @ density
+        posteriors = likelihood.posterior(model, block).probabilities
+        excess = weights * (posteriors * excess_by_node).sum(axis=1)
+
+        centred = true_scores - (true_scores @ density)[:, None]
+        true_variances = centred**2 @ density
         return np.array([excess.sum(), excess @ excess, weights @ true_variances])
 
-    off_theta, squared_error, on_theta = add_up(answers.map(of_block, answers.blocks))
-    return float((off_theta - np.sqrt(squared_error)) / (on_theta + 1e-9))
+    missed, squared_error, explained = add_blocks(answers.map(sum_block, answers.blocks))
+    least_share = (missed - np.sqrt(squared_error)) / (explained + 1e-9)
+    return bool(least_share > MOST_MISSED)
 
 
 def departure_weight(answers: Answers, departures: Floats, keying: Floats) -> float:
-    """From 1 down to 0: how much the options' departures from the key's curve should count in a score.
+    """Return how much the options' departures from the key's curve should count in a score, from 0 to 1.
 
-    To first order a score is the sum of `keying` (rows,) plus U, the summed slope `departures` (rows,) of the
-    options chosen. Given the sum, the items' terms of U should be nearly independent. Their design effect D
-    is the variance of U over the sum of their variances. It grows when they share a second trait, and the
-    weight falls in step with 1 / D.
+    answers     the people's answers
+    departures  (rows,) each option's slope less that of the prior's centre
+    keying      (rows,) what each option adds to the sum
+
+    To first order a score is the sum plus U, the summed departures of the options chosen. Given the sum, the
+    items' terms of U should be nearly independent. Their design effect is
+
+        D = the variance of U given the sum / the sum of the terms' variances given the sum
+
+    It grows when the terms share a second trait, and the weight falls in step with 1 / D.
     """
-    layout = answers.layout
+    layout, counts = answers.layout, answers.counts
     takers = answers.item_totals(answers.outcome_counts) + 1e-9
 
     def item_means(option_totals: Floats) -> Floats:
         return layout.item_sums(option_totals) / takers
 
-    sums = answers.person_sums(keying) - answers.over_items(item_means(answers.counts * keying))
-    sum_mean = answers.over_persons(sums) / takers
-    sum_variance = np.maximum(answers.over_persons(sums**2) / takers - sum_mean**2, 1e-6)
+    # Sums are centred on the items that each person took, so that they compare across forms.
+    sums = answers.sum_over_choices(keying) - answers.sum_over_items(item_means(counts * keying))
+    sum_means = answers.sum_over_takers(sums) / takers
+    sum_squares = answers.sum_over_takers(sums**2) / takers
+    sum_variances = np.maximum(sum_squares - sum_means**2, 1e-6)
 
-    # Each item's term is regressed on the sum, among those who count on the item.
-    mean = item_means(answers.counts * departures)
-    slope = (item_means(answers.option_sums(sums) * departures) - mean * sum_mean) / sum_variance
-    residual_variance = item_means(answers.counts * departures**2) - mean**2 - slope**2 * sum_variance
-    fitted = answers.over_items(mean - slope * sum_mean) + answers.over_items(slope) * sums
-    residuals = answers.person_sums(departures) - fitted
+    # Each item's term is regressed on the sum, among the item's takers.
+    term_means = item_means(counts * departures)
+    products = item_means(answers.sum_over_choosers(sums) * departures)
+    slopes = (products - term_means * sum_means) / sum_variances
+    intercepts = term_means - slopes * sum_means
+    term_variances = item_means(counts * departures**2) - term_means**2
+    residual_variances = term_variances - slopes**2 * sum_variances
 
-    inverse_effect = (takers @ residual_variance + 1e-9) / (answers.weights @ residuals**2 + 1e-9)
-    return float(np.interp(inverse_effect, [1 / FATAL_DESIGN_EFFECT, 1 / HARMLESS_DESIGN_EFFECT], [0, 1]))
+    fitted = answers.sum_over_items(intercepts) + answers.sum_over_items(slopes) * sums
+    residuals = answers.sum_over_choices(departures) - fitted
+    if_independent = takers @ residual_variances + 1e-9
+    observed = answers.weights @ residuals**2 + 1e-9
+    limits = [1 / FATAL_DESIGN_EFFECT, 1 / HARMLESS_DESIGN_EFFECT]
+    return float(np.interp(if_independent / observed, limits, [0, 1]))

@@ -1,0 +1,252 @@
+"""Whether the anchors still behave as they did in the saved model, and what the user is told of the link.
+
+An anchor's *shift* is how much harder it is than its saved curves say, in units of theta. Its *drift* is that
+shift less the other anchors' mean. If the drift is beyond chance and large enough to matter, the anchor is
+set free and fitted like a new item. Where most anchors move, none stands out, and their *scatter* widens the
+errors of the link instead.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, ndtri
+
+from foilscope.arrays import Floats, Mask
+from foilscope.curves.anchors import Anchors
+from foilscope.curves.em import Solution
+from foilscope.curves.populations import line_information
+from foilscope.notes import Note, counted, listing
+
+# The chance of calling any sound anchor drifted if the model were exact. Real items vary a little more than
+# it allows, which takes the rate to about 1 test in 25.
+DRIFT_LEVEL = 0.01
+# The least drift that matters, in standard deviations of theta. A large sample would find smaller ones in
+# nearly every real item.
+LEAST_DRIFT = 0.3
+# An item whose logit rises by less than this per unit of theta hardly has a place on the scale to drift from.
+LEAST_SLOPE = 0.4
+# With fewer anchors than this, a link rests on the quirks of single items, and their scatter cannot be told.
+FEW_ANCHORS = 5
+# The anchors' shifts count as scattered if their spread is this many times what chance explains. Among ten
+# items the spread is a rough figure, so a smaller excess may be noise.
+SCATTER_OVER_CHANCE = 2.0
+# The least share of an anchor's wrong answers that must have gone to other distractors for that to matter.
+LEAST_MOVED_SHARE = 0.2
+# A distractor counts as expected to take at least this share, so that a few stray choices prove nothing.
+RAREST_DISTRACTOR = 0.05
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """How much harder each item is than its curves say, in units of theta.
+
+    sizes      (items,)
+    variances  (items,) of their errors; infinite for an item whose shift cannot be measured
+    """
+
+    sizes: Floats
+    variances: Floats
+
+    def drifts(self, held: Mask) -> tuple[Floats, Floats]:
+        """Return each shift less the mean of the other `held` anchors', and its standard error.
+
+        All are (items,). The mean is weighted by the inverse variances. Where the item or all the others
+        cannot be measured, both results are NaN.
+        """
+        weights = held / self.variances
+        other_weights = (weights.sum() - weights).clip(min=1e-12)
+        other_means = (weights @ self.sizes - weights * self.sizes) / other_weights
+        errors = np.sqrt(self.variances + 1 / other_weights)
+        is_known = np.isfinite(errors) & (other_weights > 1e-12)
+        return np.where(is_known, self.sizes - other_means, np.nan), np.where(is_known, errors, np.nan)
+
+    def scatter(self, held: Mask) -> float:
+        """Return the variance of the true shifts of the `held` (items,) anchors, or 0 if they hardly vary.
+
+        Anchors scatter between countries or curricula, for example. The spread comes from the median absolute
+        deviation, which a few drifted anchors do not raise. If it is t times what chance explains, then
+
+            scatter = (t² - 1) * the median error variance
+        """
+        is_measured = held & np.isfinite(self.variances)
+        if is_measured.sum() < FEW_ANCHORS:
+            return 0.0
+        sizes, variances = self.sizes[is_measured], self.variances[is_measured]
+        deviations = np.abs(sizes - np.median(sizes)) / np.sqrt(variances)
+        times_chance = np.median(deviations) / ndtri(0.75)
+        if times_chance <= SCATTER_OVER_CHANCE:
+            return 0.0
+        return float((times_chance**2 - 1) * np.median(variances))
+
+
+def fit_without_drifted(
+    run_em: Callable[[Anchors], Solution], anchors: Anchors, keying: Floats
+) -> tuple[Solution, Anchors, pd.DataFrame]:
+    """Fit, set free the anchors that have drifted, and repeat until none has.
+
+    run_em   fits the curves with some anchors held
+    anchors  all the shared items
+    keying   (rows,) as in `Start`. It stands for the points of an item that has no key.
+
+    Returns the last solution, the anchors that are still held, and the table of `Curves.anchors`. That gives
+    each shared item's drift as of the last fit in which it was held.
+    """
+    shared = anchors.held
+    drifts = np.zeros(len(shared))
+    errors = np.zeros(len(shared))
+    while True:
+        solution = run_em(anchors)
+        shifts = _measure_shifts(solution, anchors, keying)
+        drifted = _find_drifted(shifts, anchors.held, n_shared=int(shared.sum()))
+        new_drifts, new_errors = shifts.drifts(anchors.held & ~drifted)
+        drifts = np.where(anchors.held, new_drifts, drifts)
+        errors = np.where(anchors.held, new_errors, errors)
+        if not drifted.any():
+            break
+        anchors = anchors.without(drifted)
+
+    columns = {
+        "drift": drifts,
+        "drift_se": errors,
+        "held": anchors.held,
+        "distractors_moved": _distractors_moved(solution, anchors),
+    }
+    names = pd.Index([item.name for item in solution.e_step.layout.items], name="item")
+    return solution, anchors, pd.DataFrame(columns, index=names)[shared]
+
+
+def _measure_shifts(solution: Solution, anchors: Anchors, keying: Floats) -> Shifts:
+    """Measure each item's shift, by one Newton step on the equation
+
+        points earned = points expected at (theta - shift)
+
+    The shift's variance comes from these people, and from the saved curves' error where these people are.
+    """
+    grid, e_step, layout = solution.likelihood.grid, solution.e_step, solution.e_step.layout
+    points = np.where(layout.is_key | layout.is_wrong, layout.points, keying)
+    means, variances = e_step.item_moments(points)
+    slopes = np.gradient(means, grid.nodes, axis=1)
+
+    earned = layout.item_sums(solution.likelihood.answers.counts * points)
+    shortfall = (e_step.item_counts * means).sum(axis=1) - earned
+    shortfall_variance = (e_step.item_counts * variances).sum(axis=1)
+    derivative = (e_step.item_counts * slopes).sum(axis=1)
+    derivative = np.where(np.abs(derivative) > 1e-6, derivative, 1e-6)
+    sampling_variance = shortfall_variance / derivative**2
+
+    # The saved curve may be off by a + b theta. That counts at the mean theta of these people, each weighted
+    # by the item's information there.
+    information = slopes**2 / variances.clip(min=1e-9) + 1e-12
+    moments = line_information(e_step.item_counts * information + 1e-12, grid.nodes)[:, 0]
+    centres = moments / moments[:, :1]
+    saved_counts = np.outer(anchors.takers + 1e-3, grid.weights)
+    saved_covariance = np.linalg.pinv(line_information(saved_counts * information, grid.nodes))
+    curve_variance = np.einsum("ia,iab,ib->i", centres, saved_covariance, centres)
+
+    # On a logistic curve, the expected score rises by the logit's slope times the score's variance.
+    is_flat = np.abs(derivative) < LEAST_SLOPE * shortfall_variance
+    error_variances = np.where(is_flat, np.inf, sampling_variance + curve_variance + 1e-9)
+    return Shifts(sizes=shortfall / derivative, variances=error_variances)
+
+
+def _find_drifted(shifts: Shifts, held: Mask, n_shared: int) -> Mask:
+    """Mark the `held` anchors that have drifted, as (items,).
+
+    Each is judged by a z test, with Bonferroni's correction for the `n_shared` items. The clearest case is
+    set free, and the others are judged again without it.
+    """
+    shifts = replace(shifts, variances=shifts.variances + shifts.scatter(held))
+    critical_value = -ndtri(DRIFT_LEVEL / n_shared / 2)
+    remaining = held.copy()
+    while _may_free_another(int(remaining.sum()), n_shared):
+        drifts, errors = shifts.drifts(remaining)
+        matters = remaining & (np.abs(drifts) > LEAST_DRIFT)
+        z_scores = np.where(matters, np.abs(drifts) / errors, 0)
+        if z_scores.max() < critical_value:
+            break
+        remaining[z_scores.argmax()] = False
+    return held & ~remaining
+
+
+def _may_free_another(n_held: int, n_shared: int) -> bool:
+    """Return whether most shared items would still be held. Only a majority can say what has not moved."""
+    return n_held - 1 > n_shared / 2
+
+
+def _distractors_moved(solution: Solution, anchors: Anchors) -> Mask:
+    """Mark the held anchors whose wrong answers divide among the distractors unlike their curves (items,).
+
+    The number right cannot show that distractors were reordered or rewritten. Take an item's n wrong answers,
+    with the observed shares o and the expected shares e. It has moved if sum |o - e| / 2 is large, and if
+
+        Pearson's statistic = n sum (o - e)² / e
+
+    is significant, once it is scaled down for the saved curves' own sampling error.
+    """
+    e_step, layout = solution.e_step, solution.e_step.layout
+
+    def shares_of_wrong(counts: Floats) -> Floats:
+        wrong = counts * layout.is_wrong
+        return wrong / layout.item_sums(wrong).clip(min=1e-9)[layout.item_of]
+
+    observed_counts = solution.likelihood.answers.counts
+    expected_counts = (e_step.item_counts[layout.item_of] * e_step.probabilities).sum(axis=1)
+    expected = shares_of_wrong(expected_counts)
+    gaps = shares_of_wrong(observed_counts) - expected
+    is_large = layout.item_sums(np.abs(gaps)) / 2 > LEAST_MOVED_SHARE
+
+    n_wrong = layout.item_sums(observed_counts * layout.is_wrong)
+    pearson = n_wrong * layout.item_sums(gaps**2 / expected.clip(min=RAREST_DISTRACTOR))
+    inflation = 1 + e_step.takers / anchors.takers.clip(min=1)
+    n_distractors = layout.item_sums(layout.is_wrong.astype(float))
+    p_values = chdtrc(np.maximum(n_distractors - 1, 1), pearson / inflation)
+    return anchors.held & is_large & (p_values < DRIFT_LEVEL / anchors.held.sum())
+
+
+def link_scatter(table: pd.DataFrame) -> float:
+    """Return the scatter of the held anchors, as a variance, from the `table` of `Curves.anchors`."""
+    drifts = Shifts(sizes=table["drift"].to_numpy(), variances=table["drift_se"].to_numpy() ** 2)
+    return drifts.scatter(table["held"].to_numpy())
+
+
+def link_notes(table: pd.DataFrame) -> list[Note]:
+    """Return what the user should know of the link, from the `table` of `Curves.anchors`."""
+    n_held = int(table["held"].sum())
+    message = f"Scores are on the anchor's scale, through {counted(n_held, 'shared item')}."
+    notes = [Note("anchored", message)]
+
+    drifted = table.index[~table["held"]]
+    if len(drifted):
+        message = (
+            "These shared items have become easier or harder than the others, so they were fitted afresh and "
+            f"do not carry the scale: {listing(drifted, len(drifted))}."
+        )
+        notes.append(Note("anchors_drifted", message))
+
+    moved = table.index[table["distractors_moved"]]
+    if len(moved):
+        message = (
+            f"On these shared items, people chose other wrong options than in the anchor: {listing(moved)}. "
+            "If the options were reordered or rewritten, the saved curves and the scores credit the wrong "
+            "ones. Restore their order with a form map, or give the items new names."
+        )
+        notes.append(Note("distractors_moved", message))
+
+    more_may_have_drifted = len(drifted) and not _may_free_another(n_held, len(table))
+    if n_held < FEW_ANCHORS or more_may_have_drifted:
+        message = (
+            f"The link to the anchor rests on only {n_held} of {counted(len(table), 'shared item')}. "
+            "Scores may be off its scale by more than their errors say."
+        )
+        notes.append(Note("weak_link", message))
+
+    spread = np.sqrt(link_scatter(table))
+    if spread > LEAST_DRIFT:
+        message = (
+            f"The shared items disagree on the link to the anchor, by about {spread:.1f} standard deviations "
+            "each. Other shared items would give another link; the intervals of the means allow for that."
+        )
+        notes.append(Note("weak_link", message))
+    return notes
