@@ -240,8 +240,8 @@ class PriorSearch:
     def _review(self, optimiser: "Optimiser", is_near: bool) -> None:
         """Tighten, learn or settle the prior, and hand it to the optimiser."""
         likelihood, e_step = optimiser.likelihood, optimiser.e_step
-        may_tighten = self.first.has_bends and self.tightenings < len(TIGHTENINGS)
         free_items = ~e_step.layout.item_maxima(self.first.fixed)
+        may_tighten = self.first.has_bends and free_items.any() and self.tightenings < len(TIGHTENINGS)
         if may_tighten and has_folded(likelihood, e_step, self.start.lines[:, 1], free_items):
             # A fold is a local maximum that tightening would not leave, so the fit starts again. What was
             # learnt on the way there describes the fold, and is dropped.
