@@ -213,7 +213,8 @@ def link_scatter(table: pd.DataFrame) -> float:
 
 def link_notes(table: pd.DataFrame) -> list[Note]:
     """Return what the user should know of the link, from the `table` of `Curves.anchors`."""
-    n_held = int(table["held"].sum())
+    held = table[table["held"]]
+    n_held = len(held)
     message = f"Scores are on the anchor's scale, through {counted(n_held, 'shared item')}."
     notes = [Note("anchored", message)]
 
@@ -242,8 +243,10 @@ def link_notes(table: pd.DataFrame) -> list[Note]:
         )
         notes.append(Note("weak_link", message))
 
-    spread = np.sqrt(link_scatter(table))
-    if spread > LEAST_DRIFT:
+    # The scatter ignores the largest drifts, but it may have kept those from being set free. Here they count.
+    excess_variances = held["drift"] ** 2 - held["drift_se"] ** 2
+    spread = np.sqrt(np.maximum(excess_variances.mean(), 0))
+    if link_scatter(table) > 0 and spread > LEAST_DRIFT:
         message = (
             f"The shared items disagree on the link to the anchor, by about {spread:.1f} standard deviations "
             "each. Other shared items would give another link; the intervals of the means allow for that."
