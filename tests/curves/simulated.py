@@ -133,3 +133,20 @@ def with_a_rule(n_persons, seed, n_items=12):
     follows = (rng.random((n_persons, 1)) < 0.25) & (rng.random((n_persons, n_items)) < 0.85)
     responses.codes[:, :n_items][follows] = 2
     return responses, theta
+
+
+def adaptive(n_persons, seed, n_items=60, length=15):
+    """Each person sees the `length` items whose difficulty suits a rough first guess of their ability."""
+    rng = np.random.default_rng([seed, 3])
+    theta, difficulty = rng.normal(size=n_persons), np.linspace(-2.5, 2.5, n_items)
+    is_right = rng.random((n_persons, n_items)) < expit(1.3 * (theta[:, None] - difficulty))
+    codes = np.where(is_right, 0, rng.integers(1, 4, is_right.shape))
+    guesses = theta + rng.normal(0, 0.3, n_persons)
+    suitability = np.abs(guesses[:, None] - difficulty + rng.normal(0, 0.2, codes.shape))
+    codes[suitability.argsort(axis=1).argsort(axis=1) >= length] = Missing.NOT_SHOWN
+    items = [Item(f"Q{number + 1}", tuple("ABCD"), ("A",)) for number in range(n_items)]
+    return Responses.from_codes(codes, items), theta
+
+
+def kinds(curves):
+    return [note.kind for note in curves.notes]

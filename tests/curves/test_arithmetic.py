@@ -168,3 +168,8 @@ def test_densities_recover_a_known_one():
     for weights in (density.kernel_weights(counts), density.log_spline_weights(counts, design)):
         assert density.heights(weights, nodes)[10:] == pytest.approx(true[10:], abs=1e-3)
         assert density.quantiles(weights, nodes, np.array([0.5])) == pytest.approx(38.57, abs=0.5)
+
+
+def test_a_second_minimum_that_is_much_higher_or_close_by_is_no_rival():
+    gaps, distances = np.array([0.5, 3, 0.5]), np.array([40, 40, 4])
+    assert scoring.is_close_rival(gaps, distances).tolist() == [True, False, False]

@@ -4,17 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from curves.simulated import truth
+from curves.simulated import kinds, truth
 
 import foilscope as fs
 from foilscope.errors import ConvergenceWarning
 from foilscope.responses import Item, Missing, Responses
 
 methods = pytest.mark.parametrize("method", ["marginal", "cycle", "nominal"])
-
-
-def kinds(curves):
-    return [note.kind for note in curves.notes]
 
 
 def use_everything(curves):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from curves.simulated import cohort, columns, truth, two_forms
+from curves.simulated import cohort, columns, kinds, truth, two_forms
 
 import foilscope as fs
 from foilscope.curves.anchors import extend_bank
@@ -22,10 +22,6 @@ def forms(drifts=None, n_persons=1_000):
 @pytest.fixture(scope="module")
 def saved():
     return fs.fit_curves(forms()[0])
-
-
-def kinds(curves):
-    return [note.kind for note in curves.notes]
 
 
 @pytest.mark.parametrize("method", ["marginal", "nominal"])

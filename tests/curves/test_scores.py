@@ -122,3 +122,9 @@ def test_unequal_weights_widen_the_bands_and_their_unit_does_not(quiz):
     uneven = np.where(np.arange(quiz.n_persons) % 10 == 1, 20.0, 1.0)
     assert width(np.full(quiz.n_persons, 500.0)) == pytest.approx(width(None), rel=1e-3)
     assert width(uneven) > 1.7 * width(None)
+
+
+def test_equal_sums_tie_when_the_score_is_drawn_back_to_the_sum():
+    responses, _ = with_a_rule(1_000, 3)
+    scores = fs.fit_curves(responses).scores
+    assert scores["theta"].nunique() == len(np.unique(responses.sum_scores))

@@ -128,7 +128,7 @@ def _reversal_notes(model: CurveModel, answers: Answers) -> Iterator[Note]:
 
 
 def _runs_backwards(model: CurveModel, answers: Answers) -> Mask:
-    """Mark the items (items,) whose points fall with the index, and correlate negatively with the rest score.
+    """Mark the items (items,) whose points correlate negatively with the rest score.
 
     The rest score is the sum of the other items' points, each turned to rise with the index. Its correlation
     r among an item's n takers has a one-sided test, on t = r sqrt((n - 2) / (1 - r²)).
@@ -154,7 +154,7 @@ def _runs_backwards(model: CurveModel, answers: Answers) -> Mask:
     correlations = np.clip(correlations, -0.999, 0.999)
 
     t_values = correlations * np.sqrt((takers - 2) / (1 - correlations**2))
-    return (signs < 0) & (stdtr(takers - 2, t_values) < REVERSED_LEVEL / len(signs))
+    return stdtr(takers - 2, t_values) < REVERSED_LEVEL / len(signs)
 
 
 def _size_notes(model: CurveModel, answers: Answers) -> Iterator[Note]:
