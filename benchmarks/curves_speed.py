@@ -24,6 +24,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 
 from curves.simulated import truth  # noqa: E402
 
+# How many times as fast as mirt each fit must be, with all its outputs.
 LEAST_SPEED_UP = 10
 R_FIT = (
     "answers <- read.csv(commandArgs(TRUE)[1]); suppressMessages(library(mirt)); "
@@ -38,12 +39,14 @@ def main() -> None:
 
 
 def ordered_by_score(responses: fs.Responses) -> pd.DataFrame:
-    """Each item's options numbered by their choosers' mean score, without which mirt misses the maximum."""
-    answers, scores = responses.to_frame(), pd.Series(responses.sum_scores, responses.persons)
+    """Number each item's options by their choosers' mean score, without which mirt misses the maximum."""
+    answers = responses.to_frame()
+    scores = pd.Series(responses.sum_scores, responses.persons)
     return answers.apply(lambda column: column.map(scores.groupby(column).mean().rank()))
 
 
 def time_mirt(responses: fs.Responses, rscript: str) -> tuple[float, float]:
+    """Return the seconds that R mirt takes for the nominal model, and the log-likelihood that it reaches."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "answers.csv"
         ordered_by_score(responses).to_csv(file, index=False)
@@ -53,7 +56,7 @@ def time_mirt(responses: fs.Responses, rscript: str) -> tuple[float, float]:
 
 
 def time_fit(responses: fs.Responses, method: str, blanks: str) -> tuple[float, float]:
-    """Seconds for the fit, and for the fit with its scores, intervals and tables."""
+    """Return the seconds for the fit, and for the fit with its scores, intervals and tables."""
     began = time.perf_counter()
     curves = fs.fit_curves(responses, method, blanks)
     fitted = time.perf_counter()
@@ -72,18 +75,22 @@ def mirt(rscript: str) -> None:
     theirs, log_likelihood = time_mirt(responses, rscript)
     click.echo(f"R mirt: {theirs:.1f} s to a log-likelihood of {log_likelihood:.1f}")
     runs = {"marginal": "option", "cycle": "option", "nominal": "ignore"}
-    seconds = {
-        m: np.median([time_fit(responses, m, blanks) for _ in range(3)], axis=0) for m, blanks in runs.items()
-    }
+    seconds = {}
+    for method, blanks in runs.items():
+        repeats = [time_fit(responses, method, blanks) for _ in range(3)]
+        seconds[method] = np.median(repeats, axis=0)
     table = pd.DataFrame(seconds, index=["fit", "with outputs"]).T
-    click.echo(table.join((theirs / table).add_prefix("speed-up, ")).round(2).to_string())
+    speed_ups = (theirs / table).add_prefix("speed-up, ")
+    click.echo(table.join(speed_ups).round(2).to_string())
     if theirs / table["with outputs"].max() < LEAST_SPEED_UP:
         raise click.ClickException(f"A fit is less than {LEAST_SPEED_UP} times as fast as mirt.")
 
 
 def exam(n_persons: int, n_items: int) -> fs.Responses:
-    """Simulated answers to five options, with guessing, 1% of them blank."""
-    true, rng, parts = truth("guessing", 0, n_items, n_options=5), np.random.default_rng(0), []
+    """Simulate answers to items of five options, with guessing, and leave 1% of them blank."""
+    true = truth("guessing", 0, n_items, n_options=5)
+    rng = np.random.default_rng(0)
+    parts = []
     for start in range(0, n_persons, 2_000):
         part, _ = true.draw(min(2_000, n_persons - start), start)
         part.codes[rng.random(part.codes.shape) < 0.01] = Missing.BLANK
@@ -92,6 +99,7 @@ def exam(n_persons: int, n_items: int) -> fs.Responses:
 
 
 def stages(responses: fs.Responses, method: str = "marginal") -> pd.Series:
+    """Return the seconds for the fit, for its scores and tables, and for the diagnostics."""
     marks = [time.perf_counter()]
     curves = fs.fit_curves(responses, method)
     marks.append(time.perf_counter())
@@ -118,11 +126,14 @@ def scale(people: int, items: int, method: str) -> None:
 @main.command()
 def shown() -> None:
     """Seconds for 10,000 people who see all of 1,000 items, 15% at random, or 3 blocks out of 20."""
-    whole, rng = exam(10_000, 1_000), np.random.default_rng(1)
+    whole = exam(10_000, 1_000)
+    rng = np.random.default_rng(1)
     blocks = (np.arange(1_000) // 50 - rng.integers(20, size=(10_000, 1))) % 20
     designs = {"all": True, "random": rng.random(blocks.shape) < 0.15, "booklets": np.isin(blocks, (0, 1, 3))}
-    codes = {name: np.where(mask, whole.codes, Missing.NOT_SHOWN) for name, mask in designs.items()}
-    table = pd.DataFrame({name: stages(fs.Responses.from_codes(codes[name], whole.items)) for name in codes})
+    table = pd.DataFrame()
+    for name, is_shown in designs.items():
+        codes = np.where(is_shown, whole.codes, Missing.NOT_SHOWN)
+        table[name] = stages(fs.Responses.from_codes(codes, whole.items))
     table.loc["sum"] = table.sum()
     table.loc["share of all"] = table.loc["sum"] / table.loc["sum", "all"]
     click.echo(table.round(2).to_string())

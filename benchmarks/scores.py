@@ -27,7 +27,13 @@ sys.path.insert(0, str(ROOT / "tests"))
 from curves.simulated import cohort, columns, truth, two_forms, with_a_rule, with_omitters  # noqa: E402
 
 TESTS = ("swesat13b", "swesat22b_quant", "sat12", "sphere_fci", "sphere_fmce")
-FORM, SHARED_ITEMS, COHORT = 35, 10, 1_000
+# The number of items from which the others are predicted.
+SHORT_TEST = 16
+# For linking: the items on a form, those that two forms share, those of both, and the people in a cohort.
+FORM = 35
+SHARED_ITEMS = 10
+BOTH_FORMS = 2 * FORM - SHARED_ITEMS
+COHORT = 1_000
 
 
 @click.group()
@@ -43,25 +49,35 @@ def load(name: str) -> fs.Responses:
 
 
 def lead(scores: pd.DataFrame, responses: fs.Responses, criterion: np.ndarray) -> float:
-    """The score's rank correlation with the criterion, less the sum's. An empty sheet comes last in both."""
-    return spearmanr(scores["theta"].fillna(-9), criterion)[0] - spearmanr(responses.sum_scores, criterion)[0]
+    """Return the score's rank correlation with the criterion, less the sum's."""
+    # An empty sheet comes last in both.
+    thetas = scores["theta"].fillna(-9)
+    return spearmanr(thetas, criterion)[0] - spearmanr(responses.sum_scores, criterion)[0]
 
 
 def prediction(test: fs.Responses, n_persons: int, seed: int) -> dict[str, float]:
+    """Fit some random items on `n_persons`, and see how well the scores predict the other items' sum."""
     rng = np.random.default_rng([seed, n_persons])
-    items, rows = rng.permutation(test.n_items), rng.permutation(test.n_persons)
-    short, rest = columns(test, items[:16]), columns(test, items[16:]).sum_scores
-    seen, unseen = short.take(rows[:n_persons]), short.take(rows[n_persons:][:1_000])
+    items = rng.permutation(test.n_items)
+    short = columns(test, items[:SHORT_TEST])
+    criterion = columns(test, items[SHORT_TEST:]).sum_scores
+    persons = rng.permutation(test.n_persons)
+    seen_rows, unseen_rows = persons[:n_persons], persons[n_persons:][:1_000]
+    seen, unseen = short.take(seen_rows), short.take(unseen_rows)
     curves = fs.fit_curves(seen)
     before = curves.model.score(unseen)
+
+    # One random answer of each unseen person is put right.
     keys = np.array([item.is_key.argmax() for item in short.items], dtype=np.int8)
-    cells = np.arange(unseen.n_persons), rng.integers(16, size=unseen.n_persons)
+    mended_items = rng.integers(SHORT_TEST, size=unseen.n_persons)
+    cells = np.arange(unseen.n_persons), mended_items
+    was_wrong = unseen.codes[cells] != keys[mended_items]
     codes = unseen.codes.copy()
-    was_wrong, codes[cells] = codes[cells] != keys[cells[1]], keys[cells[1]]
+    codes[cells] = keys[mended_items]
     change = curves.model.score(replace(unseen, codes=codes))["theta"] - before["theta"]
     return {
-        "lead, new people": lead(before, unseen, rest[rows[n_persons:][:1_000]]),
-        "lead, own people": lead(curves.scores, seen, rest[rows[:n_persons]]),
+        "lead, new people": lead(before, unseen, criterion[unseen_rows]),
+        "lead, own people": lead(curves.scores, seen, criterion[seen_rows]),
         "lowered": (change[was_wrong] < 0).mean(),
     }
 
@@ -70,13 +86,12 @@ def prediction(test: fs.Responses, n_persons: int, seed: int) -> dict[str, float
 @click.pass_obj
 def real(seeds: range) -> None:
     """The score's lead over the sum in predicting the other items; how often a right answer lowers it."""
-    rows = [
-        {"test": name, "people": size} | prediction(test, size, seed)
-        for name, test in ((name, load(name)) for name in TESTS)
-        for size in (20, 30, 60, 150, 1_000)
-        for seed in seeds
-        if size < test.n_persons
-    ]
+    rows = []
+    for name in TESTS:
+        test = load(name)
+        for size in (20, 30, 60, 150, 1_000):
+            if size < test.n_persons:
+                rows += [{"test": name, "people": size} | prediction(test, size, seed) for seed in seeds]
     table = pd.DataFrame(rows).groupby(["test", "people"], sort=False).mean()
     for name, column in table.items():
         click.echo(f"{name}\n{column.unstack().round(3).to_string()}")
@@ -98,28 +113,25 @@ def captured(seeds: range) -> None:
 
 
 def real_cohorts(test: fs.Responses, seed: int) -> tuple[fs.Responses, fs.Responses]:
-    """Two cohorts with all their answers, made unequal by their score on items that neither form uses."""
+    """Draw two cohorts, made unequal by their score on items that neither form uses."""
     rng = np.random.default_rng(seed)
     items = rng.permutation(test.n_items)
-    used, spare = (
-        columns(test, items[: 2 * FORM - SHARED_ITEMS]),
-        columns(test, items[2 * FORM - SHARED_ITEMS :]),
-    )
+    used, spare = columns(test, items[:BOTH_FORMS]), columns(test, items[BOTH_FORMS:])
     level = ndtri(rankdata(spare.sum_scores) / (test.n_persons + 1))
     strong = level + rng.normal(0, 1.3, test.n_persons) > 0
-    first, second = (used.take(rng.permutation(np.flatnonzero(side))[:COHORT]) for side in (~strong, strong))
-    return first, second
+    weak_rows = rng.permutation(np.flatnonzero(~strong))[:COHORT]
+    strong_rows = rng.permutation(np.flatnonzero(strong))[:COHORT]
+    return used.take(weak_rows), used.take(strong_rows)
 
 
 def gap(populations: pd.DataFrame) -> float:
+    """Return the last population's effect size."""
     return populations["effect_size"].iloc[-1]
 
 
 def mirt_gap(pooled: fs.Responses, rscript: str) -> float:
-    """The two-parameter logistic model of right and wrong, with all items held equal across the cohorts."""
-    right = np.column_stack(
-        [codes == i.is_key.argmax() for i, codes in zip(pooled.items, pooled.codes.T, strict=True)]
-    )
+    """Return the effect size under R mirt's two-parameter logistic model, with the cohorts' items equal."""
+    right = pooled.codes == [item.is_key.argmax() for item in pooled.items]
     program = """
         library(mirt)
         x <- read.csv(commandArgs(TRUE)[1])
@@ -137,7 +149,7 @@ def mirt_gap(pooled: fs.Responses, rscript: str) -> float:
 
 
 def link(first: fs.Responses, second: fs.Responses, rscript: str | None = None) -> dict[str, float]:
-    """The truth is the gap that the same people show on all the items."""
+    """Link two real cohorts by pooling and by anchoring. The truth is their gap on all the items."""
     old, new, pooled, whole = two_forms(first, second, SHARED_ITEMS)
     anchored = fs.fit_curves(new, anchor=fs.fit_curves(old))
     return {
@@ -149,18 +161,24 @@ def link(first: fs.Responses, second: fs.Responses, rscript: str | None = None) 
 
 
 def simulated_link(seed: int) -> dict[str, float]:
-    true, drifting = truth("guessing", seed, 2 * FORM - SHARED_ITEMS), FORM - 1
-    first, second = cohort(true, COHORT, 0, [seed, 1]), cohort(true, COHORT, 0.8, [seed, 2])
+    """Link two simulated cohorts that lie 0.8 apart, and then look for an anchor that was made harder."""
+    true = truth("guessing", seed, BOTH_FORMS)
+    first = cohort(true, COHORT, mean=0, seed=[seed, 1])
+    second = cohort(true, COHORT, mean=0.8, seed=[seed, 2])
     old, new, pooled, _ = two_forms(first, second, SHARED_ITEMS)
-    drifted = two_forms(first, cohort(true, COHORT, 0.8, [seed, 2], {drifting: 0.6}), SHARED_ITEMS)[1]
-    saved, figures = fs.fit_curves(old), {}
+    saved = fs.fit_curves(old)
     anchored = fs.fit_curves(new, anchor=saved)
+    figures = {}
     for name, fit in (("pooled", fs.fit_curves(pooled)), ("anchored", anchored)):
         row = fit.populations.iloc[-1]
         figures |= {
             name: row["effect_size"],
             f"{name} covers": row["effect_size_low"] < 0.8 < row["effect_size_high"],
         }
+
+    drifting = FORM - 1
+    harder = cohort(true, COHORT, mean=0.8, seed=[seed, 2], drifts={drifting: 0.6})
+    _, drifted, _, _ = two_forms(first, harder, SHARED_ITEMS)
     found = not fs.fit_curves(drifted, anchor=saved).anchors["held"][first.item_names[drifting]]
     return figures | {"any freed": not anchored.anchors["held"].all(), "drift found": found}
 

@@ -97,12 +97,13 @@ class Anchors:
             saved_item = self.places[item]
             saved_labels = pd.Index(saved_layout.labels(saved_layout.items[saved_item]))
             options = saved_labels.get_indexer(layout.labels(layout.items[item]))
-            rows[layout.rows(item)] = np.where(options >= 0, saved_layout.starts[saved_item] + options, -1)
+            first_row = saved_layout.starts[saved_item]
+            rows[layout.rows(item)] = np.where(options >= 0, first_row + options, -1)
         return rows
 
 
 def aligned_with(responses: Responses, saved: CurveModel) -> Responses:
-    """Return `responses` with each item of the `saved` model under its saved name, with its saved options.
+    """Return `responses` with each item that the `saved` model has under its saved name and options.
 
     Items are matched by wording where both have any. An option that nobody chose this time is added, so that
     the item's curves can be held whole. A typed item takes the saved options alone, since which answers are
@@ -163,7 +164,8 @@ def match_anchors(responses: Responses, saved: CurveModel) -> tuple[Anchors, lis
             f"are {listing(responses.item_names)}. Items are matched by name."
         )
 
-    changed = [item for item in shared if not _is_same_item(responses.items[item], saved.items[places[item]])]
+    is_same = [_is_same_item(responses.items[item], saved.items[places[item]]) for item in shared]
+    changed = shared[np.logical_not(is_same)]
     names = listing(responses.item_names[item] for item in changed)
     if len(changed) > MOST_CHANGED * len(shared):
         raise InputError(
@@ -174,17 +176,19 @@ def match_anchors(responses: Responses, saved: CurveModel) -> tuple[Anchors, lis
     message = (
         f"These items have another key or other options in the anchor, so they are fitted as new: {names}."
     )
-    notes = [Note("anchors_changed", message)] if changed else []
+    notes = [Note("anchors_changed", message)] if len(changed) else []
     return Anchors(_over_splines(saved), places), notes
 
 
 def _is_same_item(item: Item, saved: Item) -> bool:
     """Return whether the key is the same, and the options in common have the same points and texts."""
-    common = [label for label in item.options if label in saved.options]
+    points = dict(zip(item.options, item.points, strict=True))
+    saved_points = dict(zip(saved.options, saved.points, strict=True))
+    common = points.keys() & saved_points.keys()
     if not common or set(item.key) != set(saved.key):
         return False
     for label in common:
-        if item.points[item.options.index(label)] != saved.points[saved.options.index(label)]:
+        if points[label] != saved_points[label]:
             return False
         words = item.text(label).casefold().split()
         saved_words = saved.text(label).casefold().split()

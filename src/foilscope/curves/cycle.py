@@ -36,9 +36,10 @@ BINS_PER_SPLINE = 2
 FEWEST_SPLINES = 3
 # The most that is added to a sum score at random. It is small enough to do nothing but break ties.
 JITTER = 1e-3
-# The number of people that an empty cell counts as, which keeps its surprisal finite.
+# An option that nobody in a bin chose counts as this many people, which keeps its surprisal finite.
 EMPTY_CELL = 0.5
-# How much each parameter per person widens a score's interval. The score itself is not moved.
+# How much each parameter per person widens a score's interval. It is three times the marginal method's, as
+# these curves have no prior and were fitted to the scores themselves. The score is not moved.
 ERROR_PER_PARAMETER = 1 / 4
 
 # Gauss-Newton stops after this many steps, or when no item's step promises this share of its squared error.
@@ -139,7 +140,8 @@ def equal_bins(answers: Answers, index: Floats, n_bins: int) -> Bins:
     weights = density.log_spline_weights(counts + 1 / len(NODES), SPLINES.values(NODES))
     edges = density.quantiles(weights, NODES, np.linspace(0, 1, n_bins + 1))
     bin_of_person = np.searchsorted(edges[1:-1], index)
-    return Bins(counts=answers.cross_table(bin_of_person, n_bins), positions=(edges[1:] + edges[:-1]) / 2)
+    centres = (edges[1:] + edges[:-1]) / 2
+    return Bins(counts=answers.cross_table(bin_of_person, n_bins), positions=centres)
 
 
 def smooth_surprisals(counts: Floats, design: Floats, blank_option: bool) -> Floats:
@@ -163,7 +165,8 @@ def smooth_surprisals(counts: Floats, design: Floats, blank_option: bool) -> Flo
 
     def losses_at(trial: Floats) -> Floats:
         errors = targets - _surprisals(contrasts @ trial, design)
-        return (weights * errors**2).sum(axis=(1, 2)) + RIDGE * (trial**2).sum(axis=(1, 2))
+        penalties = RIDGE * (trial**2).sum(axis=(1, 2))
+        return (weights * errors**2).sum(axis=(1, 2)) + penalties
 
     # Surprisals are minus the logits plus a constant, which the contrasts remove. So the start is linear.
     best = _ridge_regression(-contrasts.T @ targets, weights, design)
@@ -216,7 +219,10 @@ def binned_surprisals(counts: Floats, blank_option: bool) -> Floats:
 
 
 def _bin_weights(counts: Floats) -> Floats:
-    """Weigh each bin by how many in it answered the item, as (items, 1, bins) with a mean of one."""
+    """Weigh each bin by how many in it answered the item, as (items, 1, bins) with a mean of one.
+
+    Otherwise the bins in which nobody saw an item would pull its curves towards equal chances.
+    """
     totals = counts.sum(axis=1, keepdims=True)
     return totals / np.maximum(totals.mean(axis=2, keepdims=True), 1e-9)
 

@@ -62,7 +62,8 @@ MOST_TRIALS = 8
 SUFFICIENT_GAIN = 1e-4
 # The relative error of the log-likelihood, which is summed from single-precision terms.
 ROUNDING = 2e-7
-# The J K of information.py for a Newton step. A rough matrix serves, as the maximum does not depend on it.
+# The rank J K of the information (see information.py) in a Newton step. A rough matrix serves, since the
+# maximum does not depend on it.
 NEWTON_RANK = 8
 
 
@@ -124,6 +125,7 @@ def maximise(
         progress("Fitting curves", len(steps), None)
         return gain
 
+    # Step, measure the gain, and stop once the prior is settled and the gains have died away.
     small_steps = 0
     converged = False
     while len(steps) < max_steps and not converged:
@@ -133,6 +135,7 @@ def maximise(
         if not converged:
             search.after_step(optimiser, is_near=gain < NEAR_GAIN * allowance)
 
+    # If that was only a pilot sample, go on with everyone.
     if pilot is not likelihood:
         optimiser.use_more_people(likelihood, search.prior_for(likelihood.answers))
         # The pilot's log-likelihoods differ from everyone's by sampling error, which the history leaves out.
@@ -255,6 +258,7 @@ class PriorSearch:
             optimiser.renew_correction()
         if self.stage is Stage.LEARNING:
             self.learnt, gain = learn_prior(e_step, likelihood.grid, self.learnt, self.first)
+            # The first round's prior rests on a fit that has barely begun, so it is never the last.
             is_small = gain < LEARNING_GAIN * _item_allowance(likelihood.answers)
             if (is_small and is_near and self._rounds > 1) or self._rounds >= MOST_LEARNING_ROUNDS:
                 self.stage = Stage.CHECKING

@@ -21,7 +21,8 @@ from foilscope.curves.model import CurveModel
 from foilscope.curves.prior import Prior
 from foilscope.errors import InputError
 
-# The J of information.py for the errors that are reported. It is exact for items of up to four options.
+# The number of terms J in the information (see information.py) behind the errors that are reported. They are
+# then exact for items of up to four options.
 ERROR_TERMS = 4
 # The number of points over which a scope's error is integrated.
 SCOPE_POINTS = 31
@@ -35,11 +36,11 @@ TEST_PRIOR_ERROR = 0.03
 RATING_PRIOR_ERROR = 0.07
 TAIL_PRIOR_ERROR = 0.2
 
-# The people in a bin of the plotted points, after Ramsay et al.: fewer in a class, up to so many bins, and
-# more in a larger sample.
+# The number of people in a bin of the plotted points, after Ramsay et al.
+BIN_PEOPLE = 50
+# A class would then have too few points to show a curve, so its bins hold fewer, until there are this many.
 CLASS_BIN_PEOPLE = 25
 MOST_CLASS_BINS = 20
-BIN_PEOPLE = 50
 # The limits on the number of bins. The most is near the 50 that Ramsay et al. give for large samples.
 FEWEST_BINS = 4
 MOST_BINS = 53
@@ -110,7 +111,7 @@ def coefficient_errors(e_step: Expectation, grid: Grid, used: Prior, learnt: Pri
     e_step  the fit, with its expected counts
     grid    on which it was made
     used    the prior under which it was made, with the precision P
-    learnt  the prior that is believed, with the covariance S
+    learnt  the prior that the data chose, with the covariance S
 
     With H the information and C = (H + P)^-1,
 
@@ -155,14 +156,18 @@ def band(estimate: Estimate, position: Floats, level: float, place: int | None =
     """
     model, layout = estimate.model, estimate.model.layout
     critical_value = _critical_value(level)
-    wanted = slice(0, layout.n_rows) if place is None else layout.rows(place)
-    batches = _batches(layout) if place is None else [np.arange(wanted.start, wanted.stop)[None]]
+    if place is None:
+        wanted = np.arange(layout.n_rows)
+        batches = list(_batches(layout))
+    else:
+        wanted = np.arange(layout.n_options[place]) + layout.starts[place]
+        batches = [wanted[None]]
     values = model.basis.values(position)
     derivatives = model.basis.derivative(position)
     design = estimate.to_splines @ values
     scale_variance = _scale_variance(estimate, position)
 
-    probability, low, high = np.empty((3, wanted.stop - wanted.start, len(position)))
+    probability, low, high = np.empty((3, len(wanted), len(position)))
     for rows in batches:
         chances = softmax(model.coefficients[rows] @ values, axis=1)
         logit_slopes = model.coefficients[rows] @ derivatives
@@ -171,9 +176,10 @@ def band(estimate: Estimate, position: Floats, level: float, place: int | None =
         variances += log_slopes**2 * scale_variance
 
         # Where an option is all but certain, its variance is lost in rounding, and its band has no width.
-        errors = np.sqrt(np.maximum(variances, 0)) / np.maximum(1 - chances, 1e-6)
+        log_errors = np.sqrt(np.maximum(variances, 0))
+        errors = log_errors / np.maximum(1 - chances, 1e-6)
         log_odds = logit(chances)
-        result_rows = rows - wanted.start
+        result_rows = rows - wanted[0]
         probability[result_rows] = chances
         low[result_rows] = expit(log_odds - critical_value * errors)
         high[result_rows] = expit(log_odds + critical_value * errors)

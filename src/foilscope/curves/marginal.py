@@ -227,6 +227,7 @@ def _regress(solution: Solution, answers: Answers, prior: Prior) -> tuple[Expect
     item_counts = layout.item_sums(counts)
 
     def evaluate(coefficients: Floats) -> Expectation:
+        """Return the EM's last E step, with the regression's counts, curves and log-likelihood put in."""
         logits = coefficients @ grid.design
         probabilities, log_sums = layout.softmax(logits)
         residuals = counts - probabilities * item_counts[layout.item_of]
@@ -334,7 +335,9 @@ def _posterior_bins(e_step: Expectation, thetas: Floats, n_persons: int) -> Bins
     """
     nodes = np.arange(len(thetas))
     fine_nodes = np.linspace(0, nodes[-1], BIN_REFINEMENT * len(nodes))
-    to_fine = np.maximum(1 - np.abs(fine_nodes - nodes[:, None]), 0)
+    # Each node's people are spread over the fine nodes around it, by a triangular kernel.
+    distances = np.abs(fine_nodes - nodes[:, None])
+    to_fine = np.maximum(1 - distances, 0)
     to_fine /= to_fine.sum(axis=1, keepdims=True)
     fine_shares = e_step.density @ to_fine + 1e-12
     fine_thetas = np.interp(fine_nodes, nodes, thetas)

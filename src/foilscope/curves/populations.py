@@ -41,7 +41,8 @@ SHARE_ON_FORMS = 0.8
 # Two forms count as routed if someone on one outscores someone on the other, on the items that they share,
 # with this chance. Cohorts reach it only when some 3 standard deviations apart, while routing makes it 1.
 ROUTED_SEPARATION = 0.98
-# The fewest people of a form on whom that chance is measured, since a handful can be separated by luck.
+# The fewest people of a form on whom that chance is measured. Of many small classes, two may well lie that
+# far apart.
 FEWEST_TO_SHOW_ROUTING = 20
 # The most people of a form on whom it is measured. More would only cost time.
 MOST_TO_SHOW_ROUTING = 500
@@ -120,10 +121,12 @@ def _find_forms(responses: Responses, shown: Mask) -> Indices:
     patterns, pattern_of_person = row_patterns(shown)
     sizes = np.bincount(pattern_of_person)
     is_form = sizes >= FEWEST_ON_A_FORM
-    if not 1 < is_form.sum() <= MOST_GROUPS or sizes[is_form].sum() < SHARE_ON_FORMS * responses.n_persons:
+    form_items = patterns[is_form]
+    most_are_on_forms = sizes[is_form].sum() >= SHARE_ON_FORMS * responses.n_persons
+    if not (most_are_on_forms and 1 < len(form_items) <= MOST_GROUPS):
         return one_form
 
-    form_items = patterns[is_form]
+    # People whose set of items is rare join the nearest form.
     nearest = [_nearest_forms(patterns[block], form_items) for block in person_blocks(patterns)]
     forms, order = pd.factorize(np.concatenate(nearest)[pattern_of_person])
     return one_form if _is_routed(responses, forms, form_items[order]) else forms
@@ -285,7 +288,8 @@ def _label_figures(means: Floats, log_sds: Floats, sizes: Floats, reference: int
     """
     within = sizes / sizes.sum(axis=1, keepdims=True)
     mean = within @ means
-    variance = within @ (np.exp(2 * log_sds) + means**2) - mean**2
+    mean_squares = np.exp(2 * log_sds) + means**2
+    variance = within @ mean_squares - mean**2
     if reference is None:
         effect = mean / np.sqrt((1 + variance) / 2)
         return np.stack([mean, np.log(variance) / 2, effect])

@@ -54,7 +54,8 @@ FIXED_PRECISION = 1e9
 # In learning, the first covariances weigh as much as this many well-measured curves. Without that weight, a
 # small class could learn a variance of zero.
 FIRST_PRIOR_CURVES = 3.0
-# The J of information.py while the prior is learnt. Learning pools all options, so a rough matrix serves.
+# The number of terms J in the information (see information.py) while the prior is learnt. Learning pools all
+# options, so a rough matrix serves.
 LEARNING_TERMS = 2
 
 

@@ -359,7 +359,8 @@ class Curves(Summarised):
 
     def _summed_by_item(self, values: Floats, index: ArrayLike) -> pd.DataFrame:
         """Add `values` (rows, points) within each item, and label the sums as `_by_option` does."""
-        sums = np.where(self.model.seen_items[:, None], self.model.layout.item_sums(values), np.nan)
+        sums = self.model.layout.item_sums(values)
+        sums[~self.model.seen_items] = np.nan
         return pd.DataFrame(sums, self._item_index, pd.Index(_as_array(index), name="index"))
 
     def _long_frame(self, index: Floats, position: Floats) -> pd.DataFrame:

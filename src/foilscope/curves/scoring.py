@@ -12,6 +12,7 @@ person's score must not depend on who else is scored.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,7 +33,8 @@ SCORE_DECIMALS = 9
 # A right answer's log-likelihood rises by at least this much more than a wrong one's, per unit of theta. It
 # is small beside a usual slope of 1, and makes every right answer raise the score.
 LEAST_CREDIT = 0.1
-# A second minimum of F is a rival if it is worse by under this many M-bits, the surprisal of one blind guess.
+# A second minimum of F is named in `has_rival` if it is worse by under this many M-bits, which is the
+# surprisal of one blind guess.
 RIVAL_GAP = 1.0
 # It must also lie this many points of the index away. A nearer one tells the same story about the person.
 RIVAL_DISTANCE = 10.0
@@ -48,7 +50,8 @@ class Scorer:
 
         # F is searched only between the ends of the basis, where the index runs from 0 to 100.
         low, high = model.basis.ends
-        self._fit_nodes = model.nodes[(model.nodes > low - 1e-9) & (model.nodes < high + 1e-9)]
+        is_inside = (model.nodes > low - 1e-9) & (model.nodes < high + 1e-9)
+        self._fit_nodes = model.nodes[is_inside]
         self._surprisals = model.surprisals(self._fit_nodes) * model.seen[:, None]
 
     def score(self, codes: Codes) -> dict[str, np.ndarray]:
@@ -79,15 +82,14 @@ class Scorer:
         information = model.information_at(position)
         best_index = model.index_at(minima.best)
         rival_index = model.index_at(minima.rival)
+        error = partial(_root_mean_square_error, posterior)
         columns = {
             "index": index,
-            "index_se": _root_mean_square_error(posterior, model.index_at(model.nodes), index),
+            "index_se": error(model.index_at(model.nodes), index),
             "index_low": model.index_at(np.minimum(low, position)),
             "index_high": model.index_at(np.maximum(high, position)),
             "information": information,
-            "information_se": _root_mean_square_error(
-                posterior, model.information_at(model.nodes), information
-            ),
+            "information_se": error(model.information_at(model.nodes), information),
             "expected_score": model.expected_score_at(position),
             "best_index": best_index,
             "best_fit": minima.fit,
@@ -96,7 +98,7 @@ class Scorer:
         }
         if model.method != "cycle":
             columns["theta"] = median
-            columns["theta_se"] = _root_mean_square_error(posterior, model.nodes, median)
+            columns["theta_se"] = error(model.nodes, median)
 
         has_answers = ((codes >= 0) & model.seen_items).any(axis=1)
         scores = {name: np.where(has_answers, values, np.nan) for name, values in columns.items()}

@@ -83,6 +83,7 @@ def has_turned(likelihood: Likelihood, e_step: Expectation, keying: Floats) -> b
     outcome_variances = item_variances[answers.item_of_outcome].astype(np.float32)
 
     def sum_block(block: slice) -> Floats:
+        """Return the block's missed variance, its squared error, and the explained variance."""
         choices = answers.choices(block)
         weights = answers.weights[block]
         true_scores = choices.sum_by_person(outcome_means)
