@@ -14,8 +14,7 @@ import pandas as pd
 
 import foilscope as fs
 from foilscope import simulate
-from foilscope.studies.design import MARGINAL, ONE_DIMENSION, Fit
-from foilscope.studies.replication import estimate
+from foilscope.studies.design import MARGINAL, ONE_DIMENSION, Fit, estimate
 
 
 @click.group()

@@ -6,7 +6,7 @@ import pytest
 
 from foilscope import InputError
 from foilscope.rotation import CRITERIA, rotate
-from foilscope.rotation.projection import MAX_INFLATION, Objective
+from foilscope.rotation.search import MAX_INFLATION, Objective
 
 # A simulated matrix, and the best of 200 starts in R's GPArotation.
 REFERENCE = json.loads(Path(__file__).with_name("gparotation.json").read_text())

@@ -11,7 +11,7 @@ from cluster import wait_until
 import foilscope as fs
 from foilscope.cli import main
 from foilscope.studies import journal
-from foilscope.studies.replication import replicate
+from foilscope.studies.design import replicate
 
 PART = ["--design", "one-dimension", "--people", "50", "--jobs", "1"]
 RESULTS = ["by_dimension.csv", "by_size.csv", "fits.csv", "recovery.csv", "study.html"]

@@ -6,8 +6,7 @@ from cluster import cluster  # noqa: F401
 
 import foilscope as fs
 from foilscope.studies import Study
-from foilscope.studies.design import DESIGNS, REPLICATIONS, SIZES, Fit, Plan
-from foilscope.studies.replication import Outcome, estimate, replicate
+from foilscope.studies.design import DESIGNS, REPLICATIONS, SIZES, Fit, Outcome, Plan, estimate, replicate
 
 SMALL = {"sizes": [50, 600], "replications": 2}
 
@@ -83,7 +82,7 @@ def test_the_engine_is_passed_on_and_unconverged_fits_are_recorded(monkeypatch):
         engines.append(engine)
         return fs.fit_nominal(responses, max_dims, "newton", max_steps=1)
 
-    monkeypatch.setattr("foilscope.studies.replication.fit_nominal", cut_short)
+    monkeypatch.setattr("foilscope.studies.design.fit_nominal", cut_short)
     done = fs.run_study(designs=["gamma-0.8"], sizes=[50], replications=2, engine="svi")
     assert engines == ["svi", "svi"]
     assert not done.fits["converged"].any()

@@ -1,6 +1,7 @@
 """Measures of how complex a pattern of loadings is. Smaller is simpler.
 
-Each takes a stack (starts, columns, rows) and returns a value per start and the gradient.
+Each takes a stack of transposed loadings (starts, columns, rows). It returns a value for each start, and the
+gradient in the shape of the stack. In the formulas L[i, r] is the loading of row i on column r.
 """
 
 from collections.abc import Callable
@@ -12,33 +13,37 @@ from foilscope.arrays import Floats
 
 # Without this addition one zero loading would make a row's geometric mean zero. The value is GPArotation's.
 GEOMIN_DELTA = 0.01
+# Geomin multiplies this many columns before it takes a logarithm. That saves most of the logarithms, and so
+# few factors cannot overflow.
+_COLUMNS_A_PRODUCT = 12
 
 Measure = Callable[[Floats], tuple[Floats, Floats]]
 
 
 def quartimin(loadings: Floats) -> tuple[Floats, Floats]:
-    """A quarter of the sum of L[i,r]^2 L[i,s]^2 over rows and r != s."""
+    """Return a quarter of the sum of L[i, r]^2 L[i, s]^2 over rows i and columns r != s."""
     squares = loadings**2
     gradient = loadings * (squares.sum(axis=1, keepdims=True) - squares)
     return np.einsum("scr,scr->s", loadings, gradient) / 4, gradient
 
 
 def geomin(loadings: Floats) -> tuple[Floats, Floats]:
-    """The sum over rows of the geometric mean of L[i,r]^2 + delta."""
+    """Return the sum over rows i of the geometric mean over columns r of L[i, r]^2 + delta."""
     n_columns = loadings.shape[1]
     squares = loadings**2
     squares += GEOMIN_DELTA
-    # Products of a few columns at a time save most of the logarithms and cannot overflow.
-    products = (squares[:, first : first + 12].prod(axis=1) for first in range(0, n_columns, 12))
-    logs = sum(np.log(product) for product in products)
-    means = np.exp(logs / n_columns)
+    log_products = sum(
+        np.log(squares[:, first : first + _COLUMNS_A_PRODUCT].prod(axis=1))
+        for first in range(0, n_columns, _COLUMNS_A_PRODUCT)
+    )
+    means = np.exp(log_products / n_columns)
     gradient = np.divide(loadings, squares, out=squares)
     gradient *= means[:, None] * (2 / n_columns)
     return means.sum(axis=1), gradient
 
 
 def varimax(loadings: Floats) -> tuple[Floats, Floats]:
-    """Minus a quarter of the squared loadings' sum of squares about their column means."""
+    """Return minus a quarter of the sum over rows i and columns r of (L[i, r]^2 - its column's mean)^2."""
     squares = loadings**2
     squares -= squares.mean(axis=2, keepdims=True)
     return -np.einsum("scr,scr->s", squares, squares) / 4, -loadings * squares
@@ -48,6 +53,7 @@ def varimax(loadings: Floats) -> tuple[Floats, Floats]:
 class Criterion:
     """A measure of complexity, and the way in which it is applied.
 
+    measure      one of the functions above
     bifactor     whether the measure leaves out the first column, the general one (Jennrich and Bentler, 2011)
     has_oblique  whether it has a minimum when the dimensions may correlate
     weight       a factor on the reported value, to match the criterion's published scale
@@ -59,7 +65,7 @@ class Criterion:
     weight: float = 1.0
 
     @property
-    def n_free(self) -> int:
+    def n_general(self) -> int:
         """The number of leading columns that the measure leaves out."""
         return int(self.bifactor)
 

@@ -1,25 +1,58 @@
-"""Tests with planted misconceptions, with the things that can pose as one, and the rule for a match."""
+"""Tests with planted misconceptions, with the things that can pose as one, and the rule for a match.
+
+The key of an item has the tendency 0, and a distractor has
+
+    intercept + general slope * ability + sum over misconceptions of slope * holding,
+
+where a *holding* is how strongly the person holds a misconception, and the slope is zero except for its few
+distractors. The chances are the softmax of the tendencies. A `Design` can add topics and likings for letters
+to the tendencies, and can then spoil the answers in several ways.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from foilscope.arrays import Floats, Ints
+from foilscope.arrays import Codes, Floats, Indices, Mask
 from foilscope.errors import InputError
 from foilscope.notes import listing
-from foilscope.responses import Item, Missing, Responses
-from foilscope.simulate.paper import SIMULATED
+from foilscope.responses import Missing, Responses
+from foilscope.simulate.paper import SIMULATED, draw_choices, lettered_items
 
 OptionSet = frozenset[tuple[str, str]]
+
+# The mean and the standard deviation of the intercepts of distractors that no misconception raises.
+_PLAIN_INTERCEPTS = (-1.6, 0.9)
+# The standard deviation of the other distractors' intercepts, whose mean is the design's `popularity`.
+_RAISED_INTERCEPT_SD = 0.5
+# The range of a distractor's general slope, as a multiple of its item's discrimination.
+_DISTRACTOR_FACTORS = (0.7, 1.3)
+# The fewest and the most items of a topic.
+_TOPIC_SIZES = (4, 7)
+# The range of a topic's slopes, as a multiple of the general ones.
+_TOPIC_FACTORS = (0.6, 0.9)
+# The items in a linked run.
+_LINKED_RUN = 3
+# The chance that a later answer in such a run repeats the first.
+_LINKED_CHANCE = 0.5
+# The weights of a person's earlier traits and of fresh ones in the second sitting. Their squares add to one,
+# so the first is the correlation between the sittings.
+_RETEST_WEIGHTS = (0.8, 0.6)
+# A report finds a planted set if their Jaccard index is at least this.
+_FOUND_JACCARD = 0.6
+# A report is false if its Jaccard index with every planted set is under this.
+_FALSE_JACCARD = 0.3
 
 
 @dataclass(frozen=True)
 class Design:
     """The standard planted design, and departures from it. Pairs are the ends of a uniform range.
 
+    n_items           the items, each of which has `n_options`
+    n_misconceptions  the misconceptions that are planted
     sizes, strength   how many distractors a misconception raises, and by what slope
     discrimination    how fast general ability lowers an item's distractors, in logits
     correlation       between any two misconceptions
@@ -70,7 +103,12 @@ class Design:
 
 @dataclass(frozen=True, eq=False)
 class Planted:
-    """Simulated answers, each misconception's (item, option) pairs, and how strongly each row holds each."""
+    """Simulated answers with the truth behind them.
+
+    responses  the answers
+    sets       each misconception's (item, option) pairs
+    holdings   (rows, misconceptions) how strongly each row of the answers holds each
+    """
 
     responses: Responses
     sets: tuple[OptionSet, ...]
@@ -79,27 +117,43 @@ class Planted:
 
 @dataclass(frozen=True)
 class _Test:
-    """Parameters by (item, option), with the key first; `letters` then gives each option its place."""
+    """A test's parameters. Options are in an inner order, with the key first.
+
+    intercepts      (items, options)
+    general_slopes  (items, options) on general ability
+    slopes          (items, options, misconceptions)
+    topic_slopes    (items, options, topics)
+    letters         (items, options) the position at which each option is shown
+    linked_starts   the first item of each linked run
+    """
 
     intercepts: Floats
-    general: Floats
+    general_slopes: Floats
     slopes: Floats
-    topics: Floats
-    letters: Ints
-    linked: Ints
+    topic_slopes: Floats
+    letters: Indices
+    linked_starts: Indices
+
+
+class _People(NamedTuple):
+    """General `ability` (persons,) and `holdings` (persons, misconceptions), all standardised."""
+
+    ability: Floats
+    holdings: Floats
 
 
 def planted(n_persons: int, *, seed: int = 0, **changes: Any) -> Planted:
     """Draw a test with planted misconceptions, and simulated answers to it.
 
-    Args:
-        n_persons: The number of people.
-        seed: For all draws. A seed gives the same test at every size.
-        **changes: Fields of `Design` that depart from the standard design.
+    n_persons  the number of people
+    seed       for all draws. A seed gives the same test at every size.
+    changes    fields of `Design` that depart from the standard design
     """
-    design, rng = Design(**changes), np.random.default_rng(seed)
+    design = Design(**changes)
+    rng = np.random.default_rng(seed)
     test = _draw_test(design, rng)
-    return _sit(design, test, *_draw_people(design, n_persons, rng), rng)
+    people = _draw_people(design, n_persons, rng)
+    return _draw_sitting(design, test, people, rng)
 
 
 def planted_course(
@@ -116,42 +170,47 @@ def planted_course(
 ) -> Planted:
     """Simulate two sittings of one test, with the person columns `occasion` (pre, post) and `course`.
 
-    Args:
-        n_persons: The number of people, each of whom has up to two rows.
-        change: How far the first misconception moves between the sittings, in standard deviations.
-        learning: How far general ability moves.
-        n_courses: The courses among which the people are spread at random.
-        course_sd: The standard deviation of `change` between courses.
-        absent: The chance of missing a sitting.
-        dropout: A further share who miss the second, mostly the weaker on both occasions together.
-        seed: For all draws.
-        **changes: Fields of `Design` that depart from the standard design.
+    n_persons  the number of people, each of whom has up to two rows
+    change     how far the first misconception moves between the sittings, in standard deviations
+    learning   how far general ability moves
+    n_courses  the courses among which the people are spread at random
+    course_sd  the standard deviation of `change` between courses
+    absent     the chance of missing a sitting
+    dropout    a further share who miss the second, mostly the weaker on both occasions together
+    seed       for all draws
+    changes    fields of `Design` that depart from the standard design
     """
-    design, rng = Design(**changes), np.random.default_rng(seed)
+    design = Design(**changes)
+    rng = np.random.default_rng(seed)
     test = _draw_test(design, rng)
     before = _draw_people(design, n_persons, rng)
     fresh = _draw_people(design, n_persons, rng)
-    ability, holdings = (0.8 * old + 0.6 * new for old, new in zip(before, fresh, strict=True))
+
+    kept_weight, fresh_weight = _RETEST_WEIGHTS
+    later_ability = kept_weight * before.ability + fresh_weight * fresh.ability
+    later_holdings = kept_weight * before.holdings + fresh_weight * fresh.holdings
     course = rng.integers(n_courses, size=n_persons)
-    holdings[:, :1] += (change + course_sd * rng.standard_normal(n_courses))[course, None]
-    both = _sit(design, test, np.r_[before[0], ability + learning], np.r_[before[1], holdings], rng)
-    responses = replace(
-        both.responses,
-        persons=both.responses.persons[np.tile(np.arange(n_persons), 2)],
-        people=pd.DataFrame(
-            {"occasion": np.repeat(["pre", "post"], n_persons), "course": np.tile(course + 1, 2).astype(str)}
-        ),
+    course_changes = change + course_sd * rng.standard_normal(n_courses)
+    later_holdings[:, :1] += course_changes[course, None]
+
+    rows = _People(
+        ability=np.concatenate([before.ability, later_ability + learning]),
+        holdings=np.concatenate([before.holdings, later_holdings]),
     )
+    both = _draw_sitting(design, test, rows, rng)
+    person_of_row = np.tile(np.arange(n_persons), 2)
+    columns = {
+        "occasion": np.repeat(["pre", "post"], n_persons),
+        "course": (course[person_of_row] + 1).astype(str),
+    }
+    ids = both.responses.persons[person_of_row]
+    responses = replace(both.responses, persons=ids, people=pd.DataFrame(columns))
+
     present = rng.random(2 * n_persons) >= absent
     if dropout:
-        staying = before[0] + ability + 2 * rng.logistic(size=n_persons)
-        present[n_persons:] &= staying > np.quantile(staying, dropout)
+        persistence = before.ability + later_ability + 2 * rng.logistic(size=n_persons)
+        present[n_persons:] &= persistence > np.quantile(persistence, dropout)
     return Planted(responses.take(present), both.sets, both.holdings[present])
-
-
-def jaccard(first: Collection, second: Collection) -> float:
-    """The members that `first` and `second` share, as a part of those in either."""
-    return len(set(first) & set(second)) / len(set(first) | set(second))
 
 
 def match_planted(sets: Sequence[Collection], reported: Sequence[Collection]) -> tuple[int, int]:
@@ -160,130 +219,180 @@ def match_planted(sets: Sequence[Collection], reported: Sequence[Collection]) ->
     A set is found if its Jaccard index with a report is 0.6 or more. A report is false if its index with
     every set is under 0.3.
 
-    Args:
-        sets: The planted sets of (item, option) pairs.
-        reported: The sets that a method reported.
+    sets      the planted sets of (item, option) pairs
+    reported  the sets that a method reported
     """
-    found = sum(any(jaccard(truth, report) >= 0.6 for report in reported) for truth in sets)
-    false = sum(all(jaccard(truth, report) < 0.3 for truth in sets) for report in reported)
-    return found, false
+    n_found = sum(_best_jaccard(truth, reported) >= _FOUND_JACCARD for truth in sets)
+    n_false = sum(_best_jaccard(report, sets) < _FALSE_JACCARD for report in reported)
+    return n_found, n_false
+
+
+def jaccard(first: Collection, second: Collection) -> float:
+    """Return the members that `first` and `second` share, as a part of those in either."""
+    return len(set(first) & set(second)) / len(set(first) | set(second))
+
+
+def _best_jaccard(options: Collection, candidates: Sequence[Collection]) -> float:
+    return max((jaccard(options, candidate) for candidate in candidates), default=0)
 
 
 def _draw_test(design: Design, rng: np.random.Generator) -> _Test:
+    """Draw the parameters of the items."""
     shape = (design.n_items, design.n_options)
-    room = design.n_items * (design.n_options - 1) // (1 + (design.doubled > 0))
+    n_distractors = design.n_items * (design.n_options - 1)
+    room = n_distractors // 2 if design.doubled > 0 else n_distractors
     if not 2 <= design.n_options <= 26 or design.n_misconceptions * design.sizes[1] > room:
         raise InputError("A planted design needs 2 to 26 options, and enough of them for its misconceptions.")
-    general = -rng.uniform(*design.discrimination, (design.n_items, 1)) * rng.uniform(0.7, 1.3, shape)
-    intercepts = rng.normal(-1.6, 0.9, shape)
+
+    discrimination = rng.uniform(*design.discrimination, (design.n_items, 1))
+    general_slopes = -discrimination * rng.uniform(*_DISTRACTOR_FACTORS, shape)
+    general_slopes[:, 0] = 0
+
+    intercepts = rng.normal(*_PLAIN_INTERCEPTS, shape)
     slopes = _draw_misconceptions(design, rng)
     raised = slopes.any(axis=2)
-    intercepts[raised] = rng.normal(design.popularity, 0.5, raised.sum())
-    general[:, 0] = intercepts[:, 0] = 0
-    topics = np.zeros((*shape, design.n_topics))
+    intercepts[raised] = rng.normal(design.popularity, _RAISED_INTERCEPT_SD, raised.sum())
+    intercepts[:, 0] = 0
+
+    topic_slopes = np.zeros((*shape, design.n_topics))
     for topic in range(design.n_topics):
-        items = rng.permutation(design.n_items)[: rng.integers(4, 8)]
-        topics[items, :, topic] = general[items] * rng.uniform(0.6, 0.9)
-    letters = rng.permuted(np.tile(np.arange(design.n_options), (design.n_items, 1)), axis=1)
-    linked = 3 * rng.permutation(design.n_items // 3)[: design.n_linked]
-    return _Test(intercepts, general, slopes, topics, letters, linked)
+        shuffled = rng.permutation(design.n_items)
+        items = shuffled[: rng.integers(*_TOPIC_SIZES, endpoint=True)]
+        topic_slopes[items, :, topic] = general_slopes[items] * rng.uniform(*_TOPIC_FACTORS)
+
+    in_order = np.tile(np.arange(design.n_options), (design.n_items, 1))
+    letters = rng.permuted(in_order, axis=1)
+    linked_runs = rng.permutation(design.n_items // _LINKED_RUN)[: design.n_linked]
+    return _Test(intercepts, general_slopes, slopes, topic_slopes, letters, _LINKED_RUN * linked_runs)
 
 
 def _draw_misconceptions(design: Design, rng: np.random.Generator) -> Floats:
-    """(items, options, misconceptions): the slopes by which each raises its distractors."""
-    slopes = np.zeros((design.n_items, design.n_options, design.n_misconceptions))
-    for own in np.moveaxis(slopes, 2, 0):
-        for _ in range(rng.integers(design.sizes[0], design.sizes[1] + 1)):
-            taken, on_new_item = slopes.sum(axis=2) > 0, own.sum(axis=1, keepdims=True) == 0
+    """Draw the slopes (items, options, misconceptions) by which each misconception raises its distractors."""
+    all_slopes = np.zeros((design.n_items, design.n_options, design.n_misconceptions))
+    for misconception in range(design.n_misconceptions):
+        slopes = all_slopes[:, :, misconception]
+        for _ in range(rng.integers(*design.sizes, endpoint=True)):
+            taken = all_slopes.sum(axis=2) > 0
+            on_new_item = slopes.sum(axis=1, keepdims=True) == 0
             reuse = rng.random() < design.overlap and (taken & on_new_item).any()
-            _raise_one(own, (taken if reuse else ~taken) & on_new_item, design, rng)
+            allowed = taken if reuse else ~taken
+            _raise_one(slopes, allowed & on_new_item, design, rng)
         if rng.random() < design.doubled:
-            _raise_one(own, (slopes.sum(axis=2) == 0) & (own.sum(axis=1, keepdims=True) > 0), design, rng)
-    return slopes
+            untaken = all_slopes.sum(axis=2) == 0
+            on_used_item = slopes.sum(axis=1, keepdims=True) > 0
+            _raise_one(slopes, untaken & on_used_item, design, rng)
+    return all_slopes
 
 
-def _raise_one(slopes: Floats, allowed: Floats, design: Design, rng: np.random.Generator) -> None:
+def _raise_one(slopes: Floats, allowed: Mask, design: Design, rng: np.random.Generator) -> None:
     """Give one of the `allowed` distractors (items, options) a slope, in place."""
-    if len(places := np.argwhere(allowed[:, 1:])):
-        item, distractor = rng.choice(places)
+    candidates = np.argwhere(allowed[:, 1:])
+    if len(candidates):
+        item, distractor = rng.choice(candidates)
         slopes[item, distractor + 1] = rng.uniform(*design.strength)
 
 
-def _draw_people(design: Design, n_persons: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """General ability (persons,) and the misconceptions (persons, misconceptions), all standardised."""
+def _draw_people(design: Design, n_persons: int, rng: np.random.Generator) -> _People:
+    """Draw each person's general ability, and how strongly they hold each misconception."""
     ability = rng.standard_normal(n_persons)
     if design.skew:
+        # A gamma distribution of shape k has the mean k, the variance k and the skewness 2 / sqrt(k).
         shape = 4 / design.skew**2
-        ability = np.sign(design.skew) * (rng.gamma(shape, size=n_persons) - shape) / np.sqrt(shape)
+        centred = rng.gamma(shape, size=n_persons) - shape
+        ability = np.sign(design.skew) * centred / np.sqrt(shape)
+
     common = rng.standard_normal((n_persons, 1))
-    own = rng.standard_normal((n_persons, design.n_misconceptions))
-    holdings = np.sqrt(design.correlation) * common + np.sqrt(1 - design.correlation) * own
-    holdings = design.ability_link * ability[:, None] + np.sqrt(1 - design.ability_link**2) * holdings
-    if share := design.holders:
+    specific = rng.standard_normal((n_persons, design.n_misconceptions))
+    holdings = np.sqrt(design.correlation) * common + np.sqrt(1 - design.correlation) * specific
+    link = design.ability_link
+    holdings = link * ability[:, None] + np.sqrt(1 - link**2) * holdings
+
+    share = design.holders
+    if share:
         holds = holdings > np.quantile(holdings, 1 - share, axis=0)
         holdings = (holds - share) / np.sqrt(share * (1 - share))
-    return ability, holdings
+    return _People(ability, holdings)
 
 
-def _sit(design: Design, test: _Test, ability: Floats, holdings: Floats, rng: np.random.Generator) -> Planted:
+def _draw_sitting(design: Design, test: _Test, people: _People, rng: np.random.Generator) -> Planted:
     """Draw answers under the nominal model, and then apply the departures from it that `design` asks for."""
-    n_persons = len(ability)
-    topics = rng.standard_normal((n_persons, design.n_topics))
-    liking = design.letter_liking * rng.standard_normal((n_persons, design.n_options))
-    codes = np.empty((n_persons, design.n_items), dtype=np.int8)
-    for item, letters in enumerate(test.letters):
-        tendencies = test.intercepts[item] + np.outer(ability, test.general[item]) + liking[:, letters]
-        tendencies += holdings @ test.slopes[item].T + topics @ test.topics[item].T
-        choice = (tendencies + rng.gumbel(size=tendencies.shape)).argmax(axis=1)
-        guess = rng.integers(design.n_options, size=n_persons)
-        codes[:, item] = np.where(rng.random(n_persons) < design.guessing, guess, choice)
-    for first in test.linked:
-        for later in (first + 1, first + 2):
-            codes[:, later] = np.where(rng.random(n_persons) < 0.5, codes[:, first], codes[:, later])
+    codes = _draw_answers(design, test, people, rng)
+    for first in test.linked_starts:
+        for later in range(first + 1, first + _LINKED_RUN):
+            repeats = rng.random(len(codes)) < _LINKED_CHANCE
+            codes[repeats, later] = codes[repeats, first]
+
+    # From here on a code is the position at which its option is shown.
     for item, letters in enumerate(test.letters):
         codes[:, item] = letters[codes[:, item]]
     if design.careless:
-        careless = rng.random(n_persons) < design.careless
+        careless = rng.random(len(codes)) < design.careless
         codes[careless] = rng.integers(design.n_options, size=(careless.sum(), design.n_items))
     if design.hurried:
         _run_out_of_time(codes, design, rng)
     _copy_sheets(codes, design, rng)
     if design.seen < 1:
         codes[rng.random(codes.shape) > design.seen] = Missing.NOT_SHOWN
-    return _labelled(test, codes, holdings)
+    return _labelled(test, codes, people.holdings)
 
 
-def _run_out_of_time(codes: Ints, design: Design, rng: np.random.Generator) -> None:
+def _draw_answers(design: Design, test: _Test, people: _People, rng: np.random.Generator) -> Codes:
+    """Draw answers (persons, items) in the test's inner order of options, some of them blind guesses."""
+    n_persons = len(people.ability)
+    topics = rng.standard_normal((n_persons, design.n_topics))
+    liking = design.letter_liking * rng.standard_normal((n_persons, design.n_options))
+    codes = np.empty((n_persons, design.n_items), dtype=np.int8)
+    for item, letters in enumerate(test.letters):
+        tendencies = test.intercepts[item] + np.outer(people.ability, test.general_slopes[item])
+        tendencies += liking[:, letters]
+        from_misconceptions = people.holdings @ test.slopes[item].T
+        tendencies += from_misconceptions + topics @ test.topic_slopes[item].T
+        choices = draw_choices(tendencies, rng)
+        guesses = rng.integers(design.n_options, size=n_persons)
+        codes[:, item] = np.where(rng.random(n_persons) < design.guessing, guesses, choices)
+    return codes
+
+
+def _run_out_of_time(codes: Codes, design: Design, rng: np.random.Generator) -> None:
     """Replace the last answers of the hurried people by the design's ending, in place."""
-    endings: dict[str, Ints | int] = {
+    n_persons = len(codes)
+    endings: dict[str, Indices | int] = {
         "one letter": design.n_options // 2,
-        "own letter": rng.integers(design.n_options, size=(len(codes), 1)),
+        "own letter": rng.integers(design.n_options, size=(n_persons, 1)),
         "random": rng.integers(design.n_options, size=codes.shape),
         "blank": Missing.BLANK,
     }
     if design.ending not in endings:
         raise InputError(f"There is no ending {design.ending}. Choose from {listing(endings)}.")
-    # Most miss only a few items.
-    n_left = np.ceil(rng.triangular(0, 0, 1, len(codes)) * design.hurried_part * design.n_items)
-    n_left *= rng.random(len(codes)) < design.hurried
-    late = np.arange(design.n_items) >= design.n_items - n_left[:, None]
-    codes[:] = np.where(late, endings[design.ending], codes)
+    # Most hurried people miss only a few items.
+    share_missed = rng.triangular(0, 0, 1, n_persons) * design.hurried_part
+    is_hurried = rng.random(n_persons) < design.hurried
+    n_missed = is_hurried * np.ceil(share_missed * design.n_items)
+    missed = np.arange(design.n_items) >= design.n_items - n_missed[:, None]
+    codes[:] = np.where(missed, endings[design.ending], codes)
 
 
-def _copy_sheets(codes: Ints, design: Design, rng: np.random.Generator) -> None:
+def _copy_sheets(codes: Codes, design: Design, rng: np.random.Generator) -> None:
     """Replace most of each copier's answers by those of a source, in place."""
     order = rng.permutation(len(codes))
-    sources, others = order[: design.n_sources], order[design.n_sources :]
-    copiers = others[: round(design.copied * len(codes))]
-    kept = rng.random((len(copiers), design.n_items)) < design.fidelity
-    codes[copiers] = np.where(kept, codes[rng.choice(sources, len(copiers))], codes[copiers])
+    n_copiers = round(design.copied * len(codes))
+    sources = order[: design.n_sources]
+    copiers = order[design.n_sources : design.n_sources + n_copiers]
+    is_copied = rng.random((len(copiers), design.n_items)) < design.fidelity
+    source_of_copier = rng.choice(sources, len(copiers))
+    codes[copiers] = np.where(is_copied, codes[source_of_copier], codes[copiers])
 
 
-def _labelled(test: _Test, codes: Ints, holdings: Floats) -> Planted:
-    labels = tuple(chr(ord("A") + place) for place in range(test.letters.shape[1]))
-    items = [Item(f"Q{i + 1}", labels, (labels[letters[0]],)) for i, letters in enumerate(test.letters)]
-    sets = tuple(
-        frozenset((items[i].name, labels[test.letters[i, c]]) for i, c in np.argwhere(own))
-        for own in np.moveaxis(test.slopes, 2, 0)
-    )
-    return Planted(replace(Responses.from_codes(codes, items), notes=(SIMULATED,)), sets, holdings)
+def _labelled(test: _Test, codes: Codes, holdings: Floats) -> Planted:
+    """Name the items and the options, in the answers and in each misconception's set."""
+    _, n_options, n_misconceptions = test.slopes.shape
+    items = lettered_items(keys=test.letters[:, 0], n_options=n_options)
+    sets = []
+    for misconception in range(n_misconceptions):
+        pairs = []
+        for item, option in np.argwhere(test.slopes[:, :, misconception]):
+            letter = test.letters[item, option]
+            pairs.append((items[item].name, items[item].options[letter]))
+        sets.append(frozenset(pairs))
+    responses = replace(Responses.from_codes(codes, items), notes=(SIMULATED,))
+    return Planted(responses, tuple(sets), holdings)

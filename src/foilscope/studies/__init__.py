@@ -1,15 +1,18 @@
-"""The two simulation studies of Segado et al. (2025)."""
+"""The two simulation studies of Segado et al. (2025).
+
+design   the data sets and the fits of a study, and how one fit is run and measured
+journal  the folder that lets a study resume
+result   the finished study as tables
+"""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 from functools import partial
 
-from foilscope import __version__
 from foilscope.parallel import independent_fits
 from foilscope.progress import Progress, silent
-from foilscope.studies.design import DESIGNS, MARGINAL, REPLICATIONS, SIZES, Plan
+from foilscope.studies.design import DESIGNS, MARGINAL, REPLICATIONS, SIZES, Fit, Outcome, Plan, replicate
 from foilscope.studies.journal import Journal
-from foilscope.studies.replication import replicate
 from foilscope.studies.result import PRECISE, TABLES, USABLE, Study
 
 __all__ = ["DESIGNS", "MARGINAL", "PRECISE", "TABLES", "USABLE", "Journal", "Study", "run_study"]
@@ -29,43 +32,54 @@ def run_study(
 ) -> Study:
     """Simulate tests of 30 five-option items, fit them, and measure how well their slopes are recovered.
 
-    Args:
-        folder: Keeps each fit as it ends, so that the same call resumes, or goes on to more replications.
-        designs: "gamma-0.8" and "gamma-0.512" have nine dimensions, each that much weaker than the last.
-            "one-dimension" is also fitted by marginal likelihood.
-        sizes: The numbers of people.
-        replications: The simulated data sets for each design and size.
-        engine: As for `fit_nominal`.
-        seed: For the simulated data.
-        jobs: Local processes: by default one a core, or just one for "svi", which takes all cores itself.
-        scheduler: The address of a Dask cluster, to use instead.
-        progress: Is called with the stage, the fits done, and their total.
+    folder        keeps each fit as it ends, so that the same call resumes, or goes on to more replications
+    designs       "gamma-0.8" and "gamma-0.512" have nine dimensions, each that much weaker than the last.
+                  "one-dimension" is also fitted by marginal likelihood.
+    sizes         the numbers of people
+    replications  the simulated data sets for each design and size
+    engine        as for `fit_nominal`
+    seed          for the simulated data
+    jobs          local processes: by default one a core, or just one for "svi", which takes all cores itself
+    scheduler     the address of a Dask cluster, to use instead
+    progress      is called with the stage, the fits done, and their total
     """
-    names = [designs] if isinstance(designs, str) else sorted(set(designs))
-    plan = Plan(tuple(names), tuple(sorted(set(map(int, sizes)))), int(replications), engine, int(seed))
+    if isinstance(designs, str):
+        designs = [designs]
+    plan = Plan(
+        designs=tuple(sorted(set(designs))),
+        sizes=tuple(sorted({int(size) for size in sizes})),
+        replications=int(replications),
+        engine=engine,
+        seed=int(seed),
+    )
+    if engine == "svi" and jobs is None and scheduler is None:
+        jobs = 1
+
     if folder is None:
-        return _run(plan, None, jobs, scheduler, progress)
+        outcomes = dict(_run_missing_fits(plan, (), jobs, scheduler, progress))
+        return Study(plan, outcomes)
     journal = Journal(folder)
-    with journal.held():
-        return _run(plan, journal, jobs, scheduler, progress)
+    with journal.locked():
+        outcomes = journal.resume(plan)
+        for fit, outcome in _run_missing_fits(plan, set(outcomes), jobs, scheduler, progress):
+            outcomes[fit] = outcome
+            journal.record(fit, outcome)
+        return Study(plan, outcomes, journal.first_version)
 
 
-def _run(
-    plan: Plan, journal: Journal | None, jobs: int | None, scheduler: str | None, progress: Progress
-) -> Study:
-    outcomes = journal.resume(plan) if journal else {}
+def _run_missing_fits(
+    plan: Plan, finished: Container[Fit], jobs: int | None, scheduler: str | None, progress: Progress
+) -> Iterator[tuple[Fit, Outcome]]:
+    """Run the fits of `plan` that are not yet `finished`, and yield each as it ends."""
     fits = plan.fits
-    if pending := [fit for fit in fits if fit not in outcomes]:
-        if plan.engine == "svi" and jobs is None and scheduler is None:
-            jobs = 1
-        stage, before = f"Running {len(pending):,} of {len(fits):,} fits", len(fits) - len(pending)
-        results = independent_fits(
-            partial(replicate, seed=plan.seed), pending, jobs=jobs, scheduler=scheduler
-        )
-        progress(stage, before, len(fits))
-        for done, (place, outcome) in enumerate(results, before + 1):
-            outcomes[pending[place]] = outcome
-            if journal:
-                journal.record(pending[place], outcome)
-            progress(stage, done, len(fits))
-    return Study(plan, outcomes, journal.first_version if journal else __version__)
+    missing = [fit for fit in fits if fit not in finished]
+    if not missing:
+        return
+    results = independent_fits(partial(replicate, seed=plan.seed), missing, jobs=jobs, scheduler=scheduler)
+    stage = f"Running {len(missing):,} of {len(fits):,} fits"
+    n_done = len(fits) - len(missing)
+    progress(stage, n_done, len(fits))
+    for position, outcome in results:
+        yield missing[position], outcome
+        n_done += 1
+        progress(stage, n_done, len(fits))
