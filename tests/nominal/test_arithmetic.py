@@ -7,9 +7,9 @@ from scipy.stats import spearmanr
 
 from foilscope import simulate
 from foilscope.core.layout import Layout
-from foilscope.nominal import items, newton, orient, persons, products, start, symmetric
-from foilscope.nominal.posterior import Posterior
-from foilscope.nominal.symmetric import places, triangle
+from foilscope.nominal import dimensions, items, matrices, newton, orient, persons, start
+from foilscope.nominal.matrices import positions, triangle
+from foilscope.nominal.posterior import Normals, Posterior
 from foilscope.responses import Item
 
 N_OPTIONS = np.array([3, 2, 1, 7, 3])
@@ -22,12 +22,12 @@ def random_covariances(rng, count, size):
 
 
 def test_the_sweep_operator_inverts_and_solves():
-    matrices = np.eye(5) + random_covariances(np.random.default_rng(0), 7, 5)
-    packed = np.ascontiguousarray(matrices[:, *triangle(5)].T, dtype=np.float32)
-    log_determinant = symmetric.sweep_operator(packed, 5, 4)
-    swept, inverses = packed.T[:, places(5)], np.linalg.inv(matrices[:, :4, :4])
+    square = np.eye(5) + random_covariances(np.random.default_rng(0), 7, 5)
+    packed = np.ascontiguousarray(square[:, *triangle(5)].T, dtype=np.float32)
+    log_determinant = matrices.sweep_operator(packed, 5, 4)
+    swept, inverses = packed.T[:, positions(5)], np.linalg.inv(square[:, :4, :4])
     assert np.allclose(-swept[:, :4, :4], inverses, atol=1e-5)
-    assert np.allclose(swept[:, :4, 4:], inverses @ matrices[:, :4, 4:], atol=1e-5)
+    assert np.allclose(swept[:, :4, 4:], inverses @ square[:, :4, 4:], atol=1e-5)
     assert log_determinant == pytest.approx(-np.linalg.slogdet(inverses)[1].sum(), rel=1e-5)
 
 
@@ -36,19 +36,19 @@ def test_products_match_numpy(n_rows):
     rng = np.random.default_rng(n_rows)
     matrix, values, other = (rng.standard_normal(s, np.float32) for s in [(3, n_rows), (n_rows, 45), (3, 45)])
     product, inner = other.copy(), matrix.copy()
-    products.add_product(matrix, values, product)
-    products.add_inner_products(other, values, inner)
+    matrices.add_product(matrix, values, product)
+    matrices.add_inner_products(other, values, inner)
     assert np.allclose(product, other + matrix @ values, atol=1e-4)
     assert np.allclose(inner, matrix + other @ values.T, atol=1e-4)
 
 
 def settled(codes, weights, covariances=None):
     covariances = np.zeros((len(weights), 6)) if covariances is None else covariances[:, *triangle(3)]
-    terms = persons.ItemTerms.of(weights, covariances, np.eye(3))
-    block, sums = persons.Block(codes, N_OPTIONS, np.zeros((len(codes), 2))), persons.Sums.zeros(terms)
+    terms = persons.ItemTerms.from_normals(weights, covariances)
+    block, sums = persons.Block(codes, N_OPTIONS, np.zeros((len(codes), 2))), items.Sums.zeros(terms)
     for _ in range(60):
         block.step(terms)
-    block.step(terms, sums)
+    sums.step_and_add(block, terms)
     return block, sums
 
 
@@ -60,7 +60,7 @@ def random_test(seed, n_persons=40, shown=1.0, steepness=1.0):
 
 
 def bound_less_the_items_divergence(sums):
-    divergence = (sums.moments[places(2).diagonal()].sum() - 2 * sums.n_persons - sums.log_determinant) / 2
+    divergence = (sums.moments[positions(2).diagonal()].sum() - 2 * sums.n_persons - sums.log_determinant) / 2
     return sums.log_likelihood - divergence
 
 
@@ -75,7 +75,7 @@ def test_persons_match_quadrature(n_persons, shown):
     means, (found_means, found_covariances) = posterior @ grid, block.normals()
     assert np.allclose(found_means.T, means, atol=0.06)
     # After so few answers a posterior is skewed, and a normal understates its variance a little.
-    errors = found_covariances[places(2).diagonal()].T - (posterior @ grid**2 - means**2)
+    errors = found_covariances[positions(2).diagonal()].T - (posterior @ grid**2 - means**2)
     assert np.abs(errors).max() < 0.1
     assert np.abs(errors).mean() < 0.025
     assert bound_less_the_items_divergence(sums) == pytest.approx(logsumexp(joint, axis=1).sum(), rel=0.01)
@@ -86,7 +86,7 @@ def test_the_items_sums_give_the_derivatives_of_the_bound():
     rng = np.random.default_rng(0)
     covariances = 0.2 * random_covariances(rng, LAYOUT.n_rows, 3)
     _, sums = settled(codes, weights, covariances)
-    gradient = sums.linear - np.einsum("cde,ce->cd", sums.share_moments[:, places(3)], weights)
+    gradient = sums.linear - np.einsum("cde,ce->cd", sums.share_moments[:, positions(3)], weights)
 
     def slope(on_weights, on_covariances):
         ends = [
@@ -96,7 +96,7 @@ def test_the_items_sums_give_the_derivatives_of_the_bound():
 
     direction, wider = rng.standard_normal(weights.shape), random_covariances(rng, LAYOUT.n_rows, 3)
     assert slope(direction, 0) == pytest.approx((gradient * direction).sum(), rel=0.01)
-    assert slope(0, wider) == pytest.approx(-(sums.hessians[:, places(3)] * wider).sum() / 2, rel=0.01)
+    assert slope(0, wider) == pytest.approx(-(sums.hessians[:, positions(3)] * wider).sum() / 2, rel=0.01)
 
 
 def test_persons_settle_on_very_steep_items():
@@ -108,16 +108,16 @@ def test_independent_options_give_the_exact_covariance_if_all_have_the_same_chan
     rng = np.random.default_rng(2)
     shares, moments = np.array([0.3, 0.25, 0.2, 0.1, 0.1, 0.05]), 500 * random_covariances(rng, 1, 3)[0]
     layout, prior = Layout((Item("Q", tuple("ABCDEF")),), False), np.full(3, 1e4)
-    sums = persons.Sums.zeros(persons.ItemTerms.of(np.zeros((6, 3)), np.zeros((6, 6)), np.eye(3)))
+    sums = items.Sums.zeros(persons.ItemTerms.from_normals(np.zeros((6, 3)), np.zeros((6, 6))))
     sums.hessians[:] = (shares * (1 - shares))[:, None] * moments[triangle(3)]
     sums.linear[:] = items.centred(layout, 0.3 * rng.standard_normal((6, 3)))
     sums.moments[-1] = 1
-    step = items.newton_step(layout, np.zeros((6, 3)), sums, prior, following_terms=0)
+    step = items.step(layout, np.zeros((6, 3)), sums, prior, lengthenings=0)
 
     precision = np.kron(np.diag(shares) - np.outer(shares, shares), moments)
     covariance = np.linalg.pinv(precision, hermitian=True, rtol=1e-9)
     difference = np.kron(np.eye(6)[0] - np.eye(6)[4], np.eye(3))
-    found = (step.covariances[0] + step.covariances[4])[places(3)]
+    found = (step.covariances[0] + step.covariances[4])[positions(3)]
     assert np.allclose(found, difference @ covariance @ difference.T, rtol=0.01)
     assert np.allclose(step.weights.ravel(), covariance @ sums.linear.ravel(), atol=0.01)
     assert step.log_determinant == pytest.approx(np.log(np.linalg.eigvalsh(covariance)[3:]).sum(), abs=0.05)
@@ -127,11 +127,11 @@ def test_identification_keeps_probabilities_and_counts_posterior_variance():
     rng = np.random.default_rng(3)
     spreads = random_covariances(rng, 50, 2)
     abilities = rng.standard_normal((50, 2)) @ [[2, 1], [0, 1]] + 3
-    raw = Posterior.of(
+    raw = Posterior.from_normals(
         LAYOUT,
         rng.standard_normal((LAYOUT.n_rows, 3)),
         random_covariances(rng, LAYOUT.n_rows, 3),
-        persons.Normals(abilities.T, spreads[:, *triangle(2)].T),
+        Normals(abilities.T, spreads[:, *triangle(2)].T),
     )
     done = raw.identified()
     before, after = (LAYOUT.log_softmax(p.slopes @ p.abilities.T + p.weights[:, 2:]) for p in (raw, done))
@@ -183,8 +183,8 @@ def test_identical_sheets_fall_back_to_a_random_start():
     ],
 )
 def test_which_weak_dimensions_go(n_persons, gains, signal, settled, goes):
-    sweeps = [newton.Measures(np.array([1e5, gain]), np.array([900.0, signal]), 0.3, 0.0) for gain in gains]
-    assert newton._unsupported(sweeps, n_persons, 180, settled=settled).tolist() == [False, goes]
+    sweeps = [dimensions.Support(np.array([1e5, gain]), np.array([900.0, signal])) for gain in gains]
+    assert dimensions.unsupported(sweeps, n_persons, 180, settled=settled).tolist() == [False, goes]
 
 
 @pytest.mark.parametrize(
@@ -197,5 +197,4 @@ def test_which_weak_dimensions_go(n_persons, gains, signal, settled, goes):
     ],
 )
 def test_when_the_sweeps_stop(changes, stops):
-    sweeps = [newton.Measures(np.ones(1), np.ones(1), change, 0.0) for change in changes]
-    assert (newton._distance_left(sweeps) < newton.TOLERANCE) == stops
+    assert (newton._distance_left(changes) < newton.TOLERANCE) == stops

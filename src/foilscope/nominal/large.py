@@ -6,22 +6,26 @@ sample's error. Memory holds each person's posterior, and the working arrays of 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from foilscope.arrays import Floats, Ints
+from foilscope.arrays import Codes, Counts, Floats
 from foilscope.core.layout import Layout
-from foilscope.nominal import newton, symmetric
-from foilscope.nominal.persons import Block, ItemTerms, Normals, Sums, Workers, block_rows, shard_rows
-from foilscope.nominal.posterior import Posterior
-from foilscope.nominal.start import spread_rows
+from foilscope.nominal import matrices, newton
+from foilscope.nominal.items import Sums
+from foilscope.nominal.persons import Block, ItemTerms
+from foilscope.nominal.posterior import Normals, Posterior
+from foilscope.nominal.start import stratified_rows
+from foilscope.nominal.workers import Workers, block_rows, shard_rows
 from foilscope.progress import Progress
 
-# The sample has this many people for each free option that a person meets, and at least the fewest. It then
-# shows every dimension whose abilities have a reliability of about 0.12 or more.
+# The sample's people for each free option that a person meets. It then shows every dimension whose abilities
+# have a reliability of about 0.12 or more.
 PERSONS_AN_OPTION = 250
+# The smallest sample, which takes only seconds to sweep.
 FEWEST_PERSONS = 50_000
 # A sample saves time only if there are this many times as many people.
 _WORTH_SAMPLING = 1.5
@@ -32,123 +36,144 @@ _FEWEST_ANSWERS = 2000
 _LAST_MOVE = 0.02
 _MOST_STEPS = 30
 _TRIAL_PERSONS = 2048
-# The items take only one step, so it allows fully for the persons following them.
-_FOLLOWING_TERMS = 10
+# The iterations by which `items.step` is lengthened. There is only one step, so it has to go all the way.
+_LENGTHENINGS = 10
 
 
-def sample_of(codes: Ints, n_answers: Ints, layout: Layout) -> Ints:
-    """The rows of `codes` to sweep: all of them, unless they are very many. `n_answers` is (items,)."""
+def sample_to_sweep(codes: Codes, n_answers: Counts, layout: Layout) -> Codes:
+    """Return the rows of `codes` to sweep, which are `codes` itself unless the people are very many.
+
+    codes      (persons, items) everyone's answers
+    n_answers  (items,) how many of them answered each item
+    layout     the options of those items
+    """
     share_answered = n_answers.mean() / len(codes)
     size = max(FEWEST_PERSONS, int(PERSONS_AN_OPTION * layout.n_free * share_answered))
     if len(codes) < _WORTH_SAMPLING * size:
         return codes
-    rare_items = n_answers * size / len(codes) < _FEWEST_ANSWERS
-    needed = np.flatnonzero((codes[:, rare_items] >= 0).any(axis=1))
-    spread = spread_rows(codes, size)
-    return codes[np.concatenate([spread, np.setdiff1d(needed, spread)])]
+    rows = stratified_rows(codes, size)
+    is_rare = n_answers * size / len(codes) < _FEWEST_ANSWERS
+    answered_rare = np.flatnonzero((codes[:, is_rare] >= 0).any(axis=1))
+    return codes[np.concatenate([rows, np.setdiff1d(answered_rare, rows)])]
 
 
-def extend(
-    codes: Ints, n_answers: Ints, sample: Ints, fitted: Posterior, workers: Workers, progress: Progress
+def extend_to_everyone(
+    fitted: Posterior, *, sample: Codes, codes: Codes, n_answers: Counts, workers: Workers, progress: Progress
 ) -> Posterior:
-    """From the posterior of a sample to that of everyone.
+    """Return everyone's identified posterior, from that of a sample.
 
-    Args:
-        codes: (persons, items) everyone's answers.
-        n_answers: (items,) how many of them answered each item.
-        sample: The rows of `codes` that were swept.
-        fitted: The sample's identified posterior.
-        workers: The threads or the cluster that score the people.
-        progress: Is told of each shard that is scored.
+    fitted     the sample's identified posterior
+    sample     (sampled persons, items) the answers that were swept
+    codes      (persons, items) everyone's answers
+    n_answers  (items,) how many of them answered each item
+    workers    the threads or the cluster that score the people
+    progress   is told of each shard that is scored
     """
-    layout, size = fitted.layout, fitted.n_dims + 1
-    state = newton.State.at(layout, fitted.weights)
+    layout = fitted.layout
     # Where everyone's answers will pin the items down, the sample's uncertainty about them has no place in
-    # the pass.
-    no_shares = np.zeros(layout.n_rows) if newton.items_well_known(n_answers, len(codes), layout) else None
-    covariances = fitted.covariances[:, *symmetric.triangle(size)]
-    scorer = _Scorer.trained(
-        sample, fitted, ItemTerms.of(state.weights, covariances, np.eye(size), no_shares)
-    )
+    # the pass. Complements of zero leave it out.
+    well_known = newton.items_well_known(n_answers, len(codes), layout)
+    complements = np.zeros(layout.n_rows) if well_known else None
+    terms = ItemTerms.from_normals(fitted.weights, matrices.pack(fitted.covariances), complements)
 
+    guess = _LinearGuess.from_sample(sample, fitted)
+    score = partial(_score_shard, guess=guess, terms=terms, n_steps=_steps_needed(sample, guess, terms))
     shards = [codes[rows] for rows in shard_rows(codes, layout.n_options)]
-    sums = Sums.zeros(scorer.terms)
+    sums = Sums.zeros(terms)
 
     def scored_blocks() -> Iterator[Normals]:
         nonlocal sums
-        for done, (normals, shard_sums) in enumerate(workers.map(scorer.score, shards), 1):
+        for done, (blocks, shard_sums) in enumerate(workers.map(score, shards), 1):
             sums += shard_sums
             progress("Nominal model: scoring everyone", done, len(shards))
-            yield from normals
+            yield from blocks
 
     persons = Normals.joined(scored_blocks(), len(codes), fitted.n_dims)
-    state, _ = newton.advance(layout, state, sums, _FOLLOWING_TERMS)
+    state = newton.State.at_rest(layout, fitted.weights)
+    state, _ = newton.update_items(layout, state, sums, _LENGTHENINGS)
     return state.posterior(layout, persons).identified()
 
 
 @dataclass(frozen=True, eq=False)
-class _Scorer:
-    """Scores people in a fixed number of steps, so that the same answers get the same abilities in any block.
+class _LinearGuess:
+    """A first guess at a person's posterior, from which few steps are needed.
 
-    A person starts at the sum of the `contributions` (options, dims) of their answers, plus the `constant`
-    (dims,), with the sample's mean posterior `covariance` (packed,).
+    layout         the options
+    contributions  (options, dims) what choosing each option adds to the mean
+    constant       (dims,) what is added for everyone
+    covariance     (packed,) the sample's mean posterior covariance
     """
 
     layout: Layout
-    terms: ItemTerms
     contributions: Floats
     constant: Floats
     covariance: Floats
-    n_steps: int = 0
 
     @classmethod
-    def trained(cls, sample: Ints, fitted: Posterior, terms: ItemTerms) -> "_Scorer":
+    def from_sample(cls, sample: Codes, fitted: Posterior) -> "_LinearGuess":
         """Regress the sample's abilities on their sufficient statistic, the summed slopes of the answers."""
         layout = fitted.layout
         chosen = _sparse_one_hot(sample, layout)
         # Measured from the mean answer to its item, an answer that is missing adds nothing on average.
         counts = chosen.sum(axis=0)[:, None]
-        mean_slopes = layout.item_sums(counts * fitted.slopes) / np.maximum(layout.item_sums(counts), 1)
+        n_answers = np.maximum(layout.item_sums(counts), 1)
+        mean_slopes = layout.item_sums(counts * fitted.slopes) / n_answers
         slopes = fitted.slopes - mean_slopes[layout.item_of]
+
         predictors = np.column_stack([chosen @ slopes, np.ones(len(sample))])
         coefficients = np.linalg.lstsq(predictors.T @ predictors, predictors.T @ fitted.abilities)[0]
-        contributions = (slopes @ coefficients[:-1]).astype(np.float32)
-        covariance = fitted.ability_moments()[2][symmetric.triangle(fitted.n_dims)].astype(np.float32)
-        scorer = cls(layout, terms, contributions, coefficients[-1], covariance)
+        return cls(
+            layout=layout,
+            contributions=(slopes @ coefficients[:-1]).astype(np.float32),
+            constant=coefficients[-1],
+            covariance=matrices.pack(fitted.ability_moments().within).astype(np.float32),
+        )
 
-        trial = sample[spread_rows(sample, _TRIAL_PERSONS)]
-        block = scorer._block(trial, scorer._starts(trial))
-        # The first step has no tilts to go by, so it never counts as the last.
-        block.step(terms)
-        for n_steps in range(2, _MOST_STEPS + 1):  # noqa: B007
-            block.step(terms)
-            if (block.moves**2).sum() <= _LAST_MOVE**2 * block.moves.size:
-                break
-        return replace(scorer, n_steps=n_steps)
-
-    def score(self, codes: Ints) -> tuple[list[Normals], Sums]:
-        """These people's posteriors, block by block, and their sums for the items' step."""
-        starts = self._starts(codes)
-        normals, sums = [], Sums.zeros(self.terms)
-        for rows in block_rows(codes, self.layout.n_options):
-            block = self._block(codes[rows], starts[rows])
-            for _ in range(self.n_steps - 1):
-                block.step(self.terms)
-            block.step(self.terms, sums)
-            normals.append(block.normals())
-        return normals, sums
-
-    def _starts(self, codes: Ints) -> Floats:
+    def means(self, codes: Codes) -> Floats:
+        """Return the guessed abilities (persons, dims) of the people who gave the answers `codes`."""
         return _sparse_one_hot(codes, self.layout) @ self.contributions + self.constant
 
-    def _block(self, codes: Ints, starts: Floats) -> Block:
-        block = Block(codes, self.layout.n_options, starts)
+    def block(self, codes: Codes, means: Floats) -> Block:
+        """Return a block of those people, at these `means` and the guessed covariance."""
+        block = Block(codes, self.layout.n_options, means)
         block.moments[: len(self.covariance)] += self.covariance[:, None]
         return block
 
 
-def _sparse_one_hot(codes: Ints, layout: Layout) -> csr_array:
-    """(persons, options): one where the person chose the option."""
+def _steps_needed(sample: Codes, guess: _LinearGuess, terms: ItemTerms) -> int:
+    """Count the steps that settle some of the sample.
+
+    Everyone then takes this number, so that the same answers get the same abilities in any block.
+    """
+    trial = sample[stratified_rows(sample, _TRIAL_PERSONS)]
+    block = guess.block(trial, guess.means(trial))
+    # The first step has no tilts to go by, so it never counts as the last.
+    block.step(terms)
+    for n_steps in range(2, _MOST_STEPS):
+        block.step(terms)
+        if (block.moves**2).sum() <= _LAST_MOVE**2 * block.moves.size:
+            return n_steps
+    return _MOST_STEPS
+
+
+def _score_shard(
+    codes: Codes, guess: _LinearGuess, terms: ItemTerms, n_steps: int
+) -> tuple[list[Normals], Sums]:
+    """Return the posteriors of a shard's people, block by block, and their sums for the item step."""
+    means = guess.means(codes)
+    normals = []
+    sums = Sums.zeros(terms)
+    for rows in block_rows(codes, guess.layout.n_options):
+        block = guess.block(codes[rows], means[rows])
+        for _ in range(n_steps - 1):
+            block.step(terms)
+        sums.step_and_add(block, terms)
+        normals.append(block.normals())
+    return normals, sums
+
+
+def _sparse_one_hot(codes: Codes, layout: Layout) -> csr_array:
+    """Return a sparse matrix (persons, options) with a one where the person chose the option."""
     answered = codes >= 0
     options = (codes + layout.starts)[answered]
     first_answers = np.append(0, np.count_nonzero(answered, axis=1).cumsum())

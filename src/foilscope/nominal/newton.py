@@ -1,8 +1,18 @@
-"""The default engine: variational sweeps of Newton steps, which also choose the number of dimensions.
+"""The default engine: sweeps of Newton steps on one objective, the variational bound
 
-A sweep steps every person (`persons`), then every option (`items`), and then changes the basis so that the
-abilities are standardised and the slopes lie on their principal axes. That change leaves the likelihood alone
-and raises the prior, and it saves most of the sweeps (parameter expansion; Liu, Rubin and Wu, 1998).
+    bound = E log P(answers | abilities, weights) - KL(posterior || prior),
+
+where the posterior is an independent normal, with a full covariance, for each person and each option. An
+option's weights are its slopes and its intercept, size = dims + 1 numbers in all. `fit` is the whole loop.
+One sweep of it
+
+1. steps every person (`persons`, on the threads or the cluster of `workers`);
+2. steps every option (`items`);
+3. changes the basis, so that the abilities are standardised and the slopes lie on their principal axes;
+4. measures the bound and the move, and drops dimensions that the answers do not support (`dimensions`).
+
+The change of basis leaves the likelihood alone and raises the prior, and it saves most of the sweeps
+(parameter expansion; Liu, Rubin and Wu, 1998). Momentum saves more.
 """
 
 from dataclasses import dataclass, replace
@@ -11,71 +21,69 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from foilscope.arrays import Floats, Ints, Mask
+from foilscope.arrays import Codes, Counts, Floats, Mask
 from foilscope.core.layout import Layout
-from foilscope.nominal import items, symmetric
-from foilscope.nominal.persons import ItemTerms, Normals, Sums, Workers
-from foilscope.nominal.posterior import Estimate, Posterior, principal_axes, square_root, weight_transform
+from foilscope.nominal import dimensions, items, matrices
+from foilscope.nominal.dimensions import Support
+from foilscope.nominal.items import Sums
+from foilscope.nominal.persons import BasisChange, ItemTerms
+from foilscope.nominal.posterior import (
+    Estimate,
+    Normals,
+    Posterior,
+    principal_axes,
+    square_root,
+    weight_transform,
+)
 from foilscope.nominal.start import Start
+from foilscope.nominal.workers import Workers
 from foilscope.progress import Progress
 
-# Stopping. A fit has converged when the moves still to come are estimated to add up to less than the
-# tolerance, in posterior standard deviations.
+# A fit has converged when the moves still to come are estimated to add up to less than this, in posterior
+# standard deviations.
 TOLERANCE = 0.05
 MAX_SWEEPS = 1000
-# The moves are taken to shrink at a rate in this range, since a slow direction can hide behind a fast one.
-_RATES = (0.7, 0.98)
-# The rate compares two stretches of at least this many sweeps. Shorter ones take a lull for the end.
+# The moves are taken to shrink by no smaller a factor than this in a sweep, since a slow direction can hide
+# behind a fast one.
+_FASTEST_RATE = 0.7
+# Nor by a larger factor than this, so that moves at the level of rounding error end the fit.
+_SLOWEST_RATE = 0.98
+# That factor compares two stretches of at least this many sweeps. Shorter ones take a lull for the end.
 _SHORTEST_STRETCH = 3
-
-# Dropping dimensions, for N persons and P free options. The start understates weak dimensions, so none is
-# dropped in the first sweeps.
+# No dimension is dropped before this sweep, because the start understates the weak ones.
 _WARM_UP = 5
-# The bound treats persons and items as independent, and so understates each dimension's gain by a multiple of
-# N P / (N + P) nats. A dimension may lose this multiple and stay.
-_ALLOWED_LOSS = 0.1
-# A dimension that loses anything goes at once if its signal is under this multiple of sqrt(N / P). At a
-# multiple of one it would be level with the largest eigenvalue of pure noise, and far below that it can only
-# fade.
-_FADING_SIGNAL = 0.3
-# A gain that is still changing may rise by this multiple of its range over the last three sweeps.
-_POSSIBLE_RISE = 5
-# Each dimension must gain this many nats a person, less one nat for each free option. Abilities with a
-# reliability of 0.06 do. In a large sample the approximation's error alone could sustain a fainter one.
-_LEAST_GAIN_A_PERSON = 0.001
 
-# Acceleration. The items' step is lengthened by this many terms of the series in `items`. More save no
-# sweeps.
-_FOLLOWING_TERMS = 2
+# The iterations by which `items.step` is lengthened. More save no sweeps.
+_LENGTHENINGS = 2
 # The first sweeps correct the start, and their direction says nothing about the later ones.
 _SWEEPS_WITHOUT_MOMENTUM = 2
-# After k sweeps in one direction the momentum is k / (k + delay), up to the limit. Nesterov's delay of 3
-# overshoots, because most fits need only a dozen sweeps.
+# After k sweeps in one direction the momentum is k / (k + delay). Nesterov's delay of 3 overshoots, because
+# most fits need only a dozen sweeps.
 _MOMENTUM_DELAY = 5
 _MOST_MOMENTUM = 0.9
-# Where answers are nearly determined, an accelerated fit can spiral outward. The sign is that the moves grow
-# while the bound falls by this many nats. Steps are then no longer lengthened, and each time the limit on
-# momentum is cut by this factor.
-_FALL_IN_A_SPIRAL = 0.1
+# A fit is diverging if its moves grow while the bound falls by this many nats. Acceleration can cause that
+# where the answers are nearly determined, so from then on the item step is not lengthened.
+_DIVERGING_FALL = 0.1
+# Each such sweep also cuts the limit on momentum by this factor.
 _MOMENTUM_CUT = 0.8
 
-# With this many answers to every item, and this many persons for each free option, the items are so well
-# known that the shortcut in `ItemTerms.of` shrinks the slopes by under 1%.
+# With this many answers to every item, and this many people for each free option, the items are so well
+# known that the shortcut in `ItemTerms.from_normals` shrinks the slopes by under 1%.
 _MANY_ANSWERS = 5000
 _MANY_PERSONS_AN_OPTION = 50
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """The items between two sweeps, in the principal basis. Here size = dims + 1.
+    """The items between two sweeps, in the principal basis.
 
     weights          (options, size) posterior means
     covariances      (options, packed) posterior covariances
-    prior_variances  (size,)
-    ability_map      (size, earlier size) takes the persons from the basis of their last step to this one
+    prior_variances  (size,) of each column of the weights
+    ability_map      (size, earlier size) takes the people from the basis of their last step to this one
     velocity         (options, size) the weights' last move
     steady_sweeps    for how many sweeps the steps have kept their direction. Momentum grows with it.
-    n_spirals        how often the fit has begun to spiral outward
+    n_diverging      the sweeps so far in which the fit was diverging
     """
 
     weights: Floats
@@ -83,30 +91,33 @@ class State:
     prior_variances: Floats
     ability_map: Floats
     velocity: Floats
-    steady_sweeps: int = -_SWEEPS_WITHOUT_MOMENTUM
-    n_spirals: int = 0
+    steady_sweeps: int
+    n_diverging: int
 
     @classmethod
-    def at(cls, layout: Layout, weights: Floats) -> "State":
-        """At rest, and certain of these weights."""
+    def at_rest(cls, layout: Layout, weights: Floats) -> "State":
+        """Return a state that is certain of these `weights` (options, size), and has no momentum."""
         weights = weights.astype(float)
         n_options, size = weights.shape
         return cls(
             weights=weights,
-            covariances=np.zeros((n_options, size * (size + 1) // 2), np.float32),
+            covariances=np.zeros((n_options, matrices.n_packed(size)), np.float32),
             # The small addition keeps the prior proper for a column that starts at zero.
             prior_variances=(weights**2).sum(axis=0) / layout.n_free + 0.01,
             ability_map=np.eye(size),
             velocity=np.zeros(weights.shape),
+            steady_sweeps=-_SWEEPS_WITHOUT_MOMENTUM,
+            n_diverging=0,
         )
 
     @property
     def n_dims(self) -> int:
         return self.weights.shape[1] - 1
 
-    def keeping(self, dims: Mask) -> "State":
-        kept = np.append(dims, True)
-        rows, columns = symmetric.triangle(len(kept))
+    def without(self, dropped: Mask) -> "State":
+        """Return this state without the dimensions that are marked in `dropped` (dims,)."""
+        kept = np.append(~dropped, True)
+        rows, columns = matrices.triangle(len(kept))
         return replace(
             self,
             weights=self.weights[:, kept],
@@ -117,28 +128,26 @@ class State:
         )
 
     def posterior(self, layout: Layout, persons: Normals) -> Posterior:
-        """Join the items with the persons, who are still in the basis of their last step."""
-        covariances = self.covariances[:, symmetric.places(self.n_dims + 1)].astype(float)
-        posterior = Posterior.of(layout, self.weights, covariances, persons)
+        """Join the items with the `persons`, who are still in the basis of their last step."""
+        covariances = matrices.unpack(self.covariances).astype(float)
+        posterior = Posterior.from_normals(layout, self.weights, covariances, persons)
         return replace(posterior, basis=self.ability_map[:-1, :-1].T, offset=self.ability_map[:-1, -1])
 
 
 class Measures(NamedTuple):
-    """What the rules for dropping and stopping need to know of a sweep.
+    """What the rules for stopping and for dropping dimensions need to know of a sweep.
 
-    gains       (dims,) the nats by which the bound beats the bound without that dimension
-    signals     (dims,) the slopes' sum of squares over their summed posterior variance
+    support     of each dimension
     change      the root mean square move of the column that moved most, in posterior standard deviations
-    divergence  Kullback-Leibler, of the new posterior from the prior; the next sweep's bound subtracts it
+    divergence  KL(posterior || prior) after the sweep. The next person step gives the rest of that bound.
     """
 
-    gains: Floats
-    signals: Floats
+    support: Support
     change: float
     divergence: float
 
 
-class _Record(NamedTuple):
+class _HistoryRow(NamedTuple):
     """A row of a fit's `history`. The bound is unknown at the start and just after a drop."""
 
     dims: int
@@ -147,81 +156,79 @@ class _Record(NamedTuple):
 
 
 def fit(
-    codes: Ints,
-    layout: Layout,
-    start: Start,
-    *,
-    workers: Workers,
-    max_steps: int | None,
-    progress: Progress,
+    codes: Codes, layout: Layout, start: Start, *, workers: Workers, max_steps: int | None, progress: Progress
 ) -> Estimate:
     """Sweep from `start` until the items settle and the answers support every dimension that is left.
 
-    Args:
-        codes: (persons, items) the answers; a negative code is no answer.
-        layout: The options of those items.
-        start: The first weights and abilities. It sets the number of dimensions allowed.
-        workers: The threads or the cluster that hold the persons.
-        max_steps: The most sweeps, or None for `MAX_SWEEPS`.
-        progress: Is told of each sweep.
+    codes      (persons, items) the answers; a negative code is no answer
+    layout     the options of those items
+    start      the first weights and abilities, which set the number of dimensions allowed
+    workers    the threads or the cluster that hold the people
+    max_steps  the most sweeps, or None for `MAX_SWEEPS`
+    progress   is told of each sweep
     """
+    n_persons = len(codes)
     workers.load(codes, layout.n_options, start.abilities)
-    state = State.at(layout, start.weights)
-    n_answers = np.count_nonzero(codes >= 0, axis=0)
-    shortcut = items_well_known(n_answers, len(codes), layout)
-    other_shares: Floats | None = np.zeros(layout.n_rows) if shortcut else None
-    history: list[_Record] = []
+    state = State.at_rest(layout, start.weights)
+    use_shortcut = items_well_known(np.count_nonzero(codes >= 0, axis=0), n_persons, layout)
+    complements: Floats | None = np.zeros(layout.n_rows) if use_shortcut else None
+
+    history: list[_HistoryRow] = []
     since_drop: list[Measures] = []
     converged = False
     while not converged and len(history) < (max_steps or MAX_SWEEPS):
-        terms = ItemTerms.of(state.weights, state.covariances, state.ability_map, other_shares)
-        sums = workers.sweep(terms)
-        other_shares = sums.other_shares if shortcut else None
-        bound = sums.log_likelihood - since_drop[-1].divergence if since_drop else np.nan
+        # Update the people, and then the items.
+        terms = ItemTerms.from_normals(state.weights, state.covariances, complements)
+        sums = workers.step_persons(BasisChange.from_map(state.ability_map), terms)
+        lengthenings = 0 if state.n_diverging else _LENGTHENINGS
+        state, measures = update_items(layout, state, sums, lengthenings)
+        if use_shortcut:
+            complements = sums.complements
 
-        following_terms = 0 if state.n_spirals else _FOLLOWING_TERMS
-        state, measures = advance(layout, state, sums, following_terms)
-        if history and bound < history[-1].bound - _FALL_IN_A_SPIRAL and measures.change > history[-1].change:
-            state = replace(state, n_spirals=state.n_spirals + 1)
-        history.append(_Record(state.n_dims, bound, measures.change))
+        # Measure the sweep.
+        bound = sums.log_likelihood - since_drop[-1].divergence if since_drop else np.nan
+        history.append(_HistoryRow(state.n_dims, bound, measures.change))
         since_drop.append(measures)
+        if _is_diverging(history):
+            state = replace(state, n_diverging=state.n_diverging + 1)
         progress("Nominal model", len(history), None)
 
-        converged = _distance_left(since_drop) < TOLERANCE
-        dropped = _unsupported(since_drop, len(codes), layout.n_free, settled=converged)
+        # Stop, or go on without the dimensions that have no support.
+        converged = _distance_left([sweep.change for sweep in since_drop]) < TOLERANCE
+        support = [sweep.support for sweep in since_drop]
+        dropped = dimensions.unsupported(support, n_persons, layout.n_free, settled=converged)
         if dropped.any() and len(history) >= _WARM_UP:
-            state, since_drop, converged = state.keeping(~dropped), [], False
+            state = state.without(dropped)
+            since_drop = []
+            converged = False
 
-    persons = Normals.joined(workers.unload(), len(codes), state.ability_map.shape[1] - 1)
+    persons = Normals.joined(workers.unload(), n_persons, n_dims=state.ability_map.shape[1] - 1)
     steps = pd.RangeIndex(1, len(history) + 1, name="step")
-    table = pd.DataFrame(history, steps)
-    return Estimate(state.posterior(layout, persons), converged, table)
+    return Estimate(state.posterior(layout, persons), converged, pd.DataFrame(history, steps))
 
 
-def items_well_known(n_answers: Ints, n_persons: int, layout: Layout) -> bool:
-    """Whether the items' uncertainty is slight, given the number of answers (items,) to each."""
+def items_well_known(n_answers: Counts, n_persons: int, layout: Layout) -> bool:
+    """Return whether the items' uncertainty is slight, given the number of answers (items,) to each."""
     fewest = n_answers[n_answers > 0].min()
     return bool(fewest >= _MANY_ANSWERS and n_persons >= _MANY_PERSONS_AN_OPTION * layout.n_free)
 
 
-def advance(layout: Layout, state: State, sums: Sums, following_terms: int) -> tuple[State, Measures]:
+def update_items(layout: Layout, state: State, sums: Sums, lengthenings: int) -> tuple[State, Measures]:
     """Step the items, standardise the abilities, add momentum, and turn to the principal axes.
 
-    Args:
-        layout: The options.
-        state: The items as the persons' step saw them.
-        sums: What that step gave.
-        following_terms: How far to lengthen the items' step; see `items.newton_step`.
-    """
-    step = items.newton_step(layout, state.weights, sums, state.prior_variances, following_terms)
-    slope_squares = (step.weights[:, :-1] ** 2).sum(axis=0)
-    signals = slope_squares / step.uncertainty.diagonal()[:-1]
-    # The second term is the slopes' divergence from their prior, if that has its best variance.
-    gains = sums.evidence - layout.n_free / 2 * np.log1p(signals)
+    Returns the new state, and the measures of the sweep that this completes.
 
-    standardise = _standardising(sums.moments / sums.n_persons, step.weights, state.weights)
+    layout        the options
+    state         the items as the person step saw them
+    sums          what that step gave
+    lengthenings  as for `items.step`
+    """
+    step = items.step(layout, state.weights, sums, state.prior_variances, lengthenings)
+
+    standardise = _standardising_transform(sums, step.weights, state.weights)
     uncertainty = standardise.T @ step.uncertainty @ standardise
     move = step.weights @ standardise - state.weights
+
     velocity, steady_sweeps = _with_momentum(state, move, uncertainty.diagonal())
     weights = state.weights + velocity
 
@@ -229,77 +236,83 @@ def advance(layout: Layout, state: State, sums: Sums, following_terms: int) -> t
     turn = weight_transform(principal_axes(moments[:-1, :-1]))
     prior_variances = items.prior_variances((turn.T @ moments @ turn).diagonal(), layout.n_free)
     transform = standardise @ turn
-    advanced = replace(
+    on_covariances = matrices.congruence(transform.T).T.astype(np.float32)
+    updated = replace(
         state,
         weights=weights @ turn,
-        covariances=step.covariances @ symmetric.congruence(transform.T).T.astype(np.float32),
+        covariances=step.covariances @ on_covariances,
         prior_variances=prior_variances,
         ability_map=np.linalg.inv(transform),
         velocity=velocity @ turn,
         steady_sweeps=steady_sweeps,
     )
 
-    # Second moments now equal the priors' variances, so only log determinants remain of the divergence.
-    of_basis = (sums.n_persons - layout.n_free) * np.linalg.slogdet(transform)[1]
-    of_posterior = (sums.log_determinant + step.log_determinant) / 2
-    of_prior = layout.n_free / 2 * np.log(prior_variances).sum()
-    divergence = of_basis - of_posterior + of_prior
-    change = np.sqrt(((velocity**2).sum(axis=0) / uncertainty.diagonal()).max())
-    # Each new axis takes over the measures of the old axis that is nearest to it.
+    # The support was measured on the old axes, and each new axis takes that of the old one nearest to it.
     nearest = np.abs(transform).argmax(axis=0)[:-1].clip(max=state.n_dims - 1)
-    return advanced, Measures(gains[nearest], signals[nearest], float(change), float(divergence))
+    support = dimensions.measure_support(step, sums.evidence, layout.n_free).reordered(nearest)
+    squared_moves = (velocity**2).sum(axis=0) / uncertainty.diagonal()
+
+    # Second moments now equal the priors' variances, so only log determinants remain of the divergence.
+    log_det_basis = (sums.n_persons - layout.n_free) * np.linalg.slogdet(transform).logabsdet
+    log_det_posterior = sums.log_determinant + step.log_determinant
+    log_det_prior = layout.n_free * np.log(prior_variances).sum()
+    divergence = log_det_basis - log_det_posterior / 2 + log_det_prior / 2
+    return updated, Measures(support, float(np.sqrt(squared_moves.max())), float(divergence))
 
 
-def _standardising(packed_moments: Floats, weights: Floats, previous: Floats) -> Floats:
-    """The matrix on weights that goes with standardising abilities of these mean second moments."""
-    moments = packed_moments[symmetric.places(weights.shape[1])]
-    origin = moments[-1, :-1]
-    whitening = square_root(moments[:-1, :-1] - np.outer(origin, origin))
-    # Of all whitenings take the one nearest the previous weights, or a harmless turn would count as movement.
-    left, _, right = np.linalg.svd(whitening @ weights[:, :-1].T @ previous[:, :-1])
-    return weight_transform(whitening @ left @ right, origin)
+def _standardising_transform(sums: Sums, weights: Floats, previous: Floats) -> Floats:
+    """Return the matrix (size, size) on weights that goes with giving the abilities mean 0 and covariance I.
+
+    Any rotation of such a matrix would serve. This is the one that takes the slopes in `weights` nearest to
+    those in `previous`, or a harmless turn would count as movement.
+    """
+    moments = matrices.unpack(sums.moments / sums.n_persons)
+    mean = moments[-1, :-1]
+    root = square_root(moments[:-1, :-1] - np.outer(mean, mean))
+    left, _, right = np.linalg.svd(root @ weights[:, :-1].T @ previous[:, :-1])
+    return weight_transform(root @ left @ right, origin=mean)
 
 
 def _with_momentum(state: State, move: Floats, variances: Floats) -> tuple[Floats, int]:
-    """The velocity (options, size), which is the move plus a part of the last one, and the steady sweeps.
+    """Return the velocity, which is `move` plus a part of the last velocity, and the new `steady_sweeps`.
 
     A move that turns back shows an overshoot. It is halved, and the momentum restarts from zero (O'Donoghue
-    and Candes, 2015). Angles are measured in units of the `variances` (size,).
+    and Candes, 2015). Angles are measured in units of the weights' posterior `variances` (size,).
     """
     agreement = (move * state.velocity / variances).sum()
     if agreement < 0 and state.steady_sweeps >= 0:
         return move / 2, 0
     steady_sweeps = state.steady_sweeps + 1
     counted = max(steady_sweeps, 0)
-    limit = _MOST_MOMENTUM * _MOMENTUM_CUT**state.n_spirals
+    limit = _MOST_MOMENTUM * _MOMENTUM_CUT**state.n_diverging
     momentum = min(counted / (counted + _MOMENTUM_DELAY), limit)
     return move + momentum * state.velocity, steady_sweeps
 
 
-def _distance_left(sweeps: list[Measures]) -> float:
-    """The sum of all moves to come, if they go on shrinking geometrically as the last few did.
+def _is_diverging(history: list[_HistoryRow]) -> bool:
+    """Return whether the last sweep lowered the bound, and also moved further than the one before."""
+    if len(history) < 2:
+        return False
+    before, last = history[-2:]
+    return last.bound < before.bound - _DIVERGING_FALL and last.change > before.change
 
-    With a present move m that shrinks by a factor r each sweep, that is m r / (1 - r).
+
+def _distance_left(changes: list[float]) -> float:
+    """Estimate the sum of all moves to come, from the `changes` of the sweeps since the last drop.
+
+    If a move m goes on shrinking by a factor r in each sweep, that sum is m r / (1 - r). The factor compares
+    the largest move of the latest stretch of sweeps with that of the stretch before.
     """
-    # A loss of momentum brings a lull, so a slow fit is judged over a longer stretch.
-    window = max(_SHORTEST_STRETCH, len(sweeps) // 3)
-    changes = [sweep.change for sweep in sweeps[-2 * window :]]
-    if len(changes) < 2 * window:
+    # A loss of momentum brings a lull, so a slow fit is judged over longer stretches.
+    stretch = max(_SHORTEST_STRETCH, len(changes) // 3)
+    if len(changes) < 2 * stretch:
         return np.inf
-    latest, earlier = max(changes[window:]), max(changes[:window])
-    rate = np.clip((latest / earlier) ** (1 / window), *_RATES) if earlier else 0
-    pace = max(change * rate**age for age, change in enumerate(reversed(changes[window:])))
-    return float(pace * rate / (1 - rate))
-
-
-def _unsupported(sweeps: list[Measures], n_persons: int, n_free: int, *, settled: bool) -> Mask:
-    """(dims,): those that are fading away, and the weakest if its gain has stalled below what it needs."""
-    gains, signals = sweeps[-1].gains, sweeps[-1].signals
-    unit = n_persons * n_free / (n_persons + n_free)
-    dropped = (gains < 0) & (signals < _FADING_SIGNAL * np.sqrt(n_persons / n_free))
-    if len(sweeps) >= 3 and len(gains):
-        needed = max(-_ALLOWED_LOSS * unit, _LEAST_GAIN_A_PERSON * n_persons - n_free)
-        recent_range = np.ptp([sweep.gains.min() for sweep in sweeps[-3:]])
-        possible_rise = 0 if settled else _POSSIBLE_RISE * recent_range
-        dropped[gains.argmin()] |= gains.min() + possible_rise < needed
-    return dropped
+    latest = changes[-stretch:]
+    earlier = changes[-2 * stretch : -stretch]
+    if not max(earlier):
+        return 0.0
+    rate = (max(latest) / max(earlier)) ** (1 / stretch)
+    rate = np.clip(rate, _FASTEST_RATE, _SLOWEST_RATE)
+    # For the same reason m is not the last move, but the largest that any of the latest would have shrunk to.
+    move = max(change * rate**age for age, change in enumerate(reversed(latest)))
+    return float(move * rate / (1 - rate))

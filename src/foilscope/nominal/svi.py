@@ -1,8 +1,15 @@
-"""The paper's recipe: mean-field stochastic variational inference on NumPyro."""
+"""The paper's engine: mean-field stochastic variational inference (SVI) on NumPyro (Segado et al., 2025).
+
+Every slope, intercept and ability has a normal of its own. Adam climbs a one-draw estimate of the variational
+bound, at the rate 0.05 (1 + cos(pi step / 30,000)) / 2.
+
+Options are here in *grouped order*: for each group of items with equally many options, the first options of
+all its items, then the second options, and so on. A group's tendencies then reshape to (options, items,
+persons) without a copy.
+"""
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,102 +17,132 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
+from jax import Array
 from numpyro.infer import SVI, TraceMeanField_ELBO, init_to_value
 from numpyro.infer.autoguide import AutoNormal
+from numpyro.infer.svi import SVIState
 
-from foilscope.arrays import Floats, Ints
+from foilscope.arrays import Codes, Floats, Indices
 from foilscope.core.layout import Layout
-from foilscope.nominal.persons import Normals
-from foilscope.nominal.posterior import Estimate, Posterior
+from foilscope.nominal import matrices
+from foilscope.nominal.items import HYPERPRIOR_SCALE
+from foilscope.nominal.posterior import Estimate, Normals, Posterior
 from foilscope.nominal.start import Start, one_hot
-from foilscope.nominal.symmetric import places
 from foilscope.progress import Progress
 
-# The paper's settings: the steps, Adam's first rate, and the guide's first standard deviations.
+# The paper's number of steps.
 STEPS = 30_000
+# The paper's first learning rate.
 _LEARNING_RATE = 0.05
-_INITIAL_SCALE = 0.1
+# The paper's first standard deviation for every normal.
+_INITIAL_SD = 0.1
 # The steps run in this many compiled chunks, each of which gives a row of the history.
 _CHUNKS = 100
-# Full runs settle to a few thousandths; a run cut short is still climbing by far more.
-_SETTLED_NATS_PER_ANSWER = 2e-3
+# A run has converged if its last tenth moved the bound by fewer nats an answer than this. One that was cut
+# short is still climbing by far more.
+_SETTLED_NATS_AN_ANSWER = 2e-3
 
 
 def fit(
-    codes: Ints, layout: Layout, start: Start, *, max_steps: int | None, seed: int, progress: Progress
+    codes: Codes, layout: Layout, start: Start, *, max_steps: int | None, seed: int, progress: Progress
 ) -> Estimate:
-    """Adam under a cosine schedule. The recipe has no stopping rule, so convergence is judged afterwards.
+    """Run the paper's schedule of steps. It has no stopping rule, so convergence is judged afterwards.
 
-    Args:
-        codes: (persons, items) the answers; a negative code is no answer.
-        layout: The options of those items.
-        start: The first means of the guide.
-        max_steps: Where to cut the schedule of `STEPS` short, or None.
-        seed: For the guide's draws.
-        progress: Is told of each hundredth of the schedule.
+    codes      (persons, items) the answers; a negative code is no answer
+    layout     the options of those items
+    start      the first means of the normals
+    max_steps  where to cut the schedule of `STEPS` short, or None
+    seed       for the draws
+    progress   is told of each hundredth of the schedule
     """
-    steps = max_steps or STEPS
-    # Options in this order reshape to (options, items, persons) for each group of items, without a copy.
     order = np.concatenate([group.rows.T.ravel() for group in layout.groups])
-    model = _model(codes, layout, start.abilities.shape[1])
-    initial_values = _initial_values(start.weights[order], start.abilities)
-    guide = AutoNormal(model, init_loc_fn=init_to_value(values=initial_values), init_scale=_INITIAL_SCALE)
-    optimiser = numpyro.optim.Adam(lambda step: _LEARNING_RATE * (1 + jnp.cos(jnp.pi * step / STEPS)) / 2)
-    svi = SVI(model, guide, optimiser, TraceMeanField_ELBO())
     chosen = jnp.asarray(one_hot(codes, layout)[order])
+    model = _model(codes, layout, n_dims=start.abilities.shape[1])
+    initial_values = _initial_values(start.weights[order], start.abilities)
+    guide = AutoNormal(model, init_loc_fn=init_to_value(values=initial_values), init_scale=_INITIAL_SD)
+    svi = SVI(model, guide, numpyro.optim.Adam(_learning_rate), TraceMeanField_ELBO())
     state = jax.jit(svi.init)(jax.random.PRNGKey(seed), chosen)
 
-    chunk = max(1, min(steps, STEPS // _CHUNKS))
-    advance = jax.jit(lambda s, data: jax.lax.scan(lambda s, _: svi.update(s, data), s, length=chunk))
+    n_steps = max_steps or STEPS
+    chunk = min(n_steps, STEPS // _CHUNKS)
+
+    @jax.jit
+    def run_chunk(state: SVIState, chosen: Array) -> tuple[SVIState, Array]:
+        return jax.lax.scan(lambda current, _: svi.update(current, chosen), state, length=chunk)
+
+    steps = pd.Index(np.arange(chunk, n_steps + 1, chunk), name="step")
     bounds = []
-    for done in range(chunk, steps + 1, chunk):
-        state, losses = advance(state, chosen)
+    for done in steps:
+        state, losses = run_chunk(state, chosen)
         bounds.append(-float(losses.mean()))
-        progress("Nominal model (SVI)", done, steps)
+        progress("Nominal model (SVI)", done, n_steps)
 
-    history = pd.DataFrame(
-        {"bound": bounds}, index=pd.Index(chunk * np.arange(1, len(bounds) + 1), name="step")
-    )
-    settled = steps >= STEPS and abs(bounds[-1] - bounds[-10]) < _SETTLED_NATS_PER_ANSWER * (codes >= 0).sum()
-    return Estimate(_posterior(svi.get_params(state), layout, order), bool(settled), history)
+    tolerance = _SETTLED_NATS_AN_ANSWER * (codes >= 0).sum()
+    converged = n_steps >= STEPS and abs(bounds[-1] - bounds[-_CHUNKS // 10]) < tolerance
+    posterior = _posterior(svi.get_params(state), layout, order)
+    return Estimate(posterior, bool(converged), pd.DataFrame({"bound": bounds}, steps))
 
 
-def _model(codes: Ints, layout: Layout, n_dims: int) -> Callable[[Any], None]:
-    """The NumPyro model. It takes the one-hot answers (options, persons), in the order of `layout.groups`."""
-    answered = [jnp.asarray((codes[:, group.items] >= 0).T, dtype=jnp.float32) for group in layout.groups]
+def _learning_rate(step: Array) -> Array:
+    return _LEARNING_RATE * (1 + jnp.cos(jnp.pi * step / STEPS)) / 2
 
-    def model(chosen: Any) -> None:
-        alpha = numpyro.sample("alpha", dist.HalfCauchy(5.0).expand([n_dims]).to_event(1))
-        beta = numpyro.sample("beta", dist.HalfCauchy(5.0))
-        slopes = numpyro.sample("slopes", dist.Normal(0, alpha).expand([layout.n_rows, n_dims]).to_event(2))
-        intercepts = numpyro.sample("intercepts", dist.Normal(0, beta).expand([layout.n_rows]).to_event(1))
-        abilities = numpyro.sample("abilities", dist.Normal().expand([n_dims, len(codes)]).to_event(2))
+
+def _model(codes: Codes, layout: Layout, n_dims: int) -> Callable[[Array], None]:
+    """Return the NumPyro model. It takes the one-hot answers (options, persons), in grouped order."""
+    log_likelihood = _log_likelihood_function(codes, layout)
+
+    def sample(name: str, distribution: dist.Distribution, *shape: int) -> Array:
+        return numpyro.sample(name, distribution.expand(shape).to_event(len(shape)))
+
+    def model(chosen: Array) -> None:
+        alpha = sample("alpha", dist.HalfCauchy(HYPERPRIOR_SCALE), n_dims)
+        beta = sample("beta", dist.HalfCauchy(HYPERPRIOR_SCALE))
+        slopes = sample("slopes", dist.Normal(0, alpha), layout.n_rows, n_dims)
+        intercepts = sample("intercepts", dist.Normal(0, beta), layout.n_rows)
+        abilities = sample("abilities", dist.Normal(), n_dims, len(codes))
         tendencies = slopes @ abilities + intercepts[:, None]
         numpyro.factor("answers", log_likelihood(tendencies, chosen))
 
-    @jax.custom_vjp
-    def log_likelihood(tendencies: Any, chosen: Any) -> Any:
-        return forward(tendencies, chosen)[0]
-
-    def forward(tendencies: Any, chosen: Any) -> tuple[Any, Any]:
-        # With the gradient written out and the exponentials held, a step is several times faster.
-        total, residuals, first = jnp.vdot(chosen, tendencies), [], 0
-        for group, mask in zip(layout.groups, answered, strict=True):
-            rows = slice(first, first := first + group.rows.size)
-            options = tendencies[rows].reshape(*group.rows.T.shape, len(codes))
-            top = reduce(jnp.maximum, list(options))
-            powers = jax.lax.optimization_barrier(jnp.exp(options - top))
-            normaliser = reduce(jnp.add, list(powers))
-            total -= jnp.vdot(mask, top + jnp.log(normaliser))
-            residuals.append(chosen[rows] - (powers * (mask / normaliser)).reshape(-1, len(codes)))
-        return total, jnp.concatenate(residuals)
-
-    log_likelihood.defvjp(forward, lambda residuals, cotangent: (cotangent * residuals, None))
     return model
 
 
-def _initial_values(weights: Floats, abilities: Floats) -> dict[str, Any]:
-    slopes, intercepts = weights[:, :-1], weights[:, -1]
+def _log_likelihood_function(codes: Codes, layout: Layout) -> Callable[[Array, Array], Array]:
+    """Return the log-likelihood as a function of the tendencies t and the answers y, both (options, persons).
+
+    It is the sum over answers of y . t - log sum_c exp(t_c), and its gradient in t is y - softmax(t). With
+    that gradient written out and the exponentials computed once, a step is several times faster.
+    """
+    n_persons = len(codes)
+    answered = [jnp.asarray(codes[:, group.items].T >= 0, dtype=jnp.float32) for group in layout.groups]
+
+    def value_and_gradient(tendencies: Array, chosen: Array) -> tuple[Array, Array]:
+        total = jnp.vdot(chosen, tendencies)
+        residuals = []
+        start = 0
+        for group, group_answered in zip(layout.groups, answered, strict=True):
+            rows = slice(start, start + group.rows.size)
+            start = rows.stop
+            options = tendencies[rows].reshape(*group.rows.T.shape, n_persons)
+            top = reduce(jnp.maximum, list(options))
+            exponentials = jax.lax.optimization_barrier(jnp.exp(options - top))
+            normaliser = reduce(jnp.add, list(exponentials))
+            total -= jnp.vdot(group_answered, top + jnp.log(normaliser))
+            chances = exponentials * (group_answered / normaliser)
+            residuals.append(chosen[rows] - chances.reshape(-1, n_persons))
+        return total, jnp.concatenate(residuals)
+
+    @jax.custom_vjp
+    def log_likelihood(tendencies: Array, chosen: Array) -> Array:
+        return value_and_gradient(tendencies, chosen)[0]
+
+    log_likelihood.defvjp(value_and_gradient, lambda gradient, cotangent: (cotangent * gradient, None))
+    return log_likelihood
+
+
+def _initial_values(weights: Floats, abilities: Floats) -> dict[str, Array]:
+    """Return the start under the model's names. The small additions keep the priors' scales positive."""
+    slopes = weights[:, :-1]
+    intercepts = weights[:, -1]
     values = {
         "alpha": slopes.std(axis=0) + 1e-3,
         "beta": intercepts.std() + 1e-3,
@@ -116,18 +153,18 @@ def _initial_values(weights: Floats, abilities: Floats) -> dict[str, Any]:
     return {name: jnp.asarray(value, dtype=jnp.float32) for name, value in values.items()}
 
 
-def _posterior(params: dict[str, Any], layout: Layout, order: Ints) -> Posterior:
-    """The guide's independent normals, with the options put back from `order` into the layout's."""
+def _posterior(params: dict[str, Array], layout: Layout, order: Indices) -> Posterior:
+    """Return the fitted normals, with the options put back from the grouped `order` into the layout's."""
+    layout_order = np.argsort(order)
+    means = np.column_stack([params["slopes_auto_loc"], params["intercepts_auto_loc"]])
+    sds = np.column_stack([params["slopes_auto_scale"], params["intercepts_auto_scale"]])
+    weights = means.astype(float)[layout_order]
+    variances = sds.astype(float)[layout_order] ** 2
+    covariances = variances[:, :, None] * np.eye(weights.shape[1])
 
-    def of_weights(part: str) -> Floats:
-        stacked = np.column_stack([params[f"slopes_auto_{part}"], params[f"intercepts_auto_{part}"]])
-        return stacked.astype(float)[np.argsort(order)]
-
-    means = np.array(params["abilities_auto_loc"], dtype=np.float32)
-    n_dims, n_persons = means.shape
-    ability_covariances = np.zeros((n_dims * (n_dims + 1) // 2, n_persons), dtype=np.float32)
-    ability_covariances[places(n_dims).diagonal()] = np.asarray(params["abilities_auto_scale"]) ** 2
-
-    weights = of_weights("loc")
-    covariances = of_weights("scale")[:, :, None] ** 2 * np.eye(n_dims + 1)
-    return Posterior.of(layout, weights, covariances, Normals(means, ability_covariances))
+    abilities = np.array(params["abilities_auto_loc"], dtype=np.float32)
+    n_dims, n_persons = abilities.shape
+    ability_covariances = np.zeros((matrices.n_packed(n_dims), n_persons), dtype=np.float32)
+    diagonal = matrices.positions(n_dims).diagonal()
+    ability_covariances[diagonal] = np.asarray(params["abilities_auto_scale"]) ** 2
+    return Posterior.from_normals(layout, weights, covariances, Normals(abilities, ability_covariances))
