@@ -188,6 +188,21 @@ def test_which_weak_dimensions_go(n_persons, gains, signal, settled, goes):
 
 
 @pytest.mark.parametrize(
+    ("second", "share"),
+    [
+        pytest.param([0.3, -0.3] * 4, 7 / 8, id="all items"),
+        pytest.param([0.3, 0, 0, 0, 0, 0, 0, 0], 0, id="one item"),
+    ],
+)
+def test_the_share_of_evidence_between_items(second, share):
+    slopes = np.column_stack([np.ones(8), second])
+    information = 1000 * slopes[:, :, None] * slopes[:, None, :]
+    weakest, found = dimensions._share_between_items(information)
+    assert weakest == 1
+    assert found == pytest.approx(share, abs=0.02)
+
+
+@pytest.mark.parametrize(
     ("changes", "stops"),
     [
         pytest.param([0.4, 0.2, 0.1, 0.03, 0.015, 0.01], True, id="shrinking fast"),

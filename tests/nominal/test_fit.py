@@ -54,6 +54,23 @@ def test_keeps_no_dimension_of_noise(gamma, seed):
     assert recovered.r_squared.min() > 0.3
 
 
+@pytest.mark.parametrize(("n_persons", "n_items", "n_options"), [(3000, 4, 3), (3000, 8, 3), (15_000, 6, 4)])
+def test_a_very_short_test_keeps_no_dimension_of_single_items(n_persons, n_items, n_options):
+    truth = simulate.nominal(n_persons, n_dims=1, n_items=n_items, n_options=n_options, seed=10)
+    fit = fs.fit_nominal(truth.responses)
+    assert fit.converged
+    assert fit.n_dims == 1
+
+
+def test_a_dimension_of_two_linked_items_stays():
+    truth = simulate.nominal(2000, n_dims=1, n_items=8, n_options=3, seed=10)
+    rng = np.random.default_rng(0)
+    slopes = np.column_stack([truth.slopes, np.r_[1, 0, -1, 1, 0, -1, np.zeros(18)]])
+    abilities = rng.standard_normal((2000, 2))
+    responses = simulate.draw_responses(truth.responses.items, slopes, np.zeros(24), abilities, rng)
+    assert fs.fit_nominal(responses).n_dims == 2
+
+
 def test_random_answers_give_no_dimension():
     items = [Item(f"Q{i}", tuple("ABCD"), ("A",)) for i in range(20)]
     fit = fs.fit_nominal(Responses.from_codes(np.random.default_rng(3).integers(0, 4, (800, 20)), items))

@@ -52,6 +52,9 @@ _SLOWEST_RATE = 0.98
 _SHORTEST_STRETCH = 3
 # No dimension is dropped before this sweep, because the start understates the weak ones.
 _WARM_UP = 5
+# A dimension that explains no association between items is sought when the fit has settled, and also after
+# every so many sweeps, because it can keep the fit from ever settling.
+_SWEEPS_BETWEEN_CHECKS = 15
 
 # The iterations by which `items.step` is lengthened. More save no sweeps.
 _LENGTHENINGS = 2
@@ -79,6 +82,7 @@ class State:
 
     weights          (options, size) posterior means
     covariances      (options, packed) posterior covariances
+    information      (options,) as in `items.ItemStep`
     prior_variances  (size,) of each column of the weights
     ability_map      (size, earlier size) takes the people from the basis of their last step to this one
     velocity         (options, size) the weights' last move
@@ -88,6 +92,7 @@ class State:
 
     weights: Floats
     covariances: Floats
+    information: Floats
     prior_variances: Floats
     ability_map: Floats
     velocity: Floats
@@ -102,6 +107,7 @@ class State:
         return cls(
             weights=weights,
             covariances=np.zeros((n_options, matrices.n_packed(size)), np.float32),
+            information=np.zeros(n_options),
             # The small addition keeps the prior proper for a column that starts at zero.
             prior_variances=(weights**2).sum(axis=0) / layout.n_free + 0.01,
             ability_map=np.eye(size),
@@ -195,8 +201,7 @@ def fit(
 
         # Stop, or go on without the dimensions that have no support.
         converged = _distance_left([sweep.change for sweep in since_drop]) < TOLERANCE
-        support = [sweep.support for sweep in since_drop]
-        dropped = dimensions.unsupported(support, n_persons, layout.n_free, settled=converged)
+        dropped = _dimensions_to_drop(layout, state, since_drop, n_persons, settled=converged)
         if dropped.any() and len(history) >= _WARM_UP:
             state = state.without(dropped)
             since_drop = []
@@ -241,6 +246,7 @@ def update_items(layout: Layout, state: State, sums: Sums, lengthenings: int) ->
         state,
         weights=weights @ turn,
         covariances=step.covariances @ on_covariances,
+        information=step.information,
         prior_variances=prior_variances,
         ability_map=np.linalg.inv(transform),
         velocity=velocity @ turn,
@@ -287,6 +293,19 @@ def _with_momentum(state: State, move: Floats, variances: Floats) -> tuple[Float
     limit = _MOST_MOMENTUM * _MOMENTUM_CUT**state.n_diverging
     momentum = min(counted / (counted + _MOMENTUM_DELAY), limit)
     return move + momentum * state.velocity, steady_sweeps
+
+
+def _dimensions_to_drop(
+    layout: Layout, state: State, since_drop: list[Measures], n_persons: int, *, settled: bool
+) -> Mask:
+    """Mark the dimensions (dims,) that have no support, or else one that explains no association."""
+    support = [sweep.support for sweep in since_drop]
+    dropped = dimensions.unsupported(support, n_persons, layout.n_free, settled=settled)
+    check_is_due = settled or len(since_drop) % _SWEEPS_BETWEEN_CHECKS == 0
+    if dropped.any() or not check_is_due:
+        return dropped
+    slopes = state.weights[:, :-1]
+    return dimensions.explains_no_association(layout, slopes, state.information, support[-1], n_persons)
 
 
 def _is_diverging(history: list[_HistoryRow]) -> bool:
