@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import foilscope as fs
-from foilscope import simulate
+from foilscope import rotation, simulate
 from foilscope.demo import demo_responses, planted
 
 FORMS = [(name, oblique) for name in ("bigeomin", "biquartimin", "geomin") for oblique in (True, False)]
@@ -43,6 +43,14 @@ def test_few_dimensions_are_ordinary(n_dims):
     assert list(rotated.slopes) == ["general", "sparse1"][:n_dims]
     assert np.allclose(rotated.probabilities(), fit.probabilities())
     assert not rotated.notes
+
+
+def test_perturbed_restarts_find_a_lower_minimum_than_random_starts(monkeypatch):
+    slopes = fs.fit_nominal(simulate.nominal(2000).responses).rotate("varimax").slopes
+    distractors = slopes[slopes.any(axis=1)].to_numpy()
+    searched = rotation.rotate(distractors, starts=10)
+    monkeypatch.setattr("foilscope.rotation.search._MOST_ROUNDS", 0)
+    assert searched.value < rotation.rotate(distractors, starts=10).value - 0.1
 
 
 def test_sparse_vectors_lead_with_planted_misconceptions():

@@ -92,6 +92,7 @@ def test_empty_dimensions_do_not_collapse_the_axes(criterion):
     loadings = np.hstack([planted(rng, 40, 3)[1], rng.normal(0, 1e-3, (40, 2))])
     result = rotate(loadings, criterion, starts=10)
     assert np.diag(np.linalg.inv(result.correlations)).max() <= MAX_INFLATION
+    assert not result.converged
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)

@@ -3,7 +3,7 @@
 This package knows only matrices. `criteria` measures how complex a pattern is, and `search` minimises that.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -44,8 +44,7 @@ def rotate(
 
     Columns come largest first, each with a positive sum of cubes. Bi-factor criteria put the general column
     first, uncorrelated with the rest; below three columns they have nothing to simplify and give the
-    principal axes. If every oblique start collapses, the result is the orthogonal rotation, marked as not
-    converged.
+    principal axes. A result whose axes nearly coincide is marked as not converged.
 
     loadings   (rows, columns) on uncorrelated dimensions
     criterion  a name in `CRITERIA`
@@ -71,9 +70,6 @@ def rotate(
 
     objective = Objective(np.ascontiguousarray((loadings @ principal).T), chosen, oblique)
     best = lowest_minimum(objective, starts, np.random.default_rng(seed))
-    if oblique and np.isinf(best.value):
-        orthogonal = rotate(loadings, criterion, oblique=False, starts=starts, seed=seed)
-        return replace(orthogonal, converged=False)
     transform = _signed_and_sorted(loadings, principal @ np.linalg.inv(best.axes), n_fixed=chosen.n_general)
     return _rotation(loadings, transform, chosen, converged=best.converged)
 

@@ -10,7 +10,7 @@ where the gradient is projected on the directions that keep T allowed, and `retr
 All starts descend together, as a stack (starts, columns, columns).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -31,10 +31,8 @@ class _Effort(NamedTuple):
 
 
 # The largest variance inflation allowed: one dimension may be 99% predictable from the others. Beyond it the
-# axes count as collapsed.
+# axes count as collapsed, and a descent that ends against this limit has not converged.
 MAX_INFLATION = 100.0
-# A start that ends above this inflation is pressed against that limit, and has found no minimum.
-_NEARLY_COLLAPSED = 0.9 * MAX_INFLATION
 
 # Each round restarts near the best minimum. The search ends when this many rounds in a row find none lower.
 _ROUNDS_WITHOUT_GAIN = 3
@@ -107,7 +105,9 @@ class Objective:
 
         weights = np.linalg.inv(axes).mT
         values, by_weight = self._by_weights(weights)
-        values[_inflation(weights) > MAX_INFLATION] = np.inf
+        # A dimension's variance inflation is its entry on the diagonal of inv(T T').
+        inflations = (weights**2).sum(axis=2)
+        values[inflations.max(axis=1) > MAX_INFLATION] = np.inf
         gradient = -weights @ by_weight.mT @ weights
         return values, gradient - axes * np.vecdot(axes, gradient)[..., None]
 
@@ -128,7 +128,7 @@ class Minimum(NamedTuple):
     """Where a descent ended.
 
     axes       (columns, columns)
-    value      the criterion there, or infinity if the axes collapsed
+    value      the criterion there
     converged  whether the gradient there is within the tolerance
     """
 
@@ -149,10 +149,6 @@ class _Ends:
         start = self.values.argmin()
         return Minimum(self.axes[start], self.values[start], bool(self.converged[start]))
 
-    def without_collapsed(self) -> "_Ends":
-        collapsed = _inflation(np.linalg.inv(self.axes).mT) > _NEARLY_COLLAPSED
-        return replace(self, values=np.where(collapsed, np.inf, self.values))
-
 
 def lowest_minimum(objective: Objective, n_starts: int, rng: np.random.Generator) -> Minimum:
     """Descend from random starts, then from perturbed copies of the best, until those bring no gain.
@@ -169,7 +165,7 @@ def lowest_minimum(objective: Objective, n_starts: int, rng: np.random.Generator
     affordable = max(_FEWEST_RESTARTS, _CELLS_A_ROUND // objective.columns.size)
     rounds_without_gain = 0
     for _ in range(_MOST_ROUNDS):
-        restarts = _perturbed(objective, best.axes, min(n_starts, affordable), rng)
+        restarts = _perturbed(best.axes, min(n_starts, affordable), rng)
         candidate = _best_descent(objective, restarts)
         rounds_without_gain += 1
         if candidate.value + _LEAST_GAIN * abs(candidate.value) < best.value:
@@ -178,8 +174,6 @@ def lowest_minimum(objective: Objective, n_starts: int, rng: np.random.Generator
         if rounds_without_gain == _ROUNDS_WITHOUT_GAIN:
             break
 
-    if np.isinf(best.value):
-        return best
     polished = _descend(objective, best.axes[None], _POLISH)
     return _descend(objective, polished.axes, _CONVERGENCE).lowest()
 
@@ -187,23 +181,19 @@ def lowest_minimum(objective: Objective, n_starts: int, rng: np.random.Generator
 def _best_descent(objective: Objective, starts: Floats) -> Minimum:
     """Return the best end of these starts. Only those that lead after a while are followed all the way."""
     for effort, factor in _HEATS:
-        ends = _descend(objective, starts, effort).without_collapsed()
+        ends = _descend(objective, starts, effort)
         n_kept = max(_FEWEST_FINALISTS, len(starts) // factor)
         starts = ends.axes[np.argsort(ends.values, kind="stable")[:n_kept]]
-    return _descend(objective, starts, _FINAL).without_collapsed().lowest()
+    return _descend(objective, starts, _FINAL).lowest()
 
 
-def _perturbed(objective: Objective, axes: Floats, count: int, rng: np.random.Generator) -> Floats:
+def _perturbed(axes: Floats, count: int, rng: np.random.Generator) -> Floats:
     """Return `count` copies of `axes`, each with a few replaced by random ones that span the same space."""
     n_columns = len(axes)
     most_replaced = max(3, n_columns // 2)
-    loadings = np.linalg.inv(axes).T @ objective.columns
-    sizes = (loadings**2).sum(axis=1)
     copies = np.repeat(axes[None], count, axis=0)
     for copy in copies:
-        # Minima differ mostly in their weak columns, so those are drawn most often.
-        order = np.argsort(sizes * rng.exponential(size=n_columns))
-        replaced = order[: rng.integers(2, most_replaced + 1)]
+        replaced = rng.permutation(n_columns)[: rng.integers(2, most_replaced + 1)]
         span = np.linalg.qr(axes[replaced].T).Q.T
         mixed = rng.standard_normal((len(replaced), len(replaced))) @ span
         copy[replaced] = np.linalg.qr(mixed.T).Q.T
@@ -256,11 +246,6 @@ def _secant_rates(moves: Floats, changes: Floats, *, long: bool) -> Floats:
     numerator = _norms(moves) ** 2 if long else curvature
     denominator = curvature if long else _norms(changes) ** 2
     return np.divide(numerator, denominator, out=np.zeros_like(numerator), where=curvature > 1e-300)
-
-
-def _inflation(weights: Floats) -> Floats:
-    """Return each start's largest variance inflation, a diagonal entry of inv(T T'), from inv(T)'."""
-    return (weights**2).sum(axis=2).max(axis=1)
 
 
 def _norms(stack: Floats) -> Floats:
