@@ -123,6 +123,15 @@ def test_independent_options_give_the_exact_covariance_if_all_have_the_same_chan
     assert step.log_determinant == pytest.approx(np.log(np.linalg.eigvalsh(covariance)[3:]).sum(), abs=0.05)
 
 
+def test_support_follows_dimensions_that_change_places():
+    codes, weights = random_test(2, 64)
+    weights[:, :2] *= [0.3, 2]
+    _, sums = settled(codes, weights)
+    state, measures = newton.update_items(LAYOUT, newton.State.at_rest(LAYOUT, weights), sums, 0)
+    assert abs(np.corrcoef(state.weights[:, 0], weights[:, 1])[0, 1]) > 0.9
+    assert measures.support.signals[0] > measures.support.signals[1]
+
+
 def test_identification_keeps_probabilities_and_counts_posterior_variance():
     rng = np.random.default_rng(3)
     spreads = random_covariances(rng, 50, 2)
@@ -209,6 +218,9 @@ def test_the_share_of_evidence_between_items(second, share):
         pytest.param([0.1, 0.05, 0.01, 0.01], False, id="too few sweeps to tell"),
         pytest.param([3, 1, 0.3, 0.03, 0.03, 0.03], False, id="a slow direction behind a fast one"),
         pytest.param([0.01] * 12, False, id="a steady drift"),
+        pytest.param([1e-5] * 12, True, id="only rounding is left"),
+        pytest.param([0.3, 0.01], False, id="one small move"),
+        pytest.param([0.4, 0.3, 0.2, 0.1, 0.08, 0.001], False, id="a lull in the last sweep"),
     ],
 )
 def test_when_the_sweeps_stop(changes, stops):

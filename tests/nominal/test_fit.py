@@ -62,6 +62,12 @@ def test_a_very_short_test_keeps_no_dimension_of_single_items(n_persons, n_items
     assert fit.n_dims == 1
 
 
+def test_a_small_class_keeps_its_weakest_dimension_in_few_sweeps():
+    fit = fs.fit_nominal(simulate.nominal(200).responses)
+    assert fit.n_dims == 5
+    assert len(fit.history) <= 16
+
+
 def test_a_dimension_of_two_linked_items_stays():
     truth = simulate.nominal(2000, n_dims=1, n_items=8, n_options=3, seed=10)
     rng = np.random.default_rng(0)
@@ -170,6 +176,15 @@ def test_a_sample_and_one_pass_come_close_to_sweeping_everyone(monkeypatch):
     assert np.allclose(shuffled.slopes, sampled.slopes, atol=1e-3)
 
 
+def test_the_samples_uncertainty_does_not_shrink_the_slopes_of_everyone(monkeypatch):
+    responses = simulate.nominal(24_000, n_dims=3, n_items=12, n_options=4, seed=13).responses
+    full = fs.fit_nominal(responses, max_dims=4)
+    monkeypatch.setattr("foilscope.nominal.large.FEWEST_PERSONS", 4000)
+    monkeypatch.setattr("foilscope.nominal.large.PERSONS_AN_OPTION", 1)
+    sampled = fs.fit_nominal(responses, max_dims=4)
+    assert sampled.strength.slope_rms["dim3"] == pytest.approx(full.strength.slope_rms["dim3"], rel=0.002)
+
+
 def test_the_shortcut_for_well_known_items_changes_little(monkeypatch):
     responses = simulate.nominal(5000, n_dims=3, n_items=15, seed=14).responses
     short = fs.fit_nominal(responses, max_dims=4)
@@ -207,7 +222,7 @@ def test_a_lull_does_not_end_a_slow_fit(shared, monkeypatch):
     monkeypatch.setattr("foilscope.nominal.newton.TOLERANCE", 0.005)
     longer = fs.fit_nominal(responses)
     assert longer.converged
-    assert longer.history.bound.iloc[-1] - fit.history.bound.iloc[-1] < 5
+    assert longer.history.bound.iloc[-1] - fit.history.bound.iloc[-1] < 2
 
 
 def test_awkward_items_and_people(truth):

@@ -63,11 +63,10 @@ _SWEEPS_WITHOUT_MOMENTUM = 2
 # After k sweeps in one direction the momentum is k / (k + delay). Nesterov's delay of 3 overshoots, because
 # most fits need only a dozen sweeps.
 _MOMENTUM_DELAY = 5
-_MOST_MOMENTUM = 0.9
 # A fit is diverging if its moves grow while the bound falls by this many nats. Acceleration can cause that
 # where the answers are nearly determined, so from then on the item step is not lengthened.
 _DIVERGING_FALL = 0.1
-# Each such sweep also cuts the limit on momentum by this factor.
+# Each such sweep also cuts the limit on momentum, which starts at one, by this factor.
 _MOMENTUM_CUT = 0.8
 
 # With this many answers to every item, and this many people for each free option, the items are so well
@@ -290,7 +289,7 @@ def _with_momentum(state: State, move: Floats, variances: Floats) -> tuple[Float
         return move / 2, 0
     steady_sweeps = state.steady_sweeps + 1
     counted = max(steady_sweeps, 0)
-    limit = _MOST_MOMENTUM * _MOMENTUM_CUT**state.n_diverging
+    limit = _MOMENTUM_CUT**state.n_diverging
     momentum = min(counted / (counted + _MOMENTUM_DELAY), limit)
     return move + momentum * state.velocity, steady_sweeps
 

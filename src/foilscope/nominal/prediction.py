@@ -23,8 +23,6 @@ _TOLERANCE = 1e-3
 _MOST_STEPS = 100
 # The importance draws for each person's likelihood.
 _DRAWS = 64
-# They come from the person's normal with its standard deviations multiplied by this, to cover the tails.
-_WIDENING = 1.1
 # The count added to every option in the model without dimensions, so that an unseen choice stays possible.
 _PRIOR_COUNT = 0.5
 
@@ -43,14 +41,14 @@ def log_likelihoods(posterior: Posterior, codes: Codes) -> LogProbabilities:
     """Return the log-likelihood (persons,) of each person's answers, with the items at their means.
 
     The likelihood is the integral of P(answers | theta) N(theta). By importance sampling, it is the mean of
-    P(answers | theta) N(theta) / proposal(theta) over draws from a proposal near the person's posterior. The
+    P(answers | theta) N(theta) / proposal(theta) over draws from the proposal, the person's normal. The
     arguments are those of `ability_normals`.
     """
     draws = _standard_draws(posterior.n_dims)
     logs = np.empty(len(codes))
     for rows, normals in _scored_blocks(posterior, codes):
         covariances = matrices.unpack(normals.covariances.T).astype(float)
-        roots = _WIDENING * np.linalg.cholesky(covariances)
+        roots = np.linalg.cholesky(covariances)
         abilities = normals.means.T[:, None] + draws @ roots.mT
 
         # The log of N(theta) / proposal(theta), as (persons, draws).
