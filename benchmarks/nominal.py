@@ -23,6 +23,8 @@ from foilscope import simulate
 from foilscope.nominal import Nominal
 from foilscope.responses import Missing
 
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
 
 @click.group()
 def main() -> None:
@@ -31,6 +33,8 @@ def main() -> None:
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> float:
+    """Return the median wall time of `work`."""
+
     def seconds() -> float:
         began = time.perf_counter()
         work()
@@ -40,10 +44,10 @@ def median_seconds(work: Callable[[], object], repeats: int) -> float:
 
 
 def timed_fit(responses: fs.Responses, repeats: int = 3, **settings: object) -> tuple[Nominal, float]:
+    """Return a fit and its median time. The `settings` go to `fit_nominal`."""
     fits = []
     seconds = median_seconds(lambda: fits.append(fs.fit_nominal(responses, **settings)), repeats)
-    # The recipe always takes its 30,000 steps, and with few people its bound is too noisy to count as
-    # settled.
+    # The recipe always takes its 30,000 steps, and with few people its bound is too noisy to seem settled.
     if not fits[0].converged and fits[0].engine != "svi":
         raise click.ClickException("The fit did not converge.")
     return fits[0], seconds
@@ -51,14 +55,16 @@ def timed_fit(responses: fs.Responses, repeats: int = 3, **settings: object) -> 
 
 @main.command()
 def real() -> None:
-    """The gain is over one dimension, in nats a person, on a quarter of the people whom neither fit saw."""
-    for folder in sorted((Path(__file__).resolve().parents[2] / "shared" / "data").glob("*/")):
+    """Print the gain over one dimension, in nats a person, on a quarter of the people that no fit saw."""
+    for folder in sorted(DATA.glob("*/")):
         key = folder / "key.csv"
         responses = fs.read(folder / "responses.csv", key=key if key.exists() else None)
         fit, _ = timed_fit(responses, repeats=1)
         unseen = np.random.default_rng(0).permutation(responses.n_persons) % 4 == 0
-        one, chosen = (fs.fit_nominal(responses.take(~unseen), max_dims) for max_dims in (1, None))
-        gains = chosen.log_likelihood(responses.take(unseen)) - one.log_likelihood(responses.take(unseen))
+        training = responses.take(~unseen)
+        test = responses.take(unseen)
+        one_dimension = fs.fit_nominal(training, max_dims=1)
+        gains = fs.fit_nominal(training).log_likelihood(test) - one_dimension.log_likelihood(test)
         click.echo(
             f"{folder.name}: {responses.n_persons:,} x {responses.n_items}, {fit.n_dims} kept, "
             f"{len(fit.history)} sweeps, gain {gains.mean():.2f} +- {gains.sem():.2f}"
@@ -69,7 +75,7 @@ def real() -> None:
 @click.option("--seeds", default=3, show_default=True)
 @click.option("--size", "sizes", multiple=True, default=(200, 2000, 10_000), show_default=True)
 def recipe(seeds: int, sizes: tuple[int, ...]) -> None:
-    """The paper's design. r squared and slope are means over the dimensions that both engines keep."""
+    """Compare the engines in the paper's design, by means over the dimensions that both keep."""
     rows = []
     for size in sizes:
         for seed in range(201, 201 + seeds):
@@ -94,7 +100,7 @@ def recipe(seeds: int, sizes: tuple[int, ...]) -> None:
 
 @main.command()
 def rate() -> None:
-    """The arithmetic of the engine's products, over the whole time of a fit, as a share of BLAS's rate."""
+    """Print the operations in the engine's products over a fit's whole time, against BLAS's rate."""
     square = np.ones((3000, 3000), dtype=np.float32)
     peak = 2 * 3000**3 / min(median_seconds(lambda: square @ square, 1) for _ in range(3))
     responses = simulate.nominal(10_000, seed=201).responses
@@ -113,7 +119,7 @@ def rate() -> None:
 @main.command()
 @click.option("--repeats", default=3, show_default=True)
 def growth(repeats: int) -> None:
-    """10,000 people and three true dimensions, so that all fits keep equally many."""
+    """Time tests of several shapes, with 10,000 people and three true dimensions in each."""
 
     @cache
     def seconds(n_items: int = 30, n_options: int = 5, shown: float = 1.0) -> float:
@@ -135,7 +141,7 @@ def growth(repeats: int) -> None:
 @main.command()
 @click.option("--size", "sizes", multiple=True, default=(300_000, 1_000_000), show_default=True)
 def large(sizes: tuple[int, ...]) -> None:
-    """45 items, with a general ability and eight misconceptions."""
+    """Time very many people on 45 items, with a general ability and eight misconceptions."""
     for size in sizes:
         fit, fitting = timed_fit(simulate.planted(size, seed=301, n_items=45).responses, repeats=1)
         rotating = median_seconds(fit.rotate, 1)
