@@ -139,6 +139,7 @@ def _share_between_items(item_information: Floats) -> tuple[int, float]:
     whole_error = values[0] ** 2 + 1
     ridge = np.eye(len(values) - 1)
 
+    # The W_i start by leaving out the weakest direction.
     maps = directions[None, :, 1:]
     share = np.inf
     for _ in range(_MOST_ITERATIONS):
@@ -149,7 +150,9 @@ def _share_between_items(item_information: Floats) -> tuple[int, float]:
             break
         share = error / whole_error
         # Each item's best W_i with the others held. All items move at once, so each goes only half way.
-        best = (cross.sum(axis=0) - cross) @ np.linalg.inv(gram.sum(axis=0) - gram + ridge)
+        other_cross = cross.sum(axis=0) - cross
+        other_gram = gram.sum(axis=0) - gram
+        best = other_cross @ np.linalg.inv(other_gram + ridge)
         maps = (maps + best) / 2
     return weakest, share
 

@@ -82,6 +82,7 @@ def extend_to_everyone(
     sums = Sums.zeros(terms)
 
     def scored_blocks() -> Iterator[Normals]:
+        """Yield each block as it comes, so that it is freed once joined, and add up the sums meanwhile."""
         nonlocal sums
         for done, (blocks, shard_sums) in enumerate(workers.map(score, shards), 1):
             sums += shard_sums

@@ -253,7 +253,7 @@ def update_items(layout: Layout, state: State, sums: Sums, lengthenings: int) ->
     )
 
     # The support was measured on the old axes, and each new axis takes that of the old one nearest to it.
-    nearest = np.abs(transform).argmax(axis=0)[:-1].clip(max=state.n_dims - 1)
+    nearest = np.abs(transform[:, :-1]).argmax(axis=0).clip(max=state.n_dims - 1)
     support = dimensions.measure_support(step, sums.evidence, layout.n_free).reordered(nearest)
     squared_moves = (velocity**2).sum(axis=0) / uncertainty.diagonal()
 
@@ -273,7 +273,8 @@ def _standardising_transform(sums: Sums, weights: Floats, previous: Floats) -> F
     """
     moments = matrices.unpack(sums.moments / sums.n_persons)
     mean = moments[-1, :-1]
-    root = square_root(moments[:-1, :-1] - np.outer(mean, mean))
+    covariance = moments[:-1, :-1] - np.outer(mean, mean)
+    root = square_root(covariance)
     left, _, right = np.linalg.svd(root @ weights[:, :-1].T @ previous[:, :-1])
     return weight_transform(root @ left @ right, origin=mean)
 
@@ -331,6 +332,6 @@ def _distance_left(changes: list[float]) -> float:
         return 0.0
     rate = (max(latest) / max(earlier)) ** (1 / stretch)
     rate = np.clip(rate, _FASTEST_RATE, _SLOWEST_RATE)
-    # For the same reason m is not the last move, but the largest that any of the latest would have shrunk to.
+    # The last move may be a lull too, so m is the largest that any of the latest would have shrunk to by now.
     move = max(change * rate**age for age, change in enumerate(reversed(latest)))
     return float(move * rate / (1 - rate))

@@ -78,7 +78,8 @@ def fit(
         progress("Nominal model (SVI)", done, n_steps)
 
     tolerance = _SETTLED_NATS_AN_ANSWER * (codes >= 0).sum()
-    converged = n_steps >= STEPS and abs(bounds[-1] - bounds[-_CHUNKS // 10]) < tolerance
+    last_tenth = _CHUNKS // 10
+    converged = n_steps >= STEPS and abs(bounds[-1] - bounds[-last_tenth]) < tolerance
     posterior = _posterior(svi.get_params(state), layout, order)
     return Estimate(posterior, bool(converged), pd.DataFrame({"bound": bounds}, steps))
 
