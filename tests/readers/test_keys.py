@@ -6,7 +6,8 @@ from readers import quiz
 from readers.quiz import ANSWERS, KEY, KEYS, NAMES, file, letters, notes, read
 
 import foilscope as fs
-from foilscope.readers.checks import data_notes
+from foilscope.readers.steps.checks import final_notes
+from foilscope.readers.table import Table
 from foilscope.responses import Item, Missing, Responses
 
 PAIRS = list(KEYS.items())
@@ -140,7 +141,9 @@ def test_notes_on_any_responses():
     items = [Item("easy", ("A", "B"), ("A",)), Item("hard", ("A", "B"), ("B",))]
     found = {
         note.kind: note.message
-        for note in data_notes(Responses.from_codes([[0, 0], [0, 1], [-1, -1]], items))
+        for note in final_notes(
+            Responses.from_codes([[0, 0], [0, 1], [-1, -1]], items), Table.from_columns([], 3)
+        )
     }
     assert set(found) == {"unchosen_option", "all_correct", "no_answers"}
     assert "item easy" in found["all_correct"]

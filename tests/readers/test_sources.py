@@ -16,7 +16,7 @@ from readers.quiz import ANSWERS, IDS, KEY, KEYS, NAMES, as_csv, letters, notes,
 
 import foilscope as fs
 from foilscope.readers import limits
-from foilscope.readers.sources.grid import gather
+from foilscope.readers.sources.sheet import Sheet
 from foilscope.responses import Missing
 
 ROWS = quiz.wide()
@@ -77,7 +77,7 @@ def test_utf_8_is_not_taken_for_windows_text(label):
 def test_cells_keep_their_text_across_blocks(odd):
     rows = np.random.default_rng(0).choice(np.array(["A", "B", "?", "", "long"], object), (9000, 4)).tolist()
     rows[5000][1], rows[6000], rows[-1] = odd, [], ["A"]
-    cells = np.column_stack([column.cells() for column in gather(rows).table.columns])
+    cells = np.column_stack([column.cells() for column in Sheet.from_rows(rows).table.columns])
     assert cells.tolist() == [row + [""] * (4 - len(row)) for row in rows]
 
 

@@ -1,17 +1,46 @@
-"""What a column holds, judged from its name and its values alone."""
+"""What a column holds, judged from its heading and its values alone.
+
+A column to which nothing here gives a role may be an item. `layouts/wide.py` then compares it with the
+others.
+"""
 
 import re
 from functools import lru_cache
 
 import numpy as np
 
-from foilscope.readers.draft import KIND
-from foilscope.readers.privacy import telling_ids
-from foilscope.readers.table import SAMPLE, Column, Role
-from foilscope.readers.text import number, words
+from foilscope.readers.draft import MISSING_KIND
+from foilscope.readers.privacy import revealing_ids
+from foilscope.readers.table import NAMING_ROLES, SAMPLE_SIZE, Column, Role
+from foilscope.readers.text import words
 
-# In order of precedence: a course id is a group, a student id an id.
-_WORDS = {
+# The most versions that a test is taken to have, where only the values suggest a column of versions.
+MOST_VERSIONS = 8
+# A column headed Time with at most so many values, such as 1 and 2, numbers the occasions.
+_MOST_OCCASIONS = 4
+# Up to so many different dates can be the options of a history question.
+_MOST_DATES_AS_OPTIONS = 8
+# A heading of more words than this is a question, whatever word it ends in.
+_MOST_WORDS_IN_LABEL = 3
+
+# Questions in words seldom offer more options than this.
+MOST_OPTIONS_OFFERED = 6
+# Answers that all differ and are longer than this, in characters on average, are essays even if few.
+_ESSAY_LENGTH = 80
+# Answers that were given once and are longer than this, on average, are prose and no short answers.
+_PROSE_LENGTH = 25
+# Where some people agree, it takes so many different answers to show free text.
+_FEWEST_FREE_ANSWERS = 10
+# Answers of up to so many characters, such as numbers, are codes if each is shared by `_CODE_USERS` people.
+_LONGEST_CODE = 4
+_CODE_USERS = 5
+# Short answers to an item gather on the right one or a common error, which then has this share or more.
+_LEAST_MODAL_SHARE = 0.1
+# More different answers than this are scattered even if most of them recur.
+_MANY_ANSWERS = 100
+
+# The words of each role, in order of precedence: a course id is a group, and a student id is an id.
+_ROLE_WORDS = {
     Role.ACCOUNT: "email mail emailaddress username login netid correo courriel benutzername usuario",
     Role.VERSION: "form version booklet variant versao versione versie caderno",
     Role.ATTEMPT: "attempt intento versuch tentative",
@@ -34,140 +63,172 @@ _WORDS = {
     Role.ID: """id ids sid uid pid sisid studentid userid identifier uuid code number no nr num row index
         matrikelnummer matricula""",
 }
-_ROLES = {word: role for role, text in reversed(_WORDS.items()) for word in text.split()}
-# Words for a name, words for a person, and words that say nothing of what a column holds.
-_NAMES = set(words("name names nombre nom nome naam navn namn first last"))
-_PERSONS = set(
+_ROLE_BY_WORD = {word: role for role, text in _ROLE_WORDS.items() for word in text.split()}
+_NAME_WORDS = set(words("name names nombre nom nome naam navn namn first last"))
+_PERSON_WORDS = set(
     words("student person participant candidate examinee respondent subject learner pupil user case")
 )
-_FILLERS = set(
+# Words that say nothing of what a column holds.
+_FILLER_WORDS = set(
     words("""what which is are s your you the of in on at a please enter select e sis full given
     family middle start end taken test exam key custom external response raw final overall earned possible n
     q item question pre post""")
 )
+_KNOWN_WORDS = {*_ROLE_BY_WORD, *_NAME_WORDS, *_PERSON_WORDS, *_FILLER_WORDS}
 # These say what a column is whatever comes before them, as in FCI_total or parent_email.
-_DECISIVE = set(
+_DECISIVE_ENDINGS = set(
     words("total score points percent id email ip name surname latitude longitude timestamp version booklet")
 )
-# Whole headings of the column that counts the people with each pattern of answers.
-_COUNTS = set(words("freq frequency frequencies count counts n observed ncases npeople"))
 # Details that a file may give for every item, as in Q1_time.
-_PER_ITEM = set(words("score points correct time rt text feedback comment seconds"))
-_KNOWN = {*_ROLES, *_NAMES, *_PERSONS, *_FILLERS}
+_ITEM_DETAILS = set(words("score points correct time rt text feedback comment seconds"))
+# Whole headings of the column that counts the people with each pattern of answers.
+_COUNT_HEADINGS = set(words("freq frequency frequencies count counts n observed ncases npeople"))
 
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
-_ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}|([0-9a-f]{0,4}:){3,7}[0-9a-f]{1,4}", re.IGNORECASE)
-_MOMENT = re.compile(
+_NETWORK_ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}|([0-9a-f]{0,4}:){3,7}[0-9a-f]{1,4}", re.IGNORECASE)
+_DATE = re.compile(
     r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d\d? [a-z]{3,9} \d{4})([T ,].*)?",
     re.IGNORECASE,
 )
 
 
-@lru_cache(maxsize=4096)
-def role_by_name(name: str) -> Role | None:
-    """The role that a heading shows, or None.
+def role_of(column: Column) -> Role | None:
+    """Return the role that a column's heading and values show, or None where it could be an item."""
+    by_name = column.role or role_by_name(column.name) or role_by_name(column.title)
+    by_values = role_by_values(column)
+    heading = words(column.name)
 
-    Every word must be accounted for, so that an item named CityDriving stays an item.
+    # Some scanners head the letter of each sheet's version with Key.
+    if heading == ["key"] and column.n_distinct <= MOST_VERSIONS and column.has_single_characters:
+        return by_name or Role.VERSION
+    # Addresses are private under any heading.
+    if by_name is None or by_values in NAMING_ROLES:
+        return by_values
+    if by_name is Role.ID:
+        first_ids = column.take(slice(SAMPLE_SIZE))
+        are_names = len(revealing_ids(first_ids)) > first_ids.n_distinct / 2
+        return Role.PRIVATE if are_names else Role.ID
+    if (
+        by_name is Role.TIME
+        and heading == ["time"]
+        and not by_values
+        and column.n_distinct <= _MOST_OCCASIONS
+    ):
+        return Role.OCCASION
+    return by_name
+
+
+@lru_cache(maxsize=4096)
+def role_by_name(heading: str) -> Role | None:
+    """Return the role that a heading shows, or None.
+
+    As a rule every word must be accounted for, so that an item named CityDriving stays an item.
     """
-    parts = words(name)
-    letters = [word for word in parts if not word.isdigit()]
-    if "".join(parts) in _COUNTS:
+    parts = words(heading)
+    heading_words = [part for part in parts if not part.isdigit()]
+    if "".join(parts) in _COUNT_HEADINGS:
         return Role.COUNT
     if parts == ["time", "point"]:
         return Role.OCCASION
-    if not letters or _reads_as_item(parts):
+    if not heading_words or _reads_as_item(parts):
         return None
-    if set(letters) <= _KNOWN:
-        role = _role_of_words(letters)
-        # Race1 or State1 is more often the first of several items than background.
-        numbered = parts[-1].isdigit() and letters != ["unnamed"]
-        return None if numbered and role in (Role.GROUP, Role.RECORD, Role.ID) else role
-    if letters[0] == "cov":
+
+    if _KNOWN_WORDS.issuperset(heading_words):
+        role = _role_of_words(heading_words)
+        # Race1 or State1 is more often the first of several items than background. "Unnamed: 0" is not.
+        is_numbered = parts[-1].isdigit() and heading_words != ["unnamed"]
+        if is_numbered and role in (Role.GROUP, Role.RECORD, Role.ID):
+            return None
+        return role
+    # The Item Response Warehouse starts the name of every covariate with cov.
+    if heading_words[0] == "cov":
         return Role.GROUP
-    is_item_detail = len(letters) < len(parts) and parts[-1] in _PER_ITEM
-    if len(parts) <= 3 and (parts[-1] in _DECISIVE or is_item_detail):
+    has_number = len(heading_words) < len(parts)
+    is_item_detail = has_number and parts[-1] in _ITEM_DETAILS
+    if len(parts) <= _MOST_WORDS_IN_LABEL and (parts[-1] in _DECISIVE_ENDINGS or is_item_detail):
         return _role_of_words(parts[-1:])
     return None
 
 
 def _reads_as_item(parts: list[str]) -> bool:
-    """`Which is correct?` and `Wave1_Q3` are items, whatever their words; `What is your name?` is none."""
-    asks = bool({"what", "which", "the"} & set(parts)) and not {"your", "you"} & set(parts)
-    numbered = len(parts) > 2 and parts[-1].isdigit() and parts[-2] in ("q", "item", "question")
-    return asks or (numbered and (parts[0] == "text" or parts[0] not in _PER_ITEM))
+    """Return whether a heading is an item's whatever its words, as `Which is correct?` and `Wave1_Q3` are."""
+    is_question = bool({"what", "which", "the"}.intersection(parts))
+    is_about_person = bool({"your", "you"}.intersection(parts))
+    if is_question and not is_about_person:
+        return True
+    ends_in_item = len(parts) > 2 and parts[-1].isdigit() and parts[-2] in ("q", "item", "question")
+    # Score_Q3 is a detail of an item, but Text1_Q3 is a question on a reading passage.
+    return ends_in_item and parts[0] not in _ITEM_DETAILS - {"text"}
 
 
-def _role_of_words(letters: list[str]) -> Role | None:
-    roles = {_ROLES.get(word) for word in letters}
-    if {"name", "names"} & set(letters) and not roles & {Role.GROUP, Role.VERSION, Role.OCCASION}:
-        return Role.ACCOUNT if "user" in letters else Role.PRIVATE
-    # The number that a course gives its student is that student's number in the real world.
-    if letters[-1] == "id" and Role.GROUP in roles and _PERSONS & set(letters[-2:]):
+def _role_of_words(heading_words: list[str]) -> Role | None:
+    """Return the role of a heading all of whose words are known."""
+    roles = {_ROLE_BY_WORD.get(word) for word in heading_words}
+    last_word = heading_words[-1]
+
+    # A name is a person's, unless it is that of a section or the like.
+    has_name = "name" in heading_words or "names" in heading_words
+    if has_name and not roles & {Role.GROUP, Role.VERSION, Role.OCCASION}:
+        return Role.ACCOUNT if "user" in heading_words else Role.PRIVATE
+    # A course_student_id is that student's number in the real world.
+    if last_word == "id" and Role.GROUP in roles and _PERSON_WORDS.intersection(heading_words[-2:]):
         return Role.PRIVATE
-    if letters[-1] == "level" and Role.TOTAL in roles:
+    # A grade level is a year of school, and no score.
+    if last_word == "level" and Role.TOTAL in roles:
         return Role.GROUP
-    if role := next((role for role in _WORDS if role in roles), None):
-        return role
-    if _NAMES & set(letters):
+
+    for role in _ROLE_WORDS:
+        if role in roles:
+            return role
+    if _NAME_WORDS.intersection(heading_words):
         return Role.PRIVATE
-    return Role.ID if _PERSONS & set(letters) else None
+    return Role.ID if _PERSON_WORDS.intersection(heading_words) else None
 
 
 def role_by_values(column: Column) -> Role | None:
-    """The role of a column of e-mail addresses, network addresses or dates; otherwise None."""
+    """Return the role of a column of e-mail addresses, network addresses or dates; otherwise None."""
     values = column.sample
-    if not values:
-        return None
-    if _mostly(_EMAIL, values):
+    if _most_match(_EMAIL, values):
         return Role.ACCOUNT
-    if _mostly(_ADDRESS, values):
+    if _most_match(_NETWORK_ADDRESS, values):
         return Role.PRIVATE
-    # Dates can be the options of a history question, but then few and repeated.
-    return Role.TIME if _mostly(_MOMENT, values) and (len(values) > 8 or ":" in values[0]) else None
+    if _most_match(_DATE, values):
+        has_time_of_day = ":" in values[0]
+        if has_time_of_day or len(values) > _MOST_DATES_AS_OPTIONS:
+            return Role.TIME
+    return None
 
 
-def _mostly(pattern: re.Pattern[str], values: list[str]) -> bool:
-    return 2 * sum(pattern.fullmatch(value) is not None for value in values) > len(values)
-
-
-def role_of(column: Column) -> Role | None:
-    """The role that a column's name and values show, or None where it could be an item."""
-    role = column.role or role_by_name(column.name) or role_by_name(column.title)
-    by_values, heading = role_by_values(column), words(column.name)
-    # Some scanners head the letter of each sheet's version with Key.
-    if heading == ["key"] and column.n_distinct <= 8 and all(len(value) == 1 for value in column.sample):
-        return role or Role.VERSION
-    if by_values in (Role.ACCOUNT, Role.PRIVATE) or role is None:
-        return by_values
-    if role is Role.ID:
-        first = column.take(slice(SAMPLE))
-        return Role.PRIVATE if len(telling_ids(first)) > first.n_distinct / 2 else role
-    # A column Time with a few values, such as 1 and 2, numbers the occasions.
-    if role is Role.TIME and heading == ["time"] and not by_values and column.n_distinct <= 4:
-        return Role.OCCASION
-    return role
+def _most_match(pattern: re.Pattern[str], values: list[str]) -> bool:
+    n_matching = sum(pattern.fullmatch(value) is not None for value in values)
+    return n_matching > len(values) / 2
 
 
 def is_free_text(column: Column) -> bool:
-    """Whether people wrote their own answers: many values, and most of them given once."""
-    given = np.array([bool(value.strip()) and value not in KIND for value in column.values], dtype=bool)
-    counts = column.counts[given]
-    lengths = np.array([len(value.strip()) for value in column.values[given]])
-    n_distinct, n_once, n_answered = len(counts), (counts == 1).sum(), counts.sum()
-    if column.order or counts[lengths == 1].sum() >= n_answered / 2:
+    """Return whether people wrote their own words in a column, so that hardly any two agree."""
+    is_answer = np.array([bool(text.strip()) and text not in MISSING_KIND for text in column.values], bool)
+    counts = column.counts[is_answer]
+    lengths = np.array([len(text.strip()) for text in column.values[is_answer]])
+    n_distinct = len(counts)
+    n_answers = counts.sum()
+    given_once = counts == 1
+
+    is_lettered = counts[lengths == 1].sum() >= n_answers / 2
+    if column.order or is_lettered:
         return False
     # Where no two agree, the answers must be more than a question offers, or longer than its options.
-    if n_once == n_answered:
-        return n_distinct >= 7 or (n_distinct >= 3 and lengths.mean() > 80)
-    if n_distinct < 10 or (lengths.max() <= 4 and n_distinct <= 300 and n_distinct < n_answered / 5):
+    if given_once.all():
+        are_essays = n_distinct >= 3 and lengths.mean() > _ESSAY_LENGTH
+        return bool(n_distinct > MOST_OPTIONS_OFFERED or are_essays)
+
+    if n_distinct < _FEWEST_FREE_ANSWERS:
         return False
-    # Short typed answers gather on the right one and on common errors, whatever the size of the class.
-    mostly_once = n_once > n_distinct / 2
-    is_prose = mostly_once and lengths[counts == 1].mean() > 25
-    is_scattered = counts.max() < max(3, n_answered / 10) and (mostly_once or n_distinct > 100)
-    return bool(is_prose or is_scattered)
+    are_widely_shared = n_distinct <= SAMPLE_SIZE and n_distinct < n_answers / _CODE_USERS
+    if are_widely_shared and lengths.max() <= _LONGEST_CODE:
+        return False
 
-
-def is_numeric(column: Column) -> bool:
-    """Whether all the column's filled cells seem to be numbers."""
-    return all(number(value) is not None for value in column.sample)
+    mostly_once = given_once.sum() > n_distinct / 2
+    if mostly_once and lengths[given_once].mean() > _PROSE_LENGTH:
+        return True
+    has_common_answer = counts.max() >= 3 and counts.max() / n_answers >= _LEAST_MODAL_SHARE
+    return bool(not has_common_answer and (mostly_once or n_distinct > _MANY_ANSWERS))

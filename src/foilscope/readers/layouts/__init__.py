@@ -1,71 +1,107 @@
-"""From a table to a `Draft`: `vendors` describes each layout on one of three shapes.
+"""The second stage of reading: from a `Table` to a `Draft`, by the table's layout.
 
-wide     a column an item; `strings` and `lasso` first bring their tables into that shape
-groups   a group of columns an item
-rows     a row an answer
+Each layout is a `FileLayout`, which says how to recognise it and what its columns mean. It has one of three
+shapes, and the shapes do the work:
+
+    a column for each item            `wide`, and `strings` once the answer strings are cut into columns
+    a group of columns for each item  `exports.read_column_groups`
+    a row for each answer             `exports.read_answer_rows`
+
+The systems' layouts are in `learning_systems`, `moodle`, `online_forms` and `answer_sheets`, each beside the
+code for its quirks. To add one, describe it there and list it below. A table that none of them recognises is
+read as wide, unless `unlisted` sees that it has another structure.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from foilscope.errors import InputError
 from foilscope.notes import listing
 from foilscope.readers.draft import Draft
-from foilscope.readers.layouts import groups, proof, rows, wide
-from foilscope.readers.layouts.layout import Layout
-from foilscope.readers.layouts.vendors import DESCRIPTIONS, LONG
+from foilscope.readers.layouts import answer_sheets, learning_systems, moodle, online_forms
+from foilscope.readers.layouts.description import FileLayout
+from foilscope.readers.layouts.exports import LONG, read_column_groups
+from foilscope.readers.layouts.strings import STRINGS
+from foilscope.readers.layouts.unlisted import refuse_unless_plain
+from foilscope.readers.layouts.wide import WIDE
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Table
 from foilscope.readers.text import squash, unique
 
-LAYOUTS = unique(layout.name for layout in DESCRIPTIONS)
-_PARTS = ("answer", "key", "points", "possible", "item", "stem")
+# The layouts in the order tried: the most particular first, and last the one that fits any table.
+_FILE_LAYOUTS = [
+    learning_systems.CANVAS_NEW,
+    learning_systems.CANVAS,
+    learning_systems.BLACKBOARD_BY_USER,
+    learning_systems.BLACKBOARD_BY_QUESTION,
+    learning_systems.BRIGHTSPACE,
+    online_forms.KAHOOT,
+    learning_systems.OPEN_EDX,
+    online_forms.GOOGLE_FORMS,
+    online_forms.MICROSOFT_FORMS,
+    online_forms.QUALTRICS,
+    answer_sheets.ZIPGRADE,
+    answer_sheets.GRADESCOPE,
+    answer_sheets.AUTO_MULTIPLE_CHOICE,
+    moodle.MOODLE,
+    answer_sheets.MOODLE_OFFLINE,
+    answer_sheets.ENEM,
+    online_forms.LASSO,
+    LONG,
+    STRINGS,
+    WIDE,
+]
+LAYOUTS = unique(layout.name for layout in _FILE_LAYOUTS)
 
 
-def read(table: Table, settings: Settings) -> tuple[str, Draft]:
-    """The name of the layout, which the settings give or the table shows, and the table's draft."""
-    layout = _described(table, settings.columns) if settings.columns else _chosen(table, settings.layout)
+def to_draft(table: Table, settings: Settings) -> tuple[str, Draft]:
+    """Return the name of the layout, which the `settings` give or the `table` shows, and the draft."""
+    if settings.columns:
+        layout = _layout_from_columns(table, settings.columns)
+    else:
+        layout = _choose_layout(table, settings.layout)
+
     # Only in a table of nothing but answers can an empty row be a person.
-    if layout.name not in ("wide", "strings"):
-        table = table.leave_out(table.rows_of(wide.is_void), "empty")
-    draft = layout.read(table, settings) if len(table) else None
+    if layout not in (WIDE, STRINGS):
+        table = table.leave_out(table.void_rows(), "empty")
+    draft = layout.read(table, settings)
     if draft is None:
         names = listing(filter(None, table.names), 12) or "unnamed"
         raise InputError(
             f"Read in the {layout.name} layout, there are no items. The columns are {names}. Name the items "
             "with --items, the characters of answer strings with --positions, or another --layout."
         )
-    if layout.name == "wide" and not (settings.layout or settings.items):
-        proof.refuse_unless_plain(draft, settings)
+    if layout is WIDE and not (settings.layout or settings.items):
+        refuse_unless_plain(draft, settings)
     return layout.name, draft
 
 
-def _chosen(table: Table, asked: str | None) -> Layout:
-    named = [layout for layout in DESCRIPTIONS if asked is None or squash(layout.name) == squash(asked)]
-    if not named:
+def _choose_layout(table: Table, asked: str | None) -> FileLayout:
+    """Return the first layout that recognises the table, among those with the name `asked` if it is given."""
+    candidates = [layout for layout in _FILE_LAYOUTS if asked is None or squash(layout.name) == squash(asked)]
+    if not candidates:
         raise InputError(f"There is no layout {asked}. The layouts are {listing(LAYOUTS, 30)}.")
-    return next((layout for layout in named if layout.recognises(table)), named[0])
+    for layout in candidates:
+        if layout.recognises(table):
+            return layout
+    return candidates[0]
 
 
-def parse_columns(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
-    """Part -> heading, from {"answer": "Resp *"} or from texts such as "answer=Resp *,key=Key *"."""
-    if not isinstance(given, Mapping):
-        given = dict(entry.partition("=")[::2] for text in given for entry in text.split(","))
-    columns = {part.strip().lower(): str(name) for part, name in given.items()}
-    if columns and ("answer" not in columns or not set(columns) <= set(_PARTS) or not all(columns.values())):
-        raise InputError(f"--columns takes PART=NAME for answer, and for any of {listing(_PARTS[1:])}.")
-    return columns
+def _layout_from_columns(table: Table, columns: Mapping[str, str]) -> FileLayout:
+    """Return the layout that the user describes by part -> heading.
 
+    Headings with a `*` mean a group of columns for each item, and those without mean a row for each answer.
+    """
+    headings = {}
+    for part, heading in columns.items():
+        headings[part] = "*".join(map(squash, heading.split("*")))
+        if not table.matching(headings[part].replace("*", ".*")):
+            raise InputError(f"No column is named {heading}. The names are {listing(table.names, 20)}.")
 
-def _described(table: Table, columns: Mapping[str, str]) -> Layout:
-    """The layout of a user's description: names with a `*` mean groups of columns, others a row an answer."""
-    patterns = {part: "*".join(map(squash, name.split("*"))) for part, name in columns.items()}
-    for part, pattern in patterns.items():
-        if not table.matching(pattern.replace("*", ".*")):
-            raise InputError(f"No column is named {columns[part]}. The names are {listing(table.names, 20)}.")
-    if all(pattern.count("*") == 1 for pattern in patterns.values()):
-        by_stem = "stem" in columns and "item" not in columns
-        return Layout("described", groups.read, parts=patterns, by_stem=by_stem)
-    if "*" in "".join(patterns.values()) or not {"item", "stem"} & set(patterns):
-        raise InputError("In --columns, give each name one * for the question, or name the column of items.")
-    return replace(LONG, name="described", shape=rows.read, parts=patterns)
+    n_stars = {heading.count("*") for heading in headings.values()}
+    if n_stars == {1}:
+        has_only_stems = "stem" in headings and "item" not in headings
+        return FileLayout("described", read_column_groups, headings=headings, is_named_by_stem=has_only_stems)
+    if n_stars == {0} and ("item" in headings or "stem" in headings):
+        return replace(LONG, name="described", headings=headings)
+    raise InputError("In --columns, give each name one * for the question, or name the column of items.")

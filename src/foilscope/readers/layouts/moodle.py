@@ -1,7 +1,9 @@
 """Moodle's Responses report in any language: a grade, then one to three numbered columns for each slot.
 
 A slot is a place in the quiz, which may draw a different question for each student. Its columns hold the
-question's text, the response and the right answer.
+question's text, the response and the right answer. The text is the stem, a colon, and the options in the
+order in which that student saw them, with semicolons between them. The report has no ids and no points for
+the questions, so both are worked out here.
 """
 
 import re
@@ -9,229 +11,334 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from foilscope.arrays import Mask
 from foilscope.errors import InputError
-from foilscope.readers.draft import NOT_SHOWN, Draft, Question
-from foilscope.readers.layouts.groups import find
-from foilscope.readers.layouts.layout import Group, Parts
+from foilscope.readers.draft import Draft, Naming, Question
+from foilscope.readers.layouts.description import FileLayout, Parts, QuestionColumns
+from foilscope.readers.layouts.exports import find_column_groups, read_column_groups
 from foilscope.readers.privacy import FEW, SMALL_CLASS
 from foilscope.readers.roles import role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table
-from foilscope.readers.text import fold, folded, natural, number, plain_typography, tidy
+from foilscope.readers.text import fold, folded, natural_order, parse_number, plain_typography, tidy
 
-_GRADE = re.compile(r"\D+/ ?(\d+([.,]\d+)?)")
-_NUMBERED = re.compile(r"(\D*)(\d{1,4})(\D*)")
-# Where the grades are hidden, English words still tell.
-_SIGNS = r"state|status|surname|lastname|emailaddress|startedon"
-_HOW = "In Results > Responses, tick question text and right answer under 'Show the', and download again."
+# How far a grade may be from the sum of its questions' worths, since Moodle rounds it to two decimals.
+_ROUNDING = 0.011
+# Worths are fitted only where there are so many more grades than questions, since fewer could fit by chance.
+_SPARE_GRADES = 3
 
-# A question as a student saw it: its stem and its options.
-Shown = tuple[str, frozenset[str]]
-
-
-def _slots(table: Table) -> list[Parts]:
-    """The columns by their English headings, or else the families with equal numbers, in Moodle's order."""
-    if table.matching(r"response\d+"):
-        english = {"stem": "question#", "answer": "response#", "key": "rightanswer#"}
-        patterns = {part: pattern for part, pattern in english.items() if table.numbered(pattern)}
-        return [group.parts for group in find(table, patterns)]
-    families: dict[str, dict[int, Column]] = defaultdict(dict)
-    for column in table.columns:
-        if (found := _NUMBERED.fullmatch(fold(column.name))) and len(found[1] + found[3]) > 1:
-            families[f"{found[1]}#{found[3]}"][int(found[2])] = column
-    largest = max(families.values(), key=len, default={})
-    columns = [family for family in families.values() if family.keys() == largest.keys()]
-    if not 1 <= len(columns) <= 3:
-        return []
-    texts = [_holds_texts(family.values()) for family in columns]
-    has_texts = len(columns) == 3 or (texts[0] and not texts[-1])
-    names = ["stem", "answer", "key"][not has_texts :]
-    return [{part: family[n] for part, family in zip(names, columns, strict=False)} for n in sorted(largest)]
+# A heading such as Grade/10.00.
+_GRADE_HEADING = re.compile(r"\D+/ ?(\d+([.,]\d+)?)")
+_NUMBERED_HEADING = re.compile(r"(?P<before>\D*)(?P<number>\d{1,4})(?P<after>\D*)")
+_ENGLISH_HEADINGS = {"stem": "question#", "answer": "response#", "key": "rightanswer#"}
+_ENGLISH_PERSON_HEADINGS = r"state|status|surname|lastname|emailaddress|startedon"
+_DOWNLOAD_AGAIN = (
+    "In Results > Responses, tick question text and right answer under 'Show the', and download again."
+)
 
 
-def _holds_texts(columns: Iterable[Column]) -> bool:
-    """A question's text is its stem, a colon, and its options with semicolons between them."""
-    cells = [cell for column in columns for cell in column.sample]
-    return 2 * sum("; " in cell.partition(": ")[2] for cell in cells) > len(cells)
+class _Wording(NamedTuple):
+    """A question as a student saw it, but for the order of its options."""
+
+    stem: str
+    options: frozenset[str]
+
+    def comparable(self) -> "_Wording":
+        """Return the wording in a form in which slight differences of spelling vanish."""
+        return _Wording(fold(self.stem), frozenset(map(plain_typography, self.options)))
 
 
-def _grade(table: Table) -> Column | None:
-    return next((column for column in table.columns if _GRADE.fullmatch(column.name)), None)
+# Finding the slots.
 
 
-def recognises(table: Table) -> bool:
-    """By its grade, by its texts, or by its English headings. A plain table may have a column Mark/20."""
-    if not (slots := _slots(table)):
+def _is_moodle(table: Table) -> bool:
+    """Return whether the table's English headings, its question texts or its grade show it to be Moodle's."""
+    slots = _find_slots(table)
+    if not slots:
         return False
-    grade, has_parts = _grade(table), len(slots[0]) > 1
-    if table.matching(r"response\d+") and (has_parts or table.matching(_SIGNS)[1:]):
+    has_several_parts = len(slots[0]) > 1
+    if table.matching(r"response\d+") and (
+        has_several_parts or len(table.matching(_ENGLISH_PERSON_HEADINGS)) > 1
+    ):
         return True
-    has_texts = _holds_texts(parts["stem"] for parts in slots if "stem" in parts)
-    return has_texts or bool(grade and (has_parts or re.search(r"[.,]\d+$", grade.name)))
+    if _holds_question_texts(parts["stem"] for parts in slots if "stem" in parts):
+        return True
+    # A plain table may have a column Mark/20, but Moodle writes the decimals.
+    grades = _grade_column(table)
+    return grades is not None and (has_several_parts or bool(re.search(r"[.,]\d+$", grades.name)))
+
+
+def _grade_column(table: Table) -> Column | None:
+    return next((column for column in table.columns if _GRADE_HEADING.fullmatch(column.name)), None)
+
+
+def _find_slots(table: Table) -> list[Parts]:
+    """Return the columns of each slot, by their English headings or else by their order."""
+    if table.matching(r"response\d+"):
+        present = {part: pattern for part, pattern in _ENGLISH_HEADINGS.items() if table.numbered(pattern)}
+        return [group.parts for group in find_column_groups(table, present)]
+
+    # In any language, each part is a family of headings that differ only in their number.
+    by_words: dict[tuple[str, str], dict[int, Column]] = defaultdict(dict)
+    for column in table.columns:
+        heading = _NUMBERED_HEADING.fullmatch(fold(column.name))
+        if heading and len(heading["before"] + heading["after"]) > 1:
+            by_words[heading["before"], heading["after"]][int(heading["number"])] = column
+    numbers = max(by_words.values(), key=len, default={}).keys()
+    families = [family for family in by_words.values() if family.keys() == numbers]
+    if not 1 <= len(families) <= 3:
+        return []
+
+    # The parts always come in this order, but the texts and the right answers may each be absent.
+    are_texts = [_holds_question_texts(family.values()) for family in families]
+    starts_with_texts = len(families) == 3 or are_texts == [True, False]
+    parts = ["stem", "answer", "key"] if starts_with_texts else ["answer", "key"]
+    slots = []
+    for number in sorted(numbers):
+        slots.append({part: family[number] for part, family in zip(parts, families, strict=False)})
+    return slots
+
+
+def _holds_question_texts(columns: Iterable[Column]) -> bool:
+    """Return whether most of the columns' values have a colon, and semicolons after it."""
+    cells = [cell for column in columns for cell in column.sample]
+    n_with_options = sum("; " in cell.partition(": ")[2] for cell in cells)
+    return n_with_options > len(cells) / 2
 
 
 @lru_cache(maxsize=4096)
-def clean(text: str) -> str:
-    """A line break ends the stem and each option. An apostrophe keeps a sign from being read as a formula."""
-    return tidy(re.sub(r"\s*[\r\n]\s*([:;] )", r"\1", re.sub(r"^'(?=[-+=@])", "", text)))
-
-
-def groups(table: Table, settings: Settings) -> list[Group]:
-    """The columns of each slot, with the question's text split into its stem, its options and an id."""
-    slots = _slots(table)
-    if not slots or any("stem" not in parts for parts in slots):
-        for n, parts in enumerate(slots, 1):
-            if "key" in parts and len({_as_set(clean(text)) for text in _common(parts["key"])}) > 1:
-                raise InputError(f"Slot {n} holds different questions for different students. {_HOW}")
-        unworded = [{"text" if part == "stem" else part: c for part, c in parts.items()} for parts in slots]
-        return [Group(str(n), "", parts) for n, parts in enumerate(unworded, 1)]
-    cells = [{part: column.map(clean) for part, column in parts.items()} for parts in slots]
-    shown = _split(cells)
-    stems = {text: stem for text, (stem, _) in shown.items()}
-    options = {text: "\n".join(listed) for text, (_, listed) in shown.items()}
-    splits, found = {"item": _ids(cells, shown), "stem": stems, "options": options}, []
-    for n, (parts, own) in enumerate(zip(slots, cells, strict=True), 1):
-        split = {part: own["stem"].recode(texts) for part, texts in splits.items()}
-        found.append(Group(str(n), "", parts | split | {"text": parts["stem"]}))
-    return found
-
-
-def _common(column: Column) -> list[str]:
-    """The texts of a column that are more than a slip in one or two rows."""
-    tally = column.tally()
-    return [text for text in tally if text.strip("- ") and (tally[text] > FEW or len(column) < SMALL_CLASS)]
+def _clean(cell: str) -> str:
+    """Return a cell without the line breaks that end its stem and options, or a guarding apostrophe."""
+    # The apostrophe keeps a spreadsheet from reading a sign as the start of a formula.
+    cell = re.sub(r"^'(?=[-+=@])", "", cell)
+    return tidy(re.sub(r"\s*[\r\n]\s*([:;] )", r"\1", cell))
 
 
 @lru_cache(maxsize=4096)
-def _as_set(answer: str) -> frozenset[str]:
+def _options_in(answer: str) -> frozenset[str]:
+    """Return the folded options that an answer consists of. A dash is a blank."""
     return frozenset(fold(answer).split("; ")) - {"", "-"}
 
 
-def _split(cells: list[Parts]) -> dict[str, Shown]:
-    """Split each text at the colon that ends its stem.
+def _usual_texts(column: Column) -> list[str]:
+    """Return the texts of a column that are more than a slip in one or two rows."""
+    least = 1 if len(column) < SMALL_CLASS else FEW + 1
+    return [text for text, count in column.tally().items() if text.strip("- ") and count >= least]
+
+
+# Telling the questions apart.
+
+
+def _moodle_groups(table: Table, settings: Settings) -> list[QuestionColumns]:
+    """Return the columns of each slot, with the question's text split into a stem, options and an id."""
+    slots = _find_slots(table)
+    if not slots or any("stem" not in parts for parts in slots):
+        return [_slot_without_texts(number, parts) for number, parts in enumerate(slots, 1)]
+
+    cleaned_slots = [{part: column.map(_clean) for part, column in parts.items()} for parts in slots]
+    wordings = _split_texts(cleaned_slots)
+    ids = _question_ids(cleaned_slots, wordings)
+    stems = {text: wording.stem for text, wording in wordings.items()}
+    options = {text: "\n".join(wording.options) for text, wording in wordings.items()}
+
+    groups = []
+    for number, (parts, cleaned) in enumerate(zip(slots, cleaned_slots, strict=True), 1):
+        texts = cleaned["stem"]
+        split = {"item": texts.recode(ids), "stem": texts.recode(stems), "options": texts.recode(options)}
+        groups.append(QuestionColumns(str(number), "", parts | split | {"text": parts["stem"]}))
+    return groups
+
+
+def _slot_without_texts(number: int, parts: Parts) -> QuestionColumns:
+    """Return a slot as one question, and refuse it if its right answers show that it holds several."""
+    keys = _usual_texts(parts["key"]) if "key" in parts else []
+    if len({_options_in(_clean(key)) for key in keys}) > 1:
+        raise InputError(f"Slot {number} holds different questions for different students. {_DOWNLOAD_AGAIN}")
+    # Texts that only some slots have are set aside.
+    if "stem" in parts:
+        parts["text"] = parts.pop("stem")
+    return QuestionColumns(str(number), "", parts)
+
+
+def _texts_with(slots: list[Parts], part: str) -> set[tuple[str, str]]:
+    """Return the pairs of a question's text and a cell of `part` that stand in the same row and slot."""
+    pairs: set[tuple[str, str]] = set()
+    for parts in slots:
+        if part in parts:
+            pairs.update(zip(parts["stem"].cells(), parts[part].cells(), strict=True))
+    return pairs
+
+
+def _split_texts(slots: list[Parts]) -> dict[str, _Wording]:
+    """Return each question text split at the colon that ends its stem.
 
     Stems and options may hold colons too. The true split leaves the most of the answers given among the
-    options, and is shared by the texts of students who saw other orders.
+    options, and is shared by the texts of students who saw the options in other orders.
     """
-    given: dict[str, set[str]] = defaultdict(set)
-    for text, answer in _beside_texts(cells, "answer") | _beside_texts(cells, "key"):
-        given[text] |= _as_set(answer)
-    splits = {text: _fitting(text, answers) for text, answers in given.items() if text}
-    shared = Counter(_comparable(split) for found in splits.values() for split in found)
-    return {text: max(found[::-1], key=lambda s: shared[_comparable(s)]) for text, found in splits.items()}
+    answers_to: dict[str, set[str]] = defaultdict(set)
+    for text, answer in _texts_with(slots, "answer") | _texts_with(slots, "key"):
+        if text:
+            answers_to[text] |= _options_in(answer)
+    candidates = {text: _best_splits(text, answers) for text, answers in answers_to.items()}
+
+    n_texts = Counter(split.comparable() for splits in candidates.values() for split in splits)
+    wordings = {}
+    for text, splits in candidates.items():
+        # Of splits that are equally widely shared, the one at the last colon wins.
+        wordings[text] = max(reversed(splits), key=lambda split: n_texts[split.comparable()])
+    return wordings
 
 
-def _beside_texts(cells: list[Parts], part: str) -> set[tuple[str, str]]:
-    """The pairs of a question's text and a cell of `part` that stand in the same row and slot."""
-    slots = [parts for parts in cells if part in parts]
-    return {pair for s in slots for pair in zip(s["stem"].cells(), s[part].cells(), strict=True)}
-
-
-def _fitting(text: str, answers: set[str]) -> list[Shown]:
-    """The splits of a text at a colon that have the most of `answers` among their options."""
-    fits = {}
+def _best_splits(text: str, answers: set[str]) -> list[_Wording]:
+    """Return the splits of a text with the most `answers` among their options, or else the whole text."""
+    n_answers_found = {}
     for colon in re.finditer(": ", text):
-        if len(options := frozenset(map(str.strip, text[colon.end() :].split("; ")))) > 1:
-            fits[text[: colon.start()].strip(), options] = len(answers & folded(options))
-    most = max([bool(answers), *fits.values()])
-    return [split for split, fit in fits.items() if fit == most] or [(text, frozenset())]
+        stem = text[: colon.start()].strip()
+        options = frozenset(map(str.strip, text[colon.end() :].split("; ")))
+        if len(options) > 1:
+            n_answers_found[_Wording(stem, options)] = len(answers & folded(options))
+
+    most_found = max(n_answers_found.values(), default=0)
+    if not n_answers_found or (answers and most_found == 0):
+        return [_Wording(text, frozenset())]
+    return [split for split, n_found in n_answers_found.items() if n_found == most_found]
 
 
-def _comparable(shown: Shown) -> Shown:
-    return fold(shown[0]), frozenset(map(plain_typography, shown[1]))
-
-
-def _ids(cells: list[Parts], shown: dict[str, Shown]) -> dict[str, str]:
-    """An id for each text's question, which may show each student only some of its wrong options.
+def _question_ids(slots: list[Parts], wordings: dict[str, _Wording]) -> dict[str, str]:
+    """Return an id for each text's question, which may show each student only some of its wrong options.
 
     Texts are one question if they have the same stem, the same right answer and mostly the same options.
     """
-    rights = {text: _as_set(key) for text, key in sorted(_beside_texts(cells, "key"))}
-    questions: dict[str, list[tuple[str, set[str]]]] = defaultdict(list)
+    keys = {text: _options_in(key) for text, key in sorted(_texts_with(slots, "key"))}
+    # Stem -> the first text of each question with that stem -> all the options seen on that question.
+    questions: dict[str, dict[str, set[str]]] = defaultdict(dict)
     ids: dict[str, str] = {}
-    for text in sorted(shown, key=lambda text: sorted(shown[text][1])):
-        stem, options = _comparable(shown[text])
-        for first, known in questions[stem]:
-            is_variant = 2 * len(known & options) > len(options) and rights.get(text) == rights.get(first)
-            if options == known or is_variant:
-                known |= options
-                ids[text] = ids[first]
+    for text in sorted(wordings, key=lambda text: sorted(wordings[text].options)):
+        stem, options = wordings[text].comparable()
+        for first_text, seen_options in questions[stem].items():
+            shares_most_options = len(seen_options & options) > len(options) / 2
+            if options == seen_options or (shares_most_options and keys.get(text) == keys.get(first_text)):
+                seen_options |= options
+                ids[text] = ids[first_text]
                 break
         else:
-            questions[stem].append((text, set(options)))
+            questions[stem][text] = set(options)
             ids[text] = str(len(ids))
     return ids
 
 
-def finish(draft: Draft, settings: Settings) -> Draft:
-    """With the roles of the columns, each question's worth, and the unfinished attempts marked."""
-    has_key = settings.key or settings.expect or any(question.right for question in draft.questions)
-    doubts = [] if has_key else ["holds no right answers"]
+# Finishing the draft.
+
+
+def _finish_moodle(draft: Draft, settings: Settings) -> Draft:
+    """Return the draft with the roles of its columns, each question's worth, and unfinished attempts."""
+    has_key = settings.key or settings.expect or any(question.stated_keys for question in draft.questions)
+    shortcomings = []
+    if not has_key:
+        shortcomings.append("holds no right answers")
     if not any(question.stem for question in draft.questions):
-        doubts.append("cannot show whether a slot drew random questions")
-    if doubts:
-        draft = draft.noting("export", f"This export {', and '.join(doubts)}. {_HOW}")
-    about, grade = draft.people, _grade(draft.people)
-    # Names come first. Whatever else has no telling heading is Moodle's own record.
-    roles = {c: role_of(c) or (Role.PRIVATE if n < 2 else Role.RECORD) for n, c in enumerate(about.columns)}
-    questions = [_with_whole_options(question) for question in draft.questions]
-    return replace(
-        draft,
-        questions=_with_worths(questions, grade) if grade and has_key else questions,
-        people=about.with_roles(roles | ({grade: Role.GRADE} if grade else {})),
-        excluded={**draft.excluded, **_unfinished(draft)},
-    )
+        shortcomings.append("cannot show whether a slot drew random questions")
+    if shortcomings:
+        draft = draft.with_note("export", f"This export {', and '.join(shortcomings)}. {_DOWNLOAD_AGAIN}")
+
+    # Headings in another language tell nothing, but the two names come first and the rest are records.
+    roles = {}
+    for position, column in enumerate(draft.people.columns):
+        roles[column] = role_of(column) or (Role.PRIVATE if position < 2 else Role.RECORD)
+    questions = [_with_semicolons_settled(question) for question in draft.questions]
+    if grades := _grade_column(draft.people):
+        roles[grades] = Role.GRADE
+        if has_key:
+            questions = _with_worths(questions, grades)
+    excluded = {**draft.excluded, **_unfinished_rows(draft)}
+    return replace(draft, questions=questions, people=draft.people.with_roles(roles), excluded=excluded)
 
 
-def _with_worths(questions: list[Question], grade: Column) -> list[Question]:
-    """Only the total is exported, so the worths are those that reproduce it: equal, or by least squares."""
-    totals = grade.numbers()
-    if not (graded := ~np.isnan(totals)).any():
+def _with_semicolons_settled(question: Question) -> Question:
+    """Return the question as a select-all question, or else with its options that hold a semicolon whole.
+
+    Such an option is always given whole, while a part of several answers also turns up in other answers.
+    """
+    keys = _usual_texts(question.stated_keys) if question.stated_keys else []
+    if len(set(map(_options_in, keys))) > 1:
+        return replace(question, unusable="the right answer differs between students", stated_keys=None)
+
+    answers = [*question.tally, *keys]
+    with_semicolon = [answer for answer in answers if "; " in answer]
+    combinations = set()
+    for answer in with_semicolon:
+        other_answers = [other for other in answers if fold(other) != fold(answer)]
+        if any(_options_in(answer) & _options_in(other) for other in other_answers):
+            combinations.add(answer)
+    if combinations and (not keys or combinations.intersection(keys)):
+        return replace(question, is_select_all=True)
+
+    if not question.options:
+        return question
+    fragments = {piece for answer in with_semicolon for piece in answer.split("; ")} - set(answers)
+    options = (set(question.options) - fragments).union(with_semicolon)
+    return replace(question, options=tuple(sorted(options, key=natural_order)))
+
+
+def _with_worths(questions: list[Question], grades: Column) -> list[Question]:
+    """Return the questions with the worths that reproduce the `grades`: equal ones, or by least squares."""
+    totals = grades.numbers()
+    is_graded = ~np.isnan(totals)
+    if not is_graded.any():
         return questions
-    n_shown = np.sum([question.answers.where(NOT_SHOWN.__ne__) for question in questions], axis=0).max()
-    top_grade = number(grade.name.partition("/")[2]) or 0
-    worths = np.full(len(questions), top_grade / n_shown)
-    right = np.column_stack(list(map(_is_right, questions)))[graded].astype(float)
-    totals = totals[graded]
-    fitted, _, rank, _ = np.linalg.lstsq(right, totals)
-    fits_equal, fits = (np.allclose(right @ each, totals, atol=0.011) for each in (worths, fitted))
-    if fits and not fits_equal and rank == len(questions) < len(totals) - 2:
-        worths = fitted.round(2)
-    columns = [Column.constant(str(worth), len(grade)) for worth in worths]
-    return [replace(question, possible=column) for question, column in zip(questions, columns, strict=True)]
+    totals = totals[is_graded]
+    is_right = np.column_stack([_is_right(question) for question in questions])[is_graded].astype(float)
+
+    n_slots = np.sum([question.shown for question in questions], axis=0).max()
+    top_grade = parse_number(grades.name.partition("/")[2]) or 0
+    worths = np.full(len(questions), top_grade / n_slots)
+    if not np.allclose(is_right @ worths, totals, atol=_ROUNDING):
+        fitted, _, rank, _ = np.linalg.lstsq(is_right, totals)
+        is_determined = rank == len(questions) and len(totals) >= len(questions) + _SPARE_GRADES
+        if is_determined and np.allclose(is_right @ fitted, totals, atol=_ROUNDING):
+            worths = fitted.round(2)
+    return [question.with_worth(worth) for question, worth in zip(questions, worths, strict=True)]
 
 
 def _is_right(question: Question) -> Mask:
-    keys = {*map(_as_set, _common(question.right))} if question.right else set()
-    return question.answers.where(lambda answer: _as_set(answer) in keys)
+    keys = set(map(_options_in, _usual_texts(question.stated_keys))) if question.stated_keys else set()
+    return question.answers.where(lambda answer: _options_in(answer) in keys)
 
 
-def _unfinished(draft: Draft) -> dict[str, Mask]:
-    """An open attempt has dashes for its end and its grade. Of several tries, only the last has a grade."""
-    about, nobody = draft.people, np.zeros(len(draft), dtype=bool)
-    n_dashes = np.sum([nobody, *(column.where({"-", "'-"}.__contains__) for column in about.columns)], axis=0)
-    state = about.find("state", "status") or _grade(about)
-    goes_on = ~draft.excluded["absent"] & ~state.filled if state and state.sample else nobody
-    return {
-        "not submitted": (n_dashes >= 2) | draft.excluded.get("not submitted", nobody),
-        "further tries within an attempt": np.append(False, goes_on[:-1]),
-    }
+def _unfinished_rows(draft: Draft) -> dict[str, Mask]:
+    """Return the rows that are open attempts or further tries, found without the help of English words."""
+    people = draft.people
+    # An open attempt has dashes for its end and its grade.
+    n_dashes = np.zeros(len(draft), dtype=int)
+    for column in people.columns:
+        n_dashes += column.among(["-", "'-"])
+    is_open = (n_dashes >= 2) | draft.excluded.get("not submitted", False)
+
+    # Of several tries only the last has a state or a grade, so a row without one is followed by a further
+    # try.
+    is_further_try = np.zeros(len(draft), dtype=bool)
+    states = people.find("state", "status") or _grade_column(people)
+    if states and states.sample:
+        goes_on = ~states.filled & ~draft.excluded["absent"]
+        is_further_try[1:] = goes_on[:-1]
+    return {"not submitted": is_open, "further tries within an attempt": is_further_try}
 
 
-def _with_whole_options(question: Question) -> Question:
-    """An option with a semicolon in it is always given whole: no part of it turns up in another answer."""
-    rights = _common(question.right) if question.right else []
-    given = [*question.tally, *rights]
-    joined = [answer for answer in given if "; " in answer]
-    several = [a for a in joined if any(_as_set(a) & _as_set(b) for b in given if fold(a) != fold(b))]
-    if len({*map(_as_set, rights)}) > 1:
-        return replace(question, unusable="the right answer differs between students", right=None)
-    if set(several) & set(rights) or (several and not rights):
-        return replace(question, is_set=True)
-    pieces = {piece for answer in joined for piece in answer.split("; ") if piece not in given}
-    options = (set(question.options) - pieces).union(joined)
-    return replace(question, options=tuple(sorted(options, key=natural)) if question.options else ())
+MOODLE = FileLayout(
+    "moodle",
+    read_column_groups,
+    signs=_is_moodle,
+    find_groups=_moodle_groups,
+    excluded={"not submitted": ("state|status", "in progress|overdue|never submitted|not started")},
+    blank="'?-",
+    clean=_clean,
+    is_named_by_stem=True,
+    naming=Naming.NUMBERS,
+    joiner="; ",
+    attempt_order="oldest first",
+    finish=_finish_moodle,
+)

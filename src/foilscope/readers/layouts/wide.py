@@ -1,7 +1,8 @@
 """The shape with a row per person and a column per item, in which the items must be told from the rest.
 
-Names and values settle most columns. For the others, the columns that the key names, or else the families of
-names such as Q1 to Q30, show what an item looks like in this file.
+A column's heading and values settle most cases. For the others, the columns that the key names, or else the
+families of names such as Q1 to Q30, show what an item looks like in this file. Rows that hold the key or the
+items' points are then taken out from among the people.
 """
 
 import re
@@ -10,242 +11,382 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foilscope.arrays import Mask
+from foilscope.arrays import Indices, Mask
 from foilscope.errors import InputError
 from foilscope.notes import listing
-from foilscope.readers.draft import KIND, Draft, Question
-from foilscope.readers.layouts.key_rows import KEY_ID, with_key_rows
-from foilscope.readers.layouts.layout import Layout
+from foilscope.readers.draft import MISSING_KIND, Draft, Naming, Question
+from foilscope.readers.layouts.description import FileLayout
 from foilscope.readers.privacy import SMALL_CLASS, is_code
-from foilscope.readers.roles import is_free_text, is_numeric, role_by_name, role_of
+from foilscope.readers.roles import is_free_text, role_by_name, role_of
 from foilscope.readers.settings import Settings
-from foilscope.readers.table import SAMPLE, Column, Role, Table
-from foilscope.readers.text import Matcher, fold, number, select, squash, tidy
+from foilscope.readers.table import IDENTIFYING_ROLES, NAMING_ROLES, SAMPLE_SIZE, Column, Role, Table
+from foilscope.readers.text import Matcher, fold, parse_number, select, squash, tidy
+
+# A column with more different numbers than this is a measure, such as a score or an age, and no item.
+_MOST_NUMBERED_OPTIONS = 12
+# The items share their labels, such as A to E, if this share of them mostly has labels that others have too.
+_MOST_ITEMS = 0.7
+# A column without a heading holds ids if it has this many different values for each row.
+_LEAST_DISTINCT_IDS = 0.9
+# In a table of fewer rows, a person's answers in words can all be unique, as a second header's are.
+_FEWEST_ROWS_FOR_UNIQUE_TEXTS = 12
+
+# The id of a row that holds the key, perhaps with a version's letter.
+_KEY_LABEL = re.compile(
+    r"[\W_]*((answer[ _-]?)?keys?|correct([ _-]?answers?)?|solutions?)([ _-]\w)?[\W_]*", re.IGNORECASE
+)
+# The label of a row that has each item's worth.
+_POINTS_LABEL = re.compile(r"\W*((possible |max )?points( possible)?|marks|weights?)\W*", re.IGNORECASE)
+# Words that people write beside KEY on a key sheet, and which are no one's name.
+_KEY_SHEET_WORDS = re.compile(r"key|answer|master|test|exam|quiz|version|form", re.IGNORECASE)
+# A heading such as Q1_confidence.
+_ABOUT_AN_ITEM = re.compile(r"(?P<item>.*\d)[ _.-]*[^\W\d]{2,}")
 
 
-def read(table: Table, layout: Layout, settings: Settings) -> Draft:
-    """A question for each column that is an item. The other columns describe the people."""
+def read_wide(table: Table, layout: FileLayout, settings: Settings) -> Draft:
+    """Return a draft with a question for each of the `table`'s columns that is an item."""
     has_header = any(table.names)
-    table = _without_question_row(table) if has_header else table
-    table = _with_roles(_with_stray_columns_marked(table, has_header), settings)
-    table = table if has_header else _numbered(table)
-    draft = from_columns(table, bool(settings.first_row_is_key))
-    return _with_details(draft) if has_header else replace(draft, naming="none")
+    if has_header:
+        table = _without_second_header(table)
+    table = _with_nameless_columns_marked(table, has_header)
+    table = table.with_roles(_roles_of_columns(table, settings))
+    if not has_header:
+        table = _with_numbered_items(table)
+
+    draft = draft_from_roles(table, first_row_is_key=bool(settings.first_row_is_key))
+    return _with_points_columns(draft) if has_header else replace(draft, naming=Naming.NONE)
 
 
-def from_columns(table: Table, first_row_is_key: bool = False) -> Draft:
-    """The draft of a table in which just the items have no role. Rows that hold a key are taken out."""
+WIDE = FileLayout("wide", read_wide)
+
+
+def draft_from_roles(table: Table, first_row_is_key: bool = False) -> Draft:
+    """Return the draft of a table in which just the items have no role. Rows that are no people are used up.
+
+    table             has a name for every column
+    first_row_is_key  whether the first row holds the key, even if no id says so
+    """
     table = table.leave_out(_spacer_rows(table), "empty")
     items = [column for column in table.columns if column.role is None]
-    if repeated := [name for name, count in Counter(column.name for column in items).items() if count > 1]:
+    repeated = [name for name, count in Counter(column.name for column in items).items() if count > 1]
+    if repeated:
         raise InputError(f"Two columns have the same name: {listing(repeated)}. Give each item its own.")
-    questions = [Question(c.name, c, stem=c.title, options=c.order, texts=c.labels) for c in items]
-    return with_key_rows(Draft(questions, table.without(items)), first_row_is_key)
-
-
-def _with_details(draft: Draft) -> Draft:
-    """Columns such as Q1_score and Q1_correct, if every item has one, hold its points or its key."""
-    details = {squash(column.name): column for column in draft.people.with_role(Role.TOTAL)}
-    for suffix in ("score", "points", "mark", "correct"):
-        columns = [details.get(squash(question.name) + suffix) for question in draft.questions]
-        found = [column for column in columns if column]
-        if not found or len(found) < len(columns):
-            continue
-        pairs = zip(draft.questions, found, strict=True)
-        if suffix == "correct" and all(column.n_distinct == 1 for column in found):
-            draft = draft.having(replace(question, right=column) for question, column in pairs)
-        elif all(map(is_numeric, found)):
-            draft = draft.having(replace(question, earned=column) for question, column in pairs)
-    return draft
-
-
-def _with_stray_columns_marked(table: Table, has_header: bool) -> Table:
-    """A first column of distinct values without a name holds ids; other nameless columns are remarks."""
-    columns = list(table.columns)
-    for place, column in enumerate(columns):
-        if column.name or column.role:
-            continue
-        distinct = column.n_distinct >= column.filled.sum() > 1
-        if place == 0 and distinct and (has_header or max(map(len, column.sample)) > 1):
-            columns[place] = replace(column, name="id" if has_header else "", role=Role.ID)
-        elif has_header:
-            columns[place] = replace(column, name=f"no. {place + 1} (no name)", role=Role.OTHER)
-    return replace(table, columns=columns)
-
-
-def _numbered(table: Table) -> Table:
-    """A table without a header, with its items numbered from 1."""
-    columns, n_items = [], 0
-    for place, column in enumerate(table.columns, 1):
-        n_items += column.role is None
-        name = column.name or (str(n_items) if column.role is None else f"column {place}")
-        columns.append(replace(column, name=name))
-    message = "There is no header, so the items are numbered from 1."
-    return replace(table, columns=columns).noting("no_header", message)
-
-
-def _without_question_row(table: Table) -> Table:
-    """A second header row holds the questions' texts, or units: words that nobody gave as an answer."""
-    if len(table) < 4 or any(map(KEY_ID.fullmatch, table.row(0))):
-        return table
-    columns = [column for column in table.columns if tidy(column[0]) and role_by_name(column.name) is None]
-    are_titled = all(c.count_of(0) == 1 and len(tidy(c[0])) > 1 and len(c.values) < len(c) for c in columns)
-    # In a small class a person's words can be unique too, unless everyone else answered in letters.
-    n_coded = sum(sum(len(value) > 1 for value in column.sample) == 1 for column in columns)
-    if len(columns) < 3 or not are_titled or (n_coded < len(columns) / 2 and len(table) < 12):
-        return table
-    titled = [replace(c, title=tidy(c[0])) if c in columns else c for c in table.columns]
-    return replace(table, columns=titled).leave_out(np.arange(len(table)) == 0, "a second header, with texts")
-
-
-def is_void(cell: str) -> bool:
-    """Whether a cell holds nothing but spaces and dashes."""
-    return not cell.strip().strip("-–—")
-
-
-def _spacer_rows(table: Table) -> Mask:
-    """Without ids an empty row is a person who answered nothing, unless several end the file."""
-    empty = table.rows_of(is_void)
-    if not empty.any() or any(column.role and column.filled[~empty].all() for column in table.columns):
-        return empty
-    trailing = np.logical_and.accumulate(table.empty_rows()[::-1])[::-1]
-    return trailing & (trailing.sum() > 1)
-
-
-def _with_roles(table: Table, settings: Settings) -> Table:
-    """The same table, in which only the items have no role."""
-    names = table.names
-    set_aside = select(names, [*settings.person_columns, *settings.ignore], strict=False)
-    chosen = set(select(names, settings.items)) if any(names) else set()
-    matcher = Matcher(names)
-    known = {matcher.find(name) for name in settings.known_items} - {None}
-    roles: dict[Column, Role | None] = {}
-    for column in table.columns:
-        if column.name in set_aside or (chosen and column.name not in chosen):
-            roles[column] = role_of(column) or Role.OTHER
-        elif column.name in chosen or column.name in known:
-            roles[column] = None
-        else:
-            roles[column] = _evident_role(column)
-    if not chosen:
-        candidates = [column for column in table.columns if roles[column] is None]
-        for column in _unlike_items(candidates, known, settings):
-            roles[column] = Role.TEXT if _is_answer_in_words(column) else Role.OTHER
-    return table.with_roles(roles)
-
-
-def _is_answer_in_words(column: Column) -> bool:
-    return bool(family(column.name)) and not all(map(is_code, column.sample)) and not is_numeric(column)
-
-
-def _evident_role(column: Column) -> Role | None:
-    """The role that a column shows by itself, without a look at the others."""
-    if (role := role_of(column)) or not is_free_text(column):
-        return role
-    n_codes = sum(re.fullmatch(r"[\w-]*\d\w*", value) is not None for value in column.sample)
-    if not column.name and column.n_distinct >= 0.9 * len(column) and n_codes > len(column.sample) / 2:
-        return Role.ID
-    return Role.OTHER if is_numeric(column) else Role.TEXT
+    questions = [
+        Question(column.name, column, column.title, options=column.order, option_texts=column.value_labels)
+        for column in items
+    ]
+    return use_key_rows(Draft(questions, table.without(items)), first_row_is_key)
 
 
 def family(name: str) -> str:
-    """Q1, Q12 and Q3b are one family. A name without a number is in none."""
-    found = re.match(r"(\D*)\d", fold(name))
-    return found[1] + "#" if found else ""
+    """Return the family of a heading: Q1, Q12 and Q3b are all of `q#`. One without a number gives ""."""
+    match = re.match(r"(\D*)\d", fold(name))
+    return match[1] + "#" if match else ""
 
 
-def _labels(column: Column) -> dict[str, int]:
-    """How often each label occurs. A to E count as one, since a small class may not use them all."""
-    counts: Counter[str] = Counter()
-    for value, count in zip(column.values[:SAMPLE], column.counts.tolist(), strict=False):
-        if tidy(value) not in KIND:
-            label = fold(value) if (digits := number(value)) is None else f"{digits:g}"
-            counts["a" if label in ("b", "c", "d", "e") else label] += count
-    return counts
+# Headings.
 
 
-@dataclass(frozen=True)
-class _ItemProfile:
-    """What the sure items have in common. `labels` is empty if each has options of its own."""
-
-    families: set[str]
-    labels: set[str]
-
-    @classmethod
-    def of(cls, sure: list[Column]) -> "_ItemProfile":
-        answers = [labels for column in sure if (labels := _labels(column))]
-        uses = Counter(label for labels in answers for label in labels)
-        shared = {label for label, count in uses.items() if count > 1 or label == "a"}
-        fitting = sum(_share(labels, shared) >= 0.5 for labels in answers)
-        families = {family(column.name) for column in sure} - {""}
-        return cls(families, shared if fitting >= 0.7 * len(answers) else set())
-
-    def fits(self, column: Column) -> bool:
-        """Whether half of the column's answers or more are among the items' labels."""
-        return _share(_labels(column), self.labels) >= 0.5
+def _without_second_header(table: Table) -> Table:
+    """Return the table with its first row as the columns' titles, if it has words that nobody else gave."""
+    if len(table) < 4 or any(map(_KEY_LABEL.fullmatch, table.row(0))):
+        return table
+    titled = [column for column in table.columns if tidy(column[0]) and role_by_name(column.name) is None]
+    if len(titled) < 3 or not all(map(_starts_with_title, titled)):
+        return table
+    # In a small class a person's words can be unique too, unless everyone else answered in letters.
+    n_lettered = sum(sum(len(value) > 1 for value in column.sample) == 1 for column in titled)
+    if len(table) < _FEWEST_ROWS_FOR_UNIQUE_TEXTS and n_lettered < len(titled) / 2:
+        return table
+    table = table.replacing({column: replace(column, title=tidy(column[0])) for column in titled})
+    return table.leave_out(table.only_row(0), "a second header, with texts")
 
 
-def _share(counts: dict[str, int], labels: set[str]) -> float:
-    return sum(count for label, count in counts.items() if label in labels) / max(1, sum(counts.values()))
+def _starts_with_title(column: Column) -> bool:
+    """Return whether the first cell is a text that no other row has, in a column whose values recur."""
+    return len(tidy(column[0])) > 1 and column.count_of(0) == 1 and len(column.values) < len(column)
 
 
-def _unlike_items(candidates: list[Column], known: set[str | None], settings: Settings) -> list[Column]:
-    """The candidates that are no items, judged by those that the key knows or that form families."""
-    if sure := [column for column in candidates if column.name in known] or _in_families(candidates):
-        return _outside(sure, candidates, bool(known))
-    # A key without names has as many entries as there are items.
-    if settings.key_length == len(candidates):
-        return []
-    return [column for column in _odd_ones(candidates) if not _is_question(column.name)]
+def _with_nameless_columns_marked(table: Table, has_header: bool) -> Table:
+    """Return the table with a nameless first column as the ids if all differ, and others as remarks."""
+    marked = {}
+    for position, column in enumerate(table.columns):
+        if column.name or column.role:
+            continue
+        could_be_ids = position == 0 and column.n_distinct >= column.filled.sum() > 1
+        if has_header and could_be_ids:
+            marked[column] = replace(column, name="id", role=Role.ID)
+        elif has_header:
+            marked[column] = replace(column, name=f"no. {position + 1} (no name)", role=Role.OTHER)
+        # Without a header, a few different letters are more likely the first item's answers.
+        elif could_be_ids and not column.has_single_characters:
+            marked[column] = replace(column, role=Role.ID)
+    return table.replacing(marked)
 
 
-def _is_question(name: str) -> bool:
-    return name.endswith(("?", ":")) or name.count(" ") >= 4
+def _with_numbered_items(table: Table) -> Table:
+    """Return a table that had no header with its items numbered from 1, and its other columns by position."""
+    columns = []
+    n_items = 0
+    for position, column in enumerate(table.columns, 1):
+        n_items += column.role is None
+        columns.append(replace(column, name=f"column {position}" if column.role else str(n_items)))
+    message = "There is no header, so the items are numbered from 1."
+    return table.with_columns(columns).with_note("no_header", message)
 
 
-def _in_families(candidates: list[Column]) -> list[Column]:
-    sizes = Counter(family(column.name) for column in candidates)
-    members = [column for column in candidates if family(column.name) and sizes[family(column.name)] >= 2]
-    members = [column for column in members if not _is_measure(column)] or members
-    return members if 2 * len(members) >= len(candidates) else []
+# Which columns are items.
 
 
-def _outside(sure: list[Column], candidates: list[Column], keyed: bool) -> list[Column]:
-    """The candidates that resemble the `sure` items too little. With `keyed`, the key named those."""
-    profile = _ItemProfile.of(sure)
-    sizes = Counter(family(column.name) for column in candidates)
-    first, last = candidates.index(sure[0]), candidates.index(sure[-1])
-    certain, names = set(sure), {column.name for column in sure}
+def _roles_of_columns(table: Table, settings: Settings) -> dict[Column, Role | None]:
+    """Return each column's role, which is None for just the items."""
+    names = table.names
+    no_items = select(names, [*settings.person_columns, *settings.ignore], strict=False)
+    chosen = set(select(names, settings.items)) if any(names) else set()
+    keyed = set(filter(None, map(Matcher(names).find, settings.known_items)))
 
-    def is_item(place: int, column: Column) -> bool:
-        own = family(column.name)
-        # Q1_confidence says something about an item that the key names.
-        if keyed and (found := re.fullmatch(r"(.*\d)[ _.-]*[^\W\d]{2,}", column.name)) and found[1] in names:
-            return False
-        if len(column.values) == 1 and len(column) >= SMALL_CLASS and sizes[own] < 2:
-            return False
-        # Among lettered items, a column of words that the key passes over asks for names or remarks.
-        if keyed and profile.labels and _is_answer_in_words(column) and not profile.fits(column):
-            return False
-        if own in profile.families or (own and sizes[own] >= 2 and not _is_measure(column)):
-            return True
-        plausible = profile.fits(column) if profile.labels else not _is_measure(column)
-        return plausible and (first < place < last or bool(own) or not profile.families)
+    roles: dict[Column, Role | None] = {}
+    for column in table.columns:
+        if column.name in no_items or (chosen and column.name not in chosen):
+            roles[column] = role_of(column) or Role.OTHER
+        elif column.name in chosen or column.name in keyed:
+            roles[column] = None
+        else:
+            roles[column] = role_of(column) or _role_if_scattered(column)
 
-    return [c for place, c in enumerate(candidates) if c not in certain and not is_item(place, c)]
+    if not chosen:
+        candidates = [column for column in table.columns if roles[column] is None]
+        for column in _unlike_items(candidates, keyed, settings.key_length):
+            roles[column] = Role.TEXT if _is_answered_in_words(column) else Role.OTHER
+    return roles
 
 
-def _odd_ones(candidates: list[Column]) -> list[Column]:
-    """Without sure items, the candidates that are unlike most of the others."""
-    profile = _ItemProfile.of(candidates)
-    if profile.labels and len(candidates) >= 4:
-        # A total shares its low values with the options, but has many more.
-        totals = [c for c in candidates if _is_measure(c) and c.n_distinct > 2 * len(profile.labels)]
-        return [c for c in candidates if c.sample and (not profile.fits(c) or c in totals)]
-    constant = [c for c in candidates if len(c.values) == 1 and len(c) >= SMALL_CLASS and len(c[0]) > 1]
-    return [column for column in candidates if _is_measure(column) or column in constant]
+def _role_if_scattered(column: Column) -> Role | None:
+    """Return the role of a column in which hardly any two people agree, and None for any other."""
+    if not is_free_text(column):
+        return None
+    if not column.name and column.n_distinct >= _LEAST_DISTINCT_IDS * len(column):
+        n_like_ids = sum(re.fullmatch(r"[\w-]*\d\w*", value) is not None for value in column.sample)
+        if n_like_ids > len(column.sample) / 2:
+            return Role.ID
+    return Role.OTHER if column.is_numeric else Role.TEXT
+
+
+def _is_answered_in_words(column: Column) -> bool:
+    """Return whether a column is named like a question, as Q7 is, and holds words."""
+    return bool(family(column.name)) and not all(map(is_code, column.sample)) and not column.is_numeric
 
 
 def _is_measure(column: Column) -> bool:
-    """Whether a column has more different numbers than an item has options."""
-    return column.n_distinct > 12 and is_numeric(column) and not column.order
+    """Return whether a column has more different numbers than an item has options."""
+    return column.n_distinct > _MOST_NUMBERED_OPTIONS and column.is_numeric and not column.order
+
+
+def _is_constant(column: Column) -> bool:
+    """Return whether everyone has the same value, in a class too large for that to be chance."""
+    return len(column.values) == 1 and len(column) >= SMALL_CLASS
+
+
+def _unlike_items(candidates: list[Column], keyed: set[str], key_length: int | None) -> list[Column]:
+    """Return those of the candidates that are no items.
+
+    candidates  the columns that show no role by themselves
+    keyed       the names of the columns that the key or a model names
+    key_length  the number of entries in the key, if it has one for each item
+    """
+    sure_items = [column for column in candidates if column.name in keyed] or _in_families(candidates)
+    if sure_items:
+        return _unlike_sure_items(candidates, sure_items, are_keyed=bool(keyed))
+    if key_length == len(candidates):
+        return []
+    return [column for column in _odd_ones_out(candidates) if not _is_headed_by_stem(column)]
+
+
+def _is_headed_by_stem(column: Column) -> bool:
+    return column.name.endswith(("?", ":")) or len(column.name.split()) >= 5
+
+
+def _in_families(candidates: list[Column]) -> list[Column]:
+    """Return the candidates in families such as Q1 to Q30, or none unless those are half of them or more."""
+    sizes = Counter(family(column.name) for column in candidates)
+    members = [column for column in candidates if family(column.name) and sizes[family(column.name)] >= 2]
+    members = [column for column in members if not _is_measure(column)] or members
+    return members if len(members) >= len(candidates) / 2 else []
+
+
+@dataclass(frozen=True)
+class _SharedLabels:
+    """The labels that a test's items have in common, such as A to E; none if each has options of its own."""
+
+    labels: set[str]
+
+    @classmethod
+    def among(cls, items: list[Column]) -> "_SharedLabels":
+        """Return the labels that several of the `items` have, if most items are answered with those."""
+        answered = [column for column in items if _label_counts(column)]
+        n_items_with = Counter(label for column in answered for label in _label_counts(column))
+        shared = cls({label for label, n_items in n_items_with.items() if n_items > 1 or label == "a"})
+        n_fitting = sum(map(shared.fits, answered))
+        return shared if n_fitting >= _MOST_ITEMS * len(answered) else cls(set())
+
+    def fits(self, column: Column) -> bool:
+        """Return whether half of the `column`'s answers or more are among the labels."""
+        counts = _label_counts(column)
+        n_shared = sum(counts[label] for label in self.labels.intersection(counts))
+        return n_shared >= max(1, counts.total()) / 2
+
+
+def _label_counts(column: Column) -> Counter[str]:
+    """Return how often each label occurs. A to E all count as a, since a small class may not use them all."""
+    counts: Counter[str] = Counter()
+    for value, count in zip(column.values[:SAMPLE_SIZE], column.counts[:SAMPLE_SIZE].tolist(), strict=True):
+        if tidy(value) in MISSING_KIND:
+            continue
+        number = parse_number(value)
+        label = fold(value) if number is None else f"{number:g}"
+        counts["a" if label in ("b", "c", "d", "e") else label] += count
+    return counts
+
+
+def _unlike_sure_items(candidates: list[Column], sure_items: list[Column], are_keyed: bool) -> list[Column]:
+    """Return the candidates too unlike the `sure_items`. With `are_keyed`, the key named those items."""
+    shared = _SharedLabels.among(sure_items)
+    item_names = {column.name for column in sure_items}
+    item_families = set(map(family, item_names)) - {""}
+    family_sizes = Counter(family(column.name) for column in candidates)
+    among_items = range(candidates.index(sure_items[0]), candidates.index(sure_items[-1]))
+
+    def is_item(column: Column) -> bool:
+        column_family = family(column.name)
+        is_alone = family_sizes[column_family] < 2
+        if _is_constant(column) and is_alone:
+            return False
+        if are_keyed:
+            about = _ABOUT_AN_ITEM.fullmatch(column.name)
+            if about and about["item"] in item_names:
+                return False
+            # Among lettered items, a column of words that the key passes over asks for names or remarks.
+            if shared.labels and _is_answered_in_words(column) and not shared.fits(column):
+                return False
+        if column_family in item_families or (column_family and not is_alone and not _is_measure(column)):
+            return True
+
+        has_like_answers = shared.fits(column) if shared.labels else not _is_measure(column)
+        has_like_name = bool(column_family) or not item_families
+        return has_like_answers and (has_like_name or candidates.index(column) in among_items)
+
+    sure = set(sure_items)
+    return [column for column in candidates if column not in sure and not is_item(column)]
+
+
+def _odd_ones_out(candidates: list[Column]) -> list[Column]:
+    """Return the candidates that are unlike most of the others, where none is sure to be an item."""
+    shared = _SharedLabels.among(candidates)
+    has_usual_labels = bool(shared.labels) and len(candidates) >= 4
+    odd = []
+    for column in candidates:
+        if has_usual_labels:
+            # A total shares its low values with the options, but has many more.
+            is_total = _is_measure(column) and column.n_distinct > 2 * len(shared.labels)
+            is_odd = bool(column.sample) and (is_total or not shared.fits(column))
+        else:
+            is_odd = _is_measure(column) or (_is_constant(column) and len(column[0]) > 1)
+        if is_odd:
+            odd.append(column)
+    return odd
+
+
+def _with_points_columns(draft: Draft) -> Draft:
+    """Return the draft with the points or the key from columns such as Q1_score, if every item has one."""
+    totals = {squash(column.name): column for column in draft.people.by_role(Role.TOTAL)}
+    for ending in ("score", "points", "mark", "correct"):
+        headings = {question: squash(question.name) + ending for question in draft.questions}
+        if not all(heading in totals for heading in headings.values()):
+            continue
+        columns = {question: totals[heading] for question, heading in headings.items()}
+        if ending == "correct" and all(column.n_distinct == 1 for column in columns.values()):
+            draft = draft.with_questions(
+                replace(each, stated_keys=column) for each, column in columns.items()
+            )
+        elif all(column.is_numeric for column in columns.values()):
+            draft = draft.with_questions(replace(each, earned=column) for each, column in columns.items())
+    return draft
+
+
+# Rows that are no people.
+
+
+def _spacer_rows(table: Table) -> Mask:
+    """Return the empty rows that are no people.
+
+    Where all other rows have an id or the like, that is every empty row. Otherwise an empty row is a person
+    who answered nothing, unless several of them end the file.
+    """
+    is_void = table.void_rows()
+    if not is_void.any() or any(column.role and column.filled[~is_void].all() for column in table.columns):
+        return is_void
+    is_trailing = np.logical_and.accumulate(table.empty_rows()[::-1])[::-1]
+    return is_trailing & (is_trailing.sum() > 1)
+
+
+def use_key_rows(draft: Draft, first_row_is_key: bool) -> Draft:
+    """Return the draft with the key and the points from the rows that hold them, and without those rows.
+
+    draft             has a question for each column of items
+    first_row_is_key  whether the first row holds the key, even if no id says so
+    """
+    draft = _use_points_row(draft)
+    is_key = draft.people.only_row(0) & first_row_is_key
+    for column in draft.people.by_role(*IDENTIFYING_ROLES, Role.TEXT, Role.OTHER):
+        for row in np.flatnonzero(column.where(_KEY_LABEL.fullmatch)).tolist():
+            is_key[row] |= column.role is Role.ID or not _names_a_person(draft.people, row)
+    if not is_key.any():
+        return draft
+
+    key_rows = _key_row_for_each_row(draft, np.flatnonzero(is_key))
+    questions = [
+        replace(question, stated_keys=question.answers.take(key_rows).map(tidy))
+        for question in draft.questions
+    ]
+    return draft.with_questions(questions).leave_out(is_key, "the key, not a person")
+
+
+def _use_points_row(draft: Draft) -> Draft:
+    """Return the draft with each item's worth from a row named Points, near the top or the end."""
+    rows = range(len(draft))
+    for column in draft.people.columns[:3]:
+        for row in [*rows[:3], *rows[-3:]]:
+            if not _POINTS_LABEL.fullmatch(column[row]):
+                continue
+            worths = [question.answers[row] for question in draft.questions]
+            if worths and None not in map(parse_number, worths):
+                draft = draft.with_questions(map(Question.with_worth, draft.questions, worths))
+                return draft.leave_out(draft.people.only_row(row), "each item's points, not a person")
+    return draft
+
+
+def _names_a_person(people: Table, row: int) -> bool:
+    """Return whether a row has a first name or an address, which shows that its Key is a surname."""
+    for column in people.by_role(*NAMING_ROLES):
+        # A column that many share, such as the teacher's name, is filled in on the key sheet too.
+        is_personal = column.n_distinct > len(column) / 3
+        has_word = re.search(r"[^\W\d_]{2}", column[row])
+        if is_personal and has_word and not _KEY_SHEET_WORDS.search(column[row]):
+            return True
+    return False
+
+
+def _key_row_for_each_row(draft: Draft, key_rows: Indices) -> Indices:
+    """Return for each row the row of its key: the one key there is, or that of the row's version."""
+    keys = {tuple(fold(question.answers[row]) for question in draft.questions) for row in key_rows}
+    if len(keys) == 1:
+        return np.full(len(draft), key_rows[0])
+    if draft.versions is not None:
+        versions = draft.versions.map(fold)
+        row_of_version = {versions[row]: row for row in key_rows}
+        if len(row_of_version) == len(key_rows) == len(versions.values):
+            return np.array([row_of_version[version] for version in versions.values])[versions.codes]
+    raise InputError(
+        f"There are different keys on {draft.people.mention_rows(key_rows)}. "
+        "Several versions need a column named form, with one key row for each, and a form map (--forms)."
+    )

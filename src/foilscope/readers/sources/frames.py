@@ -3,72 +3,69 @@
 import io
 from dataclasses import replace
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from foilscope.errors import InputError
-from foilscope.readers.draft import MARK, kind_named
-from foilscope.readers.limits import check_shape, refusing_damage
+from foilscope.readers.draft import MISSING_TEXT, missing_kind_named
+from foilscope.readers.limits import check_table_size, refusing_damage
 from foilscope.readers.table import Column, Table
-from foilscope.readers.text import number, tidy
+from foilscope.readers.text import cell_text, parse_number, tidy
 from foilscope.responses import Missing
 
-
-def cell_text(value: Any) -> str:
-    """A cell of any type as text. A number stored as 3.0 is the label 3, and a missing value is empty."""
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))
-    return "" if pd.isna(value) is True else str(value)
+# So many of a column's values are compared with its declared missing codes. An item has far fewer.
+_VALUES_SEARCHED = 1000
 
 
 def from_object(source: Any) -> Table:
-    """The table of a data frame, a dict of columns, an array or a list of rows."""
-    if isinstance(source, np.ndarray | list | tuple):
-        return _from_array(source)
-    if isinstance(source, pd.DataFrame | pd.Series | dict):
+    """Return the table of a data frame of any library, a dict of columns, an array or a list of rows."""
+    if isinstance(source, list | tuple):
+        source = np.array(source, dtype=object)
+    if isinstance(source, np.ndarray) and source.ndim not in (1, 2):
+        raise InputError("An array needs a row for each person and a column for each item.")
+    if isinstance(source, np.ndarray | pd.DataFrame | pd.Series | dict):
         return _from_pandas(pd.DataFrame(source))
     return _from_other_frame(source)
 
 
 def _from_pandas(frame: pd.DataFrame) -> Table:
-    """An index other than the row numbers becomes the first column, and numbered columns have no names."""
-    check_shape(*frame.shape)
-    columns = [_column(name, series) for name, series in frame.items()]
-    if frame.columns.equals(pd.RangeIndex(frame.shape[1])):
-        columns = [replace(column, name="") for column in columns]
+    """Return a frame's table. Its index comes first, unless it only numbers the rows."""
+    n_rows, n_columns = frame.shape
+    check_table_size(n_rows, n_columns)
+    columns = []
     index = frame.index
-    if any(index.names) or not index.equals(pd.RangeIndex(len(frame))):
-        levels = [index.get_level_values(level) for level in range(index.nlevels)]
-        columns = [*(_column(level.name or "index", level) for level in levels), *columns]
-    return Table(columns, np.arange(1, len(frame) + 1))
+    if any(index.names) or not index.equals(pd.RangeIndex(n_rows)):
+        for level in range(index.nlevels):
+            labels = index.get_level_values(level)
+            columns.append(_as_column(labels.name or "index", labels))
+
+    has_names = not frame.columns.equals(pd.RangeIndex(n_columns))
+    for name, cells in frame.items():
+        column = _as_column(name, cells)
+        columns.append(column if has_names else replace(column, name=""))
+    return Table.from_columns(columns, n_rows)
 
 
-def _column(name: Any, cells: Any) -> Column:
+def _as_column(name: object, cells: pd.Series | pd.Index | np.ndarray) -> Column:
+    """Return cells of any type as a column of text. Ordered categories declare its order."""
     try:
         codes, values = pd.factorize(cells)
     except (TypeError, NotImplementedError) as error:
         raise InputError(f"Column {name} holds lists or other objects, not labels.") from error
-    # A missing cell has the code -1, which picks the last value.
-    column = Column.coded(tidy(cell_text(name)), codes, [*map(cell_text, values.tolist()), ""])
+    # A missing cell has the code -1, which picks the last text.
+    texts = [*map(cell_text, values.tolist()), ""]
+    column = Column.from_codes(codes, texts, name=tidy(cell_text(name)))
     if isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered:
-        return replace(column, order=tuple(tidy(cell_text(label)) for label in cells.dtype.categories))
+        order = tuple(tidy(cell_text(label)) for label in cells.dtype.categories)
+        return replace(column, order=order)
     return column
 
 
-def _from_array(source: Any) -> Table:
-    array = source if isinstance(source, np.ndarray) else np.array(source, dtype=object)
-    if array.ndim not in (1, 2):
-        raise InputError("An array needs a row for each person and a column for each item.")
-    return _from_pandas(pd.DataFrame(array))
-
-
 def _from_other_frame(source: Any) -> Table:
+    """Return the table of a frame of Polars, Arrow or another library that narwhals knows."""
     import narwhals as nw
 
     frame = nw.from_native(source, pass_through=True)
@@ -76,68 +73,76 @@ def _from_other_frame(source: Any) -> Table:
         frame = frame.collect()
     if not isinstance(frame, nw.DataFrame):
         raise InputError(f"A {type(source).__name__} cannot be read. Give a path, a data frame or an array.")
-    check_shape(*frame.shape)
+    check_table_size(*frame.shape)
+
     columns = []
     for name in frame.columns:
         series = frame[name]
-        column = _column(name, np.fromiter(series.to_list(), object, len(frame)))
-        if nw.is_ordered_categorical(series):
-            order = (
-                series.dtype.categories if isinstance(series.dtype, nw.Enum) else series.cat.get_categories()
-            )
-            column = replace(column, order=tuple(map(tidy, order)))
+        column = _as_column(name, np.fromiter(series.to_list(), object, len(frame)))
+        if isinstance(series.dtype, nw.Enum):
+            column = replace(column, order=tuple(map(tidy, series.dtype.categories)))
+        elif nw.is_ordered_categorical(series):
+            column = replace(column, order=tuple(map(tidy, series.cat.get_categories())))
         columns.append(column)
-    return Table(columns, np.arange(1, len(frame) + 1))
-
-
-def _need(module: str, extra: str, kind: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f'To read {kind} files, run this in the foilscope folder: pip install ".[{extra}]"'
-        ) from error
+    return Table.from_columns(columns, len(frame))
 
 
 def read_parquet(data: bytes) -> Table:
-    """The table in a Parquet file."""
-    parquet = _need("pyarrow.parquet", "parquet", "Parquet")
+    """Return the table in the bytes of a Parquet file."""
+    parquet = _import_extra("pyarrow.parquet", extra="parquet", formats="Parquet")
     with refusing_damage("The Parquet file is damaged."):
         file = parquet.ParquetFile(io.BytesIO(data))
-        check_shape(file.metadata.num_rows, file.metadata.num_columns)
+        check_table_size(file.metadata.num_rows, file.metadata.num_columns)
         return _from_pandas(file.read().to_pandas())
 
 
 def read_labelled(data: bytes, suffix: str) -> Table:
-    """The table in an SPSS file (`suffix` "sav") or a Stata file ("dta"), with its labels."""
-    read = getattr(_need("pyreadstat", "stats", "SPSS and Stata"), f"read_{suffix}")
+    """Return the table in the bytes of an SPSS file (`suffix` "sav") or a Stata file ("dta"), with labels."""
+    pyreadstat = _import_extra("pyreadstat", extra="stats", formats="SPSS and Stata")
+    read = getattr(pyreadstat, f"read_{suffix}")
     with refusing_damage("The SPSS or Stata file is damaged."):
-        _, meta = read(io.BytesIO(data), metadataonly=True)
-        check_shape(meta.number_rows or 0, meta.number_columns)
-        frame, meta = read(io.BytesIO(data), user_missing=True)
+        _, metadata = read(io.BytesIO(data), metadataonly=True)
+        check_table_size(metadata.number_rows or 0, metadata.number_columns)
+        frame, metadata = read(io.BytesIO(data), user_missing=True)
     table = _from_pandas(frame)
-    return replace(table, columns=[_described(column, meta) for column in table.columns])
+    return table.with_columns(_with_labels(column, metadata) for column in table.columns)
 
 
-def _described(column: Column, meta: Any) -> Column:
-    """With its labels, and each declared missing code as the kind of missing answer that its label names."""
-    given = meta.variable_value_labels.get(column.name, {})
-    labels = {tidy(cell_text(code)): tidy(str(label)) for code, label in given.items()}
-    missing = {
-        code: MARK[kind_named(labels.get(code, "")) or Missing.BLANK]
-        for code in {*labels, *column.values[:1000]}
-        if _is_declared_missing(code, column.name, meta) or kind_named(labels.get(code, ""))
-    }
-    labels = {code: label for code, label in labels.items() if code not in missing}
-    title = tidy(meta.column_names_to_labels.get(column.name) or "")
-    return replace(column.recode(missing), title=title, labels=labels, order=tuple(labels))
+def _import_extra(module: str, extra: str, formats: str) -> ModuleType:
+    """Import a module that is installed only with an `extra`, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f'To read {formats} files, run this in the foilscope folder: pip install ".[{extra}]"'
+        ) from error
 
 
-def _is_declared_missing(code: str, name: str, meta: Any) -> bool:
-    """Stata lists a column's missing codes. SPSS gives ranges, which for a text hold that one text."""
-    value = number(code)
-    for span in meta.missing_ranges.get(name, ()):
-        is_text = isinstance(span["lo"], str)
-        if code == span["lo"] if is_text else value is not None and span["lo"] <= value <= span["hi"]:
+def _with_labels(column: Column, metadata: Any) -> Column:
+    """Return a column with its labels, and each missing code as the kind that its label names."""
+    declared = metadata.variable_value_labels.get(column.name, {})
+    labels = {tidy(cell_text(code)): tidy(str(label)) for code, label in declared.items()}
+
+    missing = {}
+    for code in {*labels, *column.values[:_VALUES_SEARCHED]}:
+        kind = missing_kind_named(labels.get(code, ""))
+        if kind or _is_declared_missing(code, column.name, metadata):
+            missing[code] = MISSING_TEXT[kind or Missing.BLANK]
+            labels.pop(code, None)
+
+    title = tidy(metadata.column_names_to_labels.get(column.name) or "")
+    return replace(column.recode(missing), title=title, value_labels=labels, order=tuple(labels))
+
+
+def _is_declared_missing(code: str, column_name: str, metadata: Any) -> bool:
+    """Return whether a statistics file declares a code to be missing in a column."""
+    value = parse_number(code)
+    # SPSS gives ranges, which for a text hold that one text.
+    for span in metadata.missing_ranges.get(column_name, ()):
+        if isinstance(span["lo"], str):
+            if code == span["lo"]:
+                return True
+        elif value is not None and span["lo"] <= value <= span["hi"]:
             return True
-    return code in meta.missing_user_values.get(name, ())
+    # Stata lists the codes.
+    return code in metadata.missing_user_values.get(column_name, ())

@@ -1,0 +1,432 @@
+"""The two shapes in which systems export a test: a group of columns for each item, or a row for each answer.
+
+Both may hold different questions for different people. A table with a row for each answer is a list of
+entries, each one person's answer to one question. Groups of columns whose questions were drawn or shuffled
+are stacked into such a list too. `_name_items` then says which question each entry belongs to, and `_pivot`
+turns the list into a `Question` for each.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from foilscope.arrays import Indices, Mask
+from foilscope.errors import InputError
+from foilscope.notes import counted
+from foilscope.readers.draft import NOT_SHOWN, Draft, Naming, Question, join_pieces
+from foilscope.readers.layouts.description import (
+    FileLayout,
+    Parts,
+    QuestionColumns,
+    question_from_parts,
+    with_kind_and_options,
+)
+from foilscope.readers.limits import check_test_size
+from foilscope.readers.privacy import FEW, SMALL_CLASS
+from foilscope.readers.roles import role_of
+from foilscope.readers.settings import Settings
+from foilscope.readers.table import IDENTIFYING_ROLES, Column, Role, Table, first_rows, group_rows, stack
+from foilscope.readers.text import (
+    Matcher,
+    fold,
+    folded,
+    made_distinct,
+    mention,
+    natural_order,
+    without_outer_tags,
+)
+
+# With so many repeated pairs of a person and an item, another column may explain them. Fewer are slips.
+_MANY_REPEATS = 5
+# A column can explain repeats only if each of its values has so many rows on average. Otherwise it numbers
+# them.
+_FEWEST_ROWS_PER_VALUE = 4
+# How the name of a question starts when its text may be someone's own words.
+_RARE_QUESTION = "(rare question"
+_POINTS_IN_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "correct": "1", "incorrect": "0"}
+
+
+# A group of columns for each item.
+
+
+def read_column_groups(table: Table, layout: FileLayout, settings: Settings) -> Draft | None:
+    """Return the draft of a `table` with a row for each person, or None if it has no groups of columns."""
+    if layout.find_groups:
+        groups = layout.find_groups(table, settings)
+    else:
+        groups = find_column_groups(table, layout.headings)
+    if not groups:
+        return None
+    people = table.without(column for group in groups for column in group.parts.values())
+    not_shown = [_rows_not_shown(group.parts, layout) for group in groups]
+    excluded = {"absent": np.all(not_shown, axis=0)}
+    groups = [replace(group, parts=layout.cleaned(group.parts)) for group in groups]
+
+    if any(map(_holds_several_questions, groups)):
+        questions = _drawn_questions(groups, len(table), layout, settings)
+        return Draft(questions, people, excluded, Naming.CELLS, is_shuffled=True)
+    questions = [_fixed_question(group, rows, layout) for group, rows in zip(groups, not_shown, strict=True)]
+    draft = Draft(questions, people, excluded, layout.naming)
+    return draft.with_names(made_distinct(draft.names))
+
+
+def find_column_groups(table: Table, headings: Mapping[str, str]) -> list[QuestionColumns]:
+    """Return the groups of columns, each of which has an answer and, if more is described, another part.
+
+    table     the export
+    headings  part -> the pattern of its squashed headings. Columns belong together by what `#` (a number) or
+              `*` (any text) stands for. Headings that repeat are paired in their order
+    """
+    parts_by_label: dict[tuple[str, int], Parts] = defaultdict(dict)
+    unclaimed = dict(zip(table.columns, table.squashed, strict=True))
+    # The longest patterns go first, since one that is only `*` matches whatever is left.
+    for part in sorted(headings, key=lambda part: -len(headings[part])):
+        regex = re.compile(headings[part].replace("*", "(.*)").replace("#", r"0*(\d{1,6})"))
+        n_uses: Counter[str] = Counter()
+        for column, heading in list(unclaimed.items()):
+            if match := regex.fullmatch(heading):
+                label = match[match.lastindex or 0]
+                parts_by_label[label, n_uses[label]][part] = column
+                n_uses[label] += 1
+                del unclaimed[column]
+
+    groups = []
+    for (label, _), parts in parts_by_label.items():
+        if "answer" in parts and len(parts) >= min(2, len(headings)):
+            groups.append(_named_group(label, parts, headings))
+    if "#" in headings["answer"]:
+        return sorted(groups, key=lambda group: int(group.name))
+    positions = {column: position for position, column in enumerate(table.columns)}
+    return sorted(groups, key=lambda group: positions[group.parts["answer"]])
+
+
+def _named_group(label: str, parts: Parts, headings: Mapping[str, str]) -> QuestionColumns:
+    """Return a group under the heading that is nothing but its name, or else its number or its answer's."""
+    name = label if label.isdecimal() else parts["answer"].name
+    for part, column in parts.items():
+        if headings[part] == "*" and column.name:
+            name = column.name
+    # Where the answers stand under a bare heading, that is the question itself.
+    return QuestionColumns(name, name if headings["answer"] == "*" else "", parts)
+
+
+def _rows_not_shown(parts: Parts, layout: FileLayout) -> Mask:
+    """Return the rows that were not shown a question. A skipped one still has points, a stem or a sign."""
+    filled = [parts[part].filled for part in ("answer", "key", "points", "item", "stem") if part in parts]
+    can_tell = len(filled) > 1 or bool(layout.blank)
+    return ~np.any(filled, axis=0) & can_tell
+
+
+def _holds_several_questions(group: QuestionColumns) -> bool:
+    return any(len(folded(group.parts[part].sample)) > 1 for part in ("item", "stem") if part in group.parts)
+
+
+def _fixed_question(group: QuestionColumns, not_shown: Mask, layout: FileLayout) -> Question:
+    """Return the one question that everyone met in a group of columns."""
+    stem = group.stem or _only_value(group.parts.get("stem"))
+    if layout.naming is Naming.NUMBERS:
+        name = group.name
+    elif layout.is_named_by_stem:
+        name = stem
+    else:
+        name = _only_value(group.parts.get("item")) or group.name or stem
+    question = replace(question_from_parts(group.parts), name=name, stem=stem)
+    return with_kind_and_options(question.put(not_shown, NOT_SHOWN), group.parts)
+
+
+def _only_value(column: Column | None) -> str:
+    """Return one spelling of the value that fills a column, or "" if there is none."""
+    return min(column.sample, default="") if column else ""
+
+
+def _drawn_questions(
+    groups: list[QuestionColumns], n_persons: int, layout: FileLayout, settings: Settings
+) -> list[Question]:
+    """Return the questions of a quiz in which each group of columns may hold any of them."""
+    empty = Column.constant("", n_persons)
+    entries = {}
+    for part in {part for group in groups for part in group.parts}:
+        entries[part] = stack([group.parts.get(part, empty) for group in groups])
+    persons = np.tile(np.arange(n_persons), len(groups))
+
+    items, ambiguous = _name_items(persons, entries, layout, settings)
+    items, met_twice = _number_repeats(persons, items)
+    return _pivot(entries, persons, items, n_persons, ambiguous | met_twice)
+
+
+# A row for each answer.
+
+
+def read_answer_rows(table: Table, layout: FileLayout, settings: Settings) -> Draft | None:
+    """Return the draft of a `table` with a row for each answer, or None if it has no items or answers.
+
+    The draft has a row for each sitting. Of several answers to one item in one sitting, one counts.
+    """
+    item_column = _item_column(_find_parts(table, layout))
+    if item_column is None or not item_column.sample:
+        return None
+    table = table.leave_out(~item_column.filled, "no item is named")
+    entries = _find_parts(table, layout)
+    person_table = table.without(entries.values())
+    person_table = person_table.with_roles({column: role_of(column) for column in person_table.columns})
+
+    sitting_columns = _sitting_columns(person_table, settings)
+    sittings = group_rows((column.map(str.strip) for column in sitting_columns), len(table))
+    sitting_starts = first_rows(sittings)
+    people = _one_row_per_sitting(person_table, sittings, sitting_starts)
+    entries = _with_item_points(layout.cleaned(entries), sittings, sitting_starts)
+    items, ambiguous = _name_items(sittings, entries, layout, settings)
+    first_row_of_item = dict(zip(items.values, first_rows(items.codes), strict=True))
+
+    keep = "last" if settings.attempts == "last" else "first"
+    pairs = sittings * len(items.values) + items.codes
+    is_repeat = pd.Series(pairs).duplicated(keep=keep).to_numpy()
+    if is_repeat.sum() >= _MANY_REPEATS and not settings.attempts:
+        _refuse_hidden_sittings(person_table, pairs, is_repeat)
+    if is_repeat.any():
+        answers = counted(int(is_repeat.sum()), "answer")
+        people = people.with_note(
+            "attempts",
+            f"Left out {answers} to an item that the person had answered, "
+            f"on {table.mention_rows(is_repeat)}. The {keep} counts.",
+        )
+        entries = {part: column.take(~is_repeat) for part, column in entries.items()}
+        sittings = sittings[~is_repeat]
+        items = items.take(~is_repeat)
+
+    questions = _pivot(entries, sittings, items, len(people), ambiguous)
+    # Which of a person's repeats count must not change the order of the items.
+    questions.sort(key=lambda question: first_row_of_item[question.name])
+    return Draft(questions, people, naming=Naming.CELLS, is_shuffled=_is_shuffled(sittings, items))
+
+
+def _find_parts(table: Table, layout: FileLayout) -> Parts:
+    """Return each part's column. In this shape a layout lists a part's headings, the likeliest first."""
+    parts: Parts = {}
+    for part, headings in layout.headings.items():
+        if column := table.without(parts.values()).find(*headings.split()):
+            parts[part] = column
+    return parts
+
+
+def _item_column(parts: Parts) -> Column | None:
+    """Return the column that says which item each row answers, or None if that or the answer is lacking."""
+    return (parts.get("item") or parts.get("stem")) if "answer" in parts else None
+
+
+def _sitting_columns(table: Table, settings: Settings) -> list[Column]:
+    """Return the column of persons, and whatever tells one sitting of theirs from another."""
+    table = table.without(table.matching("(item|question|answer|option)id"))
+    person = _column_called(table, settings.id) if settings.id else _likeliest_person_column(table)
+    if person is None:
+        raise InputError("This table has a row per answer, but no column of persons. Name it with --id.")
+    if not person.filled.all():
+        raise InputError(f"Column {person.name} names no person on {table.mention_rows(~person.filled)}.")
+
+    columns = [person, *table.by_role(Role.OCCASION, Role.ATTEMPT)]
+    # Two people may share a first name or a last one.
+    if person.role is Role.PRIVATE and not settings.id:
+        columns += table.by_role(Role.PRIVATE)
+    if settings.occasion and (occasion := _column_called(table, settings.occasion)):
+        columns.append(occasion)
+    return columns
+
+
+def _column_called(table: Table, asked: str) -> Column | None:
+    name = Matcher(table.names).find(asked)
+    return table.columns[table.names.index(name)] if name else None
+
+
+def _likeliest_person_column(table: Table) -> Column | None:
+    """Return an id, else an account, else a name; but last of all one that has gaps or numbers the rows."""
+    candidates = [column for role in IDENTIFYING_ROLES for column in table.by_role(role)]
+    return min(
+        candidates,
+        key=lambda column: (not column.filled.all(), len(column.values) == len(table)),
+        default=None,
+    )
+
+
+def _varies_within_sittings(column: Column, sittings: Indices, sitting_starts: Indices) -> bool:
+    """Return whether any row's value differs from that on the first row of its sitting."""
+    return not np.array_equal(column.codes, column.codes[sitting_starts][sittings])
+
+
+def _one_row_per_sitting(table: Table, sittings: Indices, sitting_starts: Indices) -> Table:
+    """Return the first row of each sitting, with the columns whose value is the same on all of its rows."""
+    table = table.with_columns(column.map(str.strip) for column in table.columns)
+    varying = [
+        column for column in table.columns if _varies_within_sittings(column, sittings, sitting_starts)
+    ]
+    people = table.without(varying).take(sitting_starts)
+    if not varying:
+        return people
+    names = mention("column", (column.name for column in varying))
+    return people.with_note("columns_left_out", f"Left out {names}: the values vary within a person.")
+
+
+def _with_item_points(entries: Parts, sittings: Indices, sitting_starts: Indices) -> Parts:
+    """Return the entries with their points as numbers, or without them if they are each person's total."""
+    entries = dict(entries)
+    if "points" in entries:
+        points = entries.pop("points").map(lambda cell: _POINTS_IN_WORDS.get(fold(cell), cell))
+        if points.n_distinct <= 2 or _varies_within_sittings(points, sittings, sitting_starts):
+            entries["points"] = points
+    return entries
+
+
+def _refuse_hidden_sittings(person_table: Table, pairs: Indices, is_repeat: Mask) -> None:
+    """Refuse repeats that one column explains, or that are most of the rows, since those are no attempts.
+
+    person_table  the columns that are no part of a question
+    pairs         (rows,) a number for each pair of a sitting and an item
+    is_repeat     (rows,) whether another row with the same pair counts instead
+    """
+    for column in person_table.columns:
+        if column.role not in (None, Role.GROUP, Role.VERSION, Role.ID):
+            continue
+        if column.n_distinct > len(column) / _FEWEST_ROWS_PER_VALUE:
+            continue
+        if pd.Index(pairs * len(column.values) + column.codes).is_unique:
+            first_repeats = person_table.mention_rows(np.flatnonzero(is_repeat)[:5])
+            raise InputError(
+                f"The same person and item recur on {first_repeats} and later, "
+                f'each time with another {column.name}. Give --occasion "{column.name}" to keep them all, '
+                "or --attempts first or last."
+            )
+    if is_repeat.mean() > 0.5:
+        raise InputError(
+            "Most rows repeat a person and an item. Name the column of persons with --id, or give "
+            "--attempts first or last."
+        )
+
+
+def _is_shuffled(sittings: Indices, items: Column) -> bool:
+    """Return whether anyone's items are listed in another order than that in which they first appear."""
+    by_sitting = np.argsort(sittings, kind="stable")
+    first_appearance = first_rows(items.codes)[items.codes[by_sitting]]
+    goes_back = np.diff(first_appearance) < 0
+    is_same_sitting = np.diff(sittings[by_sitting]) == 0
+    return bool((goes_back & is_same_sitting).any())
+
+
+def _is_long(table: Table) -> bool:
+    item_column = _item_column(_find_parts(table, LONG))
+    return item_column is not None and item_column.n_distinct > 1
+
+
+# Any table with a row for each answer. In the Item Response Warehouse, `text` is the answer and `resp` its
+# score.
+LONG = FileLayout(
+    "long",
+    read_answer_rows,
+    signs=_is_long,
+    headings={
+        "item": "item itemid itemname itemnumber itemno itemcode questionname questionnumber questionno "
+        "questionid qid",
+        "stem": "question questiontext",
+        "answer": "response answer choice option chosen selected selectedoption studentanswer "
+        "studentresponse answervalue text resp value",
+        "key": "key correctanswer rightanswer correctoption correctresponse",
+        "points": "score points correct iscorrect autoscore resp",
+        "possible": "possiblepoints pointspossible maxpoints maxscore outof",
+    },
+    clean=without_outer_tags,
+    attempt_order="oldest first",
+)
+
+
+# From a list of entries to questions.
+
+
+def _name_items(
+    persons: Indices, entries: Parts, layout: FileLayout, settings: Settings
+) -> tuple[Column, set[str]]:
+    """Return the name of each entry's item, and the names of the items that cannot be told from another.
+
+    persons  (entries,) whose each entry is
+    entries  the parts, each with a row for every entry
+    """
+    ids = (entries.get("item") or entries["stem"]).map(layout.clean).in_one_spelling()
+    names = ids
+    ambiguous: set[str] = set()
+    if layout.is_named_by_stem and "stem" in entries:
+        stems = entries["stem"].in_one_spelling()
+        # An id that always comes with one stem tells equal stems apart. Any other is only a place on the
+        # page.
+        n_pairs = group_rows([ids, stems], len(ids)).max() + 1
+        if "item" in entries and n_pairs == len(ids.values):
+            names = _stem_for_each_id(ids, stems)
+        else:
+            names, ambiguous = _number_repeats(persons, stems)
+
+    if persons.max() >= SMALL_CLASS:
+        names = _with_rare_names_hidden(names, settings)
+    return names, ambiguous
+
+
+def _stem_for_each_id(ids: Column, stems: Column) -> Column:
+    """Return the ids replaced by their stems, of which equal ones are numbered in the order of their ids."""
+    rows = sorted(first_rows(ids.codes), key=lambda row: natural_order(ids[row]))
+    names = made_distinct(stems[row] or ids[row] for row in rows)
+    return ids.recode({ids[row]: name for row, name in zip(rows, names, strict=True) if ids[row]})
+
+
+def _number_repeats(persons: Indices, names: Column) -> tuple[Column, set[str]]:
+    """Return the names with a number on a person's further entries under one, and all the names concerned."""
+    n_earlier = pd.Series(persons).groupby([persons, names.codes]).cumcount().to_numpy() * names.filled
+    repeats = np.flatnonzero(n_earlier)
+    if not len(repeats):
+        return names, set()
+    cells = names.cells()
+    concerned = set(cells[repeats])
+    for row in repeats:
+        cells[row] += f" ({n_earlier[row] + 1})"
+    return Column.from_cells(cells, names.name), concerned | set(cells[repeats])
+
+
+def _with_rare_names_hidden(names: Column, settings: Settings) -> Column:
+    """Return the names with a number in place of words that only one or two people have as a question."""
+    known = {*settings.known_items, *(item.stem for item in settings.expect)}
+    hidden: dict[str, str] = {}
+    for name, count in names.tally().items():
+        is_id = " " not in name and any(map(str.isdigit, name))
+        if name and count <= FEW and not is_id and name not in known:
+            hidden[name] = f"{_RARE_QUESTION} {len(hidden) + 1})"
+    return names.recode(hidden)
+
+
+def _pivot(
+    entries: Parts, persons: Indices, items: Column, n_persons: int, ambiguous: set[str]
+) -> list[Question]:
+    """Return a question for each item of a list of entries, in order of first appearance.
+
+    entries    the parts, each with a row for every entry
+    persons    (entries,) whose each entry is, numbered below `n_persons`
+    items      the name of each entry's item. Entries without one are skipped
+    ambiguous  the names under which different questions may be mixed, which are therefore unusable
+    """
+    check_test_size(n_persons, len(items.values) - ("" in items.values))
+    all_entries = question_from_parts(entries)
+    rows_by_item = np.split(np.argsort(items.codes, kind="stable"), np.cumsum(items.counts)[:-1])
+
+    questions = []
+    for rows in sorted(rows_by_item, key=lambda rows: rows[0]):
+        name = items[rows[0]]
+        if not name:
+            continue
+        question = join_pieces([(persons[rows], all_entries.take(rows))], n_persons)
+        details: Parts = {
+            part: entries[part].take(rows) for part in ("stem", "kind", "options") if part in entries
+        }
+        question = replace(with_kind_and_options(question, details), name=name)
+        if "stem" in details and not name.startswith(_RARE_QUESTION):
+            question = replace(question, stem=details["stem"].commonest)
+        if name in ambiguous:
+            question = replace(question, unusable="different questions share this text")
+        questions.append(question)
+    return questions
