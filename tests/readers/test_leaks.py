@@ -145,3 +145,41 @@ def test_the_roster_follows_the_rows_that_count():
         "sis_id": "S00105",
         "section": "Physics 1",
     }
+
+
+NAME_FIELDS = ["Your name", "Your name (first and last)", "Please type your full name"]
+
+
+def form_with_name_field(heading, score):
+    rows = quiz.google_forms()
+    rows[0][3:3] = [heading, f"{heading} [Score]", f"{heading} [Feedback]"]
+    for row, family in zip(rows[1:], FAMILIES, strict=False):
+        row[3:3] = [f"Zebulon {family}", score, ""]
+    return rows
+
+
+@pytest.mark.parametrize("score", ["-- / 0", "-- / 1", "0.00 / 1"])
+@pytest.mark.parametrize("heading", NAME_FIELDS)
+def test_a_forms_name_field_is_no_question(heading, score):
+    responses, who = read_roster(quiz.file(form_with_name_field(heading, score)))
+    assert responses.marks.questions == tuple(responses.item_names) == tuple(quiz.STEMS)
+    assert not quiz.notes(responses, "items_left_out")
+    assert who["name"][0] == f"Zebulon {FAMILIES[0]}"
+
+
+@pytest.mark.parametrize("heading", NAME_FIELDS)
+def test_a_name_field_in_a_small_class_is_no_item(heading):
+    rows = form_with_name_field(heading, "")[:6]
+    linked_sheet = [
+        [cell for cell, name in zip(row, rows[0], strict=True) if "[" not in name] for row in rows
+    ]
+    assert heading not in quiz.read(linked_sheet).item_names
+    assert MARK not in told(linked_sheet, None)
+
+
+def test_a_rating_about_names_stays_an_item():
+    rows = [
+        ["People forget your name", "You like parties"],
+        *[["agree", "disagree"], ["disagree", "agree"]] * 6,
+    ]
+    assert quiz.read(rows, scale=True).item_names == rows[0]

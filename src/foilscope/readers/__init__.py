@@ -150,7 +150,7 @@ def _read(
             tables = load_tables(file, sheet, encoding, separator, as_lines=bool(settings.positions))
             for part, table in enumerate(tables, 1):
                 layout, draft = to_draft(table, settings)
-                label = Path(name).name if len(tables) == 1 else f"{Path(name).name} part {part}"
+                label = Path(name).name + (f" part {part}" if len(tables) > 1 else "")
                 # Files in different folders may have one name.
                 label = made_distinct([*drafts, label])[-1]
                 drafts[label] = expand_counts(draft, settings)

@@ -334,7 +334,8 @@ def _from_string(text: str) -> list[KeyEntry]:
 def _from_pairs(rows: list[list[str]]) -> list[KeyEntry]:
     """Return the entries of two columns, items and keys, perhaps under headings in unknown words."""
     has_number = [any(map(str.isdigit, item)) for item, _ in rows]
-    has_header = not has_number[0] and all(has_number[1:]) and len(rows[0][1]) > 1
+    first_key = rows[0][1]
+    has_header = not has_number[0] and all(has_number[1:]) and len(first_key) > 1
     pairs = rows[1:] if has_header else rows
     return [KeyEntry(item, as_labels(key)) for item, key in pairs]
 

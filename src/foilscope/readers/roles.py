@@ -5,14 +5,15 @@ others.
 """
 
 import re
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
-from foilscope.readers.draft import MISSING_KIND
+from foilscope.readers.draft import MISSING_KIND, Question
 from foilscope.readers.privacy import revealing_ids
-from foilscope.readers.table import NAMING_ROLES, SAMPLE_SIZE, Column, Role
-from foilscope.readers.text import words
+from foilscope.readers.table import IDENTIFYING_ROLES, NAMING_ROLES, SAMPLE_SIZE, Column, Role
+from foilscope.readers.text import squash, words
 
 # The most versions that a test is taken to have, where only the values suggest a column of versions.
 MOST_VERSIONS = 8
@@ -22,6 +23,8 @@ _MOST_OCCASIONS = 4
 _MOST_DATES_AS_OPTIONS = 8
 # A heading of more words than this is a question, whatever word it ends in.
 _MOST_WORDS_IN_LABEL = 3
+# A name is on at most so many rows on average, one for each attempt or sitting.
+_MOST_ROWS_PER_NAME = 3
 
 # Questions in words seldom offer more options than this.
 MOST_OPTIONS_OFFERED = 6
@@ -81,9 +84,17 @@ _DECISIVE_ENDINGS = set(
 )
 # Details that a file may give for every item, as in Q1_time.
 _ITEM_DETAILS = set(words("score points correct time rt text feedback comment seconds"))
-# Whole headings of the column that counts the people with each pattern of answers.
-_COUNT_HEADINGS = set(words("freq frequency frequencies count counts n observed ncases npeople"))
+# The words for the number of people with each pattern of answers, which mean that only as a whole heading.
+_COUNT_WORDS = words("freq frequency frequencies count counts n observed ncases npeople")
+_ROLE_BY_WHOLE_HEADING = _ROLE_BY_WORD | dict.fromkeys(_COUNT_WORDS, Role.COUNT)
+# The words for a place of teaching, which may number its students by itself.
+_TEACHING_UNITS = set(
+    words(
+        "college university institution school campus site course class classroom section klasse kurs curso"
+    )
+)
 
+_YOUR_NAME = re.compile(r"\byour ((?:\w+ ){0,3}?(?:sur)?name)\b")
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 _NETWORK_ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}|([0-9a-f]{0,4}:){3,7}[0-9a-f]{1,4}", re.IGNORECASE)
 _DATE = re.compile(
@@ -95,12 +106,14 @@ _DATE = re.compile(
 def role_of(column: Column) -> Role | None:
     """Return the role that a column's heading and values show, or None where it could be an item."""
     by_name = column.role or role_by_name(column.name) or role_by_name(column.title)
-    by_values = role_by_values(column)
+    by_values = _role_by_values(column)
     heading = words(column.name)
 
     # Some scanners head the letter of each sheet's version with Key.
     if heading == ["key"] and column.n_distinct <= MOST_VERSIONS and column.has_single_characters:
         return by_name or Role.VERSION
+    if by_name is None and _holds_names_asked_for(column):
+        by_name = Role.PRIVATE
     # Addresses are private under any heading.
     if by_name is None or by_values in NAMING_ROLES:
         return by_values
@@ -108,14 +121,34 @@ def role_of(column: Column) -> Role | None:
         first_ids = column.take(slice(SAMPLE_SIZE))
         are_names = len(revealing_ids(first_ids)) > first_ids.n_distinct / 2
         return Role.PRIVATE if are_names else Role.ID
-    if (
-        by_name is Role.TIME
-        and heading == ["time"]
-        and not by_values
-        and column.n_distinct <= _MOST_OCCASIONS
-    ):
+    is_bare_time = by_name is Role.TIME and heading == ["time"] and not by_values
+    if is_bare_time and column.n_distinct <= _MOST_OCCASIONS:
         return Role.OCCASION
     return by_name
+
+
+def identifying_role(question: Question) -> Role | None:
+    """Return the role of a `question` that asks who the person is, such as for their name; otherwise None."""
+    role = role_of(replace(question.answers, name=question.stem))
+    return role if role in IDENTIFYING_ROLES else None
+
+
+def name_asked_for(heading: str) -> str:
+    """Return `fullname` for a heading such as "Please type your full name", and "" if it asks for no name."""
+    match = _YOUR_NAME.search(" ".join(words(heading)))
+    return squash(match[1]) if match else ""
+
+
+def _holds_names_asked_for(column: Column) -> bool:
+    """Return whether a column asks for a name and got many, unlike a rating of "People forget your name"."""
+    if not name_asked_for(column.name) and not name_asked_for(column.title):
+        return False
+    return column.n_distinct >= column.filled.sum() / _MOST_ROWS_PER_NAME and not column.has_single_characters
+
+
+def is_teaching_unit(column: Column) -> bool:
+    """Return whether a column on people names their college, course or the like."""
+    return column.role is Role.GROUP and not _TEACHING_UNITS.isdisjoint(words(column.name))
 
 
 @lru_cache(maxsize=4096)
@@ -126,10 +159,9 @@ def role_by_name(heading: str) -> Role | None:
     """
     parts = words(heading)
     heading_words = [part for part in parts if not part.isdigit()]
-    if "".join(parts) in _COUNT_HEADINGS:
-        return Role.COUNT
-    if parts == ["time", "point"]:
-        return Role.OCCASION
+    # A known word may be written as two, as in Time point or User name.
+    if role := _ROLE_BY_WHOLE_HEADING.get("".join(parts)):
+        return role
     if not heading_words or _reads_as_item(parts):
         return None
 
@@ -169,7 +201,7 @@ def _role_of_words(heading_words: list[str]) -> Role | None:
     # A name is a person's, unless it is that of a section or the like.
     has_name = "name" in heading_words or "names" in heading_words
     if has_name and not roles & {Role.GROUP, Role.VERSION, Role.OCCASION}:
-        return Role.ACCOUNT if "user" in heading_words else Role.PRIVATE
+        return Role.PRIVATE
     # A course_student_id is that student's number in the real world.
     if last_word == "id" and Role.GROUP in roles and _PERSON_WORDS.intersection(heading_words[-2:]):
         return Role.PRIVATE
@@ -185,7 +217,7 @@ def _role_of_words(heading_words: list[str]) -> Role | None:
     return Role.ID if _PERSON_WORDS.intersection(heading_words) else None
 
 
-def role_by_values(column: Column) -> Role | None:
+def _role_by_values(column: Column) -> Role | None:
     """Return the role of a column of e-mail addresses, network addresses or dates; otherwise None."""
     values = column.sample
     if _most_match(_EMAIL, values):

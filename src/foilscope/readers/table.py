@@ -29,6 +29,7 @@ class Role(Enum):
     """What a column that is no item holds. The value words it for the user."""
 
     ID = "ids"
+    ID_WITH_UNIT = "ids, each with the college or course that gave it"
     ACCOUNT = "e-mail addresses or user names"
     PRIVATE = "names, addresses or locations"
     GROUP = "groups or background"
@@ -184,10 +185,18 @@ class Column:
         """Return the column with each value that `changes` lists replaced."""
         return self.map(lambda value: changes.get(value, value))
 
-    def in_one_spelling(self) -> "Column":
-        """Return the column with values that differ only in case, spaces or typography made one."""
-        spelling = {fold(value): tidy(value) for value in sorted(self.values, reverse=True)}
-        return self.map(lambda value: spelling[fold(value)])
+    def in_one_spelling(self, shortest: int = 0) -> "Column":
+        """Return the column in which values that differ only in case, spaces or typography are one.
+
+        They take their commonest spelling, or else the first in the alphabet, so the rows' order has no say.
+        Values of fewer than `shortest` characters keep their case.
+        """
+        tidied = self.map(tidy)
+        counts = tidied.tally()
+        usual: dict[str, str] = {}
+        for value in sorted(counts, key=lambda value: (-counts[value], value)):
+            usual.setdefault(fold(value), value)
+        return tidied.map(lambda value: usual[fold(value)] if len(value) >= shortest else value)
 
     def take(self, rows: Indices | Mask | slice) -> "Column":
         """Return some `rows`, in the order given, without the values that no longer occur."""
@@ -232,6 +241,12 @@ def group_rows(columns: Iterable[Column], n_rows: int) -> Indices:
     for column in columns:
         groups = pd.factorize(groups * len(column.values) + column.codes)[0]
     return groups
+
+
+def n_repeated_rows(columns: Sequence[Column]) -> int:
+    """Return how many rows agree with an earlier one in all the `columns`."""
+    n_rows = len(columns[0])
+    return n_rows - int(group_rows(columns, n_rows).max(initial=-1) + 1)
 
 
 def first_rows(groups: Indices) -> Indices:

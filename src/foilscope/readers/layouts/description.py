@@ -115,7 +115,9 @@ class FileLayout:
             joiner=self.joiner,
             attempt_order=self.attempt_order,
         )
-        return self.finish(draft, settings) if self.finish else draft
+        if self.finish:
+            draft = self.finish(draft, settings)
+        return draft if draft.questions else None
 
     def cleaned(self, parts: Parts) -> Parts:
         """Return the `parts` without the export's markup in their texts, and with its blanks made empty."""

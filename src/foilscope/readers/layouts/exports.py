@@ -27,9 +27,18 @@ from foilscope.readers.layouts.description import (
 )
 from foilscope.readers.limits import check_test_size
 from foilscope.readers.privacy import FEW, SMALL_CLASS
-from foilscope.readers.roles import role_of
+from foilscope.readers.roles import is_teaching_unit, role_of
 from foilscope.readers.settings import Settings
-from foilscope.readers.table import IDENTIFYING_ROLES, Column, Role, Table, first_rows, group_rows, stack
+from foilscope.readers.table import (
+    IDENTIFYING_ROLES,
+    Column,
+    Role,
+    Table,
+    first_rows,
+    group_rows,
+    n_repeated_rows,
+    stack,
+)
 from foilscope.readers.text import (
     Matcher,
     fold,
@@ -38,6 +47,7 @@ from foilscope.readers.text import (
     mention,
     natural_order,
     without_outer_tags,
+    words,
 )
 
 # With so many repeated pairs of a person and an item, another column may explain them. Fewer are slips.
@@ -175,7 +185,9 @@ def read_answer_rows(table: Table, layout: FileLayout, settings: Settings) -> Dr
     person_table = person_table.with_roles({column: role_of(column) for column in person_table.columns})
 
     sitting_columns = _sitting_columns(person_table, settings)
-    sittings = group_rows((column.map(str.strip) for column in sitting_columns), len(table))
+    sitting_columns = [column.map(str.strip) for column in sitting_columns]
+    sitting_columns += _units_sharing_ids(person_table, sitting_columns, entries)
+    sittings = group_rows(sitting_columns, len(table))
     sitting_starts = first_rows(sittings)
     people = _one_row_per_sitting(person_table, sittings, sitting_starts)
     entries = _with_item_points(layout.cleaned(entries), sittings, sitting_starts)
@@ -234,6 +246,19 @@ def _sitting_columns(table: Table, settings: Settings) -> list[Column]:
     if settings.occasion and (occasion := _column_called(table, settings.occasion)):
         columns.append(occasion)
     return columns
+
+
+def _units_sharing_ids(table: Table, sitting_columns: list[Column], entries: Parts) -> list[Column]:
+    """Return the column of colleges or courses, if that explains why one id answers an item several times."""
+    pair_columns = [*sitting_columns, entries.get("item") or entries["stem"]]
+    for column in filter(is_teaching_unit, table.columns):
+        # In this shape, a section may be a part of the test that numbers its own items.
+        if "section" in words(column.name):
+            continue
+        n_repeats = n_repeated_rows(pair_columns)
+        if n_repeats >= _MANY_REPEATS and n_repeated_rows([*pair_columns, column]) < n_repeats / 2:
+            return [column.map(str.strip)]
+    return []
 
 
 def _column_called(table: Table, asked: str) -> Column | None:

@@ -149,7 +149,9 @@ def _moodle_groups(table: Table, settings: Settings) -> list[QuestionColumns]:
     for number, (parts, cleaned) in enumerate(zip(slots, cleaned_slots, strict=True), 1):
         texts = cleaned["stem"]
         split = {"item": texts.recode(ids), "stem": texts.recode(stems), "options": texts.recode(options)}
-        groups.append(QuestionColumns(str(number), "", parts | split | {"text": parts["stem"]}))
+        # The whole text stays a part, so that its column is not taken for one on people.
+        split["text"] = parts["stem"]
+        groups.append(QuestionColumns(str(number), "", parts | split))
     return groups
 
 

@@ -10,17 +10,17 @@ from foilscope.readers.draft import MISSING_TEXT, NOT_SHOWN, Draft, Naming, Ques
 from foilscope.readers.layouts.description import BARE_COMMA, FileLayout, QuestionColumns
 from foilscope.readers.layouts.exports import find_column_groups, read_answer_rows, read_column_groups
 from foilscope.readers.layouts.wide import read_wide
-from foilscope.readers.roles import role_of
+from foilscope.readers.roles import identifying_role, role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table, stack
 from foilscope.readers.text import fold, made_distinct, numbers_among, squash, tidy, without_formatting
 from foilscope.responses import Missing
 
-# Qualtrics's codes for options count up from 1 to at most this, and its codes for a skip start at
-# `_LEAST_SKIP`.
+# The largest of Qualtrics's codes for options, which count up from 1.
 _LARGEST_OPTION_CODE = 12
+# The smallest positive number that people choose as the code for a skip. Those between are quantities.
 _LEAST_SKIP = 50
-# A number that more than this share of a question's answers have is chosen too often to be a skip.
+# The largest share of a question's answers that skips make up. A commoner number is an option.
 _MOST_SKIPS = 0.2
 
 # A semicolon that joins several answers. One inside an option has a space after it.
@@ -75,15 +75,24 @@ def _before_slash(score: str) -> str:
 
 
 def _finish_form(draft: Draft, settings: Settings) -> Draft:
-    """Return the draft in which a graded form's ungraded questions, such as the section, describe people."""
-    graded = list(filter(_is_graded, draft.questions)) or draft.questions
-    columns = [
-        column.map(_before_slash) if column.role is Role.GRADE else column for column in draft.people.columns
-    ]
-    for question in draft.questions:
-        if question not in graded:
-            columns.append(question.answers.recode({NOT_SHOWN: ""}))
-    return replace(draft, questions=graded, people=draft.people.with_columns(columns))
+    """Return the draft with the fields that ask about the student among the columns on people.
+
+    Those are the fields for a name or an id, and in a graded form all that are ungraded, such as the section.
+    """
+    questions = [question for question in draft.questions if not _asks_who(question)]
+    questions = list(filter(_is_graded, questions)) or questions
+    # Google writes the total as 4.00 / 6.
+    people = draft.people.replacing(
+        {grades: grades.map(_before_slash) for grades in draft.people.by_role(Role.GRADE)}
+    )
+    fields = [field.answers.recode({NOT_SHOWN: ""}) for field in draft.questions if field not in questions]
+    return replace(draft, questions=questions, people=people.with_columns([*people.columns, *fields]))
+
+
+def _asks_who(question: Question) -> bool:
+    """Return whether a field is for a name or an id. It may be worth points by default, but earns none."""
+    earned_points = question.earned and question.earned.largest > 0
+    return not earned_points and identifying_role(question) is not None
 
 
 def _is_graded(question: Question) -> bool:
@@ -317,7 +326,7 @@ def _read_lasso(table: Table, layout: FileLayout, settings: Settings) -> Draft |
     questions = []
     for number in sorted(set().union(*sittings.values())):
         stacked = stack([columns.get(number, not_asked) for columns in sittings.values()])
-        answers = stacked.take(position_in_stack).map(lambda cell: "" if fold(cell) in ("", "na") else cell)
+        answers = stacked.take(position_in_stack).map(_na_as_blank)
         questions.append(Question(str(number), answers))
 
     answer_columns = [column for columns in sittings.values() for column in columns.values()]
@@ -330,6 +339,10 @@ def _read_lasso(table: Table, layout: FileLayout, settings: Settings) -> Draft |
     for sitting, occasion in enumerate(sittings):
         excluded[f"no answers in the {occasion}-test sitting"] = is_absent & (sitting_of_row == sitting)
     return Draft(questions, people, excluded, Naming.NUMBERS)
+
+
+def _na_as_blank(cell: str) -> str:
+    return "" if fold(cell) in ("", "na") else cell
 
 
 LASSO = FileLayout("lasso", _read_lasso, signs=_is_lasso, roles={Role.VERSION: "assessment(internal)?code"})

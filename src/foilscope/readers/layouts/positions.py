@@ -38,10 +38,10 @@ _LINES_TRIED = 5000
 _USUAL_KIND = 0.75
 # A run of so many digits after a name is that person's id.
 _SHORTEST_ID = 4
-# A space among the first `_LONGEST_ID` positions of more than this share of the lines ends an id. It is no
-# blank.
-_NEARLY_ALL_LINES = 0.9
+# The most characters in an id that is sought at the start of a run of answers.
 _LONGEST_ID = 10
+# If more than this share of the lines have a space that early, it ends an id and is no blank.
+_NEARLY_ALL_LINES = 0.9
 # A position belongs to an id if more than this share of its digits are none that the answers have.
 _MOST_FOREIGN_DIGITS = 0.3
 
@@ -100,12 +100,16 @@ def parse_positions(text: str) -> Spans:
     field = "answers"
     for part in text.split(","):
         match = _RANGE.fullmatch(part)
-        span = slice(int(match["first"]) - 1, int(match["last"] or match["first"])) if match else None
-        if match is None or span is None or span.stop <= span.start:
-            raise InputError(f"{part} is no range of characters. {_GIVE_POSITIONS}")
+        no_range = InputError(f"{part} is no range of characters. {_GIVE_POSITIONS}")
+        if match is None:
+            raise no_range
+        first = int(match["first"])
+        last = int(match["last"] or first)
+        if last < first:
+            raise no_range
         # A range without a name continues the field before it.
         field = (match["field"] or field).lower()
-        spans.setdefault(field, []).append(span)
+        spans.setdefault(field, []).append(slice(first - 1, last))
     if "answers" not in spans:
         raise InputError(f"The positions do not say where the answers are. {_GIVE_POSITIONS}")
     return spans
@@ -167,18 +171,10 @@ def find_fields(lines: Column, n_items: int | None, form_map: FormMap | None = N
 
     lines     the people's lines
     n_items   the number of answers on a line, if a key or a model tells it
-    form_map  the form map, if there is one. It tells where a version's letter stands and what it can be, so
-              the letter may run into the id and the answers
+    form_map  the form map, if there is one
     """
-    if form_map and len(form_map) > 1:
-        n_positions = max(map(len, form_map.values()))
-        at = max(map(len, lines.values), default=0) - n_positions - 1
-        if at >= 0 and all(line[at : at + 1] in form_map for line in lines.values):
-            versions = replace(lines.map(itemgetter(at)), name="form")
-            without_versions = lines.map(lambda line: f"{line[:at]} {line[at + 1 :]}")
-            *person_fields, answers = find_fields(without_versions, n_positions)
-            return [*person_fields, versions, answers]
-
+    if form_map and (fields_with_version := _fields_around_version(lines, form_map)):
+        return fields_with_version
     if not lines.sample:
         raise InputError("There are no rows of data.")
     if has_uneven_ids(lines):
@@ -194,8 +190,29 @@ def find_fields(lines: Column, n_items: int | None, form_map: FormMap | None = N
             f"These are lines of text, but it is unclear where the answers stand. {_GIVE_POSITIONS}"
         )
     fields = _person_fields(chars, kinds, used[used < answers_at[0]]) | {"answers": answers_at}
-    spans = {field: [slice(run[0], run[-1] + 1) for run in _runs(at)] for field, at in fields.items()}
-    return cut_fields(lines, spans)
+    return cut_fields(lines, {field: _as_slices(positions) for field, positions in fields.items()})
+
+
+def _fields_around_version(lines: Column, form_map: FormMap) -> list[Column]:
+    """Return the fields if one of the map's forms stands just before the answers of every line, or else none.
+
+    The map tells where that letter stands and what it can be, so it may run into the id and the answers.
+    """
+    n_answers = max(map(len, form_map.values()))
+    line_length = max(map(len, lines.values), default=0)
+    at = line_length - n_answers - 1
+    if len(form_map) < 2 or at < 0:
+        return []
+    versions = lines.map(itemgetter(slice(at, at + 1)))
+    if not set(versions.values) <= form_map.keys():
+        return []
+    without_versions = lines.map(lambda line: line[:at] + " " + line[at + 1 :])
+    *person_fields, answers = find_fields(without_versions, n_answers)
+    return [*person_fields, replace(versions, name="form"), answers]
+
+
+def _as_slices(positions: Indices) -> list[slice]:
+    return [slice(run[0], run[-1] + 1) for run in _runs(positions)]
 
 
 def _usual_kind(characters: Indices) -> Kind:
@@ -265,7 +282,9 @@ def _answer_runs(kinds: list[Kind], used: Indices, n_items: int | None) -> list[
     neighbours = [*kinds, "mark"]
     runs = []
     for run in _runs(np.array(positions, dtype=int)):
-        is_part_of_name = "other" in (neighbours[run[0] - 1], neighbours[run[-1] + 1])
+        before = neighbours[run[0] - 1]
+        after = neighbours[run[-1] + 1]
+        is_part_of_name = "other" in (before, after)
         if not is_part_of_name:
             runs.append(run)
     if len(runs) < 2:
@@ -290,7 +309,8 @@ def _starts_with_id(chars: Indices) -> bool:
     """Return whether a position in the first half of lines of digits has many that the second half lacks."""
     half = chars.shape[1] // 2
     later_digits = [point for point in np.unique(chars[:, half:]) if chr(point).isdigit()]
-    is_foreign = ~np.isin(chars[:, :half], [*map(ord, _MARKS + "12345"), *later_digits])
+    always_answers = [ord(character) for character in _MARKS + "12345"]
+    is_foreign = ~np.isin(chars[:, :half], [*always_answers, *later_digits])
     return bool(is_foreign.mean(axis=0).max() > _MOST_FOREIGN_DIGITS)
 
 
@@ -309,6 +329,7 @@ def _person_fields(chars: Indices, kinds: list[Kind], used: Indices) -> dict[str
         if len(longest_number) >= _SHORTEST_ID:
             fields["id"] = longest_number
     # A lone character of few values is the version.
-    if len(runs) > 1 and len(last) == 1 and len(np.unique(chars[:, last])) <= MOST_VERSIONS:
+    ends_in_lone_character = len(runs) > 1 and len(last) == 1
+    if ends_in_lone_character and len(np.unique(chars[:, last])) <= MOST_VERSIONS:
         fields["form"] = last
     return fields

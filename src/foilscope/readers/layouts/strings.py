@@ -99,7 +99,8 @@ def _holds_strings(column: Column) -> bool:
     pattern = _ANY_ANSWERS if is_expected else _LETTERED_ANSWERS
     n_matching = sum(pattern.fullmatch(value) is not None for value in values)
     lengths = list(map(len, values))
-    return n_matching >= _MOSTLY_STRINGS * len(values) and lengths.count(max(lengths)) >= len(values) / 2
+    n_full_length = lengths.count(max(lengths))
+    return n_matching >= _MOSTLY_STRINGS * len(values) and n_full_length >= len(values) / 2
 
 
 def _to_draft(table: Table, strings: Column) -> Draft:
@@ -184,6 +185,7 @@ def _could_be_person(line: str, body: Column) -> bool:
     first_characters = set(map(chr, np.unique(chars[:, 0])))
     if kind_of(line[:1]) not in {"mark", *map(kind_of, first_characters)}:
         return False
+    # A person's line may have a stray character or two, but a much longer one is a title.
     if len(line.rstrip()) > chars.shape[1] + 2:
         return False
 
@@ -193,7 +195,8 @@ def _could_be_person(line: str, body: Column) -> bool:
         unseen = set(line) - set(map(chr, np.unique(chars)))
         return sum(kind_of(character) == "other" for character in unseen) < 2
     fills_first_gap = bool(line[gaps[0] : gaps[0] + 1].strip())
-    all_have_ids = len(body) > 1 and " " not in first_characters and chr(chars[0, 0]) not in "ABCDEabcde"
+    starts_with_answer = chr(chars[0, 0]) in "ABCDEabcde"
+    all_have_ids = len(body) > 1 and " " not in first_characters and not starts_with_answer
     lacks_id = all_have_ids and not line[:1].strip()
     return not fills_first_gap and not lacks_id
 

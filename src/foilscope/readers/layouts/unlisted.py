@@ -22,6 +22,8 @@ from foilscope.readers.text import Matcher, fold, mention, squash
 # So many rows and columns are enough to show how a table is built.
 _ROWS_TRIED = 400
 _COLUMNS_TRIED = 60
+# A heading of more words than this is a question's wording, and no person's name.
+_MOST_WORDS_IN_NAME = 4
 # A table with a row per answer has at most so many columns that pass for items, and as a rule `_FEW_COLUMNS`.
 _MOST_COLUMNS_IF_LONG = 20
 _FEW_COLUMNS = 3
@@ -94,8 +96,9 @@ def _rows_are_questions(draft: Draft, unkeyed: list[Column]) -> str:
         )
         if lists_items and column.n_distinct == len(draft):
             return seen
-    n_names = sum(looks_like_name(column.name) and len(column.name.split()) <= 4 for column in unkeyed)
-    return seen if n_names > len(unkeyed) / 2 and len(unkeyed) > len(draft) else ""
+    short_headings = [column.name for column in unkeyed if len(column.name.split()) <= _MOST_WORDS_IN_NAME]
+    are_names = sum(map(looks_like_name, short_headings)) > len(unkeyed) / 2
+    return seen if are_names and len(unkeyed) > len(draft) else ""
 
 
 def _person_on_many_rows(draft: Draft, items: list[Column], settings: Settings) -> str:
@@ -216,8 +219,9 @@ def _columns_hold_points(draft: Draft, unkeyed: list[Column]) -> str:
     points = np.nan_to_num([column.take(slice(_ROWS_TRIED)).numbers() for column in unkeyed])
     if np.isin(points, (0, 1)).all():
         return ""
+    sums = points.sum(axis=0)
     for total in totals:
-        gaps = np.abs(points.sum(axis=0) - total.take(slice(_ROWS_TRIED)).numbers())
+        gaps = np.abs(sums - total.take(slice(_ROWS_TRIED)).numbers())
         if np.mean(gaps < _ROUNDING) > _MOSTLY_EQUAL:
             return "the columns add up to the total, as points do"
     return ""

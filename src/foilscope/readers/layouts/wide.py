@@ -68,7 +68,8 @@ def draft_from_roles(table: Table, first_row_is_key: bool = False) -> Draft:
     """
     table = table.leave_out(_spacer_rows(table), "empty")
     items = [column for column in table.columns if column.role is None]
-    repeated = [name for name, count in Counter(column.name for column in items).items() if count > 1]
+    n_uses = Counter(column.name for column in items)
+    repeated = [name for name in n_uses if n_uses[name] > 1]
     if repeated:
         raise InputError(f"Two columns have the same name: {listing(repeated)}. Give each item its own.")
     questions = [
@@ -95,7 +96,7 @@ def _without_second_header(table: Table) -> Table:
     if len(titled) < 3 or not all(map(_starts_with_title, titled)):
         return table
     # In a small class a person's words can be unique too, unless everyone else answered in letters.
-    n_lettered = sum(sum(len(value) > 1 for value in column.sample) == 1 for column in titled)
+    n_lettered = sum(column.take(slice(1, None)).has_single_characters for column in titled)
     if len(table) < _FEWEST_ROWS_FOR_UNIQUE_TEXTS and n_lettered < len(titled) / 2:
         return table
     table = table.replacing({column: replace(column, title=tidy(column[0])) for column in titled})
@@ -257,6 +258,7 @@ def _unlike_sure_items(candidates: list[Column], sure_items: list[Column], are_k
     among_items = range(candidates.index(sure_items[0]), candidates.index(sure_items[-1]))
 
     def is_item(column: Column) -> bool:
+        """Return whether a column is in a family of items, or has their answers and stands among them."""
         column_family = family(column.name)
         is_alone = family_sizes[column_family] < 2
         if _is_constant(column) and is_alone:
@@ -323,7 +325,9 @@ def _spacer_rows(table: Table) -> Mask:
     who answered nothing, unless several of them end the file.
     """
     is_void = table.void_rows()
-    if not is_void.any() or any(column.role and column.filled[~is_void].all() for column in table.columns):
+    if not is_void.any():
+        return is_void
+    if any(column.filled[~is_void].all() for column in table.by_role(*Role)):
         return is_void
     is_trailing = np.logical_and.accumulate(table.empty_rows()[::-1])[::-1]
     return is_trailing & (is_trailing.sum() > 1)

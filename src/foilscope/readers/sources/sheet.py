@@ -349,7 +349,7 @@ def _without_remarks_below(table: Table) -> Table:
     id_length = max(map(len, map(tidy, first_ids)), default=0)
 
     is_remark = np.zeros(len(table), dtype=bool)
-    for position in range(len(table) - 1, max(len(table) - _FOOTER_ROWS, 3), -1):
+    for position in reversed(range(4, len(table))[-_FOOTER_ROWS:]):
         first_cell, *other_cells = table.row(position)
         is_sentence = len(first_cell) > 2 * id_length and first_cell.count(" ") >= 2
         if any(other_cells) or (first_cell and not is_sentence):

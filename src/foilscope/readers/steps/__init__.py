@@ -45,6 +45,7 @@ def to_responses(
     # Which rows and which questions count.
     draft = people.assign_roles(draft, settings)
     draft = sittings.choose_rows(draft, settings)
+    draft = sittings.separate_shared_ids(draft, settings)
     draft = items.mark_non_items(draft, settings, headings)
     marking.refuse_pasted_exports(draft)
     draft = wrong_version.note_wrong_versions(draft, settings)

@@ -22,8 +22,6 @@ _MOST_NOTES = 10
 _FEWEST_LINKS = 4
 # A form is a set of items that this share of the people, and three or more, were shown.
 _SMALLEST_FORM = 0.02
-# More patterns of items shown than this are no fixed forms, but items drawn for each person.
-_MOST_FORMS = 200
 # About so many people are enough to show the forms.
 _PEOPLE_TRIED = 20_000
 
@@ -77,13 +75,10 @@ def _on_unchosen_options(responses: Responses) -> list[Note]:
                 items_by_option[f"option {label}, if it was offered,"].append(item.name)
 
     options = sorted(items_by_option, key=natural_order)
-    # To sum up only one or two options would save nothing.
-    n_listed = len(options) if len(options) <= _MOST_NOTES + 2 else _MOST_NOTES
-    listed = {option: items_by_option[option] for option in options[:n_listed]}
-    if len(options) > n_listed:
-        listed["some other options"] = unique(
-            name for option in options[n_listed:] for name in items_by_option[option]
-        )
+    listed = {option: items_by_option[option] for option in options[:_MOST_NOTES]}
+    other_items = [name for option in options[_MOST_NOTES:] for name in items_by_option[option]]
+    if other_items:
+        listed["some other options"] = unique(other_items)
     return [
         Note("unchosen_option", f"Nobody chose {option} on {mention('item', names)}.")
         for option, names in listed.items()
@@ -151,8 +146,6 @@ def _on_weak_links(responses: Responses) -> list[Note]:
     if shown.all():
         return []
     patterns, pattern_of_row = row_patterns(shown)
-    if len(patterns) > _MOST_FORMS:
-        return []
     is_form = np.bincount(pattern_of_row) >= max(3, _SMALLEST_FORM * len(shown))
     forms = patterns[is_form].astype(int)
 

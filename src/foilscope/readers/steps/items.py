@@ -11,9 +11,8 @@ from foilscope.arrays import Codes
 from foilscope.errors import InputError
 from foilscope.notes import counted, listing
 from foilscope.readers.draft import DROPPED, MISSING_KIND, Draft, Naming, Question
-from foilscope.readers.roles import is_free_text, role_by_name, role_by_values
+from foilscope.readers.roles import identifying_role, is_free_text
 from foilscope.readers.settings import Settings
-from foilscope.readers.table import IDENTIFYING_ROLES
 from foilscope.readers.text import Matcher, fold, mention, natural_order, select, unique
 from foilscope.responses import MAX_OPTIONS, Item
 
@@ -175,8 +174,7 @@ def mark_non_items(draft: Draft, settings: Settings, headings: list[str]) -> Dra
 
 def _why_no_item(question: Question) -> str:
     """Return why a question of an export is no item, or "" if it is one."""
-    role = role_by_values(question.answers) or role_by_name(question.stem)
-    if role is not None and role in IDENTIFYING_ROLES:
+    if role := identifying_role(question):
         return role.value
     if question.options or question.is_select_all:
         return ""

@@ -42,6 +42,7 @@ _NO_KEY = {"-", "--", "?", ".", "*", "x", *UNSCORED_WORDS}
 _NO_KEY_AMONG_CODES = {"none", "na", "n/a"}
 # What a key may hold for an item that gives everyone its points.
 _CREDIT_FOR_ALL = {"all", "any", "everyone", "bonus", "credit", "full credit"}
+_DIGITS_OR_SIGN = re.compile(r"\d+|[-+]")
 # What stands between several right letters or digits.
 _CODE_SEPARATORS = re.compile(r"\s*(?:[|;,/&+]|\bor\b|\band\b)\s*|\s+", re.IGNORECASE)
 
@@ -235,7 +236,8 @@ def _is_misspelling(label: str, option: str) -> bool:
     """Return whether a label is one letter off an option, or the same but for spaces and full stops."""
     label, option = fold(label), fold(option)
     # Other digits or signs make another option, and so does another letter in a very short one.
-    if re.findall(r"\d+|[-+]", label) != re.findall(r"\d+|[-+]", option) or min(len(label), len(option)) < 3:
+    has_same_numbers = _DIGITS_OR_SIGN.findall(label) == _DIGITS_OR_SIGN.findall(option)
+    if not has_same_numbers or min(len(label), len(option)) < 3:
         return False
     if re.sub(r"[ .]", "", label) == re.sub(r"[ .]", "", option):
         return True
@@ -300,7 +302,5 @@ def _labels_by_item(corrections: Mapping[Any, Any], names: list[str]) -> dict[st
             if matches and "=" not in item:
                 item = matches[0]
                 label = label.split("=", item.count("="))[-1]
-            elif matches:
-                item = matches[0]
             labels_by_item[item] += as_labels(label)
     return labels_by_item

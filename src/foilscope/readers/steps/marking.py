@@ -233,7 +233,9 @@ def _points_for(question: Question) -> _QuestionPoints:
     possible = question.possible.numbers() if question.possible else unknown
     # The worth is the most that is possible, else the most that was earned, else one point for a key.
     evidence = exported if np.isnan(possible).all() else possible
-    worth = float(bool(question.key)) if np.isnan(evidence).all() else max(0.0, float(np.nanmax(evidence)))
+    worth = float(np.nanmax(evidence, initial=0.0))
+    if np.isnan(evidence).all() and question.key:
+        worth = 1.0
     if_right = np.where(np.isnan(possible), worth, possible)
 
     was_right = answers.among(question.marked_key)
@@ -253,7 +255,8 @@ def _points_for(question: Question) -> _QuestionPoints:
         present = np.where(is_right == was_right, as_marked, np.where(is_right, if_right, if_wrong))
     shown = question.shown
     # Adding zero turns -0.0 into 0.0.
-    return _QuestionPoints(worth, np.where(shown, as_marked, np.nan), np.where(shown, present, np.nan) + 0.0)
+    present = np.where(shown, present, np.nan) + 0.0
+    return _QuestionPoints(worth, np.where(shown, as_marked, np.nan), present)
 
 
 def _rest_of_grade(draft: Draft, sum_as_marked: Floats, questions: list[Question]) -> tuple[Draft, Floats]:

@@ -212,7 +212,8 @@ def blank_detached_digits(draft: Draft, right_answers: Iterable[str]) -> Draft:
             codes_by_question[question] = codes
             n_cells.update({code: question.tally[code] for code in codes})
     # Codes for a blank are spread thinly over the test. Declared options settle it at once.
-    are_spread = len(codes_by_question) > 1 and n_cells.total() < _MOST_BLANKS * len(draft) * len(questions)
+    share_of_cells = n_cells.total() / max(1, len(draft) * len(questions))
+    are_spread = len(codes_by_question) > 1 and share_of_cells < _MOST_BLANKS
     are_options_declared = all(question.options for question in questions)
     if not n_cells or not (are_spread or are_options_declared):
         return draft
@@ -278,7 +279,8 @@ def mark_not_shown(draft: Draft) -> Draft:
     n_empty = np.array([question.answers.tally().get("", 0) for question in draft.questions])
     # Columns that are empty throughout are padding.
     n_empty = n_empty[n_empty < len(draft)]
-    if len(draft) >= _FEWEST_PEOPLE_IF_SPARSE and n_empty.sum() > len(draft) * len(n_empty) / 2:
+    is_mostly_empty = n_empty.sum() > len(draft) * len(n_empty) / 2
+    if is_mostly_empty and len(draft) >= _FEWEST_PEOPLE_IF_SPARSE:
         message = "Most cells are empty, so they count as not shown, unless you give --missing empty=blank."
         questions = [question.recode({"": NOT_SHOWN}) for question in draft.questions]
         return draft.with_questions(questions).with_note("not_shown", message)

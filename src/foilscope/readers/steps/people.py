@@ -13,7 +13,7 @@ from foilscope.errors import InputError
 from foilscope.notes import counted, listing
 from foilscope.readers.draft import MISSING_KIND, Draft
 from foilscope.readers.privacy import name_words, revealing_ids, with_names_numbered
-from foilscope.readers.roles import role_of
+from foilscope.readers.roles import name_asked_for, role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import NAMING_ROLES, Column, Role, Table
 from foilscope.readers.text import (
@@ -25,24 +25,25 @@ from foilscope.readers.text import (
     select,
     squash,
     tidy,
-    unique,
 )
 
-# An id that more rows than this share, on average, is that of a test or a rater and not of a person.
+# A group's label of fewer characters than this is a code, in which case may tell two groups apart.
+SHORTEST_WORD = 3
+# The most rows that one person's id is on, on average. An id on more is that of a test or a rater.
 _MOST_ROWS_PER_ID = 8
-# A column of unknown meaning is kept as background if it has at most `_MOST_GROUPS` values, each of at most
-# `_LONGEST_GROUP_NAME` characters and shared by `_SMALLEST_GROUP` people on average. It then identifies
-# nobody.
+# The most values in a column of unknown meaning that is kept as background. More could identify people.
 _MOST_GROUPS = 50
-_LONGEST_GROUP_NAME = 30
+# The fewest people who share each of those values on average, for the same reason.
 _SMALLEST_GROUP = 4
+# The most characters in such a value. A longer one is a remark.
+_LONGEST_GROUP_NAME = 30
 
 _BACKGROUND_ROLES = (Role.GROUP, Role.OCCASION, Role.VERSION, Role.FILE)
 # The squashed headings of columns that only count the rows.
 _ROW_COUNTERS = ("index", "row", "no", "number", "nr")
 # Each field of a roster, with the squashed headings that hold it, the likeliest first.
 _ROSTER_FIELDS = {
-    "name": "name studentname fullname student player nombrecompleto",
+    "name": "name studentname fullname firstandlastname student player nombrecompleto",
     "first_name": "firstname studentfirstname givenname forename recipientfirstname vorname prenom nombre",
     "last_name": "lastname studentlastname surname familyname recipientlastname nachname apellidos nom",
     "id": "id userid",
@@ -122,19 +123,14 @@ def _with_chosen_roles(people: Table, settings: Settings) -> Table:
 
 
 def _with_one_spelling(people: Table, settings: Settings) -> Table:
-    """Return the table in which `Pre` and `pre` are one value of any column chosen for comparisons.
-
-    Codes of one or two characters, and ids, stay as they are, since their case may tell them apart.
-    """
-    for name in unique(filter(None, (settings.group, settings.occasion, settings.cluster))):
+    """Return the table in which `Pre` and `pre` are one value of any column chosen for comparisons."""
+    for name in filter(None, (settings.group, settings.occasion, settings.cluster)):
         column = column_named(people, name)
+        # Case may be all that tells two ids, or two files, apart.
         if column.role in (Role.ID, Role.FILE):
             continue
-        tidied = column.map(tidy)
-        rarest_first = sorted(zip(tidied.counts.tolist(), tidied.values.tolist(), strict=True))
-        usual = {fold(value): value for _, value in rarest_first}
-        merged = tidied.recode({value: usual[fold(value)] for value in tidied.values if len(value) > 2})
-        if len(merged.values) < len(tidied.values):
+        merged = column.in_one_spelling(SHORTEST_WORD)
+        if len(merged.values) < len(column.map(tidy).values):
             message = f"In column {column.name}, values that differ only in case or typography count as one."
             people = people.replacing({column: merged}).with_note("people", message)
     return people
@@ -206,20 +202,27 @@ def _match_by_id(people: Table, people_file: Table, ids: Column, file_ids: Colum
 
 
 def id_column(people: Table, settings: Settings) -> Column | None:
-    """Return the column that the user chose for ids, or else the fullest of those that look like ids."""
+    """Return the column of `people` that says who each row is, or None if there is none."""
+    if made_unique := people.by_role(Role.ID_WITH_UNIT):
+        return made_unique[0]
+    candidates = id_candidates(people, settings)
+    return next((ids for ids in candidates if settings.id or _tells_people_apart(ids)), None)
+
+
+def id_candidates(people: Table, settings: Settings) -> list[Column]:
+    """Return the column that the `settings` choose for ids, or else those that look so, the fullest first."""
     if settings.id:
-        return column_named(people, settings.id)
+        return [column_named(people, settings.id)]
     chosen_for_other_use = columns_named(people, *settings.person_columns)
-    candidates = [
-        column
-        for column in people.by_role(Role.ID)
-        if column not in chosen_for_other_use and _tells_people_apart(column)
-    ]
-    return max(
-        candidates,
-        key=lambda column: (squash(column.name) not in _ROW_COUNTERS, column.filled.sum()),
-        default=None,
-    )
+    candidates = [column for column in people.by_role(Role.ID) if column not in chosen_for_other_use]
+    return sorted(candidates, key=lambda ids: (squash(ids.name) in _ROW_COUNTERS, -ids.filled.sum()))
+
+
+def showable_ids(ids: Column, settings: Settings) -> Column:
+    """Return the `ids` without spaces around them, and empty where unchosen ones may hold a name."""
+    if ids.role is Role.ID and not settings.id and (revealing := revealing_ids(ids)):
+        ids = ids.recode(dict.fromkeys(revealing, ""))
+    return ids.map(str.strip)
 
 
 def _tells_people_apart(ids: Column) -> bool:
@@ -237,9 +240,7 @@ def label_people(draft: Draft, settings: Settings) -> tuple[Draft, pd.Index]:
         message = f"People are numbered from 1 in the file's order. To use a column, give {option}."
         return draft.with_note("ids", message), pd.Index(draft.person_numbers, name="person").astype(str)
 
-    if not settings.id and (revealing := revealing_ids(ids)):
-        ids = ids.recode(dict.fromkeys(revealing, ""))
-    ids = ids.map(str.strip)
+    ids = showable_ids(ids, settings)
     draft = draft.with_note("ids", f"People are labelled by column {ids.name}.")
     if settings.occasion:
         draft = _note_ids_in_other_case(draft, ids)
@@ -272,22 +273,22 @@ def choose_columns(draft: Draft, settings: Settings, layout: str) -> tuple[Draft
     """Return the draft with an account of all columns on people, and those for `Responses.people`."""
     people = draft.people
     ids = id_column(people, settings)
-    chosen = columns_named(people, settings.group, settings.occasion, settings.cluster, settings.form)
+    chosen = _chosen_columns(people, settings)
     known_names = name_words(people)
 
     kept: dict[str, Column] = {}
     with_hidden_names = []
     left_out = defaultdict(list)
     for column in people.columns:
-        if column in chosen and (column.role in NAMING_ROLES or column is ids):
+        if column in chosen and (column.role in NAMING_ROLES or column in columns_named(people, settings.id)):
             kept[column.name] = _numbered(column)
             message = f"The values of column {column.name} are numbered, in sorted order."
             draft = draft.with_note("people", message)
-        elif column in chosen or column.role is Role.FILE:
+        elif column in chosen:
             kept[column.name] = _labelled(column)
         elif column is ids:
             continue
-        elif _is_background(column):
+        elif is_background(column):
             labelled = _labelled(column)
             kept[column.name] = with_names_numbered(labelled, known_names)
             if kept[column.name] is not labelled:
@@ -314,7 +315,20 @@ def choose_columns(draft: Draft, settings: Settings, layout: str) -> tuple[Draft
     return draft, pd.DataFrame({name: column.cells() for name, column in kept.items()}, dtype=object)
 
 
-def _is_background(column: Column) -> bool:
+def showable_groups(groups: Column, people: Table, settings: Settings) -> Column:
+    """Return a column of `people` as `choose_columns` would give it out under these `settings`."""
+    if groups not in _chosen_columns(people, settings):
+        return with_names_numbered(_labelled(groups), name_words(people))
+    return _numbered(groups) if groups.role in NAMING_ROLES else _labelled(groups)
+
+
+def _chosen_columns(people: Table, settings: Settings) -> list[Column]:
+    """Return the columns whose values the user has asked for. The files' names are the user's own too."""
+    chosen = columns_named(people, settings.group, settings.occasion, settings.cluster, settings.form)
+    return [*chosen, *people.by_role(Role.FILE)]
+
+
+def is_background(column: Column) -> bool:
     """Return whether a column that the user did not choose is worth keeping, and identifies nobody."""
     if not column.sample:
         return False
@@ -338,7 +352,12 @@ def _numbered(column: Column) -> Column:
 
 def roster(people: Table) -> pd.DataFrame:
     """Return a frame with a row for each of the table's, and those of the roster's fields that it has."""
-    people = people.without(column for column in people.columns if not column.sample)
+    # A form heads a name with its question, such as "What is your first name?".
+    people = people.with_columns(
+        replace(column, name=name_asked_for(column.name) or column.name)
+        for column in people.columns
+        if column.sample
+    )
     columns = {field: people.find(*headings.split()) for field, headings in _ROSTER_FIELDS.items()}
     # Addresses are known by their values under any heading, such as Google's Username.
     for accounts in people.by_role(Role.ACCOUNT):

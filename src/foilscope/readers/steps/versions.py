@@ -194,6 +194,7 @@ def _as_mapped(question: Question, placement: Placement, form: str) -> Question:
     unmapped = {*MISSING_KIND, *rare_texts(question.answers)}
 
     def map_answer(answer: str) -> str:
+        """Return the option that a letter stands for, or the options of a set of letters."""
         if answer in unmapped or not placement.options:
             return answer
         if question.is_select_all and ticked_letters(answer):
@@ -207,7 +208,7 @@ def _as_mapped(question: Question, placement: Placement, form: str) -> Question:
         return placement.options[letter]
 
     def map_key(text: str) -> str:
-        # X marks an annulled item.
+        """Return the options that a stated key stands for, with bars between them. X annuls an item."""
         if fold(text) == "x":
             return ""
         right_answers = tidy(text).split("|")
