@@ -68,7 +68,7 @@ def test_copied_sheets_are_blamed_on_the_whole_test():
 
 
 def test_a_long_table_keeps_the_strongest_pairs(quiz, monkeypatch):
-    monkeypatch.setattr("foilscope.diagnostics.dependence.MOST_TABULATED", 5)
+    monkeypatch.setattr("foilscope.diagnostics.dependence._MOST_TABULATED", 5)
     found = fs.item_dependence(quiz)
     assert set(found.tables()["item_pairs"].index) == set(found.pairs["effect"].nlargest(5).index)
 

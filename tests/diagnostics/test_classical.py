@@ -5,7 +5,7 @@ import pytest
 from simulated_class import note_kinds, sound_class, with_cells, with_item
 
 import foilscope as fs
-from foilscope.diagnostics.totals import alpha_interval
+from foilscope.diagnostics.classical import alpha_interval
 from foilscope.responses import Marks, Missing
 
 

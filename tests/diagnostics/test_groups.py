@@ -4,8 +4,7 @@ import pytest
 from simulated_class import flagged, note_kinds, sound_class, with_cells
 
 import foilscope as fs
-from foilscope.diagnostics.dif import deltas
-from foilscope.diagnostics.option_differences import mantel_haenszel
+from foilscope.diagnostics.mantel_haenszel import compare_options, deltas
 from foilscope.responses import Missing
 
 
@@ -23,7 +22,7 @@ def lure(responses, who, place):
 
 def test_mantel_haenszel_matches_r():
     counts = np.array([[[4, 11], [2, 13]], [[9, 6], [5, 10]], [[12, 3], [8, 7]]])
-    _, _, odds_ratio, p_value = mantel_haenszel(counts)
+    _, _, odds_ratio, p_value = compare_options(counts)
     # From mantelhaen.test.
     assert (odds_ratio[0, 0], p_value[0, 0]) == pytest.approx((2.973684211, 0.041991088), rel=1e-4)
 
@@ -38,7 +37,7 @@ def test_a_gap_in_ability_alone_is_no_difference_even_on_a_short_test():
     rest = (responses.codes[:, 1:] == 0).sum(axis=1)
     counts = np.zeros((8, 2, 4), dtype=int)
     np.add.at(counts, (rest, (groups == "high").astype(int), responses.codes[:, 0]), 1)
-    share, others_share, _, _ = mantel_haenszel(counts)
+    share, others_share, _, _ = compare_options(counts)
     assert share[1, 0] - others_share[1, 0] > 0.05
 
 

@@ -55,7 +55,7 @@ def test_an_item_takes_no_part_in_its_own_strata():
     changed = responses.codes.copy()
     changed[:, 0] = 3 - changed[:, 0]
     first, second = (
-        strata.stratify(layout, curves, strata.Sample.of(c, layout.n_options))
+        strata.stratify(strata.OptionCurves(layout, curves), strata.draw_sample(c, layout.n_options))
         for c in (responses.codes, changed)
     )
     np.testing.assert_array_equal(first.counts[0], second.counts[0, :, ::-1])
@@ -64,10 +64,10 @@ def test_an_item_takes_no_part_in_its_own_strata():
 
 
 def test_the_sample_caps_common_items_and_keeps_every_answer_to_a_rare_one(monkeypatch):
-    monkeypatch.setattr(strata, "MOST_ANSWERS", 100)
+    monkeypatch.setattr(strata, "_MOST_ANSWERS", 100)
     codes = np.zeros((9000, 2), dtype=np.int8)
     codes[60:, 1] = -5
-    sample = strata.Sample.of(codes, np.array([2, 2]))
+    sample = strata.draw_sample(codes, np.array([2, 2]))
     assert np.add.reduceat(1 * (sample.answers.choice >= 0), sample.answers.first_place[:-1]).tolist() == [
         100,
         60,

@@ -1,194 +1,273 @@
-"""Each item's answers, counted by the answerers' ability on the other items.
+"""Each item's answers, counted in strata of the ability that the answerers showed on the other items.
 
-These tables are all that the key model and the test of item fit need of the people. Since the item itself
-takes no part in placing anyone, the share of a stratum that chooses option c is expected to be
+These tables are all that the key model and the test of item fit need of the people. Ability lies on a grid
+of *nodes*, and each stratum has a density over them: the mean of its people's posteriors. Since the item
+itself takes no part in placing anyone, the share of a stratum that chooses option c is expected to be
 
     sum over nodes of  density[stratum, node] * P(c | node),
 
 which allows for the error in everyone's ability. Orlando and Thissen's S-X² rests on the same idea.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import log_softmax
 
-from foilscope.arrays import Floats, Ints
+from foilscope.arrays import Codes, Counts, Floats, Indices, LogProbabilities, Mask, Probabilities
 from foilscope.core.answers import AnswersByItem, by_item
 from foilscope.core.compiled import fast_kernel
 from foilscope.core.layout import Layout, person_blocks
 from foilscope.core.quadrature import GridModel
+from foilscope.curves import Curves
 from foilscope.parallel import block_threads
 from foilscope.responses import Missing
 
-# The grid of abilities, and the standard normal distribution on it.
+# The grid of abilities, in standard deviations from the mean.
 NODES = np.linspace(-4, 4, 33)
-LOG_PRIOR = log_softmax(-(NODES**2) / 2)
-# The number of strata, and their width in standard deviations of estimated ability. The outer two are open.
-N_STRATA = 10
+# The standard normal distribution on that grid.
+_LOG_NORMAL = log_softmax(-(NODES**2) / 2)
+# The number of strata. The lowest and the highest are open, and take everyone beyond them.
+_N_STRATA = 10
+# The width of a stratum, in standard deviations of the estimated abilities.
 _STRATUM_WIDTH = 0.5
-# The most answers to an item that are counted. They give each share to within a point, which is enough.
-MOST_ANSWERS = 10_000
+# The most answers to an item that are counted. They give each share to within a percentage point.
+_MOST_ANSWERS = 10_000
 # The floor under a curve, which keeps one very unlikely answer from deciding a person's ability.
-LEAST_PROBABILITY = 1e-5
+_LEAST_PROBABILITY = 1e-5
+# The strongest of n people are this many times sqrt(n), so that a larger sample gives both more and abler.
+_STRONGEST_PER_ROOT = 2.5
+# The least and the greatest share of everyone that they may be. The least is reached at 2,500 people.
+_STRONGEST_SHARES = (1 / 20, 1 / 3)
 
 
 @dataclass(frozen=True)
-class Strata:
-    """The answers to all items.
+class OptionCurves:
+    """The chance of each option on a grid of abilities, given that some option was chosen.
 
-    counts     (items, strata, options) how many chose each option; padded with zeros
-    densities  (items, strata, nodes) the distribution of true ability in each stratum; zeros if it is empty
+    layout         the items' options, which take one row each
+    probabilities  (rows, nodes) each option's curve
     """
 
-    counts: Floats
-    densities: Floats
+    layout: Layout
+    probabilities: Probabilities
 
-    @cached_property
-    def sizes(self) -> Floats:
-        """(items, strata) the numbers of answers."""
-        return self.counts.sum(axis=2)
+    @classmethod
+    def from_fit(cls, curves: Curves) -> "OptionCurves":
+        """Return fitted `curves` on `NODES`, leaving out blanks since people differ in how readily they skip.
 
-    @cached_property
-    def centres(self) -> Floats:
-        """(items,) the mean ability of those who answered each item."""
-        totals = (self.sizes * (self.densities @ NODES)).sum(axis=1)
-        return totals / np.maximum(self.sizes.sum(axis=1), 1)
-
-    @cached_property
-    def abilities(self) -> Floats:
-        """(items, strata) each stratum's mean ability, measured from the item's centre."""
-        return self.densities @ NODES - self.centres[:, None]
-
-    def strongest(self, place: int) -> Ints:
-        """(options,) how many of the strongest people chose each option of the item at this place.
-
-        Of n people they are about 2.5 sqrt(n): a third of a small class, and a twentieth from 2,500 up.
+        The nodes are centred on these people, who may stand anywhere on the scale of an earlier year.
         """
-        from_the_top = self.counts[place, ::-1].cumsum(axis=0)
-        sizes = from_the_top.sum(axis=1)
-        wanted = sizes[-1] * np.clip(2.5 / np.sqrt(sizes[-1]), 1 / 20, 1 / 3)
-        misses = np.where(sizes > 0, np.abs(sizes - wanted), np.inf)
-        return from_the_top[misses.argmin()].astype(int)
+        centre = np.nan_to_num(curves.scores["theta"].mean()).round(1)
+        probabilities = curves.model.without_blanks().probabilities(centre + NODES)
+        return cls(Layout(curves.responses.items, blank_option=False), probabilities)
 
-    def correlation(self, place: int, points: Floats) -> float:
-        """The correlation of an item's `points` (options,) with ability on the other items, or NaN."""
-        counts = self.counts[place, :, : len(points)]
-        shares = counts / max(counts.sum(), 1)
-        abilities = self.abilities[place]
-        deviations = points - shares.sum(axis=0) @ points
-        variances = (shares.sum(axis=1) @ abilities**2) * (shares.sum(axis=0) @ deviations**2)
-        return float(abilities @ shares @ deviations / np.sqrt(variances)) if variances > 1e-12 else np.nan
+    @cached_property
+    def reciprocals(self) -> Floats:
+        """One over each curve, as (rows, nodes). Multiplying a posterior by it takes that answer out."""
+        return (1 / self.probabilities.clip(min=_LEAST_PROBABILITY)).astype(np.float32)
+
+    def ability_model(self, log_prior: LogProbabilities = _LOG_NORMAL) -> GridModel:
+        """Return the model that gives posteriors of ability, under a `log_prior` (nodes,) or one a group."""
+        log_curves = np.log(self.probabilities.clip(min=_LEAST_PROBABILITY)).astype(np.float32)
+        return GridModel(self.layout.lookup, log_curves, log_prior)
+
+    def ignoring(self, is_ignored: Mask) -> "OptionCurves":
+        """Return these curves with those of some items (items,) made flat, to say nothing of ability."""
+        flattened = np.where(is_ignored[self.layout.item_of, None], 1, self.probabilities)
+        return replace(self, probabilities=flattened)
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The people whose answers are counted: all of them, or enough to give each item `MOST_ANSWERS`.
+    """The people whose answers are counted: all of them, or enough to give each item `_MOST_ANSWERS`.
 
     codes      (persons, items) their answers, in a random order of people
-    n_options  (items,)
+    n_options  (items,) each item's number of options
     """
 
-    codes: Ints
-    n_options: Ints
-
-    @classmethod
-    def of(cls, codes: Ints, n_options: Ints) -> "Sample":
-        """Draw from everyone's `codes`. One order serves all items, so they share what people they can."""
-        order = np.random.default_rng(0).permutation(len(codes))
-        n_answers = np.zeros(codes.shape[1], dtype=int)
-        blocks = []
-        for rows in person_blocks(codes):
-            block = codes[order[rows]]
-            is_needed = (block[:, n_answers < MOST_ANSWERS] >= 0).any(axis=1)
-            blocks.append(block[is_needed])
-            n_answers += (blocks[-1] >= 0).sum(axis=0)
-            if n_answers.min() >= MOST_ANSWERS:
-                break
-        return cls(np.concatenate(blocks), n_options)
+    codes: Codes
+    n_options: Counts
 
     @cached_property
     def answers(self) -> AnswersByItem:
-        """The first `MOST_ANSWERS` answers to each item."""
+        """The first `_MOST_ANSWERS` answers to each item."""
         counted = self.codes.copy()
-        for place in np.flatnonzero((counted >= 0).sum(axis=0) > MOST_ANSWERS):
-            answerers = np.flatnonzero(counted[:, place] >= 0)
-            counted[answerers[MOST_ANSWERS:], place] = Missing.NOT_SHOWN
+        n_answers = (counted >= 0).sum(axis=0)
+        for item in np.flatnonzero(n_answers > _MOST_ANSWERS):
+            answerers = np.flatnonzero(counted[:, item] >= 0)
+            counted[answerers[_MOST_ANSWERS:], item] = Missing.NOT_SHOWN
         return by_item(counted, self.n_options)
 
 
-def ability_model(layout: Layout, probabilities: Floats, log_prior: Floats = LOG_PRIOR) -> GridModel:
-    """What gives people's posteriors of ability, from each option's curve (rows, nodes) and a prior."""
-    log_curves = np.log(probabilities.clip(min=LEAST_PROBABILITY)).astype(np.float32)
-    return GridModel(layout.lookup, log_curves, log_prior)
+def draw_sample(codes: Codes, n_options: Counts) -> Sample:
+    """Take people in a random order, skipping those who answered only items that have answers enough.
+
+    codes      (persons, items) everyone's answers
+    n_options  (items,) each item's number of options
+    """
+    order = np.random.default_rng(0).permutation(len(codes))
+    n_answers = np.zeros(codes.shape[1], dtype=int)
+    blocks = []
+    for rows in person_blocks(codes):
+        block = codes[order[rows]]
+        needs_more = n_answers < _MOST_ANSWERS
+        block = block[(block[:, needs_more] >= 0).any(axis=1)]
+        blocks.append(block)
+        n_answers += (block >= 0).sum(axis=0)
+        if n_answers.min() >= _MOST_ANSWERS:
+            break
+    return Sample(np.concatenate(blocks), n_options)
 
 
-def stratify(layout: Layout, probabilities: Floats, sample: Sample) -> Strata:
-    """Count the sample's answers, given each option's curve (rows, nodes) and a standard normal ability."""
-    posteriors = ability_model(layout, probabilities).posterior(sample.codes).probabilities
-    inverse_curves = (1 / probabilities.clip(min=LEAST_PROBABILITY)).astype(np.float32)
-    answers, nodes = sample.answers, NODES.astype(np.float32)
+@dataclass(frozen=True)
+class Strata:
+    """The answers to all items, by stratum of ability.
+
+    counts     (items, strata, options) how many chose each option; zero beyond an item's last option
+    densities  (items, strata, nodes) the distribution of true ability in each stratum; zeros if it is empty
+    """
+
+    counts: Floats
+    densities: Probabilities
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """The number of answers in each stratum, as (items, strata)."""
+        return self.counts.sum(axis=2)
+
+    @cached_property
+    def centres(self) -> Floats:
+        """The mean ability of those who answered each item, as (items,)."""
+        ability_sums = (self.sizes * (self.densities @ NODES)).sum(axis=1)
+        return ability_sums / np.maximum(self.sizes.sum(axis=1), 1)
+
+    @cached_property
+    def abilities(self) -> Floats:
+        """Each stratum's mean ability, measured from its item's centre, as (items, strata)."""
+        return self.densities @ NODES - self.centres[:, None]
+
+    def choices_of_strongest(self, item: int) -> Counts:
+        """Return how many of the strongest people chose each option of the item at this position.
+
+        They are the people of as many top strata as come nearest to the number wanted.
+        """
+        counts_from_top = self.counts[item, ::-1].cumsum(axis=0)
+        sizes_from_top = counts_from_top.sum(axis=1)
+        n_answers = sizes_from_top[-1]
+        n_wanted = n_answers * np.clip(_STRONGEST_PER_ROOT / np.sqrt(n_answers), *_STRONGEST_SHARES)
+        distances = np.where(sizes_from_top > 0, np.abs(sizes_from_top - n_wanted), np.inf)
+        return counts_from_top[distances.argmin()].astype(int)
+
+    def correlation(self, item: int, points: Floats) -> float:
+        """Return the correlation of an item's points with ability on the other items; NaN if one is constant.
+
+        item    the item's position
+        points  (options,) what each of its options is worth
+        """
+        counts = self.counts[item, :, : len(points)]
+        joint_shares = counts / max(counts.sum(), 1)
+        option_shares = joint_shares.sum(axis=0)
+        abilities = self.abilities[item]
+        deviations = points - option_shares @ points
+
+        ability_variance = joint_shares.sum(axis=1) @ abilities**2
+        points_variance = option_shares @ deviations**2
+        if ability_variance * points_variance <= 1e-12:
+            return np.nan
+        covariance = abilities @ joint_shares @ deviations
+        return float(covariance / np.sqrt(ability_variance * points_variance))
+
+
+def stratify(curves: OptionCurves, sample: Sample) -> Strata:
+    """Count the `sample`'s answers by the ability that these `curves` give, under a standard normal prior."""
+    layout = curves.layout
+    posteriors = curves.ability_model().posterior(sample.codes).probabilities
+    reciprocals = curves.reciprocals
+    answers = sample.answers
+    nodes = NODES.astype(np.float32)
     n_items = len(layout.items)
-    counts = np.zeros((n_items, N_STRATA, layout.n_options.max()))
-    densities = np.zeros((n_items, N_STRATA, len(NODES)), dtype=np.float32)
+    counts = np.zeros((n_items, _N_STRATA, layout.n_options.max()))
+    posterior_sums = np.zeros((n_items, _N_STRATA, len(NODES)), dtype=np.float32)
 
     def count(item: int) -> None:
-        own = slice(*answers.first_place[item : item + 2])
-        persons, choices, inverses = (
-            answers.person[own],
-            answers.choice[own],
-            inverse_curves[layout.rows(item)],
-        )
+        """Fill in one item's counts and sums of posteriors."""
+        span = slice(*answers.first_place[item : item + 2])
+        persons = answers.person[span]
         abilities, scales = np.zeros((2, len(persons)), dtype=np.float32)
-        sums = (abilities, scales, counts[item], densities[item])
-        _count_item(persons, choices, posteriors, inverses, nodes, *sums)
+        _count_item(
+            persons=persons,
+            choices=answers.choice[span],
+            posteriors=posteriors,
+            reciprocals=reciprocals[layout.rows(item)],
+            nodes=nodes,
+            abilities=abilities,
+            scales=scales,
+            counts=counts[item],
+            posterior_sums=posterior_sums[item],
+        )
 
     with block_threads() as mapper:
         list(mapper(count, range(n_items)))
-    return Strata(counts, densities / np.maximum(counts.sum(axis=2, keepdims=True), 1))
+    sizes = counts.sum(axis=2, keepdims=True)
+    return Strata(counts, densities=posterior_sums / np.maximum(sizes, 1))
 
 
 @fast_kernel
 def _count_item(
-    persons: Ints,
-    choices: Ints,
-    posteriors: Floats,
-    inverse_curves: Floats,
+    persons: Indices,
+    choices: Codes,
+    posteriors: Probabilities,
+    reciprocals: Floats,
     nodes: Floats,
     abilities: Floats,
     scales: Floats,
     counts: Floats,
-    densities: Floats,
+    posterior_sums: Floats,
 ) -> None:
-    """Add one item's answers to `counts` (strata, options), and their posteriors to `densities`.
+    """Place each answer to one item in its stratum.
 
-    A person's posterior given the other items is their whole posterior over the curve of their choice, times
-    the scale that makes it sum to one. Its mean is their ability. `abilities` and `scales` are work space.
+    A person's posterior given the other items is their whole posterior, divided by the curve of their choice
+    and multiplied by the scale that makes it sum to one. Its mean is their ability.
+
+    persons, choices   (answers,) who gave each answer, and the option chosen or -1 for none
+    posteriors         (persons, nodes) given all items
+    reciprocals        (options, nodes) one over the curves of this item
+    nodes              (nodes,) the grid of abilities
+    abilities, scales  (answers,) work space
+    counts             (strata, options) is filled with the numbers of answers
+    posterior_sums     (strata, nodes) is filled with the sums of the posteriors given the other items
     """
-    n_answers, total, total_square = 1e-9, 0.0, 0.0
+    n_answers = 1e-9
+    ability_sum = square_sum = 0.0
     for answer in range(len(persons)):
         if choices[answer] >= 0:
-            person, choice = persons[answer], np.uint8(choices[answer])
-            mass, moment = np.float32(0), np.float32(0)
+            person = persons[answer]
+            choice = np.uint8(choices[answer])
+            mass = moment = np.float32(0)
             for node in range(len(nodes)):
-                height = posteriors[person, node] * inverse_curves[choice, node]
-                mass += height
-                moment += height * nodes[node]
-            abilities[answer], scales[answer] = moment / mass, np.float32(1) / mass
+                density = posteriors[person, node] * reciprocals[choice, node]
+                mass += density
+                moment += density * nodes[node]
+            abilities[answer] = moment / mass
+            scales[answer] = np.float32(1) / mass
             n_answers += 1
-            total += abilities[answer]
-            total_square += np.float64(abilities[answer]) ** 2
+            ability_sum += abilities[answer]
+            square_sum += np.float64(abilities[answer]) ** 2
 
-    # The shift and the least variance keep equal abilities in one stratum, whatever their rounding errors.
-    mean = total / n_answers
-    variance = total_square / n_answers - mean * mean
+    # If everyone has the same ability, rounding errors must not spread them over strata. So the variance has
+    # a floor, and abilities are shifted a little, since the mean is the border between two strata.
+    mean = ability_sum / n_answers
+    variance = square_sum / n_answers - mean * mean
     width = _STRATUM_WIDTH * (variance if variance > 1e-4 else 1e-4) ** 0.5
     for answer in range(len(persons)):
         if choices[answer] >= 0:
-            person, choice, scale = persons[answer], np.uint8(choices[answer]), scales[answer]
-            steps = (abilities[answer] - mean + 1e-4) / width + N_STRATA // 2
-            stratum = np.uint8(0 if steps < 0 else steps if steps < N_STRATA else N_STRATA - 1)
+            person = persons[answer]
+            choice = np.uint8(choices[answer])
+            scale = scales[answer]
+            steps = (abilities[answer] - mean + 1e-4) / width + _N_STRATA // 2
+            stratum = np.uint8(0 if steps < 0 else steps if steps < _N_STRATA else _N_STRATA - 1)
             counts[stratum, choice] += 1
             for node in range(len(nodes)):
-                densities[stratum, node] += posteriors[person, node] * inverse_curves[choice, node] * scale
+                posterior_sums[stratum, node] += posteriors[person, node] * reciprocals[choice, node] * scale

@@ -1,182 +1,236 @@
-"""Slips in a form map, which says where each version of a test has each item and option.
+"""Slips in a form map, which says where each version, or form, of a test has each item and option.
 
-Where a column names the versions, an item's answers on one version should look like its answers on the
-others. A slip makes them look like another item's, or like its own with two options exchanged. Each account
-is weighed by a Dirichlet-multinomial Bayes factor, against the item's simply differing between versions.
+Where a column names the forms, an item's answers on one form should look like its answers on the others. A
+slip makes them look like another item's, or like its own with two options exchanged. Each such account is
+weighed by its prior odds times a Dirichlet-multinomial Bayes factor,
+
+    P(both sets of counts | one distribution) / P(both sets of counts | two distributions),
+
+so that every account is measured against the item's simply differing between the forms.
+
+Counts are (items, bands, options), in bands of score. Those called `here` are from the form that is being
+checked, and those called `elsewhere` from all the other forms.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
-from foilscope.arrays import Floats, Ints
+from foilscope.arrays import Codes, Floats, Indices, LogProbabilities
 from foilscope.notes import listing
 from foilscope.responses import Item, Missing, Responses
 
-# Versions are compared within this many bands of score, so that one may have had abler people.
-_BANDS = 3
+# The number of bands of score within which forms are compared, since one may have had abler people.
+_N_BANDS = 3
 # Counts are scaled down to this many people. With more, the order of the items would show as a difference.
 _MOST_COMPARED = 300
-# The prior odds against an item's being misplaced. A slip always takes two things, items or options.
+# The prior odds against an item or an option being misplaced. A slip always misplaces two or more.
 _ODDS_AGAINST_A_SLIP = 20
-# A key fails on a form where it gets under this share of the choices that it gets on the others.
+# A key *fails* on a form where it gets under this share of the choices that it gets on the others.
 _FAILING_SHARE = 0.5
-# If it does so on more than this share of the items, and no slip accounts for them, the whole map is doubted.
-_MOST_UNEXPLAINED = 0.1
-# Beyond this many, forms are booklets or a bank's draws, and too thin to compare.
+# The whole map is doubted if keys fail on over this share of a form's items, and no slip accounts for them.
+_MOST_UNEXPLAINED_SHARE = 0.1
+# They must also be more than this many, which one slip that went unseen would give.
+_MOST_UNEXPLAINED = 2
+# The most forms that are checked. Beyond it they are booklets or draws from a bank, and too thin to compare.
 _MOST_FORMS = 30
 
 
 class Slip(NamedTuple):
-    """The rows of the people on the version, the places of the items concerned, and what to tell the user."""
+    """A fault in the map of one form.
 
-    rows: Ints
-    places: Ints
+    rows     the rows of the people on that form
+    items    the positions of the items concerned
+    message  what to tell the user
+    """
+
+    rows: Indices
+    items: Indices
     message: str
 
 
-def find_slips(responses: Responses, places: list[int]) -> Iterator[Slip]:
-    """The slips among the keyed items at these `places`; none unless a column names the versions."""
-    if responses.form_column not in responses.people.columns or len(places) < 2:
-        return
-    forms, names = pd.factorize(responses.people[responses.form_column].fillna(""), sort=True)
-    if not 2 <= len(names) <= _MOST_FORMS:
-        return
-    items = [responses.items[place] for place in places]
-    counts = _counts_by_form(items, responses.codes[:, places], forms, len(names))
-    for form, name in enumerate(names):
-        own, others = _scaled(counts[form]), _scaled(counts.sum(axis=0) - counts[form])
-        slips = list(_misplaced(items, own, others))
-        failing = _failing_keys(items, own, others)
-        in_slips = [member for members, _ in slips for member in members]
-        shown = np.flatnonzero(own.any(axis=(1, 2)))
-        # A map that is wrong throughout makes some items resemble others by chance.
-        if len(np.setdiff1d(failing, in_slips)) > max(_MOST_UNEXPLAINED * len(shown), 2):
-            slips = [(shown, f"the keys of {len(failing)} items are chosen far less than on other versions")]
-        for members, finding in slips:
-            message = (
-                f"On version {name}, {finding}. Check the form map there: until it is right, those answers "
-                "are graded by the wrong key. The items were checked without them."
-            )
-            yield Slip(np.flatnonzero(forms == form), np.array(places)[members], message)
+class _Finding(NamedTuple):
+    """The positions of some items among those that are checked, and a clause that says what is wrong."""
+
+    items: Indices
+    wording: str
 
 
-def _failing_keys(items: list[Item], own: Floats, others: Floats) -> Ints:
-    """The items that differ between forms, with a key that far fewer choose here at equal scores.
+def find_slips(responses: Responses, checked: list[int]) -> Iterator[Slip]:
+    """Yield the slips in the map of each form. There are none unless a column names the forms.
 
-    `own` and `others` are the counts (items, bands, options) on one form and on the rest.
+    responses  the answers, as the map has arranged them
+    checked    the positions of the keyed items to check
     """
-    points = np.array([np.pad(item.points, (0, own.shape[2] - len(item.points))) for item in items])
-    n_right = np.einsum("ibo,io->i", own, points)
-    shares_elsewhere = np.einsum("ibo,io->ib", others, points) / np.maximum(others.sum(axis=2), 1)
-    n_expected = (own.sum(axis=2) * shares_elsewhere).sum(axis=1)
-    differs = _log_bayes_factor(own, others) < -np.log(len(items))
-    return np.flatnonzero(differs & (n_right < _FAILING_SHARE * n_expected))
+    if responses.form_column not in responses.people.columns or len(checked) < 2:
+        return
+    forms, form_names = pd.factorize(responses.people[responses.form_column].fillna(""), sort=True)
+    if not 2 <= len(form_names) <= _MOST_FORMS:
+        return
+    items = [responses.items[index] for index in checked]
+    counts = _counts_by_form(items, responses.codes[:, checked], forms, len(form_names))
+    for form, name in enumerate(form_names):
+        here = _scaled_down(counts[form])
+        elsewhere = _scaled_down(counts.sum(axis=0) - counts[form])
+        for finding in _check_form(items, here, elsewhere):
+            message = (
+                f"On version {name}, {finding.wording}. Check the form map there: until it is right, those "
+                "answers are graded by the wrong key. The items were checked without them."
+            )
+            yield Slip(np.flatnonzero(forms == form), np.array(checked)[finding.items], message)
 
 
-def _counts_by_form(items: list[Item], codes: Ints, forms: Ints, n_forms: int) -> Floats:
-    """(forms, items, bands, options), in bands of the share right that hold equally many people."""
-    right = np.zeros(len(codes))
+def _counts_by_form(items: Sequence[Item], codes: Codes, forms: Indices, n_forms: int) -> Floats:
+    """Return the counts (forms, items, bands, options), in bands that hold equally many people."""
+    n_right = np.zeros(len(codes))
     for item, column in zip(items, codes.T, strict=True):
-        right += np.append(item.points, np.zeros(len(Missing))).take(column)
-    scores = right / np.maximum((codes >= 0).sum(axis=1), 1)
-    bands = np.searchsorted(np.quantile(scores, np.arange(1, _BANDS) / _BANDS), scores)
+        points_by_code = np.append(item.points, np.zeros(len(Missing)))
+        n_right += points_by_code.take(column)
+    shares_right = n_right / np.maximum((codes >= 0).sum(axis=1), 1)
+    band_limits = np.quantile(shares_right, np.arange(1, _N_BANDS) / _N_BANDS)
+    bands = np.searchsorted(band_limits, shares_right)
 
-    width = max(len(item.options) for item in items)
-    first_cells = (forms * _BANDS + bands) * width
-    counts = np.zeros((n_forms, len(items), _BANDS, width))
-    for place, column in enumerate(codes.T):
-        tally = np.bincount((first_cells + column)[column >= 0], minlength=n_forms * _BANDS * width)
-        counts[:, place] = tally.reshape(n_forms, _BANDS, width)
+    most_options = max(len(item.options) for item in items)
+    shape = (n_forms, _N_BANDS, most_options)
+    first_cells = (forms * _N_BANDS + bands) * most_options
+    counts = np.zeros((n_forms, len(items), _N_BANDS, most_options))
+    for index, column in enumerate(codes.T):
+        cells = (first_cells + column)[column >= 0]
+        counts[:, index] = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
     return counts
 
 
-def _scaled(counts: Floats) -> Floats:
-    """Counts (items, bands, options), with no item above `_MOST_COMPARED` answers."""
-    answers = counts.sum(axis=(1, 2), keepdims=True)
-    return counts * _MOST_COMPARED / np.maximum(answers, _MOST_COMPARED)
+def _scaled_down(counts: Floats) -> Floats:
+    """Return the counts with no item above `_MOST_COMPARED` answers."""
+    n_answers = counts.sum(axis=(1, 2), keepdims=True)
+    return counts * _MOST_COMPARED / np.maximum(n_answers, _MOST_COMPARED)
 
 
-def _misplaced(items: list[Item], own: Floats, others: Floats) -> Iterator[tuple[Ints, str]]:
-    """One form's slips, as items and words, from its counts and the other forms' (items, bands, options)."""
+def _check_form(items: Sequence[Item], here: Floats, elsewhere: Floats) -> list[_Finding]:
+    """Return one form's single slips, or else the one finding that its whole map is wrong."""
+    slips = list(_single_slips(items, here, elsewhere))
+    failing = _failing_keys(items, here, elsewhere)
+    unexplained = set(failing).difference(*(slip.items for slip in slips))
+    shown = np.flatnonzero(here.any(axis=(1, 2)))
+    if len(unexplained) <= max(_MOST_UNEXPLAINED_SHARE * len(shown), _MOST_UNEXPLAINED):
+        return slips
+    # A map that is wrong throughout makes some items resemble others by chance, so its slips mean nothing.
+    return [_Finding(shown, f"the keys of {len(failing)} items are chosen far less than on other versions")]
+
+
+def _failing_keys(items: Sequence[Item], here: Floats, elsewhere: Floats) -> Indices:
+    """Return the items that differ between the forms, with a key that far fewer choose here."""
+    points = np.zeros((len(items), here.shape[2]))
+    for index, item in enumerate(items):
+        points[index, : len(item.options)] = item.points
+    n_right = np.einsum("ibo,io->i", here, points)
+    right_elsewhere = np.einsum("ibo,io->ib", elsewhere, points) / np.maximum(elsewhere.sum(axis=2), 1)
+    n_expected = (here.sum(axis=2) * right_elsewhere).sum(axis=1)
+    differs = _log_bayes_factor(here, elsewhere) < -np.log(len(items))
+    return np.flatnonzero(differs & (n_right < _FAILING_SHARE * n_expected))
+
+
+def _single_slips(items: Sequence[Item], here: Floats, elsewhere: Floats) -> Iterator[_Finding]:
+    """Yield the items that have changed places on one form, and the keys exchanged with another option.
+
+    The evidence for an account of an item is its log Bayes factor plus its log prior odds. With n items:
+
+    account                             prior odds
+    it is in its place                  1
+    it is, but differs between forms    1 / n, since about one item in a test does
+    it is one particular other item     1 / (_ODDS_AGAINST_A_SLIP n)
+    its key and an option are swapped   1 / (_ODDS_AGAINST_A_SLIP² n options)
+    """
     from scipy.optimize import linear_sum_assignment  # Slow to import, and few tests have named versions.
 
-    # All evidence is a log Bayes factor, plus the log prior odds of the account.
     log_n_items = np.log(len(items))
-    in_place = _log_bayes_factor(own, others)
-    # An item in its place may also just differ between forms, as about one item in a test does.
+    in_place = _log_bayes_factor(here, elsewhere)
     no_slip = np.logaddexp(in_place, -log_n_items)
-    is_on_both = own.any(axis=(1, 2)) & others.any(axis=(1, 2))
-    doubted = np.flatnonzero(is_on_both & (in_place < log_n_items))
+    is_on_both_sides = here.any(axis=(1, 2)) & elsewhere.any(axis=(1, 2))
+    doubted = np.flatnonzero(is_on_both_sides & (in_place < log_n_items))
 
-    # The evidence that each doubted item of this form is each doubted item of the others, and the best match.
-    as_another = np.empty((len(doubted), len(doubted)))
-    for row, place in zip(as_another, doubted, strict=True):
-        row[:] = _log_bayes_factor(own[place], others[doubted]) - np.log(_ODDS_AGAINST_A_SLIP) - log_n_items
-    np.fill_diagonal(as_another, no_slip[doubted])
-    partners = linear_sum_assignment(as_another, maximize=True)[1]
+    # Each doubted item here is matched with one doubted item elsewhere, which may be itself.
+    match_evidence = np.empty((len(doubted), len(doubted)))
+    for row, index in enumerate(doubted):
+        log_factors = _log_bayes_factor(here[index], elsewhere[doubted])
+        match_evidence[row] = log_factors - np.log(_ODDS_AGAINST_A_SLIP) - log_n_items
+    np.fill_diagonal(match_evidence, no_slip[doubted])
+    _, matches = linear_sum_assignment(match_evidence, maximize=True)
 
-    for cycle in _cycles(partners):
+    for cycle in _cycles(matches):
         members = doubted[cycle]
-        names = [items[place].name for place in members]
+        names = [items[index].name for index in members]
+        evidence = match_evidence[cycle, matches[cycle]].sum()
         if len(members) == 1:
-            item = items[members[0]]
-            option, evidence = _best_exchange(item, own[members[0]], others[members[0]])
-            evidence -= np.log(_ODDS_AGAINST_A_SLIP**2 * len(item.options)) + log_n_items
-            finding = f"options {item.key[0]} and {option} of {item.name} seem to be swapped"
+            (index,) = members
+            item = items[index]
+            option, log_factor = _best_exchange(item, here[index], elsewhere[index])
+            evidence = log_factor - np.log(_ODDS_AGAINST_A_SLIP**2 * len(item.options)) - log_n_items
+            wording = f"options {item.key[0]} and {option} of {item.name} seem to be swapped"
+        elif len(members) == 2:
+            wording = f"{names[0]} and {names[1]} seem to be swapped"
         else:
-            evidence = as_another[cycle, partners[cycle]].sum()
-            finding = f"{listing(names)} seem to have changed places"
-            if len(members) == 2:
-                finding = f"{names[0]} and {names[1]} seem to be swapped"
+            wording = f"{listing(names)} seem to have changed places"
+
         # A slip shows between two forms from either side. It lies on the one where the key is chosen less.
-        is_on_this_form = _right(items, own, members) < _right(items, others, members)
+        is_on_this_form = _mean_score(items, here, members) < _mean_score(items, elsewhere, members)
         if evidence > no_slip[members].sum() and is_on_this_form:
-            yield members, finding
+            yield _Finding(members, wording)
 
 
-def _right(items: list[Item], counts: Floats, places: Ints) -> float:
-    """The shares right on the items at these places, added up, from `counts` (items, bands, options)."""
-    total = 0.0
-    for place in places:
-        chosen = counts[place].sum(axis=0)[: len(items[place].options)]
-        total += chosen @ items[place].points / chosen.sum()
-    return total
+def _cycles(permutation: Indices) -> Iterator[list[int]]:
+    """Yield the cycles of a permutation, each as a list of its members."""
+    seen: set[int] = set()
+    for member in range(len(permutation)):
+        cycle = []
+        while member not in seen:
+            seen.add(member)
+            cycle.append(member)
+            member = int(permutation[member])
+        if cycle:
+            yield cycle
 
 
-def _best_exchange(item: Item, own: Floats, others: Floats) -> tuple[str, float]:
-    """The option whose exchange with the key makes two forms most alike, and the log Bayes factor then."""
-    key, distractors = item.options.index(item.key[0]), np.flatnonzero(~item.is_key)
-    orders = np.tile(np.arange(own.shape[1]), (len(distractors), 1))
-    orders[:, key] = distractors
-    orders[np.arange(len(distractors)), distractors] = key
-    factors = _log_bayes_factor(own[:, orders].swapaxes(0, 1), others)
-    return item.options[distractors[factors.argmax()]], float(factors.max())
+def _mean_score(items: Sequence[Item], counts: Floats, members: Indices) -> float:
+    """Return the mean score on the items at the positions `members`, which is their shares right added up."""
+    score = 0.0
+    for index in members:
+        item = items[index]
+        choosers = counts[index].sum(axis=0)[: len(item.options)]
+        score += choosers @ item.points / choosers.sum()
+    return score
+
+
+def _best_exchange(item: Item, here: Floats, elsewhere: Floats) -> tuple[str, float]:
+    """Return the option whose exchange with the key makes the forms most alike, and the log Bayes factor.
+
+    `here` and `elsewhere` are this item's counts (bands, options).
+    """
+    key = item.options.index(item.key[0])
+    log_factors = {}
+    for option in np.flatnonzero(~item.is_key):
+        exchanged = here.copy()
+        exchanged[:, [key, option]] = here[:, [option, key]]
+        log_factors[item.options[option]] = float(_log_bayes_factor(exchanged, elsewhere))
+    return max(log_factors.items(), key=lambda entry: entry[1])
 
 
 def _log_bayes_factor(first: Floats, second: Floats) -> Floats:
-    """That two sets of counts (..., bands, options) come from one distribution in each band, and not two."""
-
-    def log_marginal(counts: Floats) -> Floats:
-        """Dirichlet-multinomial, with Jeffreys' prior of half a person on each option."""
-        prior_people = counts.shape[-1] / 2
-        cells = (gammaln(counts + 0.5) - gammaln(0.5)).sum(axis=-1)
-        return (cells + gammaln(prior_people) - gammaln(counts.sum(axis=-1) + prior_people)).sum(axis=-1)
-
-    return log_marginal(first + second) - log_marginal(first) - log_marginal(second)
+    """Return the evidence that two sets of counts (..., bands, options) share a distribution in each band."""
+    return _log_marginal(first + second) - _log_marginal(first) - _log_marginal(second)
 
 
-def _cycles(partners: Ints) -> Iterator[list[int]]:
-    """The cycles of a permutation."""
-    seen: set[int] = set()
-    for place in range(len(partners)):
-        cycle = []
-        while place not in seen:
-            seen.add(place)
-            cycle.append(place)
-            place = int(partners[place])
-        if cycle:
-            yield cycle
+def _log_marginal(counts: Floats) -> LogProbabilities:
+    """Return the Dirichlet-multinomial log-likelihood of `counts` (..., bands, options), over all bands.
+
+    The prior is Jeffreys', of half a person on each of the k options. A band's counts c, n in all, then have
+
+        Gamma(k / 2) / Gamma(n + k / 2) * product of Gamma(c + 1/2) / Gamma(1/2)
+    """
+    prior_people = counts.shape[-1] / 2
+    option_terms = (gammaln(counts + 0.5) - gammaln(0.5)).sum(axis=-1)
+    by_band = option_terms + gammaln(prior_people) - gammaln(counts.sum(axis=-1) + prior_people)
+    return by_band.sum(axis=-1)

@@ -1,29 +1,37 @@
-"""Adaptive and routed tests show an item to people of like ability, which distorts its correlations.
+"""Adaptive and routed tests, which choose items to suit each person.
 
-An item's *audience* is the people who were shown it.
+An item's *audience* is the people who were shown it. Routing gives an item an audience of like ability, which
+distorts two checks. The item correlates little with the other items, however sound it is. And it seems to
+depend on any item whose answer helped to route people to it. This module gives what the checks need to allow
+for both.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from foilscope.arrays import Floats, Ints, Mask
+from foilscope.arrays import Codes, Floats, Mask, Probabilities
 from foilscope.core.layout import person_blocks
 from foilscope.core.pairs import pair_counts
 from foilscope.curves import CurveModel, Curves, encode, routed_abilities
 from foilscope.responses import Missing
 
-# The least rank correlation between the fitted scores and those that the routing implies. A sound fit of an
-# adaptive test is well above it.
+# The least rank correlation between the fitted scores and the abilities that the routing implies. A sound
+# fit of an adaptive test is well above it.
 _LEAST_AGREEMENT = 0.85
-# An audience counts as the whole of another if it holds this share of it.
+# One audience counts as the whole of another, or as everyone, if it holds this share of those people.
 _NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
 class Unrestricted:
-    """An item's correlation with ability had everyone seen it, and the people that its evidence is worth."""
+    """The discrimination that a routed item would show if everyone had seen it.
+
+    correlation  the correlation of its points with ability, corrected for the range of its audience
+    people       the number of unselected people who would give that as precisely as its audience does
+    """
 
     correlation: float
     people: float
@@ -33,9 +41,9 @@ class Unrestricted:
 class Routing:
     """How a test's items were given out.
 
-    followed      whether the curves' scores agree with the routing. If not, the curves cannot be trusted
+    followed      whether the fitted scores agree with the routing. If not, the curves cannot be trusted
     targeted      (items,) whether only some people were shown the item
-    unrestricted  for each targeted item, by its place
+    unrestricted  the discrimination of each targeted item, by the item's position
     linked_items  (items, items) whether the answer to one may have decided who saw the other
     """
 
@@ -46,67 +54,101 @@ class Routing:
 
 
 def find_routing(curves: Curves) -> Routing | None:
-    """The routing of the test that `curves` were fitted to; None unless items were chosen for people."""
-    codes, answered = curves.responses.codes, curves.responses.answered
+    """Return the routing of the test that `curves` were fitted to; None if it was not routed."""
+    codes = curves.responses.codes
+    answered = curves.responses.answered
     if codes.min() > Missing.NOT_SHOWN:
         return None
-    implied = routed_abilities(encode(codes[answered], curves.model.layout))
-    if implied is None:
+    implied_abilities = routed_abilities(encode(codes[answered], curves.model.layout))
+    if implied_abilities is None:
         return None
+
     name = curves.model.position_name
-    position, error = curves.scores[[name, f"{name}_se"]].to_numpy().T
+    scores, errors = curves.scores[[name, f"{name}_se"]].to_numpy().T
+    audiences = _audiences(codes, answered, scores, errors)
+    targeted = (audiences.sizes > 0) & (audiences.sizes < _NEARLY_ALL * answered.sum())
+    targeted_items = np.flatnonzero(targeted).tolist()
 
-    # The size of each audience, and the mean and variance of its true positions.
-    terms = np.nan_to_num([answered, position, position**2 + error**2])
-    sums = np.sum([terms[:, rows] @ (codes[rows] != Missing.NOT_SHOWN) for rows in person_blocks(codes)], 0)
-    people = sums[0]
-    means, squares = sums[1:] / np.maximum(people, 1)
-    variances = np.maximum(squares - means**2, 1e-6)
-    targeted = (people > 0) & (people < _NEARLY_ALL * answered.sum())
-    places = np.flatnonzero(targeted).tolist()
-
-    agreement = pd.Series(implied).rank().corr(pd.Series(position[answered]).rank())
+    agreement = pd.Series(implied_abilities).rank().corr(pd.Series(scores[answered]).rank())
     if not agreement >= _LEAST_AGREEMENT:
-        unknown = dict.fromkeys(places, Unrestricted(np.nan, 0))
-        return Routing(False, targeted, unknown, np.ones((len(people),) * 2, dtype=bool))
-    probabilities = curves.model.probabilities(curves.model.nodes)
-    unrestricted = {
-        place: _unrestricted(
-            curves.model, probabilities, place, people[place], means[place], variances[place]
+        # With curves that cannot be trusted, no targeted item and no pair can be judged.
+        return Routing(
+            followed=False,
+            targeted=targeted,
+            unrestricted=dict.fromkeys(targeted_items, Unrestricted(correlation=np.nan, people=0)),
+            linked_items=np.ones((len(targeted), len(targeted)), dtype=bool),
         )
-        for place in places
-    }
-    return Routing(True, targeted, unrestricted, _linked_items(codes, people, targeted))
+
+    model = curves.model
+    probabilities = model.probabilities(model.nodes)
+    return Routing(
+        followed=True,
+        targeted=targeted,
+        unrestricted={item: _unrestricted(model, probabilities, audiences, item) for item in targeted_items},
+        linked_items=_linked_items(codes, audiences.sizes, targeted),
+    )
+
+
+class _Audiences(NamedTuple):
+    """The size of each item's audience, and the mean and the variance of its true abilities; all (items,)."""
+
+    sizes: Floats
+    means: Floats
+    variances: Floats
+
+
+def _audiences(codes: Codes, answered: Mask, scores: Floats, errors: Floats) -> _Audiences:
+    """Describe each item's audience, from each person's posterior mean score and its standard error."""
+    # A true ability's expected square is the score's square plus the error's. Empty rows have no score.
+    moments = np.nan_to_num([answered, scores, scores**2 + errors**2])
+    block_sums = [moments[:, rows] @ (codes[rows] != Missing.NOT_SHOWN) for rows in person_blocks(codes)]
+    sizes, score_sums, square_sums = np.sum(block_sums, axis=0)
+    means = score_sums / np.maximum(sizes, 1)
+    mean_squares = square_sums / np.maximum(sizes, 1)
+    return _Audiences(sizes, means, variances=np.maximum(mean_squares - means**2, 1e-6))
 
 
 def _unrestricted(
-    model: CurveModel, probabilities: Floats, place: int, people: float, mean: float, variance: float
+    model: CurveModel, probabilities: Probabilities, audiences: _Audiences, item: int
 ) -> Unrestricted:
-    """Thorndike's correction for range, for an audience of this size, mean and variance.
+    """Apply Thorndike's correction for range to one item, given the model's curves (rows, nodes).
 
-    `probabilities` (rows, nodes) are the model's curves. With b the slope of the item's points on ability in
-    its audience, s² their variance there, and v and V the variances of ability in the audience and in
-    everyone, the correlation is b sqrt(V / (s² + b² (V - v))).
+    With b the slope of the item's points on ability in its audience, s² their variance there, and v and V the
+    variances of ability in the audience and in everyone,
+
+        correlation = b sqrt(V / (s² + b² (V - v)))
+
+    A slope is as precise as n v is large, so an audience of n is worth n v / V unselected people.
     """
-    nodes, rows = model.nodes, model.layout.rows(place)
+    nodes = model.nodes
     whole_variance = float(model.weights @ (nodes - model.weights @ nodes) ** 2)
-    audience = np.exp(-((nodes - mean) ** 2) / (2 * variance)) + 1e-12
-    audience /= audience.sum()
-    centred = nodes - audience @ nodes
-    own_variance = float(audience @ centred**2)
+    # The audience is taken to be normal.
+    density = np.exp(-((nodes - audiences.means[item]) ** 2) / (2 * audiences.variances[item])) + 1e-12
+    density /= density.sum()
+    deviations = nodes - density @ nodes
+    audience_variance = float(density @ deviations**2)
 
-    points, shares = model.layout.points[rows], probabilities[rows] @ audience
-    slope = points @ probabilities[rows] @ (audience * centred) / own_variance
-    points_variance = shares @ (points - shares @ points) ** 2 + slope**2 * (whole_variance - own_variance)
-    correlation = slope * np.sqrt(whole_variance / np.maximum(points_variance, 1e-12))
-    return Unrestricted(float(correlation), people * min(own_variance / whole_variance, 1))
+    rows = model.layout.rows(item)
+    points = model.layout.points[rows]
+    shares = probabilities[rows] @ density
+    points_variance = shares @ (points - shares @ points) ** 2
+    slope = points @ probabilities[rows] @ (density * deviations) / audience_variance
+
+    unrestricted_variance = points_variance + slope**2 * (whole_variance - audience_variance)
+    correlation = slope * np.sqrt(whole_variance / np.maximum(unrestricted_variance, 1e-12))
+    people = audiences.sizes[item] * min(audience_variance / whole_variance, 1)
+    return Unrestricted(float(correlation), people)
 
 
-def _linked_items(codes: Ints, people: Floats, targeted: Mask) -> Mask:
-    """(items, items): one of the two is `targeted`, and its audience is a part of the other's larger one."""
-    # As if each item had one option, which its whole audience chose.
+def _linked_items(codes: Codes, sizes: Floats, targeted: Mask) -> Mask:
+    """Return the pairs (items, items) in which one is `targeted`, with an audience inside the other's.
+
+    The item with the larger audience may then have come first, and routed people to the other.
+    """
+    # The audiences are counted as if each item had one option, which everyone chose who was shown it.
     shown = np.where(codes == Missing.NOT_SHOWN, codes, 0)
-    shared = pair_counts(shown, np.ones(len(people), dtype=int))
-    own = people[:, None]
-    is_within = targeted[:, None] & (shared >= _NEARLY_ALL * own) & (own < _NEARLY_ALL * people)
-    return is_within | is_within.T
+    saw_both = pair_counts(shown, np.ones(len(sizes), dtype=int))
+    is_inside = saw_both >= _NEARLY_ALL * sizes[:, None]
+    is_smaller = sizes[:, None] < _NEARLY_ALL * sizes
+    may_follow = targeted[:, None] & is_inside & is_smaller
+    return may_follow | may_follow.T

@@ -1,93 +1,121 @@
 """Answers that belong to another version of the test than the one that they were graded by.
 
-People are a mixture of those who sat the keyed version, blind guessers, and those who sat one of a few other
-versions, each with an unknown key. On every version, the chance of giving its key is
-logistic(slope * theta + level). A latent class that the data call for may still be a shared misconception, a
-ring of copiers or a liking for one letter. But a shuffled key is a random answer sheet, and those are not, so
-the class counts as a version only if its key is likelier as a random sheet than as any of them.
+Where a column names the versions, `form_slips` checks the map between them. This module looks for a version
+that no column names, in two steps.
 
-Where a column names the versions, `form_slips` checks the map between them.
+First, people are fitted as a mixture of latent classes: blind guessers, those who sat the keyed version, and
+those who sat one of a few other versions, each with an unknown key. With a standard normal ability theta,
+
+    P(the key of one's own version | theta) = logistic(slope * theta + easiness)
+
+Second, each further class is judged. It may be a shared misconception, a ring of copiers or a liking for one
+letter. But a shuffled key is a random answer sheet, and those are not. So the class counts as a version only
+if its key is likelier as a random sheet than as any of them.
+
+Arrays have a *row* for each option of the items that are searched, as `Layout` orders them.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, log_softmax, logsumexp, xlogy
 
-from foilscope.arrays import Floats, Ints, Mask
+from foilscope.arrays import Codes, Floats, Indices, LogProbabilities, Mask, Probabilities
 from foilscope.core.layout import Layout, person_blocks
 from foilscope.notes import Note
-from foilscope.responses import Missing, Responses
+from foilscope.responses import Item, Missing, Responses
 from foilscope.screening.form_slips import Slip, find_slips
 
-# The part of a large test that is searched. A version shows plainly on far fewer people and items.
+# The most people and items on which the mixture is fitted. A version shows plainly on far fewer.
 _MOST_PEOPLE = 2_000
 _MOST_ITEMS = 100
-# With fewer items or people than these, a random sheet cannot be told from a student's.
+# The fewest items, and people on a version, with which a random sheet can be told from a student's.
 _FEWEST_ITEMS = 8
 _FEWEST_ON_A_VERSION = 4
-# Items with more options than a bubble sheet has are typed or select-all, and nobody shuffles them.
+# The most options on a bubble sheet. Items with more are typed or select-all, and nobody shuffles those.
 _MOST_OPTIONS = 10
 
-# The mixture: its most versions beside the keyed one, its grid of standard normal abilities, the slope of
-# every key, which is that of a typical item, and the prior variance of an item's level.
+# The most versions that are sought beside the keyed one.
 _MOST_OTHER_VERSIONS = 4
-_ABILITIES = np.linspace(-3, 3, 13)
-_LOG_DENSITY = log_softmax(-(_ABILITIES**2) / 2)
+# The grid of abilities, and the standard normal distribution on it.
+_NODES = np.linspace(-3, 3, 13)
+_LOG_NORMAL = log_softmax(-(_NODES**2) / 2)
+# The slope of every key, in logits per standard deviation. It is that of a typical item.
 _SLOPE = 1.2
-_LEVEL_VARIANCE = 4.0
-# EM starts with this share of guessers, and with each of these shares of the lowest scorers on a new version.
+# The prior variance of an item's easiness, which keeps it finite if everyone is right.
+_EASINESS_VARIANCE = 4.0
+# The share of guessers with which EM starts.
 _START_GUESSERS = 0.02
+# A new class starts from each of these shares of the lowest scorers, since a version may be small or large.
 _START_SHARES = (0.12, 0.5)
-_MOST_STEPS = 40
-# A version must make the answers this many nats likelier: odds of 3,000 to 1.
-_LEAST_EVIDENCE = 8.0
+_MOST_EM_STEPS = 40
+# The gain in log evidence that a further class must bring, which is odds of 3,000 to 1.
+_LEAST_GAIN = 8.0
 
-# Copiers follow their source far more closely than a class follows its key. A class is a ring of them if the
-# share of it that is this many SD above the mean exceeds the keyed version's by this much.
-_TOP = 2.0
+# Copiers follow their source far more closely than a class follows its key, so they seem to be very able.
+# This is the ability, in standard deviations, from which a person counts as such.
+_VERY_ABLE = 2.0
+# A class is a ring of copiers if its share of very able people exceeds the keyed version's by this much.
 _RING_EXCESS = 0.2
-# The prior odds, against a version, that a class follows a student's sheet, a wrong rule on some items, a
-# wrong answer on every item, or one letter.
-_ODDS_AGAINST = np.array([2.0, 1.0, 0.1, 0.3])
-# People who share a sheet are mostly few. For a class of this size, the odds against a version are doubled.
+# The prior odds, against a version, of each other thing that a class may follow.
+_ODDS_OF_A_STUDENTS_SHEET = 2.0
+_ODDS_OF_A_WRONG_RULE = 1.0
+_ODDS_OF_ALL_WRONG = 0.1
+_ODDS_OF_ONE_LETTER = 0.3
+# Those odds are multiplied by 1 + this / the size of the class, since people who share a sheet are few.
 _SMALL_CLASS = 20
-# An option that takes this share of its item's errors may be that of a widely held wrong rule.
+# The shares of the items on which a wrong rule may leave the right answer, all equally likely.
+_SHARES_LEFT_RIGHT = np.linspace(0.1, 0.95, 10)
+# The shares of the items on which a liking for one letter may give that letter, all equally likely.
+_SHARES_OF_ONE_LETTER = np.linspace(0.65, 0.95, 4)
+# The share of right answers on a sheet that is meant to be all wrong.
+_SHARE_RIGHT_IF_ALL_WRONG = np.array([0.01])
+# An option that takes over this share of its item's errors may be that of a widely held wrong rule.
 _RULE_SHARE = 0.75
-# How nearly the holders of a wrong rule choose the key whenever they do not follow the rule.
+# How nearly the holders of a wrong rule choose the key whenever they do not follow the rule, from 0 to 1.
 _FALL_BACK = 0.7
+
+# The guessers are class 0 of the mixture. The keyed version comes next, and then the other versions.
+_KEYED = 1
+_FIRST_OTHER = 2
 
 
 @dataclass(frozen=True)
 class Versions:
-    """What was found.
+    """What is wrong with the versions of a test.
 
     elsewhere  (persons,) the probability of having sat a version that the key is not for
-    slips      those in the form map
+    slips      the slips in the form map
+    notes      a warning for each finding
     """
 
-    elsewhere: Floats
+    elsewhere: Probabilities
     slips: list[Slip]
     notes: tuple[Note, ...]
 
     def usable(self, responses: Responses) -> Responses:
-        """With the answers to some other question marked as not shown; the same object if there are none."""
+        """Return the `responses` with the answers concerned marked as not shown; the same object if none."""
         if not self.notes:
             return responses
         codes = responses.codes.copy()
         codes[self.elsewhere > 0.5] = Missing.NOT_SHOWN
         for slip in self.slips:
-            codes[np.ix_(slip.rows, slip.places)] = Missing.NOT_SHOWN
+            codes[np.ix_(slip.rows, slip.items)] = Missing.NOT_SHOWN
         return replace(responses, codes=codes, marks=None)
 
     def table(self, responses: Responses) -> pd.DataFrame:
-        """A row for each person who probably sat another version."""
+        """Return a row for each person of the `responses` who probably sat another version."""
         rows = np.flatnonzero(self.elsewhere > 0.5)
-        scores = responses.take(rows).sum_scores
-        columns = {"sum_score": scores, "probability": self.elsewhere[rows]}
-        return pd.DataFrame({"person": responses.persons[rows], **columns})
+        return pd.DataFrame(
+            {
+                "person": responses.persons[rows],
+                "sum_score": responses.take(rows).sum_scores,
+                "probability": self.elsewhere[rows],
+            }
+        )
 
 
 # The search for misconceptions and the checks of items both ask about the same responses.
@@ -102,241 +130,337 @@ def check_versions(responses: Responses) -> Versions:
 
 
 def _check(responses: Responses) -> Versions:
-    places = [
-        place
-        for place, item in enumerate(responses.items)
-        if item.key and not item.pooled and len(item.key) < len(item.options) <= _MOST_OPTIONS
-    ]
-    elsewhere = _other_version_probabilities(responses, places)
-    if (elsewhere > 0.5).sum() >= _FEWEST_ON_A_VERSION:
-        return Versions(elsewhere, [], (_other_version_note(responses, elsewhere > 0.5),))
-    slips = list(find_slips(responses, places))
+    """Do the work of `check_versions`. People on an unnamed version would spoil the search for slips."""
+    items = [index for index, item in enumerate(responses.items) if _can_be_shuffled(item)]
+    elsewhere = _other_version_probabilities(responses, items)
+    is_elsewhere = elsewhere > 0.5
+    if is_elsewhere.sum() >= _FEWEST_ON_A_VERSION:
+        return Versions(elsewhere, slips=[], notes=(_other_version_note(responses, is_elsewhere),))
+    slips = list(find_slips(responses, items))
     notes = tuple(Note("form_map_slip", slip.message) for slip in slips)
     return Versions(np.zeros(responses.n_persons), slips, notes)
 
 
-def _other_version_note(responses: Responses, elsewhere: Mask) -> Note:
-    others = responses.answered & ~elsewhere
+def _can_be_shuffled(item: Item) -> bool:
+    return not item.pooled and 0 < len(item.key) < len(item.options) <= _MOST_OPTIONS
+
+
+def _other_version_note(responses: Responses, is_elsewhere: Mask) -> Note:
+    """Word the warning that these people (persons,) sat another version."""
+    their_mean = responses.sum_scores[is_elsewhere].mean()
+    others_mean = responses.sum_scores[responses.answered & ~is_elsewhere].mean()
     return Note(
         "other_version",
-        f"{elsewhere.sum():,} of {responses.answered.sum():,} people seem to have sat another version of the "
-        "test, with its items or options in another order. They agree with each other on answers that have "
-        f"nothing to do with the key, and got {responses.sum_scores[elsewhere].mean():.1f} right where the "
-        f"others got {responses.sum_scores[others].mean():.1f}. Their scores are wrong until each version "
-        "has its own key or a form map. The table other_version lists them, and the items were checked "
-        "without them.",
+        f"{is_elsewhere.sum():,} of {responses.answered.sum():,} people seem to have sat another version of "
+        "the test, with its items or options in another order. They agree with each other on answers that "
+        f"have nothing to do with the key, and got {their_mean:.1f} right where the others got "
+        f"{others_mean:.1f}. Their scores are wrong until each version has its own key or a form map. The "
+        "table other_version lists them, and the items were checked without them.",
     )
+
+
+def _other_version_probabilities(responses: Responses, items: list[int]) -> Probabilities:
+    """Return each person's probability of having sat another version, judged by the items at `items`."""
+    elsewhere = np.zeros(responses.n_persons)
+    if len(items) < _FEWEST_ITEMS or responses.answered.sum() < 3 * _FEWEST_ON_A_VERSION:
+        return elsewhere
+
+    persons = np.random.default_rng(0).permutation(np.flatnonzero(responses.answered))[:_MOST_PEOPLE]
+    # A repeated sheet is no further evidence.
+    sheets = np.unique(responses.codes[persons], axis=0)
+    n_answers = (sheets[:, items] >= 0).sum(axis=0)
+    most_answered = np.argsort(-n_answers, kind="stable")[:_MOST_ITEMS]
+    items = sorted(items[position] for position in most_answered)
+    layout = Layout(tuple(responses.items[index] for index in items), blank_option=False)
+    chosen = _one_hot(layout, sheets[:, items])
+
+    fit = _fit_classes(layout, chosen)
+    is_version = _which_are_versions(layout, chosen, fit)
+    if is_version.any():
+        for block in person_blocks(responses.codes):
+            posterior, _ = fit.mixture.posterior(_one_hot(layout, responses.codes[block][:, items]))
+            elsewhere[block] = posterior.sum(axis=2) @ is_version
+    return elsewhere * responses.answered
+
+
+def _option_positions(layout: Layout) -> Indices:
+    """Return each row's position among the options of its item, which stands for its letter."""
+    return np.arange(layout.n_rows) - layout.starts[layout.item_of]
+
+
+def _one_hot(layout: Layout, codes: Codes) -> Floats:
+    """Return `codes` (persons, items) as (persons, rows), with a one for each option that a person chose."""
+    return (codes[:, layout.item_of] == _option_positions(layout)).astype(np.float32)
+
+
+def _item_totals(layout: Layout, values: Floats) -> Floats:
+    """Return, for each row of `values` (rows, ...), the sum over all rows of its item."""
+    return layout.item_sums(values)[layout.item_of]
+
+
+# The mixture
 
 
 @dataclass(frozen=True)
 class _Mixture:
-    """Classes run: guessers, the keyed version, then the other versions.
+    """The parameters of the mixture.
 
-    shares  (classes,)
-    logs    (classes, rows, abilities) each option's log-probability
-    keys    (other versions, rows) the probability that each option is the key there
+    shares      (classes,) the share of the people in each class
+    log_curves  (classes, rows, nodes) the log-probability of each option
+    keys        (other versions, rows) the probability that each option is the key of that version
     """
 
-    shares: Floats
-    logs: Floats
-    keys: Floats
+    shares: Probabilities
+    log_curves: LogProbabilities
+    keys: Probabilities
 
-    def posterior(self, chosen: Floats) -> tuple[Floats, float]:
-        """(persons, classes, abilities) from one-hot answers (persons, rows); and their log-likelihood."""
-        n_classes, n_rows, n_abilities = self.logs.shape
-        table = self.logs.swapaxes(0, 1).reshape(n_rows, -1).astype(np.float32)
-        joint = chosen @ table + (np.log(self.shares)[:, None] + _LOG_DENSITY).ravel()
-        peaks = joint.max(axis=1, keepdims=True)
-        weights = np.exp(np.maximum(joint - peaks, -40))
+    def posterior(self, chosen: Floats) -> tuple[Probabilities, float]:
+        """Return the posterior (persons, classes, nodes) of one-hot answers, and their log-likelihood."""
+        n_classes, n_rows, n_nodes = self.log_curves.shape
+        log_curves = self.log_curves.swapaxes(0, 1).reshape(n_rows, -1).astype(np.float32)
+        log_prior = np.log(self.shares)[:, None] + _LOG_NORMAL
+        log_joint = chosen @ log_curves + log_prior.ravel()
+
+        # The floor keeps the posterior within the normal range of single precision, in which EM sums it.
+        peaks = log_joint.max(axis=1, keepdims=True)
+        weights = np.exp(np.maximum(log_joint - peaks, -40))
         totals = weights.sum(axis=1, keepdims=True)
-        return (weights / totals).reshape(-1, n_classes, n_abilities), float((peaks + np.log(totals)).sum())
+        log_likelihood = float((peaks + np.log(totals)).sum())
+        return (weights / totals).reshape(-1, n_classes, n_nodes), log_likelihood
 
 
-def _other_version_probabilities(responses: Responses, places: list[int]) -> Floats:
-    """(persons,) the probability of having sat another version, judged by the items at these places."""
-    nobody = np.zeros(responses.n_persons)
-    if len(places) < _FEWEST_ITEMS or responses.answered.sum() < 3 * _FEWEST_ON_A_VERSION:
-        return nobody
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(responses.answered))[:_MOST_PEOPLE]
-    # A repeated sheet is no further evidence.
-    sample = np.unique(responses.codes[rows], axis=0)
-    most_answered = np.argsort(-(sample[:, places] >= 0).sum(axis=0), kind="stable")[:_MOST_ITEMS]
-    places = np.sort(np.array(places)[most_answered]).tolist()
-    layout = Layout(tuple(responses.items[place] for place in places), blank_option=False)
-    chosen = _one_hot(layout, sample[:, places])
+class _Fit(NamedTuple):
+    """A fitted mixture.
 
-    mixture, posterior = _fit_classes(layout, chosen)
-    # These arrays run over the classes: guessers, the keyed version, then the others.
-    sizes = posterior.sum(axis=(0, 2))
-    at_the_top = posterior.sum(axis=0) @ (_ABILITIES >= _TOP) / np.maximum(sizes, 1e-9)
-    is_ring = at_the_top > at_the_top[1] + _RING_EXCESS
-    class_counts = posterior.sum(axis=2).T @ chosen
-    is_version = np.zeros(len(sizes), dtype=bool)
-    for other, key in enumerate(mixture.keys, start=2):
-        if sizes[other] >= _FEWEST_ON_A_VERSION and not is_ring[other]:
-            is_version[other] = _is_shuffled(layout, key, class_counts[other], mixture.logs[1], sizes[other])
-
-    # With next to nobody on the keyed version, the key is at fault and not the people.
-    keyed_right = class_counts[1] @ (layout.points - _chances(layout)) / len(places)
-    if not is_version.any() or keyed_right < _FEWEST_ON_A_VERSION / 4:
-        return nobody
-    elsewhere = np.empty(responses.n_persons)
-    for block in person_blocks(responses.codes):
-        posterior, _ = mixture.posterior(_one_hot(layout, responses.codes[block][:, places]))
-        elsewhere[block] = posterior.sum(axis=2) @ is_version
-    return elsewhere * responses.answered
-
-
-def _one_hot(layout: Layout, codes: Ints) -> Floats:
-    """(persons, rows): 1 for each option that a person chose."""
-    positions = np.arange(layout.n_rows) - layout.starts[layout.item_of]
-    return (codes[:, layout.item_of] == positions).astype(np.float32)
-
-
-def _chances(layout: Layout) -> Floats:
-    """(rows,) the chance that a blind guess on the row's item is right."""
-    return (layout.item_sums(layout.points) / layout.n_options)[layout.item_of]
-
-
-def _fit_classes(layout: Layout, chosen: Floats) -> tuple[_Mixture, Floats]:
-    """Add versions for as long as each raises the evidence by enough.
-
-    `chosen` is the one-hot answers (persons, rows). Returns the mixture and its posterior.
+    mixture    its parameters
+    posterior  (persons, classes, nodes) each person's class and ability
+    evidence   a lower bound on the log-likelihood with the unknown keys integrated out
     """
-    first_shares = np.array([_START_GUESSERS, 1 - _START_GUESSERS])
-    start = np.tile(np.outer(first_shares, np.exp(_LOG_DENSITY)), (len(chosen), 1, 1))
-    mixture, posterior, evidence = _em(layout, chosen, start)
-    scores = chosen @ layout.points / np.maximum(chosen.sum(axis=1), 1)
+
+    mixture: _Mixture
+    posterior: Probabilities
+    evidence: float
+
+
+def _fit_classes(layout: Layout, chosen: Floats) -> _Fit:
+    """Fit the one-hot answers `chosen` (persons, rows), adding classes while each gains evidence enough."""
+    normal = np.exp(_LOG_NORMAL)
+    start = np.outer([_START_GUESSERS, 1 - _START_GUESSERS], normal)
+    fit = _em(layout, chosen, np.tile(start, (len(chosen), 1, 1)))
+
+    shares_right = chosen @ layout.points / np.maximum(chosen.sum(axis=1), 1)
     for _ in range(_MOST_OTHER_VERSIONS):
-        unplaced = posterior[:, :2].sum(axis=(1, 2)) > 0.5
-        if unplaced.sum() < 2 * _FEWEST_ON_A_VERSION:
+        # A new class draws on the people who are in no other version yet.
+        is_free = fit.posterior[:, :_FIRST_OTHER].sum(axis=(1, 2)) > 0.5
+        if is_free.sum() < 2 * _FEWEST_ON_A_VERSION:
             break
-        fits = []
+        trials = []
         for share in _START_SHARES:
-            moved = (unplaced & (scores <= np.quantile(scores[unplaced], share)))[:, None, None]
-            start = np.concatenate([posterior * ~moved, moved * np.exp(_LOG_DENSITY)], axis=1)
-            fits.append(_em(layout, chosen, start))
-        best = max(fits, key=lambda fit: fit[2])
-        if best[2] < evidence + _LEAST_EVIDENCE:
+            is_low = shares_right <= np.quantile(shares_right[is_free], share)
+            is_moved = (is_free & is_low)[:, None, None]
+            start = np.concatenate([fit.posterior * ~is_moved, is_moved * normal], axis=1)
+            trials.append(_em(layout, chosen, start))
+        best = max(trials, key=lambda trial: trial.evidence)
+        if best.evidence < fit.evidence + _LEAST_GAIN:
             break
-        mixture, posterior, evidence = best
-    return mixture, posterior
+        fit = best
+    return fit
 
 
-def _em(layout: Layout, chosen: Floats, posterior: Floats) -> tuple[_Mixture, Floats, float]:
-    """From a first posterior. The evidence is a lower bound, with the unknown keys integrated out."""
-    levels: Floats = np.zeros(len(layout.items))
+def _em(layout: Layout, chosen: Floats, posterior: Probabilities) -> _Fit:
+    """Fit the mixture by variational EM, from a first `posterior` (persons, classes, nodes).
+
+    The evidence is the expected log-likelihood over the unknown keys, less the Kullback-Leibler divergence
+    of the keys' posteriors from their uniform prior.
+    """
+    n_options = layout.n_options[layout.item_of]
+    guessing = np.broadcast_to(-np.log(n_options)[:, None], (layout.n_rows, len(_NODES)))
+    tolerance = 0.1 + 1e-4 * len(chosen)
+    easiness: Floats = np.zeros(len(layout.items))
     evidence = -np.inf
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MOST_EM_STEPS):
+        # The expected counts are (classes, rows, nodes).
         counts = chosen.T @ posterior.reshape(len(chosen), -1).astype(np.float32)
-        counts = counts.reshape(layout.n_rows, -1, len(_ABILITIES)).swapaxes(0, 1).astype(float)
-        levels, keyed = _keyed_version(layout, counts[1], levels)
-        keys, others = _other_versions(layout, counts[2:], float(np.median(levels)))
-        guessing = np.broadcast_to(-np.log(layout.n_options)[layout.item_of, None], keyed.shape)
+        counts = counts.reshape(layout.n_rows, -1, len(_NODES)).swapaxes(0, 1).astype(float)
+        easiness, keyed = _update_keyed_version(layout, counts[_KEYED], easiness)
+        keys, other_versions = _update_other_versions(layout, counts[_FIRST_OTHER:], np.median(easiness))
         sizes = posterior.sum(axis=(0, 2)) + 0.5
-        mixture = _Mixture(sizes / sizes.sum(), np.array([guessing, keyed, *others]), keys)
+        mixture = _Mixture(sizes / sizes.sum(), np.array([guessing, keyed, *other_versions]), keys)
 
         posterior, log_likelihood = mixture.posterior(chosen)
-        divergence = xlogy(keys, keys * layout.n_options[layout.item_of]).sum()
-        last, evidence = evidence, log_likelihood - divergence
-        if abs(evidence - last) < 0.1 + 1e-4 * len(chosen):
+        last_evidence = evidence
+        evidence = log_likelihood - xlogy(keys, keys * n_options).sum()
+        if abs(evidence - last_evidence) < tolerance:
             break
-    return mixture, posterior, evidence
+    return _Fit(mixture, posterior, evidence)
 
 
-def _keyed_version(layout: Layout, counts: Floats, levels: Floats) -> tuple[Floats, Floats]:
-    """From expected counts (rows, abilities): a Newton step on each item's level, and the new log-curves."""
-    is_key = layout.points > 0
-    answers, right = layout.item_sums(counts), layout.item_sums(counts.sum(axis=1) * is_key)
-    curves = expit(_SLOPE * _ABILITIES + levels[:, None])
-    gradient = right - (answers * curves).sum(axis=1) - levels / _LEVEL_VARIANCE
-    information = (answers * curves * (1 - curves)).sum(axis=1) + 1 / _LEVEL_VARIANCE
-    levels = levels + np.clip(gradient / information, -1, 1)
+def _update_keyed_version(
+    layout: Layout, counts: Floats, easiness: Floats
+) -> tuple[Floats, LogProbabilities]:
+    """Take one Newton step on each item's `easiness`, given the expected `counts` (rows, nodes).
 
-    curves = expit(_SLOPE * _ABILITIES + levels[:, None])[layout.item_of]
-    popularity = counts.sum(axis=1) + 1
-    among_keys = layout.item_sums(popularity * is_key)[layout.item_of]
-    among_wrong = layout.item_sums(popularity * ~is_key)[layout.item_of]
-    shares = popularity / np.where(is_key, among_keys, among_wrong)
-    return levels, np.log(shares[:, None] * np.where(is_key[:, None], curves, 1 - curves))
-
-
-def _other_versions(layout: Layout, counts: Floats, level: float) -> tuple[Floats, Floats]:
-    """The keys' posteriors (versions, rows) and expected log-curves, from (versions, rows, abilities).
-
-    Nothing is fitted but the key: all items are as hard as the keyed version's median item, and the wrong
-    options are equally popular.
+    Returns the new easiness (items,) and log-curves (rows, nodes). The wrong options divide the wrong answers
+    by their popularity at any ability, and so do several keys the right ones.
     """
-    curve = expit(_SLOPE * _ABILITIES + level)
-    if_key = np.log(curve)
-    if_wrong = np.log((1 - curve) / (layout.n_options[layout.item_of, None] - 1))
-    # Nobody shuns a key, however weak they are.
-    if_key = np.maximum(if_key, -np.log(layout.n_options[layout.item_of, None]))
-    if_wrong = np.minimum(if_wrong, if_key)
-    keys = layout.softmax((counts * (if_key - if_wrong)).sum(axis=2).T)[0].T
-    return keys, if_wrong + keys[:, :, None] * (if_key - if_wrong)
+    is_key = layout.is_key
+    choosers = counts.sum(axis=1)
+    n_answers = layout.item_sums(counts)
+    n_right = layout.item_sums(choosers * is_key)
+    right = expit(_SLOPE * _NODES + easiness[:, None])
+    gradient = n_right - (n_answers * right).sum(axis=1) - easiness / _EASINESS_VARIANCE
+    information = (n_answers * right * (1 - right)).sum(axis=1) + 1 / _EASINESS_VARIANCE
+    easiness = easiness + np.clip(gradient / information, -1, 1)
+
+    right = expit(_SLOPE * _NODES + easiness[:, None])[layout.item_of]
+    popularity = choosers + 1
+    keys_total = _item_totals(layout, popularity * is_key)
+    distractors_total = _item_totals(layout, popularity * ~is_key)
+    shares = popularity / np.where(is_key, keys_total, distractors_total)
+    return easiness, np.log(shares[:, None] * np.where(is_key[:, None], right, 1 - right))
 
 
-def _is_shuffled(layout: Layout, key: Floats, counts: Floats, keyed_logs: Floats, size: float) -> bool:
-    """Whether a class's key is likelier as a random sheet than as anything else that people share.
+def _update_other_versions(
+    layout: Layout, counts: Floats, easiness: float
+) -> tuple[Probabilities, LogProbabilities]:
+    """Update the unknown keys, given the expected `counts` (versions, rows, nodes).
 
-    `key` and the class's `counts` are (rows,). `keyed_logs` (rows, abilities) is the keyed version's model.
+    Returns the keys' posteriors (versions, rows) and the expected log-curves (versions, rows, nodes). Nothing
+    is fitted but the key: every item has this `easiness`, and its wrong options are equally popular.
     """
+    n_options = layout.n_options[layout.item_of, None]
+    right = expit(_SLOPE * _NODES + easiness)
+    # However weak people are, the key is as likely as a blind guess, and as likely as any wrong option.
+    log_if_key = np.maximum(np.log(right), -np.log(n_options))
+    log_if_wrong = np.minimum(np.log((1 - right) / (n_options - 1)), log_if_key)
 
-    def log_ratios(sheets: Floats) -> Floats:
-        """The key's likelihood under each case of `sheets` (rows, cases), over a random sheet's."""
-        return np.log(layout.item_sums(key[:, None] * sheets) * layout.n_options[:, None]).sum(axis=0)
+    log_ratios = log_if_key - log_if_wrong
+    key_log_odds = (counts * log_ratios).sum(axis=2)
+    keys = layout.softmax(key_log_odds.T)[0].T
+    return keys, log_if_wrong + keys[:, :, None] * log_ratios
 
-    def favouring(favoured: Floats, shares: Floats) -> Floats:
-        """(rows, shares): sheets that give a favoured option on these shares of the items."""
-        n_favoured = layout.item_sums(favoured)[layout.item_of, None]
-        n_others = layout.n_options[layout.item_of, None] - n_favoured
-        rest = np.where(n_favoured > 0, 1 - shares, 1) / n_others
-        return np.where(favoured[:, None] > 0, shares / np.maximum(n_favoured, 1), rest)
 
+# Whether a class is a version
+
+
+def _which_are_versions(layout: Layout, chosen: Floats, fit: _Fit) -> Mask:
+    """Return whether each class of the `fit` to the one-hot answers `chosen` is another version."""
+    sizes = fit.posterior.sum(axis=(0, 2))
+    counts = fit.posterior.sum(axis=2).T @ chosen
+    is_version = np.zeros(len(sizes), dtype=bool)
+
+    # With next to nobody on the keyed version, the key is at fault and not the people. Its class must beat
+    # guessing by as much as one person does who gets every item right.
+    guessing = _item_totals(layout, layout.points) / layout.n_options[layout.item_of]
+    right_beyond_guessing = counts[_KEYED] @ (layout.points - guessing)
+    if right_beyond_guessing < len(layout.items):
+        return is_version
+
+    very_able_shares = fit.posterior.sum(axis=0) @ (_NODES >= _VERY_ABLE) / np.maximum(sizes, 1e-9)
+    is_ring = very_able_shares > very_able_shares[_KEYED] + _RING_EXCESS
+    keyed_curves = np.exp(fit.mixture.log_curves[_KEYED])
+    for index, key in enumerate(fit.mixture.keys, start=_FIRST_OTHER):
+        if sizes[index] >= _FEWEST_ON_A_VERSION and not is_ring[index]:
+            is_version[index] = _is_random_sheet(layout, key, counts[index], sizes[index], keyed_curves)
+    return is_version
+
+
+def _is_random_sheet(
+    layout: Layout, key: Probabilities, counts: Floats, size: float, keyed_curves: Probabilities
+) -> bool:
+    """Return whether a class's key is likelier as a random sheet than as anything else that people share.
+
+    key           (rows,) the probability that each option is the class's key
+    counts        (rows,) how many of the class chose each option
+    size          the number of people in the class
+    keyed_curves  (rows, nodes) the curves of the keyed version
+    """
     # A sheet that a student could hand in: the source of copies, or a holder of common misconceptions.
-    students = (np.exp(keyed_logs), _without_common_rules(layout, np.exp(keyed_logs)))
-    as_a_student = max(logsumexp(log_ratios(curves) + _LOG_DENSITY) for curves in students)
+    as_any_student = _log_bayes_factor(layout, key, keyed_curves, _LOG_NORMAL)
+    as_free_of_rules = _log_bayes_factor(
+        layout, key, _without_common_rules(layout, keyed_curves), _LOG_NORMAL
+    )
+    as_student = max(as_any_student, as_free_of_rules)
+
     # The right answers, but for a wrong rule on some of the items.
-    kept = np.linspace(0.1, 0.95, 10)
-    as_a_rule = logsumexp(log_ratios(favouring(layout.points, kept)), b=1 / len(kept))
-    as_a_rule += _falls_back_on_the_key(layout, key, counts)
-    # A wrong answer to every item, and one letter on most.
-    as_all_wrong = log_ratios(favouring(layout.points, np.array([0.01])))[0]
-    positions = np.arange(layout.n_rows) - layout.starts[layout.item_of]
-    mostly = np.linspace(0.65, 0.95, 4)
-    habits = [log_ratios(favouring(1.0 * (positions == letter), mostly)) for letter in np.unique(positions)]
-    as_one_letter = logsumexp(habits, b=1 / np.size(habits))
+    as_wrong_rule = _log_bayes_factor(layout, key, _favouring(layout, layout.is_key, _SHARES_LEFT_RIGHT))
+    as_wrong_rule += _evidence_of_falling_back(layout, key, counts)
 
-    odds = _ODDS_AGAINST * (1 + _SMALL_CLASS / size)
-    return bool(logsumexp([as_a_student, as_a_rule, as_all_wrong, as_one_letter], b=odds) < 0)
+    as_all_wrong = _log_bayes_factor(
+        layout, key, _favouring(layout, layout.is_key, _SHARE_RIGHT_IF_ALL_WRONG)
+    )
+
+    letters = _option_positions(layout)
+    habits = [_favouring(layout, letters == letter, _SHARES_OF_ONE_LETTER) for letter in np.unique(letters)]
+    as_one_letter = _log_bayes_factor(layout, key, np.hstack(habits))
+
+    log_factors = [as_student, as_wrong_rule, as_all_wrong, as_one_letter]
+    odds = np.array(
+        [_ODDS_OF_A_STUDENTS_SHEET, _ODDS_OF_A_WRONG_RULE, _ODDS_OF_ALL_WRONG, _ODDS_OF_ONE_LETTER]
+    )
+    log_odds_against = logsumexp(log_factors, b=odds * (1 + _SMALL_CLASS / size))
+    return bool(log_odds_against < 0)
 
 
-def _without_common_rules(layout: Layout, curves: Floats) -> Floats:
-    """The `curves` (rows, abilities) of a student who does not hold the wrong rules that most others do.
+def _log_bayes_factor(
+    layout: Layout, key: Probabilities, sheets: Probabilities, log_prior: LogProbabilities | None = None
+) -> float:
+    """Return the log of how much likelier a `key` (rows,) is under some account than as a random sheet.
+
+    sheets     (rows, cases) the chance of each option under each case of the account
+    log_prior  (cases,) the log-probabilities of the cases; by default they are equally likely
+    """
+    ratios_by_item = layout.item_sums(key[:, None] * sheets) * layout.n_options[:, None]
+    log_ratios = np.log(ratios_by_item).sum(axis=0)
+    if log_prior is None:
+        return float(logsumexp(log_ratios, b=1 / len(log_ratios)))
+    return float(logsumexp(log_ratios + log_prior))
+
+
+def _favouring(layout: Layout, is_favoured: Mask, shares: Probabilities) -> Probabilities:
+    """Return sheets (rows, cases) that give a favoured option on each of these `shares` of the items.
+
+    Otherwise they give any other option with equal chances, as they do on an item with no favoured one.
+    """
+    n_favoured = _item_totals(layout, is_favoured.astype(float))[:, None]
+    n_unfavoured = layout.n_options[layout.item_of, None] - n_favoured
+    if_favoured = shares / np.maximum(n_favoured, 1)
+    if_unfavoured = np.where(n_favoured > 0, 1 - shares, 1) / n_unfavoured
+    return np.where(is_favoured[:, None], if_favoured, if_unfavoured)
+
+
+def _without_common_rules(layout: Layout, curves: Probabilities) -> Probabilities:
+    """Return the `curves` (rows, nodes) of a student who does not hold the wrong rules that most others do.
 
     An option that takes most of its item's errors is made as popular as the average of the other distractors.
     """
     errors = curves * layout.is_wrong[:, None]
-    all_errors = layout.item_sums(errors)[layout.item_of]
-    n_others = layout.item_sums(1.0 * layout.is_wrong)[layout.item_of, None] - 1
-    is_rule = (errors > _RULE_SHARE * all_errors) & (n_others > 0)
-    freed = np.where(is_rule, (all_errors - errors) / np.maximum(n_others, 1), curves)
-    return freed / layout.item_sums(freed)[layout.item_of]
+    all_errors = _item_totals(layout, errors)
+    n_other_distractors = _item_totals(layout, layout.is_wrong.astype(float))[:, None] - 1
+    is_rule = (errors > _RULE_SHARE * all_errors) & (n_other_distractors > 0)
+    average_distractor = (all_errors - errors) / np.maximum(n_other_distractors, 1)
+    weights = np.where(is_rule, average_distractor, curves)
+    return weights / _item_totals(layout, weights)
 
 
-def _falls_back_on_the_key(layout: Layout, key: Floats, counts: Floats) -> float:
-    """The log likelihood ratio that a class's second choice is the given key, as a wrong rule's holders' is.
+def _evidence_of_falling_back(layout: Layout, key: Probabilities, counts: Floats) -> float:
+    """Return the log likelihood ratio that a class's second choice is the right answer, as under a rule.
 
-    On another version the given key is any of the other options. So z, the excess of its count over theirs,
-    summed over items and divided by its permutation SD, is standard normal. If it were always the one
-    other choice, z would be the root of the summed numbers of options less two. A rule gives a part of that.
+    Take the items on which the class's `key` is not the given key. On each, set the given key's count against
+    the mean count of the options that are not the class's key. Let z be the sum of those excesses, over its
+    standard deviation under permutation of the options.
+
+    On another version the given key is just one of those options, so z is standard normal. If it were always
+    the second choice, z would be sqrt(sum(options - 2)). A wrong rule gives a mean m of `_FALL_BACK` times
+    that, and the log of the ratio of the two normal densities is z m - m² / 2.
     """
-    others = key < 0.5
-    n_others = np.maximum(layout.item_sums(1.0 * others), 1)
-    excess = others * (counts - (layout.item_sums(counts * others) / n_others)[layout.item_of])
-    differs = layout.item_sums(layout.points * others) > 0
-    variance = differs @ (layout.item_sums(excess**2) / n_others)
+    is_alternative = key < 0.5
+    n_alternatives = np.maximum(layout.item_sums(is_alternative.astype(float)), 1)
+    mean_counts = layout.item_sums(counts * is_alternative) / n_alternatives
+    excess = is_alternative * (counts - mean_counts[layout.item_of])
+    keys_differ = layout.item_sums(layout.points * is_alternative) > 0
+
+    variance = keys_differ @ (layout.item_sums(excess**2) / n_alternatives)
     z = layout.points @ excess / np.sqrt(variance + 1e-9)
-    expected = _FALL_BACK * np.sqrt(differs @ (n_others - 1))
-    return float(z * expected - expected**2 / 2)
+    mean_under_a_rule = _FALL_BACK * np.sqrt(keys_differ @ (n_alternatives - 1))
+    return float(z * mean_under_a_rule - mean_under_a_rule**2 / 2)

@@ -1,15 +1,14 @@
-"""Which options are right, as one posterior.
+"""Which options are right, as one posterior. Start with `posterior`, which states the model.
 
-hypotheses   what may be true of an item
-likelihood   the nested logit model of its answers under each
-priors       what is expected beforehand, learnt from the whole test
-posterior    the loop that joins them
-wrong_rules  the answers that the model leaves out, since they follow a rule and not ability
-mismatch     whether the key as a whole belongs to another test
+posterior    the model, and the loop that learns its priors and people's abilities
+priors       the hypotheses about each key, and what is expected of an item beforehand
+likelihood   the nested logit model of an item's answers under each hypothesis
+wrong_rules  the answers that the model leaves out, since they follow a wrong rule and not ability
+whole_key    faults of the key as a whole: it belongs to another test, or it has slipped by one item
 """
 
-from foilscope.diagnostics.keys.hypotheses import MIN_ITEMS, MIN_PERSONS
-from foilscope.diagnostics.keys.mismatch import Mismatch, key_mismatch
 from foilscope.diagnostics.keys.posterior import KeyPosterior, key_posterior
+from foilscope.diagnostics.keys.priors import MIN_PERSONS
+from foilscope.diagnostics.keys.whole_key import mismatch_notes, slip_notes
 
-__all__ = ["MIN_ITEMS", "MIN_PERSONS", "KeyPosterior", "Mismatch", "key_mismatch", "key_posterior"]
+__all__ = ["MIN_PERSONS", "KeyPosterior", "key_posterior", "mismatch_notes", "slip_notes"]

@@ -1,20 +1,35 @@
-"""The posterior over each item's hypotheses, and the loop that learns its priors and people's abilities.
+"""The posterior probability that each item's key is right, and that each of its other options is.
 
-P(hypothesis | answers)  ∝  share of its kind / hypotheses of that kind
-                            * sum over curves of P(curve) * P(right or wrong | curve)
-                            * P(which wrong option) * P(which right option)
+A *hypothesis* h says which of an item's options are right: the key, one other option instead, or one other as
+well. The data are the item's answers, counted in strata of ability on the other items. Each answer is taken
+in three parts, so that
+
+    P(h | answers)  ∝  P(h) * L_right(h) * L_wrong(h) * L_split(h)
+
+    P(h)        the share of items of h's kind, divided equally among the item's hypotheses of that kind
+    L_right(h)  who was right:               sum over curves c of P(c) P(right or wrong | c)
+    L_wrong(h)  which wrong option:          P(lure) P(choices | lure) + P(no lure) P(choices | no lure)
+    L_split(h)  which of two right options:  the mean over `SPLITS` of P(choices | split); 1 if one is right
+
+`likelihood` gives each P(answers | ...), and `priors` the rest.
+
+On a hard test a misconception can gain with ability exactly as a key does. Such a *mimic* has the likelihood
+of a fault, so it enters as a further share of P(h): the formula gives the probability that the item looks as
+h says. The probability of a real fault is that, times the part of P(h) which is not a mimic's.
+
+The priors and people's abilities are both learnt from the test. Each round weighs the hypotheses, takes steps
+of EM on the priors, and places people anew by the curves averaged over the hypotheses. A wrong key then no
+longer blurs the abilities by which the other keys are judged.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from foilscope.arrays import Floats, Ints, Mask
-from foilscope.core.layout import Layout
-from foilscope.diagnostics.keys.hypotheses import Hypotheses, Kind
+from foilscope.arrays import Floats, Indices, LogProbabilities, Mask, Probabilities
 from foilscope.diagnostics.keys.likelihood import (
     FLOORS,
     choice_evidence,
@@ -26,248 +41,331 @@ from foilscope.diagnostics.keys.priors import (
     SPLIT_ABILITY,
     SPLITS,
     VAGUE_SDS,
-    Posterior,
+    Hypotheses,
+    HypothesisPosterior,
+    Kind,
     Priors,
-    learn,
+    learn_priors,
+    list_hypotheses,
 )
 from foilscope.diagnostics.keys.wrong_rules import answers_by_rule
-from foilscope.diagnostics.strata import NODES, Sample, Strata, stratify
+from foilscope.diagnostics.strata import NODES, OptionCurves, Sample, Strata, stratify
 from foilscope.parallel import block_threads
 from foilscope.responses import Missing
 
-# Abilities are estimated this many times, and each time the priors take this many steps of EM.
+# The number of times that people's abilities are estimated and the hypotheses weighed.
 _ROUNDS = 3
-_STEPS = 2
-# Later rounds leave out a hypothesis with less than this probability, which better abilities do not revive.
+# The steps of EM that the priors take in each round.
+_EM_STEPS = 2
+# Later rounds drop a hypothesis with less than this probability, which better abilities would not revive.
 _NEGLIGIBLE = 1e-7
-# An item's counts are scaled down from this dispersion. Real items that fit well reach it by chance, and
-# through bends that the curves allow for.
+# An item's counts are scaled down if their dispersion is above this. Real items that fit well come up to it,
+# by chance and through bends that the model allows for.
 _USUAL_DISPERSION = 2.0
-# A curve's likelihood is floored at this many nats under the best, which single precision still holds.
+# The floor under a curve's log-likelihood, in nats below the best curve's. Single precision still holds it.
 _LIKELIHOOD_RANGE = 50
-# The hypotheses that one thread weighs at a time.
 _HYPOTHESES_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
 class KeyPosterior:
-    """The verdicts on all keys.
+    """The posterior of all keys.
 
-    instead, as_well  (items, options) the probability that an option is right in place of the key, or too
-    judged            (items,) whether the key could be checked
-    mastery           the share of the test that the strongest people get right
-    strata            the counts behind the verdicts
+    instead  (items, options) the probability that an option is right in place of the key
+    as_well  (items, options) the probability that it is right beside the key
+    judged   (items,) whether the item's key could be checked
+    mastery  the share of the test that the strongest people get right
+    strata   the counts from which these come
     """
 
-    instead: Floats
-    as_well: Floats
+    instead: Probabilities
+    as_well: Probabilities
     judged: Mask
     mastery: float
     strata: Strata
 
     @classmethod
     def unjudged(cls, strata: Strata) -> "KeyPosterior":
-        """For a test none of whose keys can be checked."""
+        """Return the posterior of a test with these `strata`, none of whose keys can be checked."""
         n_items, _, n_options = strata.counts.shape
-        nothing = np.zeros((n_items, n_options))
-        return cls(nothing, nothing, np.zeros(n_items, dtype=bool), np.nan, strata)
-
-    def right(self, place: int, is_key: Mask) -> Floats:
-        """(options,) the probability that each of an item's options is right, alone or with another."""
-        if not self.judged[place]:
-            return np.full(len(is_key), np.nan)
-        others = (self.instead[place] + self.as_well[place])[: len(is_key)]
-        return np.where(is_key, 1 - self.instead[place].sum(), others).clip(0, 1)
+        zeros = np.zeros((n_items, n_options))
+        return cls(zeros, zeros, judged=np.zeros(n_items, dtype=bool), mastery=np.nan, strata=strata)
 
     @property
-    def key_probability(self) -> Floats:
-        """(items,) the probability that the key needs no change. NaN where it could not be checked."""
+    def key_probability(self) -> Probabilities:
+        """The probability that each item's key needs no change; NaN where it could not be checked."""
         faulty = (self.instead + self.as_well).sum(axis=1)
         return np.where(self.judged, np.clip(1 - faulty, 0, 1), np.nan)
 
+    def right_probabilities(self, item: int, is_key: Mask) -> Probabilities:
+        """Return the probability that each option of one item is right, alone or with another.
 
-def key_posterior(layout: Layout, probabilities: Floats, sample: Sample, strata: Strata) -> KeyPosterior:
+        item    the item's position
+        is_key  (options,) which of its options are keyed
+        """
+        if not self.judged[item]:
+            return np.full(len(is_key), np.nan)
+        if_key = 1 - self.instead[item].sum()
+        if_distractor = (self.instead[item] + self.as_well[item])[: len(is_key)]
+        return np.where(is_key, if_key, if_distractor).clip(0, 1)
+
+
+def key_posterior(curves: OptionCurves, sample: Sample, strata: Strata) -> KeyPosterior:
     """Weigh every item's key against its other options.
 
-    layout         the items' options
-    probabilities  (rows, nodes) their fitted curves, which give the first abilities
-    sample         the answers
-    strata         those answers, counted by the first abilities
+    curves  the fitted curves, which give the first abilities
+    sample  the answers
+    strata  those answers, counted by the first abilities
     """
-    by_rule = answers_by_rule(layout.items, sample.codes, strata.counts.sum(axis=1))
-    if by_rule.any():
-        sample = replace(sample, codes=np.where(by_rule, np.int8(Missing.NOT_SHOWN), sample.codes))
-        is_rule_item = by_rule.sum(axis=0) > 0
+    items = curves.layout.items
+    follows_rule = answers_by_rule(items, sample.codes, strata.counts.sum(axis=1))
+    if follows_rule.any():
+        sample = replace(sample, codes=np.where(follows_rule, np.int8(Missing.NOT_SHOWN), sample.codes))
         # The fitted curves of a rule's items follow the rule, so the first abilities do without them.
-        probabilities = np.where(is_rule_item[layout.item_of, None], 1, probabilities)
-        strata = stratify(layout, probabilities, sample)
-    hypotheses = Hypotheses.about(layout.items, strata.counts.sum(axis=1))
+        curves = curves.ignoring(follows_rule.any(axis=0))
+        strata = stratify(curves, sample)
+
+    hypotheses = list_hypotheses(items, strata.counts.sum(axis=1))
     if not len(hypotheses.item):
         return KeyPosterior.unjudged(strata)
 
-    priors = Priors()
-    for done in range(_ROUNDS):
-        evidence = _evidence(hypotheses, strata, priors)
-        if not done:
-            priors = _priors_as_keyed(hypotheses, evidence, priors)
-        for _ in range(_STEPS):
-            posterior = _posterior(hypotheses, evidence, priors)
-            priors = learn(hypotheses, posterior)
-        if done + 1 < _ROUNDS:
-            probabilities = _averaged_curves(layout, probabilities, hypotheses, posterior, strata)
-            strata = stratify(layout, probabilities, sample)
-            hypotheses = hypotheses.keeping(
-                (posterior.weights > _NEGLIGIBLE) | (hypotheses.kind == Kind.SOUND)
-            )
+    evidence = _weigh(hypotheses, strata, Priors())
+    priors = _priors_as_keyed(hypotheses, evidence)
+    posterior, priors = _em(hypotheses, evidence, priors)
+    for _ in range(_ROUNDS - 1):
+        curves = _averaged_curves(curves, hypotheses, posterior, strata)
+        strata = stratify(curves, sample)
+        hypotheses = hypotheses.take((posterior.weights > _NEGLIGIBLE) | hypotheses.is_sound)
+        evidence = _weigh(hypotheses, strata, priors)
+        posterior, priors = _em(hypotheses, evidence, priors)
 
-    instead, as_well = np.zeros((2, *hypotheses.categories.shape))
-    faulty = posterior.weights * posterior.genuine * (hypotheses.kind != Kind.SOUND)
-    key_is_wrong = (hypotheses.kind == Kind.OTHER_KEY) + posterior.near_miss
-    np.add.at(instead, (hypotheses.item, hypotheses.option), faulty * key_is_wrong)
-    np.add.at(as_well, (hypotheses.item, hypotheses.option), faulty * (1 - key_is_wrong))
-    judged = np.isin(np.arange(len(layout.items)), hypotheses.item)
+    instead, as_well = _fault_probabilities(hypotheses, posterior)
+    judged = np.isin(np.arange(len(items)), hypotheses.item)
     return KeyPosterior(instead, as_well, judged, priors.mastery, strata)
 
 
-class _Evidence(NamedTuple):
-    """What the answers say, with a row per hypothesis. All but the second are log-likelihoods.
+# The likelihoods
 
-    best_curve        of who was right, under the curve that explains it best
-    by_curve          (hypotheses, grid) each curve's likelihood, as a share of the best one's
-    plain, with_lure  of which wrong option was chosen; `moments` go with the first
-    split             (hypotheses, splits) of which of two keys was chosen
+
+class _Evidence(NamedTuple):
+    """The likelihoods in the module's formula. Each array has a row per hypothesis.
+
+    best_curve    log P(right or wrong | c) under the curve c that explains it best
+    by_curve      (hypotheses, curves) each curve's likelihood, as a share of that best one's
+    without_lure  log P(which wrong option | no lure)
+    with_lure     log P(which wrong option | lure)
+    by_split      (hypotheses, splits) log P(which of two right options | split); zero if one is right
+    moments       (hypotheses, categories, 3, 3) `ChoiceFit.moments` of the wrong options, without a lure
     """
 
-    best_curve: Floats
+    best_curve: LogProbabilities
     by_curve: Floats
-    plain: Floats
-    with_lure: Floats
-    split: Floats
+    without_lure: LogProbabilities
+    with_lure: LogProbabilities
+    by_split: LogProbabilities
     moments: Floats
 
 
-def _evidence(hypotheses: Hypotheses, strata: Strata, priors: Priors) -> _Evidence:
-    """The likelihood of each hypothesis, part by part."""
-    counts = _discounted(hypotheses, strata)
+def _weigh(hypotheses: Hypotheses, strata: Strata, priors: Priors) -> _Evidence:
+    """Return the likelihoods of all hypotheses. Of the `priors`, only that of the distractors enters."""
+    counts_by_item = _discounted_counts(hypotheses, strata)
 
-    def weigh(start: int) -> _Evidence:
-        some = hypotheses.keeping(slice(start, start + _HYPOTHESES_AT_ONCE))
-        own_counts, abilities = counts[some.item], strata.abilities[some.item]
-        plain = choice_evidence(own_counts, some.wrong, abilities, priors.wrong_options(some, lure=False))
-        with_lure = choice_evidence(own_counts, some.wrong, abilities, priors.wrong_options(some, lure=True))
-        logs = _right_or_wrong(some, counts, strata)
-        best = logs.max(axis=1)
-        by_curve = np.exp(np.maximum(logs - best[:, None], -_LIKELIHOOD_RANGE), dtype=np.float32)
-        split = _which_key(some, own_counts, abilities)
-        return _Evidence(best, by_curve, plain.evidence, with_lure.evidence, split, plain.moments)
+    def weigh_block(start: int) -> _Evidence:
+        """Return the likelihoods of one block of hypotheses."""
+        block = hypotheses.take(slice(start, start + _HYPOTHESES_AT_ONCE))
+        counts = counts_by_item[block.item]
+        abilities = strata.abilities[block.item]
+        without_lure = choice_evidence(counts, block.wrong, abilities, priors.precisions(block, lure=False))
+        with_lure = choice_evidence(counts, block.wrong, abilities, priors.precisions(block, lure=True))
+
+        log_likelihoods = _right_or_wrong(block, counts_by_item, strata)
+        best_curve = log_likelihoods.max(axis=1)
+        below_best = np.maximum(log_likelihoods - best_curve[:, None], -_LIKELIHOOD_RANGE)
+        return _Evidence(
+            best_curve=best_curve,
+            by_curve=np.exp(below_best, dtype=np.float32),
+            without_lure=without_lure.evidence,
+            with_lure=with_lure.evidence,
+            by_split=_which_right_option(block, counts, abilities),
+            moments=without_lure.moments,
+        )
 
     with block_threads() as mapper:
-        parts = mapper(weigh, range(0, len(hypotheses.item), _HYPOTHESES_AT_ONCE))
-        return _Evidence(*map(np.concatenate, zip(*parts, strict=True)))
+        blocks = mapper(weigh_block, range(0, len(hypotheses.item), _HYPOTHESES_AT_ONCE))
+        return _Evidence(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def _discounted(hypotheses: Hypotheses, strata: Strata) -> Floats:
-    """The counts (items, strata, categories), scaled down where they scatter more than smooth curves allow.
+def _discounted_counts(hypotheses: Hypotheses, strata: Strata) -> Floats:
+    """Return the counts (items, strata, categories), scaled down where they scatter more than curves allow.
 
     Copied sheets do that, and so does a second trait in a large sample. Each hypothesis would misfit in its
-    own way, and the verdict would follow the misfit. This is the usual remedy of quasi-likelihood.
+    own way, and the verdict would follow the misfit. Dividing the counts by their dispersion, here about a
+    smooth model that assumes no key, is the usual remedy of quasi-likelihood.
     """
     counts = hypotheses.by_category(strata.counts)
-    each_item = hypotheses.keeping(hypotheses.kind == Kind.SOUND)
-    places, among = each_item.item, each_item.right | each_item.wrong
-    free = choice_evidence(counts[places], among, strata.abilities[places], np.diag(VAGUE_SDS**-2))
-    counts[places] /= np.maximum(free.dispersion / _USUAL_DISPERSION, 1)[:, None, None]
+    one_per_item = hypotheses.take(hypotheses.is_sound)
+    items = one_per_item.item
+    keyless_fit = choice_evidence(
+        counts[items],
+        among=one_per_item.right | one_per_item.wrong,
+        abilities=strata.abilities[items],
+        precisions=np.diag(VAGUE_SDS**-2),
+    )
+    divisors = np.maximum(keyless_fit.dispersion / _USUAL_DISPERSION, 1)
+    counts[items] /= divisors[:, None, None]
     return counts
 
 
-def _by_centre(centres: Floats, compute: Callable[[Ints, Floats], Floats]) -> Floats:
-    """Stack `compute(rows, logistic curves)` over rows whose `centres` agree to a tenth, in row order."""
+def _right_or_wrong(hypotheses: Hypotheses, counts: Floats, strata: Strata) -> LogProbabilities:
+    """Return log P(right or wrong | curve) as (hypotheses, curves). `counts` is by item and category."""
+    items, item_of_hypothesis = np.unique(hypotheses.item, return_inverse=True)
+    densities = strata.densities[items].astype(np.float32)
+    shares_knowing = np.empty((*densities.shape[:2], len(FLOORS)), dtype=np.float32)
+    for rows, knowing in _curves_by_centre(strata.centres[items]):
+        shares_knowing[rows] = densities[rows] @ knowing
+    return curve_log_likelihoods(
+        n_right=np.einsum("hsc,hc->hs", counts[hypotheses.item], hypotheses.right),
+        item=item_of_hypothesis,
+        chance=hypotheses.chance,
+        sizes=counts[items].sum(axis=2),
+        abilities=strata.abilities[items],
+        shares_knowing=shares_knowing,
+    )
+
+
+def _curves_by_centre(centres: Floats) -> Iterator[tuple[Indices, Probabilities]]:
+    """Yield the positions of the `centres` that agree to a tenth, with the `logistic_curves` around them."""
     rounded = centres.round(1)
-    groups = {centre: np.flatnonzero(rounded == centre) for centre in np.unique(rounded).tolist()}
-    results = [compute(rows, logistic_curves(centre)) for centre, rows in groups.items()]
-    return np.concatenate(results)[np.concatenate(list(groups.values())).argsort()]
+    for centre in np.unique(rounded).tolist():
+        yield np.flatnonzero(rounded == centre), logistic_curves(centre)
 
 
-def _right_or_wrong(hypotheses: Hypotheses, counts: Floats, strata: Strata) -> Floats:
-    """(hypotheses, grid) the log-likelihood of who was right, from `counts` (items, strata, categories)."""
-    right = np.einsum("hkc,hc->hk", counts[hypotheses.item], hypotheses.right)
-    places, item = np.unique(hypotheses.item, return_inverse=True)
-    densities = strata.densities[places].astype(np.float32)
-    known = _by_centre(strata.centres[places], lambda rows, curves: densities[rows] @ curves)
-    sizes = counts[places].sum(axis=2)
-    return curve_log_likelihoods(right, item, hypotheses.chance, sizes, strata.abilities[places], known)
+def _which_right_option(hypotheses: Hypotheses, counts: Floats, abilities: Floats) -> LogProbabilities:
+    """Return log P(which of two right options | split) as (hypotheses, splits); zero where one is right.
+
+    counts     (hypotheses, strata, categories) the answers to each hypothesis's item
+    abilities  (hypotheses, strata) the mean ability of each stratum
+    """
+    two_keys = np.flatnonzero(hypotheses.kind == Kind.TWO_KEYS)
+    second_category = hypotheses.categories[hypotheses.item[two_keys], hypotheses.option[two_keys]]
+    key_counts = counts[two_keys, :, 0]
+    second_counts = counts[two_keys, :, second_category]
+    pair_counts = np.stack([key_counts, second_counts], axis=2)
+
+    log_likelihoods = np.zeros((len(counts), len(SPLITS)))
+    for column, split in enumerate(SPLITS):
+        fit = choice_evidence(
+            pair_counts,
+            among=np.ones((len(two_keys), 2), dtype=bool),
+            abilities=abilities[two_keys] - SPLIT_ABILITY,
+            precisions=np.diag(np.array(split.sds) ** -2),
+            offsets=np.array([0, split.lead]),
+        )
+        log_likelihoods[two_keys, column] = fit.evidence
+    return log_likelihoods
 
 
-def _which_key(hypotheses: Hypotheses, counts: Floats, abilities: Floats) -> Floats:
-    """(hypotheses, splits) the log-likelihood of which of two keys was chosen; zero where there is one."""
-    logs = np.zeros((len(counts), len(SPLITS)))
-    two = np.flatnonzero(hypotheses.kind == Kind.TWO_KEYS)
-    second = hypotheses.categories[hypotheses.item[two], hypotheses.option[two]]
-    pairs = np.stack([counts[two, :, 0], counts[two, :, second]], axis=2)
-    both, from_able = np.ones((len(two), 2), dtype=bool), abilities[two] - SPLIT_ABILITY
-    for way, split in enumerate(SPLITS):
-        precision = np.diag(np.array(split.sds) ** -2)
-        logs[two, way] = choice_evidence(
-            pairs, both, from_able, precision, np.array([0, split.lead])
-        ).evidence
-    return logs
+# The posterior, and what is learnt from it
 
 
-def _priors_as_keyed(hypotheses: Hypotheses, evidence: _Evidence, priors: Priors) -> Priors:
-    """The first priors take every key as given, so that a hard test is learnt to be hard."""
-    as_keyed = (hypotheses.kind == Kind.SOUND).astype(float)
-    for _ in range(_STEPS):
-        posterior = replace(_posterior(hypotheses, evidence, priors), weights=as_keyed)
-        priors = replace(learn(hypotheses, posterior), wrong_keys=priors.wrong_keys)
+def _bayes_rule(hypotheses: Hypotheses, evidence: _Evidence, priors: Priors) -> HypothesisPosterior:
+    """Return the posterior by the formula at the top of this module."""
+    kind = hypotheses.kind
+    # The share of items that look like each kind, be it truly or through a mimic. A mimic's share depends on
+    # the curve, so these are (kinds, curves), and the kind's part of P(h) enters the sum over the curves.
+    true_shares = priors.kind_shares[:, None]
+    apparent_shares = true_shares + priors.mimic_shares
+    curves = evidence.by_curve * (priors.curves * apparent_shares).astype(np.float32)[kind]
+    curve_totals = curves.sum(axis=1)
+    curves /= curve_totals[:, None]
+    right_or_wrong = evidence.best_curve + np.log(curve_totals)
+    genuine_by_kind = curves @ (true_shares / apparent_shares).astype(np.float32).T
+    genuine = genuine_by_kind[np.arange(len(kind)), kind]
+
+    with_lure = np.log(priors.lures) + evidence.with_lure
+    without_lure = np.log(1 - priors.lures) + evidence.without_lure
+    which_wrong = np.logaddexp(with_lure, without_lure)
+
+    which_right = logsumexp(evidence.by_split, axis=1, b=1 / len(SPLITS))
+    near_miss = softmax(evidence.by_split, axis=1)[:, NEAR_MISS]
+
+    log_weights = np.log(hypotheses.share) + right_or_wrong + which_wrong + which_right
+    _, item_starts, item_of_hypothesis = np.unique(hypotheses.item, return_index=True, return_inverse=True)
+    item_totals = np.logaddexp.reduceat(log_weights, item_starts)
+    return HypothesisPosterior(
+        weights=np.exp(log_weights - item_totals[item_of_hypothesis]),
+        genuine=genuine,
+        lure=np.exp(with_lure - which_wrong),
+        near_miss=near_miss * (kind == Kind.TWO_KEYS),
+        curves=curves,
+        moments=evidence.moments,
+    )
+
+
+def _em(hypotheses: Hypotheses, evidence: _Evidence, priors: Priors) -> tuple[HypothesisPosterior, Priors]:
+    """Take steps of EM from these `priors`, and return the last posterior and the priors learnt from it."""
+    for _ in range(_EM_STEPS):
+        posterior = _bayes_rule(hypotheses, evidence, priors)
+        priors = learn_priors(hypotheses, posterior)
+    return posterior, priors
+
+
+def _priors_as_keyed(hypotheses: Hypotheses, evidence: _Evidence) -> Priors:
+    """Learn the first priors with every key taken as right, so that a hard test is learnt to be hard."""
+    usual = priors = Priors()
+    for _ in range(_EM_STEPS):
+        posterior = _bayes_rule(hypotheses, evidence, priors)
+        as_keyed = replace(posterior, weights=hypotheses.is_sound.astype(float))
+        priors = replace(learn_priors(hypotheses, as_keyed), wrong_keys=usual.wrong_keys)
     return priors
 
 
-def _posterior(hypotheses: Hypotheses, evidence: _Evidence, priors: Priors) -> Posterior:
-    """Bayes' rule, as at the top of this module."""
-    kind = hypotheses.kind
-    # (kinds, grid): the share of items that look like each kind, be it through a fault or through a mimic.
-    apparent = priors.kinds[:, None] + priors.mimics()
-    curves = evidence.by_curve * (priors.curves * apparent).astype(np.float32)[kind]
-    curve_totals = curves.sum(axis=1)
-    curves /= curve_totals[:, None]
-    genuine_shares = (priors.kinds[:, None] / apparent).astype(np.float32)
-    genuine = (curves @ genuine_shares.T)[np.arange(len(kind)), kind]
-    right_or_wrong = evidence.best_curve + np.log(curve_totals)
-
-    with_lure = np.log(priors.lures) + evidence.with_lure
-    which_wrong = np.logaddexp(with_lure, np.log(1 - priors.lures) + evidence.plain)
-    lure = np.exp(with_lure - which_wrong)
-
-    which_key = logsumexp(evidence.split, axis=1, b=1 / len(SPLITS))
-    near_miss = softmax(evidence.split, axis=1)[:, NEAR_MISS] * (kind == Kind.TWO_KEYS)
-
-    logs = np.log(hypotheses.share) + right_or_wrong + which_wrong + which_key
-    _, starts, which_item = np.unique(hypotheses.item, return_index=True, return_inverse=True)
-    weights = np.exp(logs - np.logaddexp.reduceat(logs, starts)[which_item])
-    return Posterior(weights, genuine, lure, near_miss, curves, evidence.moments)
-
-
 def _averaged_curves(
-    layout: Layout, probabilities: Floats, hypotheses: Hypotheses, posterior: Posterior, strata: Strata
-) -> Floats:
-    """(rows, nodes): what each option says of ability, averaged over the hypotheses, up to a factor.
+    curves: OptionCurves, hypotheses: Hypotheses, posterior: HypothesisPosterior, strata: Strata
+) -> OptionCurves:
+    """Return what each option says of ability, averaged over the hypotheses. Unjudged items keep `curves`.
 
-    A wrong key then no longer blurs the abilities by which the other keys are judged. Items that are not
-    judged keep their `probabilities`.
+    Under one hypothesis an option says only that the answer is right, or that it is wrong. So its curve is
+
+        sum over h of P(h | answers) * P(right or wrong | theta, h) / P(right or wrong | h)
+
+    Dividing by the mean over the answerers lets the hypotheses differ on the curve's shape alone, and not on
+    how popular the option is. The result is a curve only up to a factor, which no posterior depends on.
     """
+    # These are (hypotheses, nodes), once the grid of curves is summed out.
     centres = strata.centres[hypotheses.item]
-    above_floor = posterior.curves * (1 - hypotheses.chance[:, None] * FLOORS).astype(np.float32)
-    wrong = _by_centre(centres, lambda rows, curves: above_floor[rows] @ (1 - curves).T).astype(float)
-    # All hypotheses must agree on how popular an option is, so each curve is divided by its own average.
-    audience = softmax(-((NODES - centres[:, None]) ** 2) / 2, axis=1)
-    if_right, if_wrong = (
-        curve / (curve * audience).sum(axis=1, keepdims=True) for curve in (1 - wrong, wrong)
-    )
-    by_category = np.where(hypotheses.right[:, :, None], if_right[:, None], if_wrong[:, None])
+    unlucky = 1 - hypotheses.chance[:, None] * FLOORS
+    curve_weights = posterior.curves * unlucky.astype(np.float32)
+    wrong = np.empty((len(centres), len(NODES)))
+    for rows, knowing in _curves_by_centre(centres):
+        wrong[rows] = curve_weights[rows] @ (1 - knowing).T
+    right = 1 - wrong
+    answerers = softmax(-((NODES - centres[:, None]) ** 2) / 2, axis=1)
+    if_right = right / (right * answerers).sum(axis=1, keepdims=True)
+    if_wrong = wrong / (wrong * answerers).sum(axis=1, keepdims=True)
 
-    averaged = np.zeros((len(layout.items), *by_category.shape[1:]))
-    places, starts = np.unique(hypotheses.item, return_index=True)
-    averaged[places] = np.add.reduceat(posterior.weights[:, None, None] * by_category, starts)
-    positions = np.arange(layout.n_rows) - layout.starts[layout.item_of]
-    categories = hypotheses.categories[layout.item_of, positions]
-    return np.where(categories[:, None] >= 0, averaged[layout.item_of, categories], probabilities)
+    # These are (hypotheses or items, categories, nodes).
+    layout = curves.layout
+    by_hypothesis = np.where(hypotheses.right[:, :, None], if_right[:, None], if_wrong[:, None])
+    by_item = np.zeros((len(layout.items), *by_hypothesis.shape[1:]))
+    items, item_starts = np.unique(hypotheses.item, return_index=True)
+    by_item[items] = np.add.reduceat(posterior.weights[:, None, None] * by_hypothesis, item_starts)
+
+    option_of_row = np.arange(layout.n_rows) - layout.starts[layout.item_of]
+    category_of_row = hypotheses.categories[layout.item_of, option_of_row]
+    averaged = by_item[layout.item_of, category_of_row]
+    is_judged = category_of_row[:, None] >= 0
+    return OptionCurves(layout, np.where(is_judged, averaged, curves.probabilities))
+
+
+def _fault_probabilities(
+    hypotheses: Hypotheses, posterior: HypothesisPosterior
+) -> tuple[Probabilities, Probabilities]:
+    """Return `KeyPosterior.instead` and `as_well`. A key that is a near miss counts as wrong."""
+    faulty = posterior.weights * posterior.genuine * ~hypotheses.is_sound
+    key_is_wrong = (hypotheses.kind == Kind.OTHER_KEY) + posterior.near_miss
+    instead, as_well = np.zeros((2, *hypotheses.categories.shape))
+    proposed = (hypotheses.item, hypotheses.option)
+    np.add.at(instead, proposed, faulty * key_is_wrong)
+    np.add.at(as_well, proposed, faulty * (1 - key_is_wrong))
+    return instead, as_well

@@ -5,10 +5,14 @@ blend: whoever avoids the rule looks able, so on the rule's items every other op
 popular distractor passes for the key. The holders' answers to those items say nothing of ability or of the
 key, so the key model leaves them out.
 
-A rule is a model of two latent classes. Only a widely followed rule does this harm, so its option on an item
-is the commonest wrong answer there. A holder gives it with the chance `held[item]`, and anyone else with the
-chance `otherwise[item]`. The rule's items are those on which the two differ widely. Once the holders are
-known, so is any other item on which they favour one option. That may be the key, if its author held the rule.
+Only a widely followed rule does this harm, so its option on an item is taken to be the *common error*, the
+most chosen distractor. A rule is then a model of two latent classes:
+
+    P(holds the rule) = share
+    P(common error on item i | holder) = if_holder[i]        P(common error on item i | other) = if_other[i]
+
+The rule's items are those on which the two chances differ widely. Once the holders are known, any further
+item on which they favour one option joins them. That option may be the key, if its author held the rule.
 """
 
 from collections.abc import Sequence
@@ -17,143 +21,192 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from foilscope.arrays import Floats, Ints, Mask
+from foilscope.arrays import Codes, Floats, Indices, Mask, Probabilities
+from foilscope.diagnostics.keys.priors import distractors
 from foilscope.responses import Item
 
-# An item belongs to a rule if holding it raises the chance of the option by this much.
+# An item belongs to a rule if holding the rule raises the chance of an option by this much.
 _LEAST_GAP = 0.4
 # On an item that was not fitted with the rule, that gap must also be this many standard errors.
 _LEAST_Z = 3.5
 # A rule needs this many items to blend with ability, and as many others to be told from it.
 _FEWEST_ITEMS = 3
-# The range in which holding a rule may correlate with the score on the other items. Above it, the "rule" is
-# the right answers to miskeyed items. Below it, the rule is low ability, which the key model has already.
-_CORRELATION_RANGE = (-0.6, 0.2)
-# The people on whom rules are fitted. A rule that matters is plain among far fewer.
+# The lowest correlation of holding a rule with the score on the other items. Below it, the "rule" is low
+# ability, which the key model has already.
+_LOWEST_CORRELATION = -0.6
+# The highest such correlation. Above it, the "rule" is the right answers to miskeyed items.
+_HIGHEST_CORRELATION = 0.2
+# The most people on whom rules are fitted. A rule that matters is plain among far fewer.
 _MOST_PEOPLE = 2_000
-# The starts that are tried, and so the most rules that are found; and the steps of EM from each.
+# The number of starts that are tried, and so the most rules that are found.
 _MOST_TRIES = 3
+# The steps of EM from each start.
 _EM_STEPS = 15
+# For this many of them the rule keeps the items of its start, since the two classes part slowly.
+_STEPS_ON_THE_START = 5
+
+
+class _Errors(NamedTuple):
+    """Who made each item's common error. Both arrays are (persons, items).
+
+    made      whether the person chose the common error
+    answered  whether they answered, on an item that has a key and a distractor
+    """
+
+    made: Mask
+    answered: Mask
 
 
 class _Rule(NamedTuple):
-    """`held` and `otherwise` are (its items,), and `share` is the share of the people who hold it."""
+    """A fitted wrong rule.
 
-    items: Ints
-    held: Floats
-    otherwise: Floats
+    items      (its items,) their positions in the test
+    if_holder  (its items,) the chance that a holder makes the common error
+    if_other   (its items,) the chance that anyone else does
+    share      the share of the people who hold it
+    """
+
+    items: Indices
+    if_holder: Probabilities
+    if_other: Probabilities
     share: float
 
-    def log_odds(self, gave: Mask, answered: Mask) -> Floats:
-        """(persons,) of holding it, from who gave the commonest wrong answers (persons, all items)."""
-        if_not_given = np.log((1 - self.held) / (1 - self.otherwise))
-        if_given = np.log(self.held / self.otherwise)
-        evidence = gave[:, self.items] @ (if_given - if_not_given) + answered[:, self.items] @ if_not_given
-        return logit(self.share) + evidence
+    def log_odds(self, errors: _Errors) -> Floats:
+        """Return each person's posterior log odds of holding the rule, given their `errors`."""
+        log_ratio_if_made = np.log(self.if_holder / self.if_other)
+        log_ratio_if_avoided = np.log((1 - self.if_holder) / (1 - self.if_other))
+        if_all_avoided = errors.answered[:, self.items] @ log_ratio_if_avoided
+        from_errors = errors.made[:, self.items] @ (log_ratio_if_made - log_ratio_if_avoided)
+        return logit(self.share) + (from_errors + if_all_avoided)
 
 
-def answers_by_rule(items: Sequence[Item], codes: Ints, counts: Floats) -> Mask:
-    """(persons, items): the cells in which a wrong rule's holders meet its items.
+def answers_by_rule(items: Sequence[Item], codes: Codes, counts: Floats) -> Mask:
+    """Return the cells (persons, items) in which the holders of a wrong rule meet its items.
 
     items   the test's items
     codes   (persons, items) the answers, in a random order of people
     counts  (items, options) how many chose each option
     """
-    is_distractor, is_key = np.zeros((2, *counts.shape), dtype=bool)
-    for place, item in enumerate(items):
-        is_key[place, : len(item.options)] = item.is_key
-        is_distractor[place, : len(item.options)] = [c not in (*item.key, item.pooled) for c in item.options]
-    is_open = is_key.any(axis=1) & is_distractor.any(axis=1)
-    answered = (codes >= 0) & is_open
-    gave = (codes == np.where(is_distractor, counts, -1).argmax(axis=1).astype(np.int8)) & answered
+    is_key, is_distractor = np.zeros((2, *counts.shape), dtype=bool)
+    for index, item in enumerate(items):
+        is_key[index, : len(item.options)] = item.is_key
+        is_distractor[index, distractors(item)] = True
+    # An item is available to a rule until a start or another rule has taken it.
+    is_available = is_key.any(axis=1) & is_distractor.any(axis=1)
+    answered = (codes >= 0) & is_available
+    common_errors = np.where(is_distractor, counts, -1).argmax(axis=1).astype(np.int8)
+    everyone = _Errors((codes == common_errors) & answered, answered)
 
-    some = slice(_MOST_PEOPLE)
-    right = is_key[np.arange(len(items)), np.maximum(codes[some], 0)]
-    scores = _standardised(right, answered[some])
-    residuals = _standardised(gave[some], answered[some])
-    links = residuals.T @ residuals
-    np.fill_diagonal(links, 0)
+    fitted = _Errors(everyone.made[:_MOST_PEOPLE], answered[:_MOST_PEOPLE])
+    fitted_codes = np.where(fitted.answered, codes[:_MOST_PEOPLE], -1)
+    is_right = is_key[np.arange(len(items)), np.maximum(fitted_codes, 0)]
+    item_scores = _standardised(is_right, fitted.answered)
+    standardised_errors = _standardised(fitted.made, fitted.answered)
+    error_correlations = standardised_errors.T @ standardised_errors
+    np.fill_diagonal(error_correlations, 0)
 
-    by_rule = np.zeros(codes.shape, dtype=bool)
+    follows_rule = np.zeros(codes.shape, dtype=bool)
     for _ in range(_MOST_TRIES):
-        if is_open.sum() < 2 * _FEWEST_ITEMS:
+        if is_available.sum() < 2 * _FEWEST_ITEMS:
             break
-        start = _closest_items(links, is_open)
-        rule = _fit_rule(gave[some], answered[some], start, is_open)
-        is_open[start] = False
+        start = _most_correlated_items(error_correlations, is_available)
+        rule = _fit_rule(fitted, start, is_available)
+        is_available[start] = False
         if rule is None:
             continue
-        is_open[rule.items] = False
-        log_odds = rule.log_odds(gave, answered)
-        if _is_real(rule, gave[some], answered[some]) and _is_apart_from_ability(
-            rule, log_odds[some], scores
-        ):
-            holds = log_odds > 0
-            reached = _items_reached(holds[some], np.where(answered[some], codes[some], -1), counts.shape[1])
-            by_rule[np.ix_(holds, np.union1d(rule.items, reached))] = True
-    return by_rule
+        is_available[rule.items] = False
+        if _beats_one_class(rule, fitted) and _is_apart_from_ability(rule, fitted, item_scores):
+            is_holder = rule.log_odds(everyone) > 0
+            further_items = _items_that_set_holders_apart(is_holder[:_MOST_PEOPLE], fitted_codes)
+            follows_rule[np.ix_(is_holder, np.union1d(rule.items, further_items))] = True
+    return follows_rule
 
 
 def _standardised(values: Mask, answered: Mask) -> Floats:
-    """(persons, items) centred on each item, with a sum of squares of one; zero where unanswered."""
+    """Return `values` (persons, items) less each item's mean, scaled to length one; zero where unanswered."""
     means = (values & answered).sum(axis=0) / np.maximum(answered.sum(axis=0), 1)
     deviations = (values - means.astype(np.float32)) * answered
     return deviations / np.maximum(np.linalg.norm(deviations, axis=0), 1)
 
 
-def _closest_items(links: Floats, is_open: Mask) -> Ints:
-    """The open item whose commonest wrong answer goes most with those of a few others, and those others."""
-    places, n_partners = np.flatnonzero(is_open), _FEWEST_ITEMS - 1
-    among_open = links[np.ix_(places, places)]
-    strengths = np.partition(among_open, -n_partners, axis=1)[:, -n_partners:].sum(axis=1)
-    first = strengths.argmax()
-    return places[np.append(first, among_open[first].argsort()[-n_partners:])]
+def _most_correlated_items(correlations: Floats, is_available: Mask) -> Indices:
+    """Return a start for a rule: the item whose common error goes most with two others', and those two."""
+    available = np.flatnonzero(is_available)
+    correlations = correlations[np.ix_(available, available)]
+    n_partners = _FEWEST_ITEMS - 1
+    highest = np.partition(correlations, -n_partners, axis=1)[:, -n_partners:]
+    first = highest.sum(axis=1).argmax()
+    partners = correlations[first].argsort()[-n_partners:]
+    return available[np.append(first, partners)]
 
 
-def _fit_rule(gave: Mask, answered: Mask, start: Ints, is_open: Mask) -> _Rule | None:
-    """EM, from each person's share of the `start` items given by the rule. None if too few items stay."""
-    holds = gave[:, start].sum(axis=1) / np.maximum(answered[:, start].sum(axis=1), 1)
-    given, answers = gave.astype(np.float32), answered.astype(np.float32)
+def _fit_rule(errors: _Errors, start: Indices, is_available: Mask) -> _Rule | None:
+    """Fit a rule by EM, choosing its items anew at each step. Return None if too few of them stay.
+
+    A person's first chance of holding it is the share of the `start` items on which they made the error.
+    Every chance is estimated with half a person added to each outcome, which keeps it off 0 and 1.
+    """
+    n_answered = errors.answered[:, start].sum(axis=1)
+    holds = errors.made[:, start].sum(axis=1) / np.maximum(n_answered, 1)
+    made = errors.made.astype(np.float32)
+    answered = errors.answered.astype(np.float32)
+    items = start
     for step in range(_EM_STEPS):
         classes = np.array([holds, 1 - holds], dtype=np.float32)
-        held, otherwise = (classes @ given + 0.5) / (classes @ answers + 1)
-        # The classes part slowly, so for the first steps the start stands in for the rule's items.
-        items = start if step < _EM_STEPS // 3 else np.flatnonzero(is_open & (held - otherwise >= _LEAST_GAP))
+        if_holder, if_other = (classes @ made + 0.5) / (classes @ answered + 1)
+        if step >= _STEPS_ON_THE_START:
+            items = np.flatnonzero(is_available & (if_holder - if_other >= _LEAST_GAP))
         if len(items) < _FEWEST_ITEMS:
             return None
-        rule = _Rule(items, held[items], otherwise[items], (holds.sum() + 0.5) / (len(holds) + 1))
-        holds = expit(rule.log_odds(gave, answered))
+        share = (holds.sum() + 0.5) / (len(holds) + 1)
+        rule = _Rule(items, if_holder[items], if_other[items], share)
+        holds = expit(rule.log_odds(errors))
     return rule
 
 
-def _is_real(rule: _Rule, gave: Mask, answered: Mask) -> bool:
-    """Whether two classes beat one by Schwarz's criterion, with a charge for picking the rule's items."""
-    n_persons, n_items = gave.shape
-    given, answers = gave[:, rule.items].sum(axis=0), answered[:, rule.items].sum(axis=0)
-    overall = (given + 0.5) / (answers + 1)
-    as_non_holders = given @ np.log(rule.otherwise / overall)
-    as_non_holders += (answers - given) @ np.log((1 - rule.otherwise) / (1 - overall))
-    as_either = np.logaddexp(0, rule.log_odds(gave, answered)).sum() + n_persons * np.log(1 - rule.share)
-    charge = len(rule.items) * (np.log(n_persons) / 2 + np.log(n_items))
-    return bool(as_non_holders + as_either > charge)
+def _beats_one_class(rule: _Rule, errors: _Errors) -> bool:
+    """Return whether two classes beat one by Schwarz's criterion.
+
+    A person's likelihood under two classes is (1 - share) P(answers | other) (1 + odds of holding). Each of
+    the rule's items costs log(persons) / 2 for its further chance, and log(items) for having been picked.
+    """
+    n_persons, n_items = errors.made.shape
+    n_errors = errors.made[:, rule.items].sum(axis=0)
+    n_answers = errors.answered[:, rule.items].sum(axis=0)
+    if_one_class = (n_errors + 0.5) / (n_answers + 1)
+
+    log_ratio = n_errors @ np.log(rule.if_other / if_one_class)
+    log_ratio += (n_answers - n_errors) @ np.log((1 - rule.if_other) / (1 - if_one_class))
+    log_ratio += np.logaddexp(0, rule.log_odds(errors)).sum() + n_persons * np.log(1 - rule.share)
+    cost = len(rule.items) * (np.log(n_persons) / 2 + np.log(n_items))
+    return bool(log_ratio > cost)
 
 
-def _is_apart_from_ability(rule: _Rule, log_odds: Floats, scores: Floats) -> bool:
-    """Whether holding the rule says little of the standardised `scores` (persons, items) on other items."""
-    others = np.delete(scores, rule.items, axis=1)
-    if others.any(axis=0).sum() < _FEWEST_ITEMS:
+def _is_apart_from_ability(rule: _Rule, errors: _Errors, item_scores: Floats) -> bool:
+    """Return whether holding the rule says little of the `item_scores` (persons, items) on other items."""
+    other_scores = np.delete(item_scores, rule.items, axis=1)
+    if other_scores.any(axis=0).sum() < _FEWEST_ITEMS:
         return False
-    lowest, highest = _CORRELATION_RANGE
-    return bool(lowest < np.corrcoef(expit(log_odds), others.sum(axis=1))[0, 1] < highest)
+    holds = expit(rule.log_odds(errors))
+    correlation = np.corrcoef(holds, other_scores.sum(axis=1))[0, 1]
+    return bool(_LOWEST_CORRELATION < correlation < _HIGHEST_CORRELATION)
 
 
-def _items_reached(holds: Mask, codes: Ints, width: int) -> Ints:
-    """The items with an option, of at most `width`, that holders choose far more often than others do."""
+def _items_that_set_holders_apart(is_holder: Mask, codes: Codes) -> Indices:
+    """Return the items on which holders choose some option far more often than other people do.
+
+    is_holder  (persons,) who holds the rule
+    codes      (persons, items) the answers, negative where none counts
+    """
     n_items = codes.shape[1]
-    cells = (holds[:, None] * n_items + np.arange(n_items)) * width + codes
-    counts = np.bincount(cells[codes >= 0], minlength=2 * n_items * width).reshape(2, n_items, width)
+    n_options = int(codes.max()) + 1
+    shape = (2, n_items, n_options)
+    cells = (is_holder[:, None] * n_items + np.arange(n_items)) * n_options + codes
+    counts = np.bincount(cells[codes >= 0], minlength=np.prod(shape)).reshape(shape)
     sizes = np.maximum(counts.sum(axis=2, keepdims=True), 1)
-    otherwise, held = counts / sizes
-    overall = counts.sum(axis=0) / sizes.sum(axis=0)
-    errors = np.sqrt(overall * (1 - overall) * (1 / sizes).sum(axis=0))
-    return np.flatnonzero((held - otherwise >= np.maximum(_LEAST_GAP, _LEAST_Z * errors)).any(axis=1))
+
+    other_shares, holder_shares = counts / sizes
+    pooled_shares = counts.sum(axis=0) / sizes.sum(axis=0)
+    standard_errors = np.sqrt(pooled_shares * (1 - pooled_shares) * (1 / sizes).sum(axis=0))
+    least_gaps = np.maximum(_LEAST_GAP, _LEAST_Z * standard_errors)
+    return np.flatnonzero((holder_shares - other_shares >= least_gaps).any(axis=1))
