@@ -211,7 +211,7 @@ def _best_exchange(item: Item, here: Floats, elsewhere: Floats) -> tuple[str, fl
     """
     key = item.options.index(item.key[0])
     log_factors = {}
-    for option in np.flatnonzero(~item.is_key):
+    for option in np.flatnonzero(~item.is_key).tolist():
         exchanged = here.copy()
         exchanged[:, [key, option]] = here[:, [option, key]]
         log_factors[item.options[option]] = float(_log_bayes_factor(exchanged, elsewhere))

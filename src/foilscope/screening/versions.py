@@ -283,7 +283,8 @@ def _em(layout: Layout, chosen: Floats, posterior: Probabilities) -> _Fit:
         counts = chosen.T @ posterior.reshape(len(chosen), -1).astype(np.float32)
         counts = counts.reshape(layout.n_rows, -1, len(_NODES)).swapaxes(0, 1).astype(float)
         easiness, keyed = _update_keyed_version(layout, counts[_KEYED], easiness)
-        keys, other_versions = _update_other_versions(layout, counts[_FIRST_OTHER:], np.median(easiness))
+        typical_easiness = float(np.median(easiness))
+        keys, other_versions = _update_other_versions(layout, counts[_FIRST_OTHER:], typical_easiness)
         sizes = posterior.sum(axis=(0, 2)) + 0.5
         mixture = _Mixture(sizes / sizes.sum(), np.array([guessing, keyed, *other_versions]), keys)
 

@@ -122,7 +122,7 @@ def key_posterior(curves: OptionCurves, sample: Sample, strata: Strata) -> KeyPo
     if follows_rule.any():
         sample = replace(sample, codes=np.where(follows_rule, np.int8(Missing.NOT_SHOWN), sample.codes))
         # The fitted curves of a rule's items follow the rule, so the first abilities do without them.
-        curves = curves.ignoring(follows_rule.any(axis=0))
+        curves = curves.ignoring(follows_rule.sum(axis=0) > 0)
         strata = stratify(curves, sample)
 
     hypotheses = list_hypotheses(items, strata.counts.sum(axis=1))
