@@ -115,3 +115,43 @@ def test_a_form_with_abler_people_is_no_slip():
 def test_weak_people_who_escape_a_common_wrong_rule_are_no_version():
     responses, _, _ = class_with_rule(1000, 10, share=0.65, seed=2)
     assert check_versions(responses).notes == ()
+
+
+def scanned(path, responses, n_short, *, trimmed=False):
+    """As answer strings. The first lines have lost an early character, and the last ends in a blank."""
+    answers = np.array(list("ABCD"))[responses.codes]
+    answers[np.arange(n_short), np.arange(n_short) % 3] = ""
+    answers[-1, -1] = "" if trimmed else " "
+    path.write_text("".join(f"{10000 + row}{''.join(sheet)}\n" for row, sheet in enumerate(answers)))
+    return fs.read(path, key="".join(item.key[0] for item in responses.items))
+
+
+def warnings_of(*results):
+    return [note.kind for result in results for note in result.notes if note.is_warning]
+
+
+def test_lines_that_lost_a_character_get_one_warning_and_stay_out_of_the_checks(tmp_path):
+    responses = scanned(tmp_path / "sheets.txt", exam(1000), 45)
+    diagnosis = fs.diagnose(responses)
+    assert warnings_of(responses, diagnosis) == ["short_lines"]
+    assert diagnosis.other_version.empty
+    left_out = ~check_versions(responses).usable(responses).answered
+    assert left_out[:45].mean() > 0.7 > 0.01 > left_out[45:].mean()
+
+
+def test_short_lines_do_not_hide_a_real_second_version(tmp_path):
+    two_versions = shuffled(exam(1000), np.s_[700:], np.random.default_rng(0))
+    responses = scanned(tmp_path / "sheets.txt", two_versions, 45)
+    diagnosis = fs.diagnose(responses)
+    assert warnings_of(responses, diagnosis) == ["short_lines", "other_version"]
+    assert "lost a character" not in diagnosis.notes[0].message
+    rows = diagnosis.other_version["person"].astype(int) - 10000
+    assert (rows >= 700).sum() > 250
+    assert (rows < 45).sum() <= 3
+
+
+def test_shifted_answers_are_described_as_such_if_the_reader_could_not_tell(tmp_path):
+    responses = scanned(tmp_path / "sheets.txt", exam(1000), 45, trimmed=True)
+    versions = check_versions(responses)
+    assert warnings_of(responses, versions) == ["other_version"]
+    assert "have lost a character" in versions.notes[0].message

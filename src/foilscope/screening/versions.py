@@ -12,6 +12,9 @@ Second, each further class is judged. It may be a shared misconception, a ring o
 letter. But a shuffled key is a random answer sheet, and those are not. So the class counts as a version only
 if its key is likelier as a random sheet than as any of them.
 
+Lines of a file that have lost a character pass that test too, since every later answer stands one item early.
+Such a class is *shifted*: from some item on, its key is the given key of the next item.
+
 Arrays have a *row* for each option of the items that are searched, as `Layout` orders them.
 """
 
@@ -73,6 +76,9 @@ _SHARES_LEFT_RIGHT = np.linspace(0.1, 0.95, 10)
 _SHARES_OF_ONE_LETTER = np.linspace(0.65, 0.95, 4)
 # The share of right answers on a sheet that is meant to be all wrong.
 _SHARE_RIGHT_IF_ALL_WRONG = np.array([0.01])
+# The share of the items on which a shifted class's key is the one that the shift would give it. It is under
+# one, since the lines lose their characters at different items.
+_SHARE_AS_SHIFTED = np.array([0.8])
 # An option that takes over this share of its item's errors may be that of a widely held wrong rule.
 _RULE_SHARE = 0.75
 # How nearly the holders of a wrong rule choose the key whenever they do not follow the rule, from 0 to 1.
@@ -88,20 +94,22 @@ class Versions:
     """What is wrong with the versions of a test.
 
     elsewhere  (persons,) the probability of having sat a version that the key is not for
+    shifted    (persons,) whether the answers are shifted, in a file whose reader has warned of short lines
     slips      the slips in the form map
-    notes      a warning for each finding
+    notes      a warning for each finding that the reader has not warned of
     """
 
     elsewhere: Probabilities
+    shifted: Mask
     slips: list[Slip]
     notes: tuple[Note, ...]
 
     def usable(self, responses: Responses) -> Responses:
         """Return the `responses` with the answers concerned marked as not shown; the same object if none."""
-        if not self.notes:
+        if not self.notes and not self.shifted.any():
             return responses
         codes = responses.codes.copy()
-        codes[self.elsewhere > 0.5] = Missing.NOT_SHOWN
+        codes[(self.elsewhere > 0.5) | self.shifted] = Missing.NOT_SHOWN
         for slip in self.slips:
             codes[np.ix_(slip.rows, slip.items)] = Missing.NOT_SHOWN
         return replace(responses, codes=codes, marks=None)
@@ -132,38 +140,58 @@ def check_versions(responses: Responses) -> Versions:
 def _check(responses: Responses) -> Versions:
     """Do the work of `check_versions`. People on an unnamed version would spoil the search for slips."""
     items = [index for index, item in enumerate(responses.items) if _can_be_shuffled(item)]
-    elsewhere = _other_version_probabilities(responses, items)
+    shuffled, shifted = _version_probabilities(responses, items)
+    if any(note.kind == "short_lines" for note in responses.notes):
+        # The reader has named the cause and the rows, so these people need no second warning.
+        elsewhere = shuffled
+        is_explained = shifted > 0.5
+    else:
+        # Without that, they may also have sat a version that starts one item later.
+        elsewhere = shuffled + shifted
+        is_explained = np.zeros(responses.n_persons, dtype=bool)
+
     is_elsewhere = elsewhere > 0.5
     if is_elsewhere.sum() >= _FEWEST_ON_A_VERSION:
-        return Versions(elsewhere, slips=[], notes=(_other_version_note(responses, is_elsewhere),))
+        note = _other_version_note(
+            responses, is_elsewhere, n_shifted=int((shifted[is_elsewhere] > 0.5).sum())
+        )
+        return Versions(elsewhere, is_explained, slips=[], notes=(note,))
     slips = list(find_slips(responses, items))
     notes = tuple(Note("form_map_slip", slip.message) for slip in slips)
-    return Versions(np.zeros(responses.n_persons), slips, notes)
+    return Versions(np.zeros(responses.n_persons), is_explained, slips, notes)
 
 
 def _can_be_shuffled(item: Item) -> bool:
     return not item.pooled and 0 < len(item.key) < len(item.options) <= _MOST_OPTIONS
 
 
-def _other_version_note(responses: Responses, is_elsewhere: Mask) -> Note:
-    """Word the warning that these people (persons,) sat another version."""
+def _other_version_note(responses: Responses, is_elsewhere: Mask, n_shifted: int) -> Note:
+    """Word the warning that these people (persons,) sat another version, of whom some seem shifted."""
     their_mean = responses.sum_scores[is_elsewhere].mean()
     others_mean = responses.sum_scores[responses.answered & ~is_elsewhere].mean()
-    return Note(
-        "other_version",
+    message = (
         f"{is_elsewhere.sum():,} of {responses.answered.sum():,} people seem to have sat another version of "
         "the test, with its items or options in another order. They agree with each other on answers that "
         f"have nothing to do with the key, and got {their_mean:.1f} right where the others got "
         f"{others_mean:.1f}. Their scores are wrong until each version has its own key or a form map. The "
-        "table other_version lists them, and the items were checked without them.",
+        "table other_version lists them, and the items were checked without them."
     )
+    if n_shifted:
+        message += (
+            f" The answers of {n_shifted:,} of them follow the key of the next item, so first check whether "
+            "their lines in the file have lost a character."
+        )
+    return Note("other_version", message)
 
 
-def _other_version_probabilities(responses: Responses, items: list[int]) -> Probabilities:
-    """Return each person's probability of having sat another version, judged by the items at `items`."""
-    elsewhere = np.zeros(responses.n_persons)
+def _version_probabilities(responses: Responses, items: list[int]) -> Probabilities:
+    """Return each person's probability of being in a shuffled class and in a shifted one, as (2, persons).
+
+    `items` holds the positions of the items to judge by.
+    """
+    probabilities = np.zeros((2, responses.n_persons))
     if len(items) < _FEWEST_ITEMS or responses.answered.sum() < 3 * _FEWEST_ON_A_VERSION:
-        return elsewhere
+        return probabilities
 
     persons = np.random.default_rng(0).permutation(np.flatnonzero(responses.answered))[:_MOST_PEOPLE]
     # A repeated sheet is no further evidence.
@@ -176,11 +204,15 @@ def _other_version_probabilities(responses: Responses, items: list[int]) -> Prob
 
     fit = _fit_classes(layout, chosen)
     is_version = _which_are_versions(layout, chosen, fit)
-    if is_version.any():
-        for block in person_blocks(responses.codes):
-            posterior, _ = fit.mixture.posterior(_one_hot(layout, responses.codes[block][:, items]))
-            elsewhere[block] = posterior.sum(axis=2) @ is_version
-    return elsewhere * responses.answered
+    if not is_version.any():
+        return probabilities
+    is_shifted = _which_are_shifted(responses, items, layout, fit.mixture)
+    for block in person_blocks(responses.codes):
+        posterior, _ = fit.mixture.posterior(_one_hot(layout, responses.codes[block][:, items]))
+        by_class = posterior.sum(axis=2)
+        probabilities[0, block] = by_class @ (is_version & ~is_shifted)
+        probabilities[1, block] = by_class @ (is_version & is_shifted)
+    return probabilities * responses.answered
 
 
 def _option_positions(layout: Layout) -> Indices:
@@ -403,6 +435,25 @@ def _is_random_sheet(
     return bool(log_odds_against < 0)
 
 
+def _which_are_shifted(responses: Responses, items: list[int], layout: Layout, mixture: _Mixture) -> Mask:
+    """Return whether each class's key is likelier as the given key shifted than as a random sheet.
+
+    `items` holds the positions in the `responses` of the items in the `layout`.
+    """
+    next_keys = [item.key for item in responses.items[1:]] + [()]
+    is_next_key = np.concatenate([np.isin(responses.items[i].options, next_keys[i]) for i in items])
+    # There is a case for each item at which the shift may begin.
+    is_past_the_loss = layout.item_of[:, None] >= np.arange(len(items))
+    sheets = np.where(
+        is_past_the_loss,
+        _favouring(layout, is_next_key, _SHARE_AS_SHIFTED),
+        _favouring(layout, layout.is_key, _SHARE_AS_SHIFTED),
+    )
+    is_shifted = np.zeros(len(mixture.shares), dtype=bool)
+    is_shifted[_FIRST_OTHER:] = [_log_bayes_factor(layout, key, sheets) > 0 for key in mixture.keys]
+    return is_shifted
+
+
 def _log_bayes_factor(
     layout: Layout, key: Probabilities, sheets: Probabilities, log_prior: LogProbabilities | None = None
 ) -> float:
@@ -426,7 +477,7 @@ def _favouring(layout: Layout, is_favoured: Mask, shares: Probabilities) -> Prob
     n_favoured = _item_totals(layout, is_favoured.astype(float))[:, None]
     n_unfavoured = layout.n_options[layout.item_of, None] - n_favoured
     if_favoured = shares / np.maximum(n_favoured, 1)
-    if_unfavoured = np.where(n_favoured > 0, 1 - shares, 1) / n_unfavoured
+    if_unfavoured = np.where(n_favoured > 0, 1 - shares, 1) / np.maximum(n_unfavoured, 1)
     return np.where(is_favoured[:, None], if_favoured, if_unfavoured)
 
 
