@@ -5,6 +5,7 @@ python benchmarks/flags.py simulated  the same in simulated tests
 python benchmarks/flags.py versions   a second version that no column names
 python benchmarks/flags.py fit        the error rates of item fit and person fit
 python benchmarks/flags.py groups     groups that differ in ability alone, or on one option too
+python benchmarks/flags.py sittings   equal groups whose people sit the test twice
 python benchmarks/flags.py speed      how the time of the checks grows with people, items and options
 """
 
@@ -13,6 +14,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -21,9 +23,10 @@ import pandas as pd
 from scipy.special import expit
 
 import foilscope as fs
+from foilscope.diagnostics import Diagnosis
 from foilscope.responses import Missing
 from foilscope.simulate import draw_responses, nominal
-from foilscope.simulate.planted import planted
+from foilscope.simulate.planted import planted, planted_course
 from foilscope.simulate.wrong_rule import class_with_rule
 
 REAL = ("swesat22b_quant", "swesat13b", "sat12", "sphere_fci")
@@ -35,6 +38,12 @@ Source = Callable[[int, Rng], fs.Responses]
 
 def read(data: Path, name: str) -> fs.Responses:
     return fs.read(data / name / "responses.csv", key=data / name / "key.csv")
+
+
+def diagnose_without_pairs(responses: fs.Responses, *arguments: object) -> Diagnosis:
+    """Skip the item pairs, which take much of the time and no part in the verdicts on keys or groups."""
+    with mock.patch("foilscope.diagnostics.run.MAX_OPTIONS_IN_ALL", 0):
+        return fs.diagnose(responses, *arguments)
 
 
 def drawn(responses: fs.Responses, n_persons: int, rng: Rng) -> fs.Responses:
@@ -115,9 +124,7 @@ def key_trial(
     """A row per item: whether it was spoilt, named or accused, and the probability of a fault."""
     sound = [place for place, item in enumerate(responses.items) if item.key and item.name != known_fault]
     spoilt, truth = spoil(responses, rng.choice(sound, options.spoil, replace=False), rng, options.twins)
-    # Item pairs take no part in the verdict on a key, and much of the time.
-    with mock.patch("foilscope.diagnostics.run.MAX_OPTIONS_IN_ALL", 0):
-        diagnosis = fs.diagnose(spoilt)
+    diagnosis = diagnose_without_pairs(spoilt)
     flags = diagnosis.flags[diagnosis.flags["flag"].isin(KEY_FLAGS)]
     wanted = flags[flags["flag"] == KEY_FLAGS[options.twins]]
     named = [row.item for row in wanted.itertuples() if truth.get(row.item) == row.option]
@@ -238,6 +245,38 @@ def study_groups(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
         for shift in (0, 1)
     }
     return 100 * pd.DataFrame(trials).T
+
+
+def two_sittings(n_persons: int, repeated: float, rng: Rng) -> fs.Responses:
+    """Simulate a course's pretest and posttest, in which a share `repeated` of the answers is given again."""
+    responses = planted_course(n_persons, seed=int(rng.integers(2**31))).responses
+    before, after = responses.codes[:n_persons], responses.codes[n_persons:]
+    after = np.where(rng.random(after.shape) < repeated, before, after)
+    return replace(responses, codes=np.vstack([before, after]))
+
+
+def sittings_trial(n_persons: int, repeated: float, rng: Rng) -> dict[tuple[str, str], float]:
+    """Return the false findings between two random groups, with the people's ids and without them."""
+    responses = two_sittings(n_persons, repeated, rng)
+    groups = np.tile(rng.random(n_persons) < 0.4, 2)
+    curves = fs.fit_curves(responses)
+    without_ids = fs.Responses.from_codes(responses.codes, responses.items)
+    rates = {}
+    for name, rows in {"as people": responses, "as strangers": without_ids}.items():
+        diagnosis = diagnose_without_pairs(rows, curves, groups)
+        rates[name, "options 0.05"] = (diagnosis.group_differences["p_value"].dropna() < 0.05).mean()
+        rates[name, "deltas 0.05"] = (diagnosis.dif["p_value"].dropna() < 0.05).mean()
+        rates[name, "any flag"] = diagnosis.group_differences["flagged"].any()
+    return rates
+
+
+def study_sittings(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
+    """Return the percentages of p-values under 0.05 and of tests with a group flag, all of them false."""
+    rates = {}
+    for size, repeated in product(options.sizes, (0, 0.5)):
+        trials = pd.DataFrame([sittings_trial(size, repeated, rng) for _ in range(options.draws)])
+        rates[size, repeated] = 100 * trials.mean()
+    return pd.DataFrame(rates).T
 
 
 def study_speed(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 from simulated_class import flagged, note_kinds, sound_class, with_cells
 
 import foilscope as fs
@@ -155,3 +158,46 @@ def test_a_difference_that_a_known_misconception_explains_asks_for_no_rewrite():
     curves = fs.fit_curves(responses)
     assert fs.diagnose(responses, curves, groups).rewrite["reasons"].tolist() == ["group_difference"]
     assert fs.diagnose(responses, curves, groups, together=[{"Q4", "Q9"}]).rewrite.empty
+
+
+def z_scores(p_values):
+    return norm.isf(p_values.to_numpy() / 2)
+
+
+@pytest.mark.parametrize("forms_differ", [False, True])
+@pytest.mark.parametrize(("who_repeats", "design_effect"), [(("low", "high"), 2), (("low",), 4 / 3)])
+def test_a_sitting_that_repeats_the_first_adds_no_evidence(who_repeats, design_effect, forms_differ):
+    once, groups = unequal_groups(1200, 12)
+    once = lure(once, groups == "high", 0)
+    if forms_differ:
+        once = with_cells(once, np.s_[::2, 11], Missing.NOT_SHOWN)
+    rows = np.append(np.arange(1200), np.flatnonzero(np.isin(groups, who_repeats)))
+    twice = once.take(rows)
+    # With nothing flagged, all three are matched on all items.
+    lenient = fs.Thresholds(group_gap=0.9)
+    single = fs.diagnose(once, group=groups, thresholds=lenient)
+    double = fs.diagnose(twice, group=groups[rows], thresholds=lenient)
+    without_ids = fs.Responses.from_codes(twice.codes, twice.items)
+    strangers = fs.diagnose(without_ids, group=groups[rows], thresholds=lenient)
+
+    def median_width(diagnosis):
+        return (diagnosis.dif["delta_high"] - diagnosis.dif["delta_low"]).median()
+
+    assert median_width(double) == pytest.approx(median_width(single), rel=0.08)
+    for table in ("dif", "group_differences"):
+        z, overstated = (z_scores(getattr(one, table)["p_value"]).max() for one in (double, strangers))
+        assert overstated / z == pytest.approx(np.sqrt(design_effect), rel=0.05)
+
+
+def test_sittings_that_share_only_their_ability_keep_their_full_weight():
+    rng = np.random.default_rng(0)
+    ability = np.tile(rng.standard_normal(500), 2)
+    groups = np.tile(["a", "b"], 500)
+    strangers = lure(sound_class(n_items=20, ability=ability), (groups == "a") & (rng.random(1000) < 0.9), 3)
+    twice = replace(strangers, persons=strangers.persons[np.tile(np.arange(500), 2)])
+    first, second = (
+        z_scores(fs.diagnose(responses, group=groups).group_differences["p_value"])
+        for responses in (strangers, twice)
+    )
+    assert (second <= first + 1e-9).all()
+    assert second.max() > 0.93 * first.max()

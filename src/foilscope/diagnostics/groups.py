@@ -17,13 +17,14 @@ from numpy.typing import ArrayLike
 
 from foilscope.arrays import Counts, Floats, Indices
 from foilscope.diagnostics.mantel_haenszel import (
-    MOST_STRATA,
     N_BANDS,
     GroupedAnswers,
+    Matched,
     compare_options,
     deltas,
     match_on_ability,
     match_on_total,
+    right_and_wrong,
 )
 from foilscope.diagnostics.strata import OptionCurves
 from foilscope.diagnostics.thresholds import Thresholds
@@ -130,8 +131,7 @@ def compare_groups(
     grouping    the groups, of which there are at least two
     thresholds  what it takes to flag a difference
     """
-    is_compared = (grouping.members >= 0) & responses.answered
-    answers = GroupedAnswers(responses.codes[is_compared], grouping.members[is_compared], len(grouping.names))
+    answers = _grouped_answers(responses, grouping)
     matched = match_on_ability(curves, answers)
     differences = _difference_table(responses, grouping.names, matched, thresholds)
 
@@ -149,20 +149,34 @@ def compare_groups(
     return GroupTables(differences, bands, dif)
 
 
+def _grouped_answers(responses: Responses, grouping: Grouping) -> GroupedAnswers:
+    """Return the rows that have a group and an answer. Rows with the same id are one person's sittings."""
+    is_compared = (grouping.members >= 0) & responses.answered
+    groups = grouping.members[is_compared]
+    n_groups = len(grouping.names)
+    clusters = None
+    if not responses.persons.is_unique:
+        # Sittings in different groups, as when the groups are the occasions, stay apart. Their likeness
+        # narrows the gap between the groups, so ignoring it errs on the safe side.
+        persons, _ = pd.factorize(responses.persons[is_compared])
+        clusters, _ = pd.factorize(persons * n_groups + groups)
+    return GroupedAnswers(responses.codes[is_compared], groups, n_groups, clusters)
+
+
 def _difference_table(
-    responses: Responses, groups: Sequence[str], matched: Sequence[Counts], thresholds: Thresholds
+    responses: Responses, groups: Sequence[str], matched: Sequence[Matched], thresholds: Thresholds
 ) -> pd.DataFrame:
-    """Return a row per item, option and group, from each item's `matched` counts (strata, groups, options).
+    """Return a row per item, option and group, from each item's `matched` answers.
 
     A row is flagged if it is significant after Bonferroni's correction, and large both as a gap and as odds.
     """
-    tests = [compare_options(counts) for counts in matched]
+    tests = [compare_options(answers.counts, answers.design_effects) for answers in matched]
 
     def column(by_item: Sequence[np.ndarray]) -> np.ndarray:
         """Join the items' arrays (groups, options) in the order of the table's rows."""
         return np.concatenate(by_item, axis=1).T.ravel()
 
-    group_sizes = np.array([counts.sum(axis=(0, 2)) for counts in matched])
+    group_sizes = np.array([answers.counts.sum(axis=(0, 2)) for answers in matched])
     table = responses.option_index.repeat(len(groups)).to_frame(index=False)
     table["group"] = np.tile(groups, len(responses.option_index))
     table["people"] = group_sizes.repeat(responses.n_options, axis=0).ravel()
@@ -184,9 +198,10 @@ def _difference_table(
     return table
 
 
-def _band_table(responses: Responses, groups: Sequence[str], matched: Sequence[Counts]) -> pd.DataFrame:
+def _band_table(responses: Responses, groups: Sequence[str], matched: Sequence[Matched]) -> pd.DataFrame:
     """Return each group's share of each option in a few bands of ability, for the figures to draw."""
-    band_counts, band_percentiles = zip(*map(_in_bands, matched), strict=True)
+    by_item = [_in_bands(answers.counts) for answers in matched]
+    band_counts, band_percentiles = zip(*by_item, strict=True)
     band_sizes = [counts.sum(axis=0) for counts in band_counts]
     # These are (all options, groups, bands).
     choosers = np.concatenate(band_counts)
@@ -223,34 +238,39 @@ def _dif_table(
     items: Sequence[Item],
     answers: GroupedAnswers,
     grouping: Grouping,
-    matched: Sequence[Counts],
+    matched: Sequence[Matched],
     thresholds: Thresholds,
 ) -> pd.DataFrame:
     """Return a row per keyed item and focal group, with its delta and class.
 
     Matching on the total score is the field's standard, but on a short test it overstates the DIF of good
     items between unequal groups, and among many items some reach class C by chance. So C is `serious` only
-    if the counts `matched` on ability give at least B the same way, after Bonferroni's correction.
+    if the answers `matched` on ability give at least B the same way, after Bonferroni's correction.
     """
     keyed = [index for index, item in enumerate(items) if item.key]
-    # These tables are (keyed items, strata, groups, 2), with the numbers wrong and right.
-    by_ability = np.zeros((len(keyed), MOST_STRATA, answers.n_groups, 2), dtype=int)
-    for table, index in zip(by_ability, keyed, strict=True):
-        is_key = items[index].is_key
-        table[: len(matched[index])] = matched[index] @ np.column_stack([~is_key, is_key])
+    by_ability = right_and_wrong(items, matched)
     # Totals on different forms cannot be compared.
     all_saw_all = (answers.codes.min(axis=0)[keyed] > Missing.NOT_SHOWN).all()
     by_total = match_on_total(items, answers) if all_saw_all else by_ability
 
     # On an item that the reference group did not meet, the largest group that did takes its place.
-    sizes = by_ability.sum(axis=(1, 3))
+    sizes = by_ability.counts.sum(axis=(1, 3))
     reference_of_item = np.where(sizes[:, grouping.reference] > 0, grouping.reference, sizes.argmax(axis=1))
     # These have an entry for each row of the result.
     item, focal = np.nonzero(np.arange(answers.n_groups) != reference_of_item[:, None])
     reference = reference_of_item[item]
 
-    standard = deltas(by_total[item, :, reference], by_total[item, :, focal])
-    check = deltas(by_ability[item, :, reference], by_ability[item, :, focal])
+    def compare(tables: Matched) -> pd.DataFrame:
+        """Return the delta of each row, under one way of matching."""
+        return deltas(
+            reference=tables.counts[item, :, reference],
+            focal=tables.counts[item, :, focal],
+            reference_effect=tables.design_effects[item, reference, 1],
+            focal_effect=tables.design_effects[item, focal, 1],
+        )
+
+    standard = compare(by_total)
+    check = compare(by_ability)
     is_significant = check["p_value"] * check["p_value"].count() < thresholds.group_significance
     has_same_sign = check["delta"] * standard["delta"] > 0
     is_confirmed = is_significant & has_same_sign & (check["class"] != "A")

@@ -10,6 +10,10 @@ Each stratum gives a two-by-two table of n people:
 
 If the groups do not differ, a is hypergeometric given the table's margins. The test sets the summed excess of
 a over its expected value against the summed variances.
+
+That takes every answer to be a different person's. Someone who sits the test twice tends to repeat their
+answers, so their two sittings tell less than two people would. Each count therefore comes with a *design
+effect*, the factor by which this raises its variance, and the tests treat n answers as n / design effect.
 """
 
 from collections.abc import Sequence
@@ -28,7 +32,7 @@ from foilscope.responses import Item, Missing
 # The number of bands of ability that the figures show. Each is a whole number of strata.
 N_BANDS = 5
 # The most strata in all. Beyond this, finer matching gains nothing.
-MOST_STRATA = 100
+_MOST_STRATA = 100
 # The fewest people in a stratum, unless there are too few for one stratum a band.
 _PEOPLE_PER_STRATUM = 20
 # A group's distribution of ability is fitted on at most this many people, which gives its mean to 0.005.
@@ -54,26 +58,39 @@ _LARGE = 1.5
 class GroupedAnswers(NamedTuple):
     """The answers of the people who are compared.
 
-    codes     (persons, items) their answers
-    groups    (persons,) each one's group, numbered from zero
+    codes     (persons, items) their answers, with a row for each sitting
+    groups    (persons,) each row's group, numbered from zero
     n_groups  the number of groups
+    clusters  (persons,) a number that one person's sittings in one group share; None if nobody sat twice
     """
 
     codes: Codes
     groups: Indices
     n_groups: int
+    clusters: Indices | None
+
+
+class Matched(NamedTuple):
+    """One item's answers, counted in strata. With a first axis more, these are the answers to many items.
+
+    counts          (strata, groups, options) how many chose each option
+    design_effects  (groups, options) the design effect of each group's share of each option
+    """
+
+    counts: Counts
+    design_effects: Floats
 
 
 # Matching
 
 
-def match_on_total(items: Sequence[Item], answers: GroupedAnswers) -> Counts:
+def match_on_total(items: Sequence[Item], answers: GroupedAnswers) -> Matched:
     """Count the wrong and the right answers to each keyed item by total score. A missing answer is wrong.
 
     items    the test's items
     answers  the answers and the groups
 
-    Returns the counts (keyed items, total scores, groups, 2).
+    The result has a first axis of keyed items, a stratum for each total, and the two options wrong and right.
     """
     right_by_item = []
     for item, column in zip(items, answers.codes.T, strict=True):
@@ -83,22 +100,21 @@ def match_on_total(items: Sequence[Item], answers: GroupedAnswers) -> Counts:
     totals = np.sum(right_by_item, axis=0)
     shape = (totals.max() + 1, answers.n_groups, 2)
     cells_if_wrong = 2 * (totals * answers.n_groups + answers.groups)
-    return np.array([_count(cells_if_wrong + is_right, shape) for is_right in right_by_item])
+    by_item = [_count(cells_if_wrong + is_right, shape, answers.clusters) for is_right in right_by_item]
+    return Matched(*map(np.array, zip(*by_item, strict=True)))
 
 
-def match_on_ability(curves: OptionCurves, answers: GroupedAnswers) -> list[Counts]:
+def match_on_ability(curves: OptionCurves, answers: GroupedAnswers) -> list[Matched]:
     """Count each item's answers in strata of the ability that the other items show.
 
     curves   the curves of the options
     answers  the answers and the groups
 
-    Returns for each item its counts (strata, groups, options).
-
     People with equal scores from unequal groups do not have equal ability: each score regresses towards its
     own group's mean. Matching on the observed score therefore invents differences on every good item. Here
     people are matched on their expected ability given their other answers and their group's distribution.
     """
-    codes, groups, n_groups = answers.codes, answers.groups, answers.n_groups
+    codes, groups, n_groups, clusters = answers
     layout = curves.layout
     log_priors = [
         _fit_group_prior(curves, codes, np.flatnonzero(groups == group)) for group in range(n_groups)
@@ -111,7 +127,7 @@ def match_on_ability(curves: OptionCurves, answers: GroupedAnswers) -> list[Coun
         rows = slice(start, start + _PERSONS_AT_ONCE)
         posteriors[rows] = model.posterior(codes[rows], groups[rows]).probabilities
 
-    def count_item(item: int) -> Counts:
+    def count_item(item: int) -> Matched:
         """Return one item's counts."""
         persons = np.flatnonzero(codes[:, item] >= 0)
         choices = codes[persons, item]
@@ -119,16 +135,57 @@ def match_on_ability(curves: OptionCurves, answers: GroupedAnswers) -> list[Coun
         strata, n_strata = _equal_strata(abilities)
         n_options = len(layout.items[item].options)
         cells = (strata * n_groups + groups[persons]) * n_options + choices
-        return _count(cells, (n_strata, n_groups, n_options))
+        return _count(cells, (n_strata, n_groups, n_options), None if clusters is None else clusters[persons])
 
     with block_threads() as mapper:
         list(mapper(fill_posteriors, range(0, len(codes), _PERSONS_AT_ONCE)))
         return list(mapper(count_item, range(len(layout.items))))
 
 
-def _count(cells: Indices, shape: tuple[int, int, int]) -> Counts:
-    """Return a table of this `shape` that counts the `cells`, which are positions in the flattened table."""
-    return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+def right_and_wrong(items: Sequence[Item], matched: Sequence[Matched]) -> Matched:
+    """Return the `matched` answers of the keyed ones among the `items`, in the form of `match_on_total`."""
+    keyed = [(item, answers) for item, answers in zip(items, matched, strict=True) if item.key]
+    n_groups = matched[0].counts.shape[1]
+    counts = np.zeros((len(keyed), _MOST_STRATA, n_groups, 2), dtype=int)
+    design_effects = np.empty((len(keyed), n_groups, 2))
+    for index, (item, answers) in enumerate(keyed):
+        counts[index, : len(answers.counts)] = answers.counts @ np.column_stack([~item.is_key, item.is_key])
+        # Being right has the design effect of the key. Of several keys, the largest stands in for it.
+        design_effects[index] = answers.design_effects[:, item.is_key].max(axis=1, keepdims=True)
+    return Matched(counts, design_effects)
+
+
+def _count(cells: Indices, shape: tuple[int, int, int], clusters: Indices | None) -> Matched:
+    """Count one item's answers, and find their design effects.
+
+    cells     (answers,) each answer's position in the flattened table
+    shape     the table's numbers of strata, groups and options
+    clusters  (answers,) as in `GroupedAnswers`
+
+    This is Kish's design effect, 1 + m rho. Here m is the mean number of other sittings by the same person,
+    over a group's answers. And rho is the correlation between two sittings of one person in choosing the
+    option, once each stratum's share of it is taken off. All groups share one rho, which is never negative.
+    """
+    counts = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+    _, n_groups, n_options = shape
+    if clusters is None or not len(cells):
+        return Matched(counts, np.ones((n_groups, n_options)))
+
+    strata, groups, choices = np.unravel_index(cells, shape)
+    n_other_sittings = np.bincount(clusters)[clusters] - 1
+    choosers = counts.sum(axis=1)
+    shares = choosers / np.maximum(choosers.sum(axis=1, keepdims=True), 1)
+    correlations = np.zeros(n_options)
+    for option in range(n_options):
+        residuals = (choices == option) - shares[strata, option]
+        others_residuals = np.bincount(clusters, residuals)[clusters] - residuals
+        covariance = residuals @ others_residuals / max(n_other_sittings.sum(), 1)
+        variance = residuals @ residuals / len(residuals)
+        correlations[option] = covariance / variance if variance else 0
+
+    group_sizes = np.maximum(counts.sum(axis=(0, 2)), 1)
+    mean_other_sittings = np.bincount(groups, n_other_sittings, minlength=n_groups) / group_sizes
+    return Matched(counts, 1 + np.outer(mean_other_sittings, correlations.clip(0, 1)))
 
 
 def _fit_group_prior(curves: OptionCurves, codes: Codes, members: Indices) -> LogProbabilities:
@@ -182,7 +239,7 @@ def _equal_strata(abilities: Floats) -> tuple[Indices, int]:
     """Cut people into strata of equal size by their `abilities`. Return their strata, and how many."""
     n_persons = len(abilities)
     strata_per_band = n_persons // (_PEOPLE_PER_STRATUM * N_BANDS)
-    n_strata = N_BANDS * int(np.clip(strata_per_band, 1, MOST_STRATA // N_BANDS))
+    n_strata = N_BANDS * int(np.clip(strata_per_band, 1, _MOST_STRATA // N_BANDS))
 
     # Rounding to a thousandth makes equal abilities tie, whatever the order of the rows. People on one such
     # level share a stratum: that of the first of them, in the order of ability.
@@ -211,8 +268,10 @@ class OptionTests(NamedTuple):
     p_value: Probabilities
 
 
-def compare_options(counts: Counts) -> OptionTests:
-    """Test each group against all others on each option, from one item's `counts` (strata, groups, options).
+def compare_options(counts: Counts, design_effects: Floats | float = 1.0) -> OptionTests:
+    """Test each group against all others on each option of one item.
+
+    counts, design_effects  as in `Matched`
 
     The two shares are means over the strata, in which a stratum weighs (a + b)(c + d) / n. Their difference
     times the summed weight is the excess of a over its expected value.
@@ -243,9 +302,27 @@ def compare_options(counts: Counts) -> OptionTests:
     third_moments = variances * (everyone - 2 * choosers) * (outside_group - in_group)
     third_moments /= n * np.maximum(everyone - 2, 1)
 
-    excess = (share - others_share) * weight
-    p_value = _two_sided_p(excess, variances.sum(axis=0), third_moments.sum(axis=0))
+    # The design effect of the other groups together is their mean, by size.
+    group_sizes = in_group.sum(axis=0)
+    others_sizes = outside_group.sum(axis=0)
+    weighted_effects = group_sizes * design_effects
+    others_effects = (weighted_effects.sum(axis=0) - weighted_effects) / np.maximum(others_sizes, 1)
+    design_effect = _design_effect_of_gap(design_effects, group_sizes, others_effects, others_sizes)
+
+    p_value = _two_sided_p(
+        excess=(share - others_share) * weight / design_effect,
+        variance=variances.sum(axis=0) / design_effect,
+        third_moment=third_moments.sum(axis=0) / design_effect,
+    )
     return OptionTests(share, others_share, odds_ratio, p_value)
+
+
+def _design_effect_of_gap(
+    first_effect: Floats | float, first_size: Floats, second_effect: Floats | float, second_size: Floats
+) -> Floats:
+    """Return the design effect of the gap between two shares: (D1 / n1 + D2 / n2) / (1 / n1 + 1 / n2)."""
+    weighted_sum = first_effect * second_size + second_effect * first_size
+    return np.maximum(weighted_sum / np.maximum(first_size + second_size, 1), 1)
 
 
 def _two_sided_p(excess: Floats, variance: Floats, third_moment: Floats) -> Probabilities:
@@ -256,10 +333,16 @@ def _two_sided_p(excess: Floats, variance: Floats, third_moment: Floats) -> Prob
     return 2 * np.maximum(ndtr(-z), skewed_upper_tail(z, skew_towards_excess))
 
 
-def deltas(reference: Counts, focal: Counts) -> pd.DataFrame:
+def deltas(
+    reference: Counts,
+    focal: Counts,
+    reference_effect: Floats | float = 1.0,
+    focal_effect: Floats | float = 1.0,
+) -> pd.DataFrame:
     """Return delta and its class for each comparison of two groups on one item.
 
-    reference, focal  (comparisons, strata, 2) each group's numbers wrong and right
+    reference, focal                (comparisons, strata, 2) each group's numbers wrong and right
+    reference_effect, focal_effect  (comparisons,) the design effect of each group's share right
 
     The result has a row per comparison, which is missing where no stratum has both groups and both outcomes:
 
@@ -272,16 +355,21 @@ def deltas(reference: Counts, focal: Counts) -> pd.DataFrame:
     d, c = np.moveaxis(focal.astype(float), 2, 0)
     n = np.maximum(a + b + c + d, 1)
     n_reference = a + b
+    n_focal = c + d
     n_right = a + c
-    margin_product = n_reference * (c + d) * n_right * (b + d)
-    variance = (margin_product / (n**2 * np.maximum(n - 1, 1))).sum(axis=1)
+    design_effect = _design_effect_of_gap(
+        reference_effect, n_reference.sum(axis=1), focal_effect, n_focal.sum(axis=1)
+    )
+
+    margin_product = n_reference * n_focal * n_right * (b + d)
+    variance = (margin_product / (n**2 * np.maximum(n - 1, 1))).sum(axis=1) / design_effect
     variance[variance == 0] = np.nan
-    excess = (a - n_reference * n_right / n).sum(axis=1)
+    excess = (a - n_reference * n_right / n).sum(axis=1) / design_effect
     p_value = chdtrc(1, np.maximum(np.abs(excess) - 0.5, 0) ** 2 / variance)
 
     log_odds_ratio, log_variance = _common_log_odds_ratio(a, b, c, d)
     delta = np.where(np.isnan(variance), np.nan, _DELTA_PER_LOGIT * log_odds_ratio)
-    standard_error = np.abs(_DELTA_PER_LOGIT) * np.sqrt(log_variance)
+    standard_error = np.abs(_DELTA_PER_LOGIT) * np.sqrt(log_variance * design_effect)
     margin = ndtri(1 - _LEVEL / 2) * standard_error
 
     size = np.abs(delta)
