@@ -25,6 +25,7 @@ from scipy.special import expit
 import foilscope as fs
 from foilscope.diagnostics import Diagnosis
 from foilscope.responses import Missing
+from foilscope.screening import check_versions
 from foilscope.simulate import draw_responses, nominal
 from foilscope.simulate.planted import planted, planted_course
 from foilscope.simulate.wrong_rule import class_with_rule
@@ -37,6 +38,7 @@ Source = Callable[[int, Rng], fs.Responses]
 
 
 def read(data: Path, name: str) -> fs.Responses:
+    """Read the real test of this name."""
     return fs.read(data / name / "responses.csv", key=data / name / "key.csv")
 
 
@@ -47,10 +49,12 @@ def diagnose_without_pairs(responses: fs.Responses, *arguments: object) -> Diagn
 
 
 def drawn(responses: fs.Responses, n_persons: int, rng: Rng) -> fs.Responses:
+    """Draw some of the people at random."""
     return responses.take(rng.permutation(responses.n_persons)[:n_persons])
 
 
 def simulated(n_persons: int, rng: Rng, **design: object) -> fs.Responses:
+    """Simulate a test with planted misconceptions and some guessing."""
     return planted(n_persons, seed=int(rng.integers(2**31)), guessing=0.1, **design).responses
 
 
@@ -64,30 +68,46 @@ def nested_logit(
     n_items: int = 30,
     n_options: int = 5,
 ) -> fs.Responses:
-    """Logistic keys with a floor. A `lure` makes one distractor that much more popular, and rise a little."""
-    ability, shape = rng.standard_normal((n_persons, 1)), (n_items, n_options - 1)
-    logits = rng.lognormal(0.3, 0.25, n_items) * (ability - rng.normal(difficulty, 0.9, n_items))
-    right = rng.random(logits.shape) < floor + (1 - floor) * expit(logits)
+    """Simulate a test in which ability decides who is right, and a second choice which wrong option.
+
+    difficulty  the items' mean difficulty, in standard deviations of ability
+    floor       the chance of a lucky guess
+    lure        how much more popular one distractor of each item is, in logits; it also gains with ability
+    slope_sd    the standard deviation of the distractors' slopes
+    """
+    ability = rng.standard_normal((n_persons, 1))
+    slopes = rng.lognormal(0.3, 0.25, n_items)
+    knows = expit(slopes * (ability - rng.normal(difficulty, 0.9, n_items)))
+    right = rng.random(knows.shape) < floor + (1 - floor) * knows
+
+    # Options are numbered from the key at first. A person takes the distractor that pulls them most.
+    shape = (n_items, n_options - 1)
     pulls = rng.normal(0, 0.7, shape) + rng.normal(0, slope_sd, shape) * ability[:, :, None]
     pulls[:, :, 0] += lure * (1 + 0.2 * ability)
     wrong = 1 + (pulls + rng.gumbel(size=pulls.shape)).argmax(axis=2)
-    keys, labels = rng.integers(n_options, size=n_items), tuple(f"o{number}" for number in range(n_options))
-    items = [fs.Item(f"Q{place + 1}", labels, (labels[key],)) for place, key in enumerate(keys)]
+
+    keys = rng.integers(n_options, size=n_items)
+    labels = tuple(f"o{number}" for number in range(n_options))
+    items = [fs.Item(f"Q{index + 1}", labels, (labels[key],)) for index, key in enumerate(keys)]
     return fs.Responses.from_codes((np.where(right, 0, wrong) + keys) % n_options, items)
 
 
 def adaptive(n_persons: int, rng: Rng, n_items: int = 40, length: int = 14) -> fs.Responses:
-    """Each next item is one near the person's running estimate."""
-    ability, difficulty = rng.standard_normal((n_persons, 1)), rng.permutation(np.linspace(-2, 2, n_items))
+    """Simulate an adaptive test, in which each next item is one near the person's running estimate."""
+    ability = rng.standard_normal((n_persons, 1))
+    difficulty = rng.permutation(np.linspace(-2, 2, n_items))
     right = rng.logistic(size=(n_persons, n_items)) < 1.5 * (ability - difficulty)
-    wrong = 1 + (rng.normal(0, 0.7, (n_items, 3)) + rng.gumbel(size=(n_persons, n_items, 3))).argmax(axis=2)
-    estimate, rows, shown = np.zeros(n_persons), np.arange(n_persons), np.zeros(right.shape, dtype=bool)
+    pulls = rng.normal(0, 0.7, (n_items, 3)) + rng.gumbel(size=(n_persons, n_items, 3))
+    wrong = 1 + pulls.argmax(axis=2)
+
+    persons = np.arange(n_persons)
+    estimate = np.zeros(n_persons)
+    shown = np.zeros(right.shape, dtype=bool)
     for step in range(length):
-        given = (abs(difficulty - estimate[:, None]) + rng.random(right.shape) / 2 + 99 * shown).argmin(
-            axis=1
-        )
-        shown[rows, given] = True
-        estimate += (right[rows, given] - 0.5) * 3 / (step + 2)
+        distances = abs(difficulty - estimate[:, None]) + rng.random(right.shape) / 2
+        next_item = np.where(shown, np.inf, distances).argmin(axis=1)
+        shown[persons, next_item] = True
+        estimate += (right[persons, next_item] - 0.5) * 3 / (step + 2)
     items = [fs.Item(f"Q{place + 1}", tuple("ABCD"), ("A",)) for place in range(n_items)]
     return fs.Responses.from_codes(np.where(shown, np.where(right, 0, wrong), Missing.NOT_SHOWN), items)
 
@@ -104,7 +124,10 @@ SOURCES: dict[str, Source] = {
 
 
 def spoil(responses: fs.Responses, places: np.ndarray, rng: Rng, twins: bool) -> tuple[fs.Responses, dict]:
-    """Move each key to a random distractor, or make that one its twin by pooling their choosers."""
+    """Move the keys at these `places` to random distractors, or with `twins` make those second answers.
+
+    Returns the spoilt responses, and for each spoilt item's name the option that a flag should propose.
+    """
     items, codes, truth = list(responses.items), responses.codes.copy(), {}
     for place in places:
         item = items[place]
@@ -121,7 +144,7 @@ def spoil(responses: fs.Responses, places: np.ndarray, rng: Rng, twins: bool) ->
 def key_trial(
     responses: fs.Responses, known_fault: str, options: argparse.Namespace, rng: Rng
 ) -> pd.DataFrame:
-    """A row per item: whether it was spoilt, named or accused, and the probability of a fault."""
+    """Spoil some keys, and return a row per item: spoilt, named, flagged, and the probability of a fault."""
     sound = [place for place, item in enumerate(responses.items) if item.key and item.name != known_fault]
     spoilt, truth = spoil(responses, rng.choice(sound, options.spoil, replace=False), rng, options.twins)
     diagnosis = diagnose_without_pairs(spoilt)
@@ -135,17 +158,16 @@ def key_trial(
 
 
 def key_rates(sources: dict[str, Source], options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
-    """Percentages. The calibration of the probabilities is printed on the way."""
-    trials = pd.concat(
-        {
-            (name, size, draw): key_trial(source(size, rng), KNOWN_FAULTS.get(name, ""), options, rng)
-            for name, source in sources.items()
-            if not options.tests or name in options.tests
-            for size in options.sizes
-            for draw in range(options.draws)
-        },
-        names=["test", "people", "draw"],
-    )
+    """Return the percentages of faults named and of sound items accused, and print the calibration."""
+    by_trial = {}
+    for name, source in sources.items():
+        if options.tests and name not in options.tests:
+            continue
+        for size, draw in product(options.sizes, range(options.draws)):
+            by_trial[name, size, draw] = key_trial(
+                source(size, rng), KNOWN_FAULTS.get(name, ""), options, rng
+            )
+    trials = pd.concat(by_trial, names=["test", "people", "draw"])
     bins = pd.cut(trials["doubt"], [-1, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
     calibration = trials.groupby(bins, observed=True).agg(
         items=("doubt", "size"), stated=("doubt", "mean"), spoilt=("spoilt", "mean")
@@ -164,15 +186,17 @@ def key_rates(sources: dict[str, Source], options: argparse.Namespace, rng: Rng)
 
 
 def study_real(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
+    """Plant wrong keys in samples of the real tests."""
     return key_rates({name: partial(drawn, read(options.data, name)) for name in REAL}, options, rng)
 
 
 def study_simulated(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
+    """Plant wrong keys in simulated tests."""
     return key_rates(SOURCES, options, rng)
 
 
 def second_version(responses: fs.Responses, moved: np.ndarray, rng: Rng) -> fs.Responses:
-    """These people had each item's options in a random order."""
+    """Return the responses as if the `moved` people had had each item's options in a random order."""
     codes = responses.codes.copy()
     for column, n_options in zip(codes.T, responses.n_options, strict=True):
         rows = moved & (column >= 0)
@@ -181,9 +205,7 @@ def second_version(responses: fs.Responses, moved: np.ndarray, rng: Rng) -> fs.R
 
 
 def study_versions(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
-    """The percentage of tests of 200 people with a warning, by the share on a second version."""
-    from foilscope.screening.versions import check_versions
-
+    """Return the percentage of tests of 200 people with a warning, by the share on a second version."""
     sources = {
         name: partial(drawn, read(options.data, name)) for name in (*REAL, "sphere_fmce", "icar16", "spm")
     }
@@ -199,7 +221,7 @@ def study_versions(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
 
 
 def study_fit(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
-    """The percentage of p-values under 0.05 and 0.01, where one ability explains everything."""
+    """Return the percentage of p-values under 0.05 and 0.01, where one ability explains everything."""
     rates = {}
     for name, source in {"no floor": nested_logit, "floor": partial(nested_logit, floor=0.2)}.items():
         for size in options.sizes:
@@ -215,7 +237,7 @@ def study_fit(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
 
 
 def two_groups(n_persons: int, n_items: int, shift: float, rng: Rng) -> tuple[fs.Responses, np.ndarray]:
-    """Groups one SD apart, with guessing. The second favours Q1's option B by `shift` logits more."""
+    """Simulate groups one SD apart, with guessing. The second favours Q1's option B by `shift` logits."""
     groups = (rng.random(n_persons) < 0.4).astype(int)
     slopes = np.zeros((n_items, 4, 2))
     slopes[:, 1:, 0] = -rng.uniform(0.5, 2.2, (n_items, 1)) * rng.uniform(0.6, 1.4, (n_items, 3))
@@ -230,6 +252,7 @@ def two_groups(n_persons: int, n_items: int, shift: float, rng: Rng) -> tuple[fs
 
 
 def group_trial(n_persons: int, n_items: int, shift: float, rng: Rng) -> dict[str, float]:
+    """Return whether one simulated test got a false group flag, and whether the planted one was found."""
     responses, groups = two_groups(n_persons, n_items, shift, rng)
     table = fs.diagnose(responses, group=groups).group_differences
     flagged = table[table["flagged"]]
@@ -239,6 +262,7 @@ def group_trial(n_persons: int, n_items: int, shift: float, rng: Rng) -> dict[st
 
 
 def study_groups(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
+    """Return the percentages of `group_trial`, with no difference planted and with one of a logit."""
     trials = {
         (size, shift): pd.DataFrame([group_trial(size, 30, shift, rng) for _ in range(options.draws)]).mean()
         for size in options.sizes
@@ -280,7 +304,7 @@ def study_sittings(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
 
 
 def study_speed(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
-    """Seconds for the curves and for the checks, and each as a multiple of the design's that it varies.
+    """Return the seconds for the curves and for the checks, and their ratios to a baseline design's.
 
     Together the two are what `foilscope check` computes.
     """

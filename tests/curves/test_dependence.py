@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ from curves.simulated import SHAPES, truth
 from scipy.stats import entropy
 
 import foilscope as fs
-from foilscope.diagnostics.dependence import holm
+from foilscope.diagnostics.dependence import _g_squared, holm
 from foilscope.responses import Item, Missing
 
 
@@ -84,3 +86,65 @@ def test_refusals(quiz):
     items = [Item(str(number), tuple("ABCDE")) for number in range(2_500)]
     with pytest.raises(fs.InputError, match="limited to 12,000"):
         fs.item_dependence(fs.Responses.from_codes(np.zeros((3, 2_500)), items))
+
+
+def test_a_pair_that_few_answered_is_not_tested():
+    responses, _ = truth("lines", 26, n_items=12).draw(400, 26)
+    responses.codes[15:, 0] = Missing.NOT_SHOWN
+    pairs = fs.item_dependence(responses).pairs
+    assert pairs["p_value"].isna().tolist() == (pairs["item_1"] == "Q1").tolist()
+
+
+def test_a_trifling_dependence_is_not_named_however_significant():
+    responses, _ = truth("lines", 27, n_items=12).draw(60_000, 27)
+    responses.codes[::36, 5] = responses.codes[::36, 2]
+    pair = fs.item_dependence(responses).pairs.set_index(["item_1", "item_2"]).loc["Q3", "Q6"]
+    assert pair["p_value"] < 0.01
+    assert not pair["dependent"]
+
+
+def test_twins_that_have_captured_the_score_are_still_named():
+    responses, _ = truth("ratings", 28, 6).draw(200, 28)
+    responses.codes[:, 1:4] = responses.codes[:, :1]
+    assert ("Q1", "Q2") in named(fs.item_dependence(responses))
+
+
+@pytest.mark.parametrize(("n_items", "n_copies", "copied"), [(6, 1, 0.5), (3, 2, 1.0)])
+def test_twins_that_pull_the_score_are_named_and_no_other(n_items, n_copies, copied):
+    responses, _ = truth("guessing", 28, n_items).draw(8_000, 28)
+    rows = np.random.default_rng(0).random(8_000) < copied
+    responses.codes[rows, 1 : n_copies + 1] = responses.codes[rows, :1]
+    found = fs.item_dependence(responses)
+    assert set(named(found)) == set(combinations(responses.item_names[: n_copies + 1], 2))
+    assert found.notes == ()
+
+
+def test_a_few_testlets_in_a_long_test_are_not_blamed_on_the_whole():
+    responses, _ = truth("lines", 29, n_items=30).draw(1_000, 29)
+    responses.codes[::3, 1::2] = responses.codes[::3, ::2]
+    found = fs.item_dependence(responses)
+    assert len(found.dependent) > 10
+    assert found.notes == ()
+
+
+def test_pairs_are_tested_under_splines_whatever_curves_are_given():
+    responses, _ = truth("guessing", 30, n_items=12).draw(3_000, 30)
+    under_lines = fs.item_dependence(fs.fit_curves(responses, "nominal", blanks="ignore")).pairs
+    under_splines = fs.item_dependence(fs.fit_curves(responses, blanks="ignore")).pairs
+    np.testing.assert_allclose(under_lines["excess"], under_splines["excess"], atol=1e-6)
+
+
+def test_a_small_class_is_not_refitted_for_twins_that_are_chance(monkeypatch):
+    curves = fs.fit_curves(truth("lines", 31).draw(20, 31)[0])
+    refits = []
+    monkeypatch.setattr(
+        "foilscope.diagnostics.dependence.fit_curves", lambda *args, **kwargs: refits.append(args) or curves
+    )
+    fs.item_dependence(curves)
+    assert refits == []
+
+
+def test_curves_that_miss_the_margins_of_a_table_show_no_dependence():
+    observed = np.outer([30.0, 10, 20], [4, 1])[:, :, None]
+    _, freedom, g_squared = _g_squared(observed, expected=np.full(observed.shape, 50.0))
+    assert (freedom[0], g_squared[0]) == pytest.approx((2, 0), abs=1e-9)

@@ -171,3 +171,20 @@ def test_a_rating_is_measured_on_its_scales_range_whatever_was_chosen():
     assert two_scales.items["difficulty"].tolist() == pytest.approx(
         codes[:, 1:].mean(axis=0) / [4, 4, 4, 6, 6]
     )
+
+
+@pytest.mark.parametrize(("n_persons", "n_short"), [(400, 1), (40, 2)])
+def test_a_top_rating_that_nobody_chose_is_still_on_the_scale(n_persons, n_short):
+    tops = [4] * n_short + [5] * 3
+    items = [
+        fs.Item(f"S{n}", tuple("12345"[:top]), weights=(1, 2, 3, 4, 5)[:top]) for n, top in enumerate(tops)
+    ]
+    codes = np.random.default_rng(0).integers(tops, size=(n_persons, len(tops)))
+    diagnosis = fs.diagnose(fs.Responses.from_codes(codes, items, scale=True))
+    assert diagnosis.items["difficulty"].tolist() == pytest.approx(codes.mean(axis=0) / 4)
+
+
+def test_one_item_that_some_did_not_see_is_noted_but_makes_no_other_form():
+    diagnosis = fs.diagnose(with_cells(sound_class(200, 12), np.s_[:100, 0], Missing.NOT_SHOWN))
+    assert "unequal_forms" in note_kinds(diagnosis)
+    assert not diagnosis.forms_differ

@@ -10,6 +10,7 @@ from foilscope.diagnostics import FLAGS, Thresholds
 from foilscope.report.headlines import items_to_check, suggestion
 from foilscope.report.page import report_page
 from foilscope.responses import Missing
+from foilscope.screening import find_routing
 from foilscope.simulate.wrong_rule import class_with_rule
 
 KEY_FLAGS = ("wrong_key", "two_answers")
@@ -403,3 +404,106 @@ def test_a_scale_with_half_its_items_unreversed_names_one_half():
     assert dict(zip(flags["item"], flags["action"], strict=True)) == {
         f"S{n}": "reverse" for n in range(6, 10)
     }
+
+
+def rating_scale(codes):
+    items = [fs.Item(f"S{number}", tuple("1234"), weights=(1, 2, 3, 4)) for number in range(codes.shape[1])]
+    return fs.Responses.from_codes(codes, items, scale=True)
+
+
+def ratings(n_persons, loadings, seed=0):
+    rng = np.random.default_rng(seed)
+    tendencies = rng.standard_normal((n_persons, 1)) * loadings + rng.standard_normal(
+        (n_persons, len(loadings))
+    )
+    return rating_scale(np.digitize(tendencies, [-1, 0, 1]))
+
+
+def test_an_evenly_split_scale_does_not_call_its_other_half_weak():
+    flags = fs.diagnose(ratings(400, [1] * 5 + [-1] * 5)).flags
+    assert flags["action"].tolist() == ["reverse"] * 5
+
+
+def test_reversing_is_advised_only_if_it_would_help_and_the_class_can_show_that():
+    barely_contrary = fs.diagnose(ratings(1000, [1] * 8 + [-0.1])).flags
+    assert barely_contrary["action"].tolist() == ["drop"]
+    assert fs.diagnose(ratings(12, [1] * 8 + [0] * 8)).flags.empty
+
+
+def test_a_flag_on_a_key_needs_higher_odds_to_take_points_away_and_on_a_hard_test():
+    assert Thresholds().key_bar("wrong_key", mastery=0.9) == pytest.approx(2 / 3)
+    assert Thresholds().key_bar("two_answers", mastery=0.9) == pytest.approx(3 / 5)
+    diagnosis = fs.diagnose(hard_class(2000, 2))
+    assert diagnosis.worth_a_look["probability"].max() > 3 / 5
+    assert flagged(diagnosis, *KEY_FLAGS) == []
+
+
+def test_an_item_that_a_small_class_all_got_right_is_no_fault():
+    assert fs.diagnose(with_cells(sound_class(30), np.s_[:, 0], 0)).flags.empty
+
+
+def test_a_sound_item_is_not_called_weak_for_being_very_easy():
+    rng = np.random.default_rng(0)
+    ability = rng.standard_normal(5000)
+    right = rng.logistic(size=5000) < 0.7 * ability + 5
+    responses = with_cells(
+        sound_class(ability=ability), np.s_[:, 0], np.where(right, 0, rng.integers(1, 4, 5000))
+    )
+    diagnosis = fs.diagnose(responses)
+    assert diagnosis.items.loc["Q1", "item_rest"] < 0.1
+    assert flagged(diagnosis, "no_discrimination") == []
+
+
+def test_the_items_of_an_unreliable_quiz_are_not_each_called_weak():
+    diagnosis = fs.diagnose(ratings(3000, [0.24] * 4))
+    assert diagnosis.items["item_rest"].min() < 0.1
+    assert diagnosis.flags.empty
+
+
+def test_a_weak_item_in_a_table_of_scores_blames_no_option():
+    rng = np.random.default_rng(0)
+    right = sound_class(600, 12).codes == 0
+    right[:, 0] = rng.random(600) < np.where(right[:, 1:].mean(axis=1) < 0.5, 0.4, 0.15)
+    right[:, 1] = rng.random(600) < 0.99
+    items = [fs.Item(f"Q{number + 1}", ("0", "1"), ("1",), pooled="0") for number in range(12)]
+    flags = fs.diagnose(fs.Responses.from_codes(right, items)).flags
+    assert set(flags["flag"]) == {"no_discrimination"}
+    assert flags["detail"][0].startswith("Weaker people got it right more often")
+    assert "misconception" not in flags["detail"][0]
+
+
+def test_only_a_misfit_that_is_sure_and_large_asks_for_a_rewrite(shared):
+    assert not fs.diagnose(sound_class(60)).rewrite["reasons"].str.contains("misfit").any()
+    diagnosis = fs.diagnose(real(shared, "swesat13b"))
+    reasons = diagnosis.rewrite.set_index("item")["reasons"]
+    assert "close_rival" in reasons["Item55"]
+    assert diagnosis.items["fit_p"].min() < 1e-4
+    assert not reasons.str.contains("misfit").any()
+
+
+def routed(responses):
+    """The score on the first nine items decides which third of the others a person sees."""
+    stage = np.digitize((responses.codes[:, :9] == 0).sum(axis=1), [5, 7])
+    places = np.arange(responses.n_items)
+    return with_cells(responses, (places >= 9) & (places % 3 != stage[:, None]), Missing.NOT_SHOWN)
+
+
+def test_a_routed_items_correlation_is_corrected_to_what_everyone_would_show():
+    ability = np.random.default_rng(0).standard_normal(3000)
+    whole = sound_class(n_items=45, ability=ability)
+    responses = routed(whole)
+    middle_stage = range(10, 45, 3)
+    unrestricted = find_routing(fs.fit_curves(responses)).unrestricted
+    corrected = [unrestricted[place].correlation for place in middle_stage]
+    truth = [np.corrcoef(whole.codes[:, place] == 0, ability)[0, 1] for place in middle_stage]
+    assert np.mean(corrected) == pytest.approx(np.mean(truth), abs=0.06)
+    assert unrestricted[10].people < 0.5 * (responses.codes[:, 10] >= 0).sum()
+
+
+def test_a_first_stage_that_a_few_missed_still_routes_and_is_all_that_a_failed_fit_judges():
+    responses = with_cells(routed(sound_class(600, 45)), np.s_[:5, :9], Missing.NOT_SHOWN)
+    curves = fs.fit_curves(responses)
+    pairs = fs.diagnose(responses, curves).dependence.pairs.set_index(["item_1", "item_2"])
+    assert pairs.loc["Q1", "p_value"].count() == 8
+    curves.scores["theta"] = np.random.default_rng(0).standard_normal(600)
+    assert fs.diagnose(responses, curves).items["key_probability"].count() == 9

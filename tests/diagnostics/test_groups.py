@@ -201,3 +201,45 @@ def test_sittings_that_share_only_their_ability_keep_their_full_weight():
     )
     assert (second <= first + 1e-9).all()
     assert second.max() > 0.93 * first.max()
+
+
+@pytest.mark.parametrize("threshold", [{"group_gap": 0.5}, {"group_odds": 20}])
+def test_a_significant_difference_must_also_be_large(threshold):
+    responses, groups = unequal_groups(1200, 12)
+    responses = lure(responses, groups == "high", 0)
+    table = fs.diagnose(responses, group=groups, thresholds=fs.Thresholds(**threshold)).group_differences
+    assert table["p_value"].min() < 1e-5
+    assert not table["flagged"].any()
+
+
+def test_two_groups_are_charged_once_for_each_comparison():
+    responses, groups = unequal_groups(1200, 12)
+    responses = lure(responses, groups == "high", 0)
+    curves = fs.fit_curves(responses)
+    p_value = fs.diagnose(responses, curves, groups).group_differences["p_value"].min()
+    n_options = 48
+    just_enough = fs.Thresholds(group_significance=1.9 * n_options * p_value)
+    assert fs.diagnose(responses, curves, groups, just_enough).group_differences["flagged"].any()
+
+
+def test_class_c_by_chance_among_many_small_groups_is_not_serious():
+    groups = np.arange(1200) % 20
+    dif = fs.diagnose(sound_class(1200, 30), group=groups).dif
+    assert (dif["class"] == "C").any()
+    assert not dif["serious"].any()
+
+
+def test_a_small_group_gets_finite_deltas_no_false_flag_and_no_thin_bands():
+    groups = np.where(np.arange(1000) < 120, np.arange(1000) // 12, 10)
+    responses = sound_class(ability=np.random.default_rng(0).normal(1, 1, 1000))
+    diagnosis = fs.diagnose(responses, group=groups)
+    assert np.isfinite(diagnosis.dif["delta"].dropna()).all()
+    assert diagnosis.group_bands["people"].min() >= 5
+    assert not diagnosis.group_differences["flagged"].any()
+
+
+def test_a_group_that_only_two_members_represent_on_an_item_is_not_compared_there():
+    responses, groups = unequal_groups(400, 12)
+    responses = with_cells(responses, np.s_[np.flatnonzero(groups == "low")[2:], 0], Missing.NOT_SHOWN)
+    table = fs.diagnose(responses, group=groups).group_differences
+    assert set(table["item"][table["gap"].isna()]) == {"Q1"}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, logsumexp
 from scipy.stats import binom
-from simulated_class import sound_class
+from simulated_class import hard_class, sound_class
 
 from foilscope.core.layout import Layout
 from foilscope.diagnostics import strata
@@ -85,3 +85,13 @@ def test_an_offset_far_from_thousands_of_answers_only_costs_its_prior():
         for lead in (0, 3.0)
     )
     assert plain - offset == pytest.approx(3**2 / (2 * 2 * 0.3**2), rel=0.1)
+
+
+@pytest.mark.parametrize(("n_persons", "least", "most"), [(16, 0.2, 0.45), (10_000, 0.04, 0.08)])
+def test_the_strongest_people_are_a_third_of_a_class_and_a_twentieth_of_a_crowd(n_persons, least, most):
+    responses = hard_class(n_persons, 0.5)
+    layout = Layout(responses.items, blank_option=False)
+    curves = strata.OptionCurves(layout, layout.softmax(np.outer(layout.points, strata.NODES))[0])
+    counted = strata.stratify(curves, strata.draw_sample(responses.codes, layout.n_options))
+    sizes = [counted.choices_of_strongest(item).sum() for item in range(25)]
+    assert least < np.mean(sizes) / n_persons < most

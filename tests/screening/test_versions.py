@@ -155,3 +155,56 @@ def test_shifted_answers_are_described_as_such_if_the_reader_could_not_tell(tmp_
     versions = check_versions(responses)
     assert warnings_of(responses, versions) == ["other_version"]
     assert "have lost a character" in versions.notes[0].message
+
+
+@pytest.mark.parametrize("habit", ["guessing", "one letter, else guessing", "three copiers"])
+def test_a_large_share_of_guessers_or_a_few_copiers_are_no_version(habit):
+    rng = np.random.default_rng(0)
+    guesses = rng.integers(4, size=(80, 30))
+    sheets = {
+        "guessing": guesses,
+        "one letter, else guessing": np.where(rng.random((20, 30)) < 0.6, 2, guesses[:20]),
+        "three copiers": np.where(rng.random((3, 30)) < 0.75, guesses[-1], guesses[:3]),
+    }[habit]
+    responses = exam(60 if habit == "three copiers" else 200)
+    assert check_versions(with_cells(responses, np.s_[: len(sheets)], sheets)).notes == ()
+
+
+def test_the_weak_people_on_another_version_of_a_hard_test_are_listed_too():
+    responses = shuffled(hard_class(200, 1.2, n_items=30), np.s_[:60], np.random.default_rng(0))
+    assert (check_versions(responses).elsewhere[:60] > 0.5).sum() >= 52
+
+
+def test_a_large_class_that_is_all_on_another_version_is_not_listed():
+    assert check_versions(shuffled(exam(2000), np.s_[:], np.random.default_rng(0))).notes == ()
+
+
+@pytest.mark.parametrize(("name", "n_items", "seed"), [("sphere_fmce", 7, 0), ("spm", 12, 1)])
+def test_short_real_tests_have_no_version(shared, name, n_items, seed):
+    whole = fs.read(shared / "data" / name / "responses.csv", key=shared / "data" / name / "key.csv")
+    rows = np.random.default_rng(seed).permutation(whole.n_persons)[:250]
+    assert (
+        check_versions(fs.Responses.from_codes(whole.codes[rows, :n_items], whole.items[:n_items])).notes
+        == ()
+    )
+
+
+def test_an_effect_of_the_items_order_in_a_huge_sample_does_not_hide_a_slip():
+    responses, rng = with_forms(exam(40_000)), np.random.default_rng(0)
+    codes = responses.codes.copy()
+    tired = rng.random(codes[1::2, :10].shape) < 0.15
+    codes[1::2, :10] = np.where(tired, rng.integers(4, size=tired.shape), codes[1::2, :10])
+    codes[1::2, [2, 7]] = codes[1::2, [7, 2]]
+    (note,) = check_versions(replace(responses, codes=codes)).notes
+    assert "Q3 and Q8 seem to be swapped" in note.message
+
+
+@pytest.mark.parametrize(("n_items", "n_changed"), [(8, 1), (60, 4)])
+def test_a_few_items_that_are_harder_on_one_form_do_not_condemn_its_map(n_items, n_changed):
+    responses, rng = with_forms(hard_class(600, -1.5, n_items=n_items)), np.random.default_rng(0)
+    responses = with_cells(responses, np.s_[1::2, :n_changed], rng.integers(4, size=(300, n_changed)))
+    assert not any("the keys of" in note.message for note in check_versions(responses).notes)
+
+
+def test_chance_differences_between_small_forms_do_not_condemn_a_map():
+    assert check_versions(with_forms(hard_class(24, 1.5, n_items=40))).notes == ()

@@ -473,11 +473,9 @@ def _deviances_despite_twins(twins: Mask, model: CurveModel, responses: Response
     for item_of_pair in np.triu_indices(responses.n_items, 1):
         codes = responses.codes.copy()
         codes[:, item_of_pair[twins]] = Missing.NOT_SHOWN
-        n_items_left = (codes >= 0).any(axis=0).sum()
-        if n_items_left > 2:
-            refit = fit_curves(replace(responses, codes=codes), blanks="ignore").model
-            coefficients[refit.seen] = refit.coefficients[refit.seen]
-            under_refits.append(_deviances(refit, codes, band))
+        refit = fit_curves(replace(responses, codes=codes), blanks="ignore").model
+        coefficients[refit.seen] = refit.coefficients[refit.seen]
+        under_refits.append(_deviances(refit, codes, band))
 
     deviances = _deviances(replace(model, coefficients=coefficients), responses.codes, band)
     for under_refit in under_refits:

@@ -19,7 +19,7 @@ from scipy.special import bdtr, ndtri
 
 from foilscope.arrays import Counts, Mask
 from foilscope.diagnostics.classical import Classical, ItemStatistics
-from foilscope.diagnostics.keys import MIN_PERSONS, KeyPosterior
+from foilscope.diagnostics.keys import KeyPosterior
 from foilscope.diagnostics.thresholds import Thresholds
 from foilscope.notes import Note, counted, listing
 from foilscope.responses import Item, Responses
@@ -114,7 +114,7 @@ def flag_items(
                 continue
             doubts.append(doubt)
 
-        if stats.counted >= MIN_PERSONS and not np.isnan(stats.mean):
+        if not np.isnan(stats.mean):
             scale_correlation = keys.strata.correlation(index, item.points) if item.weights else np.nan
             evidence = _Discrimination(scale_correlation, classical.totals.alpha, routed_items.get(index))
             if _runs_against_the_scale(stats, evidence, thresholds):
@@ -266,10 +266,9 @@ def _fails_to_discriminate(
 
     unrestricted = evidence.unrestricted
     if unrestricted and item.key and abs(stats.difficulty - item.is_key.mean()) < _NEAR_CHANCE:
-        # That these people guessed says nothing of abler ones, so the curve must clearly fall: by one
-        # standard error more than significance asks.
+        # That these people guessed says nothing of abler ones, so the curve must significantly fall.
         z = unrestricted.correlation * np.sqrt(unrestricted.people)
-        return bool(z < ndtri(thresholds.significance) - 1)
+        return bool(z < ndtri(thresholds.significance))
 
     correlation = np.fmax(stats.item_rest, evidence.scale_correlation)
     limit = _discrimination_limit(item, stats, evidence.alpha, thresholds)
@@ -429,8 +428,7 @@ def dependence_flags(
     """
     # Copying or a second dimension ties all pairs a little. Only those that stand out are the items' fault.
     effects = pairs["effect"].dropna()
-    typical_effect = effects.median() if len(effects) > 2 else 0
-    stands_out = pairs["effect"] >= thresholds.dependence + typical_effect
+    stands_out = pairs["effect"] >= thresholds.dependence + effects.median()
     dependent = pairs[pairs["dependent"] & stands_out].sort_values("effect", ascending=False, kind="stable")
 
     partners: dict[str, list[str]] = defaultdict(list)

@@ -245,7 +245,7 @@ def _dif_table(
 
     Matching on the total score is the field's standard, but on a short test it overstates the DIF of good
     items between unequal groups, and among many items some reach class C by chance. So C is `serious` only
-    if the answers `matched` on ability give at least B the same way, after Bonferroni's correction.
+    if the answers `matched` on ability give at least B, after Bonferroni's correction.
     """
     keyed = [index for index, item in enumerate(items) if item.key]
     by_ability = right_and_wrong(items, matched)
@@ -272,8 +272,7 @@ def _dif_table(
     standard = compare(by_total)
     check = compare(by_ability)
     is_significant = check["p_value"] * check["p_value"].count() < thresholds.group_significance
-    has_same_sign = check["delta"] * standard["delta"] > 0
-    is_confirmed = is_significant & has_same_sign & (check["class"] != "A")
+    is_confirmed = is_significant & (check["class"] != "A")
 
     item_names = np.array([items[index].name for index in keyed], dtype=object)
     group_names = np.array(grouping.names, dtype=object)

@@ -37,6 +37,7 @@ from foilscope.diagnostics.keys.likelihood import (
     logistic_curves,
 )
 from foilscope.diagnostics.keys.priors import (
+    LURES,
     NEAR_MISS,
     SPLIT_ABILITY,
     SPLITS,
@@ -282,8 +283,8 @@ def _bayes_rule(hypotheses: Hypotheses, evidence: _Evidence, priors: Priors) -> 
     genuine_by_kind = curves @ (true_shares / apparent_shares).astype(np.float32).T
     genuine = genuine_by_kind[np.arange(len(kind)), kind]
 
-    with_lure = np.log(priors.lures) + evidence.with_lure
-    without_lure = np.log(1 - priors.lures) + evidence.without_lure
+    with_lure = np.log(LURES) + evidence.with_lure
+    without_lure = np.log(1 - LURES) + evidence.without_lure
     which_wrong = np.logaddexp(with_lure, without_lure)
 
     which_right = logsumexp(evidence.by_split, axis=1, b=1 / len(SPLITS))

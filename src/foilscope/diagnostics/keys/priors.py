@@ -30,10 +30,8 @@ _MOST_CANDIDATES = 6
 
 # The usual share of items with a wrong key. It is learnt, since wrong keys come in runs when a key slips.
 _USUAL_WRONG_KEYS = 0.04
-# The usual share of items with a lure.
-_USUAL_LURES = 0.1
-# The number of items that those two usual shares count for.
-_USUAL_SHARES_WEIGHT = 20
+# The number of items that this usual share counts for.
+_USUAL_WRONG_KEYS_WEIGHT = 20
 # The share of items with a second right answer or a near miss. These do not come in runs, so it is fixed.
 _TWO_KEYS = 0.05
 
@@ -53,6 +51,8 @@ _USUAL_DISTRACTOR_SDS = np.array([0.8, 0.4, 0.15])
 _POOL_SDS = np.array([2.5, 0.6, 0.2])
 # The same for an option of which nothing is assumed.
 VAGUE_SDS = np.array([3.0, 2.0, 1.0])
+# The share of items with a lure, whichever option is right.
+LURES = 0.1
 # On an item with a lure, the distractors' standard deviations are this many times as large.
 _LURE_SPREAD = 2.0
 
@@ -209,14 +209,12 @@ class Priors:
     """The priors that are learnt from the test. The defaults are the usual values.
 
     wrong_keys             the share of items whose key is wrong
-    lures                  the share of items with a lure, whichever option is right
     curves                 (curves,) the distribution of a right answer's curve
     distractor_covariance  (3, 3) the covariance of a distractor's intercept, slope and bend, without a lure
     mastery                the share right among the strongest people, on the median item as it was keyed
     """
 
     wrong_keys: float = _USUAL_WRONG_KEYS
-    lures: float = _USUAL_LURES
     curves: Probabilities = field(default_factory=lambda: _curve_prior(np.zeros(len(SLOPES)), mastery=0.0))
     distractor_covariance: Floats = field(default_factory=lambda: np.diag(_USUAL_DISTRACTOR_SDS**2))
     mastery: float = 1.0
@@ -278,10 +276,9 @@ def learn_priors(hypotheses: Hypotheses, posterior: HypothesisPosterior) -> Prio
     posterior   their posterior under the last priors
     """
     weights = posterior.weights
-    n_items = weights.sum() + _USUAL_SHARES_WEIGHT
+    n_items = weights.sum() + _USUAL_WRONG_KEYS_WEIGHT
     key_is_wrong = posterior.genuine * (hypotheses.kind == Kind.OTHER_KEY)
-    n_wrong_keys = weights @ key_is_wrong + _USUAL_SHARES_WEIGHT * _USUAL_WRONG_KEYS
-    n_lures = weights @ posterior.lure + _USUAL_SHARES_WEIGHT * _USUAL_LURES
+    n_wrong_keys = weights @ key_is_wrong + _USUAL_WRONG_KEYS_WEIGHT * _USUAL_WRONG_KEYS
 
     # The covariance is learnt from the single distractors of items without a lure. A usual item has three.
     is_distractor = hypotheses.wrong & ~hypotheses.pool
@@ -300,7 +297,6 @@ def learn_priors(hypotheses: Hypotheses, posterior: HypothesisPosterior) -> Prio
     items_by_curve = weights.astype(np.float32) @ posterior.curves
     return Priors(
         wrong_keys=float(n_wrong_keys / n_items),
-        lures=float(n_lures / n_items),
         curves=_curve_prior(items_by_curve, mastery),
         distractor_covariance=squares / (distractor_weights.sum() + n_usual),
         mastery=float(mastery),

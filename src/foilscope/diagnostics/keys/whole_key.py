@@ -80,12 +80,9 @@ def mismatch_notes(responses: Responses, classical: Classical) -> list[Note]:
 
 def _keyed_by_popularity(item: Item, counts: Counts) -> Item:
     """Return the item with its most chosen option as its key, unless a key is as popular as any."""
-    labels = np.array(item.options)
-    # The pooled rare answers of a typed item are no single answer.
-    counts = np.where(labels == item.pooled, 0, counts)
     if counts.max() == counts[item.is_key].max():
         return item
-    favourites = labels[counts == counts.max()]
+    favourites = np.array(item.options)[counts == counts.max()]
     return replace(item, key=tuple(favourites.tolist()))
 
 

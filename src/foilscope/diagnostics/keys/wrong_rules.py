@@ -27,14 +27,10 @@ from foilscope.responses import Item
 
 # An item belongs to a rule if holding the rule raises the chance of an option by this much.
 _LEAST_GAP = 0.4
-# On an item that was not fitted with the rule, that gap must also be this many standard errors.
-_LEAST_Z = 3.5
-# A rule needs this many items to blend with ability, and as many others to be told from it.
+# The fewest items on which a rule can blend with ability.
 _FEWEST_ITEMS = 3
-# The lowest correlation of holding a rule with the score on the other items. Below it, the "rule" is low
-# ability, which the key model has already.
-_LOWEST_CORRELATION = -0.6
-# The highest such correlation. Above it, the "rule" is the right answers to miskeyed items.
+# The highest correlation of holding a rule with the score on the other items. Above it, the "rule" is the
+# right answers to miskeyed items.
 _HIGHEST_CORRELATION = 0.2
 # The most people on whom rules are fitted. A rule that matters is plain among far fewer.
 _MOST_PEOPLE = 2_000
@@ -42,8 +38,6 @@ _MOST_PEOPLE = 2_000
 _MOST_TRIES = 3
 # The steps of EM from each start.
 _EM_STEPS = 15
-# For this many of them the rule keeps the items of its start, since the two classes part slowly.
-_STEPS_ON_THE_START = 5
 
 
 class _Errors(NamedTuple):
@@ -107,6 +101,7 @@ def answers_by_rule(items: Sequence[Item], codes: Codes, counts: Floats) -> Mask
 
     follows_rule = np.zeros(codes.shape, dtype=bool)
     for _ in range(_MOST_TRIES):
+        # There must be items for a rule, and as many others to tell it from ability.
         if is_available.sum() < 2 * _FEWEST_ITEMS:
             break
         start = _most_correlated_items(error_correlations, is_available)
@@ -115,7 +110,7 @@ def answers_by_rule(items: Sequence[Item], codes: Codes, counts: Floats) -> Mask
         if rule is None:
             continue
         is_available[rule.items] = False
-        if _beats_one_class(rule, fitted) and _is_apart_from_ability(rule, fitted, item_scores):
+        if _beats_one_class(rule, fitted) and _is_no_sign_of_ability(rule, fitted, item_scores):
             is_holder = rule.log_odds(everyone) > 0
             further_items = _items_that_set_holders_apart(is_holder[:_MOST_PEOPLE], fitted_codes)
             follows_rule[np.ix_(is_holder, np.union1d(rule.items, further_items))] = True
@@ -150,12 +145,10 @@ def _fit_rule(errors: _Errors, start: Indices, is_available: Mask) -> _Rule | No
     holds = errors.made[:, start].sum(axis=1) / np.maximum(n_answered, 1)
     made = errors.made.astype(np.float32)
     answered = errors.answered.astype(np.float32)
-    items = start
-    for step in range(_EM_STEPS):
+    for _ in range(_EM_STEPS):
         classes = np.array([holds, 1 - holds], dtype=np.float32)
         if_holder, if_other = (classes @ made + 0.5) / (classes @ answered + 1)
-        if step >= _STEPS_ON_THE_START:
-            items = np.flatnonzero(is_available & (if_holder - if_other >= _LEAST_GAP))
+        items = np.flatnonzero(is_available & (if_holder - if_other >= _LEAST_GAP))
         if len(items) < _FEWEST_ITEMS:
             return None
         share = (holds.sum() + 0.5) / (len(holds) + 1)
@@ -182,14 +175,13 @@ def _beats_one_class(rule: _Rule, errors: _Errors) -> bool:
     return bool(log_ratio > cost)
 
 
-def _is_apart_from_ability(rule: _Rule, errors: _Errors, item_scores: Floats) -> bool:
-    """Return whether holding the rule says little of the `item_scores` (persons, items) on other items."""
-    other_scores = np.delete(item_scores, rule.items, axis=1)
-    if other_scores.any(axis=0).sum() < _FEWEST_ITEMS:
+def _is_no_sign_of_ability(rule: _Rule, errors: _Errors, item_scores: Floats) -> bool:
+    """Return whether the holders do little or no better in the `item_scores` (persons, items) elsewhere."""
+    other_scores = np.delete(item_scores, rule.items, axis=1).sum(axis=1)
+    if not other_scores.any():
         return False
     holds = expit(rule.log_odds(errors))
-    correlation = np.corrcoef(holds, other_scores.sum(axis=1))[0, 1]
-    return bool(_LOWEST_CORRELATION < correlation < _HIGHEST_CORRELATION)
+    return bool(np.corrcoef(holds, other_scores)[0, 1] < _HIGHEST_CORRELATION)
 
 
 def _items_that_set_holders_apart(is_holder: Mask, codes: Codes) -> Indices:
@@ -204,9 +196,5 @@ def _items_that_set_holders_apart(is_holder: Mask, codes: Codes) -> Indices:
     cells = (is_holder[:, None] * n_items + np.arange(n_items)) * n_options + codes
     counts = np.bincount(cells[codes >= 0], minlength=np.prod(shape)).reshape(shape)
     sizes = np.maximum(counts.sum(axis=2, keepdims=True), 1)
-
     other_shares, holder_shares = counts / sizes
-    pooled_shares = counts.sum(axis=0) / sizes.sum(axis=0)
-    standard_errors = np.sqrt(pooled_shares * (1 - pooled_shares) * (1 / sizes).sum(axis=0))
-    least_gaps = np.maximum(_LEAST_GAP, _LEAST_Z * standard_errors)
-    return np.flatnonzero((holder_shares - other_shares >= least_gaps).any(axis=1))
+    return np.flatnonzero((holder_shares - other_shares >= _LEAST_GAP).any(axis=1))
