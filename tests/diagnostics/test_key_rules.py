@@ -92,6 +92,10 @@ def test_no_wrong_rule_is_read_into_the_noise_of_a_small_class():
     assert not any(rule_cells(hard_class(30, 0, seed)).any() for seed in range(5))
 
 
+def test_low_ability_is_no_wrong_rule():
+    assert not rule_cells(sound_class(2000, 400)).any()
+
+
 def pretest(difficulty, pull):
     """People differ in how often a wrong answer of theirs is the lure B, by up to `pull`."""
     responses, rng = hard_class(200, difficulty), np.random.default_rng(0)

@@ -431,6 +431,8 @@ def _item_columns(codes: Codes) -> Codes:
         columns[next_blank[blank_later_too], blank_later_too] = Missing.NOT_REACHED
         next_blank[blank_here] = index
         unfinished = unfinished[is_blank | (answers <= Missing.NOT_REACHED)]
+        if not len(unfinished):
+            break
     return columns
 
 

@@ -177,9 +177,8 @@ def measure_dependence(
         tests = _test_pairs(_deviances_despite_twins(twins, model, responses, band), testable, level)
 
     names = pd.Index(responses.item_names, name="item")
-    pairs = pd.DataFrame(
-        {"item_1": names[first], "item_2": names[second]} | shared._asdict() | tests._asdict()
-    )
+    labels = {"item_1": names[first], "item_2": names[second]}
+    pairs = pd.DataFrame(labels | shared._asdict() | tests._asdict())
     return Dependence(pd.Series(item_entropies, names, name="entropy"), pairs, band, _notes(pairs))
 
 
@@ -444,7 +443,8 @@ def _draw_nodes(posteriors: Probabilities) -> Indices:
     cumulative = posteriors.cumsum(axis=1)
     ability_ranks = cumulative.sum(axis=1).argsort().argsort()
     quantiles = (0.5 + ability_ranks * _GOLDEN_RATIO) % 1
-    return (cumulative < quantiles[:, None] * cumulative[:, -1:]).sum(axis=1)
+    targets = quantiles * cumulative[:, -1]
+    return (cumulative < targets[:, None]).sum(axis=1)
 
 
 # Items that nearly repeat each other

@@ -19,7 +19,7 @@ from scipy.special import bdtr, ndtri
 
 from foilscope.arrays import Counts, Mask
 from foilscope.diagnostics.classical import Classical, ItemStatistics
-from foilscope.diagnostics.keys import KeyPosterior
+from foilscope.diagnostics.keys import KeyPosterior, distractors
 from foilscope.diagnostics.thresholds import Thresholds
 from foilscope.notes import Note, counted, listing
 from foilscope.responses import Item, Responses
@@ -103,10 +103,15 @@ def flag_items(
     Returns the flags, and the doubts about keys that miss the bar but are worth a look, likeliest first.
     """
     routed_items = routing.unrestricted if routing else {}
+    is_small_class = _typical_answers(responses) < _FEW_PEOPLE
+    # Wording a doubt takes time, so a key is passed over if its doubt could appear nowhere.
+    least_doubt = 0 if is_small_class else min(_WORTH_A_LOOK, thresholds.key_bar("two_answers", mastery=1))
+    is_doubted = 1 - keys.key_probability >= least_doubt
+
     flags: list[Flag] = []
     doubts: list[Flag] = []
     for index, (item, stats) in enumerate(zip(responses.items, classical.items, strict=True)):
-        if keys.judged[index]:
+        if is_doubted[index]:
             doubt = _key_doubt(item, index, stats, keys)
             if _merits_a_flag(doubt, item, index, keys, thresholds, is_routed=index in routed_items):
                 # The item's other figures mean little until its key is settled.
@@ -125,7 +130,7 @@ def flag_items(
 
     doubts.sort(key=lambda doubt: -doubt.probability)
     worth_a_look = [doubt for doubt in doubts if doubt.probability >= _WORTH_A_LOOK]
-    if not worth_a_look and _typical_answers(responses) < _FEW_PEOPLE:
+    if not worth_a_look and is_small_class:
         # A small class cannot show a test to be sound, so it is told where to look first.
         worth_a_look = doubts[:1]
     return flags, worth_a_look
@@ -134,7 +139,7 @@ def flag_items(
 def power_notes(responses: Responses, keys: KeyPosterior) -> Iterator[Note]:
     """Yield a note if a lack of flags proves little for these `responses`, given the posterior `keys`."""
     n_answers = _typical_answers(responses)
-    has_distractors = any(set(item.options) - {*item.key, item.pooled} for item in responses.items)
+    has_distractors = any(map(distractors, responses.items))
     if responses.key and not has_distractors:
         yield Note(
             "keys_unchecked", "The file does not say which wrong answers were given, so no key is checked."
@@ -227,7 +232,8 @@ def _merits_a_flag(
     if is_routed:
         return False
     chose_rival = np.eye(len(item.options))[rival]
-    z = keys.strata.correlation(index, chose_rival) * np.sqrt(keys.strata.sizes[index].sum())
+    n_answers = keys.strata.sizes[index].sum()
+    z = keys.strata.correlation(index, chose_rival) * np.sqrt(n_answers)
     return bool(z > -ndtri(thresholds.significance))
 
 
@@ -394,11 +400,11 @@ def group_flags(differences: pd.DataFrame, *, scale: bool) -> Iterator[Flag]:
     """
     groups = differences["group"].unique()
     flagged = differences[differences["flagged"]]
-    flagged = flagged.assign(size=flagged["gap"] if len(groups) == 2 else flagged["gap"].abs())
+    sizes = flagged["gap"] if len(groups) == 2 else flagged["gap"].abs()
     matched = "At the same place on the scale" if scale else "At equal ability"
     cause = "background" if scale else "teaching or background"
     for (item, option), rows in flagged.groupby(["item", "option"], sort=False):
-        row = rows.loc[rows["size"].idxmax()]
+        row = rows.loc[sizes[rows.index].idxmax()]
         other_groups = groups[groups != row["group"]]
         other_side = f"group {other_groups[0]}" if len(other_groups) == 1 else "the other groups"
         detail = (

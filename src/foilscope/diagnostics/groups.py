@@ -255,7 +255,8 @@ def _dif_table(
 
     # On an item that the reference group did not meet, the largest group that did takes its place.
     sizes = by_ability.counts.sum(axis=(1, 3))
-    reference_of_item = np.where(sizes[:, grouping.reference] > 0, grouping.reference, sizes.argmax(axis=1))
+    reference_met_item = sizes[:, grouping.reference] > 0
+    reference_of_item = np.where(reference_met_item, grouping.reference, sizes.argmax(axis=1))
     # These have an entry for each row of the result.
     item, focal = np.nonzero(np.arange(answers.n_groups) != reference_of_item[:, None])
     reference = reference_of_item[item]

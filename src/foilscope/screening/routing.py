@@ -69,7 +69,8 @@ def find_routing(curves: Curves) -> Routing | None:
     targeted = (audiences.sizes > 0) & (audiences.sizes < _NEARLY_ALL * answered.sum())
     targeted_items = np.flatnonzero(targeted).tolist()
 
-    agreement = pd.Series(implied_abilities).rank().corr(pd.Series(scores[answered]).rank())
+    implied_ranks = pd.Series(implied_abilities).rank()
+    agreement = implied_ranks.corr(pd.Series(scores[answered]).rank())
     if not agreement >= _LEAST_AGREEMENT:
         # With curves that cannot be trusted, no targeted item and no pair can be judged.
         return Routing(

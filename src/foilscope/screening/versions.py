@@ -55,6 +55,9 @@ _START_GUESSERS = 0.02
 # A new class starts from each of these shares of the lowest scorers, since a version may be small or large.
 _START_SHARES = (0.12, 0.5)
 _MOST_EM_STEPS = 40
+# EM stops when the log evidence changes by less than this, plus so much for each person.
+_TOLERANCE = 0.1
+_TOLERANCE_PER_PERSON = 1e-4
 # The gain in log evidence that a further class must bring, which is odds of 3,000 to 1.
 _LEAST_GAIN = 8.0
 
@@ -188,6 +191,7 @@ def _version_probabilities(responses: Responses, items: list[int]) -> Probabilit
     `items` holds the positions of the items to judge by.
     """
     probabilities = np.zeros((2, responses.n_persons))
+    # Each of three classes needs people: the guessers, the keyed version and another.
     if len(items) < _FEWEST_ITEMS or responses.answered.sum() < 3 * _FEWEST_ON_A_VERSION:
         return probabilities
 
@@ -206,7 +210,8 @@ def _version_probabilities(responses: Responses, items: list[int]) -> Probabilit
         return probabilities
     is_shifted = _which_are_shifted(responses, items, layout, fit.mixture)
     for block in person_blocks(responses.codes):
-        posterior, _ = fit.mixture.posterior(_one_hot(layout, responses.codes[block][:, items]))
+        codes = responses.codes[block][:, items]
+        posterior, _ = fit.mixture.posterior(_one_hot(layout, codes))
         by_class = posterior.sum(axis=2)
         probabilities[0, block] = by_class @ (is_version & ~is_shifted)
         probabilities[1, block] = by_class @ (is_version & is_shifted)
@@ -305,7 +310,7 @@ def _em(layout: Layout, chosen: Floats, posterior: Probabilities) -> _Fit:
     """
     n_options = layout.n_options[layout.item_of]
     guessing = np.broadcast_to(-np.log(n_options)[:, None], (layout.n_rows, len(_NODES)))
-    tolerance = 0.1 + 1e-4 * len(chosen)
+    tolerance = _TOLERANCE + _TOLERANCE_PER_PERSON * len(chosen)
     easiness: Floats = np.zeros(len(layout.items))
     evidence = -np.inf
     for _ in range(_MOST_EM_STEPS):
@@ -315,8 +320,10 @@ def _em(layout: Layout, chosen: Floats, posterior: Probabilities) -> _Fit:
         easiness, keyed = _update_keyed_version(layout, counts[_KEYED], easiness)
         typical_easiness = float(np.median(easiness))
         keys, other_versions = _update_other_versions(layout, counts[_FIRST_OTHER:], typical_easiness)
+        # Half a person more in each class keeps an empty one's share off zero.
         sizes = posterior.sum(axis=(0, 2)) + 0.5
-        mixture = _Mixture(sizes / sizes.sum(), np.array([guessing, keyed, *other_versions]), keys)
+        log_curves = np.array([guessing, keyed, *other_versions])
+        mixture = _Mixture(shares=sizes / sizes.sum(), log_curves=log_curves, keys=keys)
 
         posterior, log_likelihood = mixture.posterior(chosen)
         last_evidence = evidence
@@ -348,7 +355,8 @@ def _update_keyed_version(
     keys_total = _item_totals(layout, popularity * is_key)
     distractors_total = _item_totals(layout, popularity * ~is_key)
     shares = popularity / np.where(is_key, keys_total, distractors_total)
-    return easiness, np.log(shares[:, None] * np.where(is_key[:, None], right, 1 - right))
+    right_or_wrong = np.where(is_key[:, None], right, 1 - right)
+    return easiness, np.log(shares[:, None] * right_or_wrong)
 
 
 def _update_other_versions(

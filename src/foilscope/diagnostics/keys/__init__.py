@@ -8,6 +8,7 @@ whole_key    faults of the key as a whole: it belongs to another test, or it has
 """
 
 from foilscope.diagnostics.keys.posterior import KeyPosterior, key_posterior
+from foilscope.diagnostics.keys.priors import distractors
 from foilscope.diagnostics.keys.whole_key import mismatch_notes, slip_notes
 
-__all__ = ["KeyPosterior", "key_posterior", "mismatch_notes", "slip_notes"]
+__all__ = ["KeyPosterior", "distractors", "key_posterior", "mismatch_notes", "slip_notes"]

@@ -133,8 +133,8 @@ def _fill_quadratic_forms(
             observed_share = shares_right[hypothesis, stratum]
             best_possible = saturated[hypothesis, stratum]
             for curve in range(n_curves):
-                unlucky = one - floors[hypothesis, curve]
-                chance_wrong = unlucky * (one - shares_knowing[index, stratum, curve]) + tiny
+                guess_is_wrong = one - floors[hypothesis, curve]
+                chance_wrong = guess_is_wrong * (one - shares_knowing[index, stratum, curve]) + tiny
                 fitted = right * log(one - chance_wrong + two * tiny) + wrong * log(chance_wrong)
                 size = np.sqrt(two * abs(best_possible - fitted))
                 residuals[stratum, curve] = size if observed_share > one - chance_wrong else -size

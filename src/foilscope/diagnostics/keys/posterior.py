@@ -333,10 +333,11 @@ def _averaged_curves(
     Dividing by the mean over the answerers lets the hypotheses differ on the curve's shape alone, and not on
     how popular the option is. The result is a curve only up to a factor, which no posterior depends on.
     """
-    # These are (hypotheses, nodes), once the grid of curves is summed out.
+    # The chance of a wrong answer is that of not knowing, times that of an unlucky guess. With the grid of
+    # curves summed out, it is (hypotheses, nodes).
     centres = strata.centres[hypotheses.item]
-    unlucky = 1 - hypotheses.chance[:, None] * FLOORS
-    curve_weights = posterior.curves * unlucky.astype(np.float32)
+    guess_is_wrong = 1 - hypotheses.chance[:, None] * FLOORS
+    curve_weights = posterior.curves * guess_is_wrong.astype(np.float32)
     wrong = np.empty((len(centres), len(NODES)))
     for rows, knowing in _curves_by_centre(centres):
         wrong[rows] = curve_weights[rows] @ (1 - knowing).T

@@ -289,8 +289,8 @@ def learn_priors(hypotheses: Hypotheses, posterior: HypothesisPosterior) -> Prio
 
     # Mastery follows the given key. Otherwise lures taken for keys would make a weak class look expert.
     as_keyed = hypotheses.is_sound
-    unlucky = 1 - hypotheses.chance[as_keyed, None] * FLOORS
-    wrong_by_curve = unlucky * (1 - _STRONGEST_KNOW)
+    guess_is_wrong = 1 - hypotheses.chance[as_keyed, None] * FLOORS
+    wrong_by_curve = guess_is_wrong * (1 - _STRONGEST_KNOW)
     wrong_by_item = (posterior.curves[as_keyed] * wrong_by_curve).sum(axis=1)
     mastery = 1 - np.median(wrong_by_item)
 

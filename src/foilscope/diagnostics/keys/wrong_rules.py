@@ -29,8 +29,10 @@ from foilscope.responses import Item
 _LEAST_GAP = 0.4
 # The fewest items on which a rule can blend with ability.
 _FEWEST_ITEMS = 3
-# The highest correlation of holding a rule with the score on the other items. Above it, the "rule" is the
-# right answers to miskeyed items.
+# The lowest correlation of holding a rule with the score on the other items. Below it, the "rule" is low
+# ability, which the key model has already.
+_LOWEST_CORRELATION = -0.6
+# The highest such correlation. Above it, the "rule" is the right answers to miskeyed items.
 _HIGHEST_CORRELATION = 0.2
 # The most people on whom rules are fitted. A rule that matters is plain among far fewer.
 _MOST_PEOPLE = 2_000
@@ -110,7 +112,7 @@ def answers_by_rule(items: Sequence[Item], codes: Codes, counts: Floats) -> Mask
         if rule is None:
             continue
         is_available[rule.items] = False
-        if _beats_one_class(rule, fitted) and _is_no_sign_of_ability(rule, fitted, item_scores):
+        if _beats_one_class(rule, fitted) and _is_apart_from_ability(rule, fitted, item_scores):
             is_holder = rule.log_odds(everyone) > 0
             further_items = _items_that_set_holders_apart(is_holder[:_MOST_PEOPLE], fitted_codes)
             follows_rule[np.ix_(is_holder, np.union1d(rule.items, further_items))] = True
@@ -175,13 +177,14 @@ def _beats_one_class(rule: _Rule, errors: _Errors) -> bool:
     return bool(log_ratio > cost)
 
 
-def _is_no_sign_of_ability(rule: _Rule, errors: _Errors, item_scores: Floats) -> bool:
-    """Return whether the holders do little or no better in the `item_scores` (persons, items) elsewhere."""
+def _is_apart_from_ability(rule: _Rule, errors: _Errors, item_scores: Floats) -> bool:
+    """Return whether holding the rule says little of the `item_scores` (persons, items) on other items."""
     other_scores = np.delete(item_scores, rule.items, axis=1).sum(axis=1)
     if not other_scores.any():
         return False
     holds = expit(rule.log_odds(errors))
-    return bool(np.corrcoef(holds, other_scores)[0, 1] < _HIGHEST_CORRELATION)
+    correlation = np.corrcoef(holds, other_scores)[0, 1]
+    return bool(_LOWEST_CORRELATION < correlation < _HIGHEST_CORRELATION)
 
 
 def _items_that_set_holders_apart(is_holder: Mask, codes: Codes) -> Indices:
