@@ -153,9 +153,8 @@ def _check(responses: Responses) -> Versions:
 
     is_elsewhere = elsewhere > 0.5
     if is_elsewhere.sum() >= _FEWEST_ON_A_VERSION:
-        note = _other_version_note(
-            responses, is_elsewhere, n_shifted=int((shifted[is_elsewhere] > 0.5).sum())
-        )
+        n_shifted = int((shifted[is_elsewhere] > 0.5).sum())
+        note = _other_version_note(responses, is_elsewhere, n_shifted)
         return Versions(elsewhere, is_explained, slips=[], notes=(note,))
     slips = list(find_slips(responses, items))
     notes = tuple(Note("form_map_slip", slip.message) for slip in slips)
