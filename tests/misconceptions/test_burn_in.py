@@ -3,13 +3,17 @@
 import numpy as np
 import pytest
 
+import foilscope as fs
 from foilscope.misconceptions.known import read_known
 from foilscope.misconceptions.sample import sheets_to_search
 from foilscope.misconceptions.sampler import burn_in
 from foilscope.misconceptions.sampler.chain import Chain
+from foilscope.misconceptions.sampler.holdings import GRADED, POLARITY, SKEW
 from foilscope.misconceptions.sampler.kinds import Kind
 from foilscope.misconceptions.sampler.starts import split_large_factors, start_factor
+from foilscope.screening.endings import ONE_LETTER
 from foilscope.simulate import planted
+from foilscope.simulate.wrong_rule import class_with_rule
 
 
 def chain_and_sets(n_persons, **design):
@@ -79,3 +83,86 @@ def test_what_only_more_people_show_is_started_after_the_move():
     larger = Chain(chain.sample.thinned(4, 0), seed=0).moved_to(chain.sample)
     burn_in.settle(larger)
     assert max(members[own].sum() for own in sets_of(larger)) == pytest.approx(members.sum(), abs=1)
+
+
+def burnt_in(responses, sets=(), n_chains=4):
+    """Some chains after a short burn-in, and the `sets` as masks of the categories."""
+    searched = sheets_to_search(responses)
+    chains = []
+    for seed in range(n_chains):
+        chains.append(Chain(searched.sample(), seed))
+        burn_in.burn_in(chains[-1], 30)
+    known = read_known({f"set {k}": sorted(own) for k, own in enumerate(sets)} or None, responses)
+    return chains, [searched.categories.mask_of(options) for options in known.values()]
+
+
+def n_of_kind(chain, *kinds):
+    return np.count_nonzero((chain.factors.span >= 3) & np.isin(chain.factors.kind, kinds))
+
+
+def holds(chain, members):
+    """Whether one factor raises nearly all of these distractors, and few others."""
+    raised = (chain.factors.slopes > 0) & chain.sample.categories.is_distractor
+    return ((raised & members).sum(axis=1) >= 0.8 * (raised | members).sum(axis=1)).any()
+
+
+def test_ability_does_not_take_the_place_of_a_rule_on_most_of_a_short_test():
+    # It does without the tied slopes, the first starts, or the abilities drawn from the other items.
+    responses, rule, _ = class_with_rule(600, 8, n_items=12, share=0.4, link=0.6)
+    chains, (members,) = burnt_in(responses, [rule], n_chains=24)
+    assert sum(holds(chain, members) for chain in chains) >= 16
+
+
+def test_likings_and_topics_are_started():
+    chains, _ = burnt_in(planted(600, seed=2, n_misconceptions=0, letter_liking=0.4).responses, n_chains=1)
+    assert n_of_kind(chains[0], *range(Kind.LIKING, Kind.LIKING + 5)) >= 4
+    chains, _ = burnt_in(planted(600, seed=2, n_misconceptions=0, n_topics=4).responses)
+    assert sum(n_of_kind(chain, Kind.TOPIC) for chain in chains) >= 12
+
+
+def test_filled_endings_are_learnt_before_a_factor_can_take_them():
+    chains, _ = burnt_in(planted(600, seed=2, n_misconceptions=0, hurried=0.4).responses, n_chains=8)
+    assert sum(n_of_kind(chain, Kind.MISCONCEPTION) for chain in chains) <= 1
+    assert np.mean([np.count_nonzero(chain.habits.states == ONE_LETTER) for chain in chains]) > 840
+
+
+def test_a_long_set_is_not_split():
+    chain, (members,) = chain_and_sets(1000, n_misconceptions=1, sizes=(16, 16))
+    start(chain, members)
+    for _ in range(5):
+        split_large_factors(chain)
+        chain.sweep(shape_steps=0)
+    assert sets_of(chain) == listed(members)
+
+
+def test_a_rule_held_outright_is_given_that_form():
+    responses, rule, _ = class_with_rule(600, 6, n_items=12)
+    chains, _ = burnt_in(responses, [rule], n_chains=12)
+    polarities = [chain.factors.shape[chain.factors.span.argmax(), POLARITY] for chain in chains]
+    assert np.count_nonzero(np.array(polarities) > GRADED) >= 4
+
+
+def test_a_form_that_few_people_favoured_is_dropped_among_many():
+    chain, (members,) = chain_and_sets(3000, n_misconceptions=1, sizes=(6, 6))
+    shape = np.zeros(4)
+    shape[[SKEW, POLARITY]] = -0.22, 3.0
+    k = start_factor(chain, members, Kind.MISCONCEPTION, 1.2, shape)
+    burn_in.settle(chain)
+    assert chain.factors.shape[k, POLARITY] == 0
+
+
+@pytest.mark.parametrize("seed", [703, 714, 719])
+def test_runs_of_linked_items_in_a_small_class_get_links_and_make_no_finding(seed):
+    found = fs.find_misconceptions(planted(100, seed=seed, n_misconceptions=0, n_linked=4).responses)
+    assert found.options.empty
+    runs = found.lookalikes["items"][found.lookalikes["kind"] == "linked items"]
+    assert runs.str.count("Q").sum() >= 11
+
+
+def test_a_link_does_not_replace_a_misconception_on_neighbouring_items():
+    truth = planted(600, seed=1, n_misconceptions=1, sizes=(4, 4), strength=(1.4, 1.8))
+    in_set = {name for name, _ in truth.sets[0]}
+    items = sorted(truth.responses.items, key=lambda item: item.name not in in_set)
+    chains, (members,) = burnt_in(truth.responses.conform(items), truth.sets)
+    assert all(holds(chain, members) for chain in chains)
+    assert not any(chain.habits.links.allowed.any() for chain in chains)

@@ -39,8 +39,6 @@ _DISTRACTOR_SDS = np.array([1.0, 0.25, 0.05, 0.03])
 _POOL_SDS = np.array([2.0, 0.6, 0.1, 0.1])
 # The number of options that an expected SD counts for, which is few enough for any test to overrule it.
 _WEIGHT_OF_EXPECTED_SD = 4
-# The largest SDs of the distractors' slopes and bends, beyond which ability could explain which is chosen.
-_MOST_DISTRACTOR_SDS = np.array([0.5, 0.2, 0.2])
 # The precision of the distractors' slopes and bends while they are tied, which holds them all near zero.
 _TIED_PRECISION = 1e4
 # What is added to an option's log share for its first intercept, to bring the distractors' to about zero.
@@ -109,8 +107,8 @@ def draw_curve_prior(sample: Sample, state: State, tied: bool, rng: np.random.Ge
     state.prior_mean[is_key] = centre + rng.standard_normal(N_TERMS) / np.sqrt(n_counted * key_precision)
 
     precision = _draw_precision(state, is_distractor, _DISTRACTOR_SDS, rng)
-    least = _TIED_PRECISION if tied else _MOST_DISTRACTOR_SDS**-2
-    precision[1:] = np.maximum(precision[1:], least)
+    if tied:
+        precision[1:] = np.maximum(precision[1:], _TIED_PRECISION)
     state.prior_precision[is_distractor] = precision
 
 
