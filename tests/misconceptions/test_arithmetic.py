@@ -24,7 +24,7 @@ def chain(request):
     categories = categorise(responses)
     choices = categories.recode(responses.codes)
     drawn = with_curves(categories, usable_rows(choices, responses.persons)[0], choices, responses.persons)
-    chain = Chain(drawn.screened([]), seed=0)
+    chain = Chain(drawn.sample(), seed=0)
     for _ in range(3):
         chain.sweep()
     return chain
