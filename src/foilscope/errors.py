@@ -18,7 +18,7 @@ class ConvergenceWarning(UserWarning):
 
 @contextmanager
 def naming(source: object) -> Iterator[None]:
-    """Put a file's name before the message of an InputError that arises inside."""
+    """Put the name of a `source`, such as a file, before the message of an InputError that arises inside."""
     try:
         yield
     except InputError as error:
@@ -26,8 +26,11 @@ def naming(source: object) -> Iterator[None]:
 
 
 def explained(error: Exception) -> str:
-    """An error's message for a user. For one of the system's, that is the file and what is wrong with it."""
-    if not isinstance(error, OSError) or not (path := error.filename2 or error.filename):
+    """Return an `error`'s message for a user. For one of the system's, that is the file and its fault."""
+    if not isinstance(error, OSError):
+        return str(error)
+    path = error.filename2 or error.filename
+    if not path:
         return str(error)
     advice = " If another program has it open, close it there." if isinstance(error, PermissionError) else ""
     return f"{path}: {error.strerror}.{advice}"

@@ -30,12 +30,13 @@ class Note:
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
-    """The `names` joined for a message. Those past the first `most` are only counted."""
+    """Join the `names` for a message. Those past the first `most` are only counted."""
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
 
 
 def counted(count: int, one: str, many: str = "") -> str:
-    """A count with its noun, as in "1,200 items". `many` is the plural, if that is not `one` with an s."""
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
+    """Write a `count` with its noun, as in "1,200 items". `many` is the plural, if not `one` with an s."""
+    plural = many or f"{one}s"
+    return f"{count:,} {one if count == 1 else plural}"

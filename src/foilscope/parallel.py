@@ -20,17 +20,27 @@ Result = TypeVar("Result")
 
 # Beyond this many, threads mostly wait for the interpreter lock.
 _MOST_THREADS = 8
+# A scheduler, or its first worker, is waited for this long.
 _PATIENCE_SECONDS = 5
 
 
 @contextmanager
 def block_threads() -> Iterator[Callable]:
-    """Yield an ordered `map` that takes over the threads BLAS was allowed, which OMP_NUM_THREADS limits."""
+    """Yield a `map` that spreads blocks of work over threads, and gives the results in order.
+
+    It takes over the threads that BLAS was allowed, which OMP_NUM_THREADS limits, and leaves BLAS with one.
+    """
     blas = ThreadpoolController().select(user_api="blas")
     allowed = max((library["num_threads"] for library in blas.info()), default=1)
     n_threads = min(allowed, _MOST_THREADS)
+
+    def spread(work: Callable[[Task], Result], blocks: Sequence[Task]) -> Iterator[Result]:
+        if n_threads > 1 and len(blocks) > 1:
+            return pool.map(work, blocks)
+        return map(work, blocks)
+
     with blas.limit(limits=1), ThreadPoolExecutor(n_threads) as pool:
-        yield lambda work, blocks: (pool.map if min(n_threads, len(blocks)) > 1 else map)(work, blocks)
+        yield spread
 
 
 def independent_fits(
@@ -40,15 +50,18 @@ def independent_fits(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Iterator[tuple[int, Result]]:
-    """Yield (place in `tasks`, `work(task)`) as each completes, every one computed on a single thread.
+    """Yield each task's position and result as it completes, with every one computed on a single thread.
 
-    The work goes to `jobs` local processes, by default one a core, or to the Dask cluster at `scheduler`.
-    A task must carry its own seed: then its result does not depend on where or when it ran.
+    work       is called with one task
+    tasks      each must carry its own seed, so that its result does not depend on where or when it ran
+    jobs       the number of local processes, by default one a core
+    scheduler  the address of a Dask cluster to use instead
     """
     if jobs is not None and (jobs < 1 or scheduler is not None):
         raise InputError("`jobs` must be at least 1, and does not apply with a scheduler.")
     if scheduler is not None:
         return _on_cluster(work, tasks, scheduler)
+    # joblib and Dask are imported where they are needed, since most runs use neither.
     from joblib import cpu_count
 
     jobs = min(jobs or cpu_count(), len(tasks))
@@ -67,51 +80,59 @@ def cluster_client(address: str) -> Iterator["Client"]:
 
 
 def _in_turn(work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[tuple[int, Result]]:
+    """Run the tasks in this process. The caller has all its threads back between them."""
     libraries = ThreadpoolController()
-    for place, task in enumerate(tasks):
+    for position, task in enumerate(tasks):
         with libraries.limit(limits=1):
             result = work(task)
-        yield place, result
+        yield position, result
 
 
 def _in_processes(
     work: Callable[[Task], Result], tasks: Sequence[Task], jobs: int
 ) -> Iterator[tuple[int, Result]]:
+    """Run the tasks in `jobs` local processes."""
     from joblib import Parallel, delayed, parallel_config
 
     with parallel_config("loky", inner_max_num_threads=1):
         pool = Parallel(jobs, return_as="generator_unordered", batch_size=1)
-    yield from pool(delayed(_on_worker)(work, place, task) for place, task in enumerate(tasks))
+    yield from pool(delayed(_on_worker)(work, position, task) for position, task in enumerate(tasks))
 
 
 def _on_cluster(
     work: Callable[[Task], Result], tasks: Sequence[Task], address: str
 ) -> Iterator[tuple[int, Result]]:
+    """Run the tasks on the Dask cluster at `address`."""
     with cluster_client(address) as client:
         from distributed import as_completed
 
         # The work may hold much data, so it is sent once. Unlike scattered data, a task outlives its worker.
         shared = client.submit(partial, _on_worker, work, pure=False)
-        futures = (client.submit(call, shared, place, task, pure=False) for place, task in enumerate(tasks))
+        futures = (
+            client.submit(call, shared, position, task, pure=False) for position, task in enumerate(tasks)
+        )
         for future in as_completed(futures, loop=client.loop):
             yield future.result()
 
 
-def _on_worker(work: Callable[[Task], Result], place: int, task: Task) -> tuple[int, Result]:
+def _on_worker(work: Callable[[Task], Result], position: int, task: Task) -> tuple[int, Result]:
     # The limit is left in force: it is the whole process's, and other tasks may be running there.
     threadpool_limits(1)
-    return place, work(task)
+    return position, work(task)
 
 
 def _connect(address: str) -> "Client":
+    """Return a client of the scheduler at `address`, or say what keeps us from one."""
     try:
         from distributed import Client
     except ModuleNotFoundError as error:
         raise InputError(
             'A scheduler needs Dask. In the foilscope folder run: pip install ".[cluster]"'
         ) from error
-    host, _, port = address.rpartition("://")[2].rpartition(":")
-    if not (host and port.isdecimal() and 0 < int(port) < 2**16):
+    _, _, host_and_port = address.rpartition("://")
+    host, _, port = host_and_port.rpartition(":")
+    is_port = port.isdecimal() and 0 < int(port) < 2**16
+    if not host or not is_port:
         raise InputError(f"{address!r} is no scheduler's address. It should read tcp://HOST:PORT.")
     try:
         return Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)
@@ -120,6 +141,7 @@ def _connect(address: str) -> "Client":
 
 
 def _check_cluster(client: "Client", address: str) -> None:
+    """Refuse a cluster that has no worker, or in which any machine has another version of foilscope."""
     try:
         client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
     except TimeoutError as error:
@@ -127,7 +149,9 @@ def _check_cluster(client: "Client", address: str) -> None:
             f"The scheduler at {address} has no workers. Start one with: dask worker {address}"
         ) from error
     versions: Any = client.get_versions(packages=["foilscope"])
-    for place, found in {address: versions["scheduler"], **versions["workers"]}.items():
-        if (version := found["packages"]["foilscope"]) != __version__:
+    machines = {address: versions["scheduler"], **versions["workers"]}
+    for machine, installed in machines.items():
+        version = installed["packages"]["foilscope"]
+        if version != __version__:
             has = f"version {version}" if version else "none"
-            raise InputError(f"The whole cluster needs foilscope {__version__}, and {place} has {has}.")
+            raise InputError(f"The whole cluster needs foilscope {__version__}, and {machine} has {has}.")

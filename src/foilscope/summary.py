@@ -9,7 +9,7 @@ class Summarised:
     """Results inherit this and supply `_summary`. Dataclasses among them need `repr=False`."""
 
     def _summary(self) -> tuple[list[str], pd.DataFrame | None]:
-        """A heading and further lines, then a small table or None."""
+        """Return a heading and further lines, then a small table or None."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -19,6 +19,7 @@ class Summarised:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
+        """Return the summary as HTML, which notebooks ask for by this name."""
         (heading, *lines), table = self._summary()
         text = "<br>".join([f"<b>{escape(heading)}</b>", *map(escape, lines)])
         grid = ""

@@ -5,9 +5,12 @@ sum of its choosers' rows of X. Adding those up costs in proportion to the answe
 are small whole numbers, one instruction adds many of them.
 """
 
+from itertools import product
+from typing import NamedTuple
+
 import numpy as np
 
-from foilscope.arrays import Floats, Ints
+from foilscope.arrays import Codes, Counts, Floats
 from foilscope.core.answers import AnswersByItem, by_item
 from foilscope.core.compiled import kernel
 from foilscope.parallel import block_threads
@@ -22,59 +25,68 @@ _BLOCKS_AT_ONCE = 8
 _MOST_IN_SINGLE_PRECISION = 2**24
 
 
-def pair_counts(codes: Ints, n_options: Ints, weights: Floats | None = None) -> Floats:
-    """How many people chose both of two options, as a symmetric (options, options) table.
+class _Block(NamedTuple):
+    """The answers of some people, and what each of them counts for, as (persons,)."""
+
+    answers: AnswersByItem
+    values: Counts | Floats
+
+
+def pair_counts(codes: Codes, n_options: Counts, weights: Floats | None = None) -> Floats:
+    """Count the people who chose both of two options, as a symmetric (options, options) table.
 
     codes      (persons, items) each answer's position among its item's options, or negative for none
     n_options  (items,) options are numbered through the whole test, item after item
     weights    (persons,) what each person counts for, by default one. Weights make it a few times slower
     """
     size = int(n_options.sum())
-    counts = np.zeros((size, size), np.float32 if len(codes) < _MOST_IN_SINGLE_PRECISION else np.float64)
-    strips = [slice(start, min(start + _OPTIONS_AT_ONCE, size)) for start in range(0, size, _OPTIONS_AT_ONCE)]
+    precision = np.float32 if len(codes) < _MOST_IN_SINGLE_PRECISION else np.float64
+    counts = np.zeros((size, size), precision)
     values = np.ones(len(codes), np.uint8) if weights is None else weights.astype(np.float32)
-    blocks = [slice(start, start + _PEOPLE_AT_ONCE) for start in range(0, len(codes), _PEOPLE_AT_ONCE)]
+    strips = _runs(size, _OPTIONS_AT_ONCE)
+    blocks = _runs(len(codes), _PEOPLE_AT_ONCE)
 
-    def lay_out(rows: slice) -> tuple[AnswersByItem, Ints | Floats]:
-        return by_item(codes[rows], n_options), values[rows]
+    def lay_out(rows: slice) -> _Block:
+        return _Block(by_item(codes[rows], n_options), values[rows])
 
-    with block_threads() as mapper:
-        for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
-            laid_out = mapper(lay_out, blocks[start : start + _BLOCKS_AT_ONCE])
-            tasks = [(*block, strip) for block in laid_out for strip in strips]
-            for (*_, strip), sums in zip(tasks, mapper(lambda task: _count_strip(*task), tasks), strict=True):
+    with block_threads() as spread:
+        for batch in _runs(len(blocks), _BLOCKS_AT_ONCE):
+            tasks = list(product(spread(lay_out, blocks[batch]), strips))
+            results = spread(lambda task: _count_strip(*task), tasks)
+            for (_, strip), sums in zip(tasks, results, strict=True):
                 counts[: len(sums), strip] += sums
+
+    # Only the part from the top down to the diagonal was counted.
     for strip in strips:
         counts[strip, : strip.start] = counts[: strip.start, strip].T
     return counts
 
 
-def _count_strip(answers: AnswersByItem, values: Ints | Floats, strip: slice) -> Floats:
-    """A strip of columns of the table for one block of people, from the top down to the diagonal."""
-    first_item, last_item = answers.item_of[[strip.start, strip.stop - 1]]
-    height, width = answers.first_option[last_item + 1], strip.stop - strip.start
-    chosen = np.zeros((len(values), width), values.dtype)
-    sums = np.zeros((height, width), np.result_type(values, np.uint16))
-    layout = (answers.first_option, answers.first_place, answers.person, answers.choice)
-    _sum_choosers(*layout, values, first_item, last_item, strip.start, chosen, sums)
+def _runs(total: int, length: int) -> list[slice]:
+    return [slice(start, min(start + length, total)) for start in range(0, total, length)]
+
+
+def _count_strip(block: _Block, strip: slice) -> Floats:
+    """Return a `strip` of the table's columns for one `block` of people, from the top to the diagonal."""
+    answers = block.answers
+    last_item = answers.item_of[strip.stop - 1]
+    height = answers.first_option[last_item + 1]
+    width = strip.stop - strip.start
+    chosen = np.zeros((len(block.values), width), block.values.dtype)
+    sums = np.zeros((height, width), np.result_type(block.values, np.uint16))
+    _sum_choosers(answers, block.values, strip.start, chosen, sums)
     return sums
 
 
 @kernel
 def _sum_choosers(
-    first_option: Ints,
-    first_place: Ints,
-    person: Ints,
-    choice: Ints,
-    values: Floats,
-    first_item: int,
-    last_item: int,
-    first_column: int,
-    chosen: Floats,
-    sums: Floats,
+    answers: AnswersByItem, values: Floats, first_column: int, chosen: Floats, sums: Floats
 ) -> None:
-    """Fill `chosen` (persons, strip) with a strip of X, and `sums` (options, strip) with X' times that."""
+    """Fill `chosen` (persons, strip) with a strip of X times `values`, and `sums` with X' times that."""
+    first_option, item_of, first_place, person, choice, _ = answers
     width = chosen.shape[1]
+    first_item = item_of[first_column]
+    last_item = item_of[first_column + width - 1]
     for item in range(first_item, last_item + 1):
         for place in range(first_place[item], first_place[item + 1]):
             column = first_option[item] + choice[place] - first_column
@@ -84,6 +96,8 @@ def _sum_choosers(
     for item in range(last_item + 1):
         for place in range(first_place[item], first_place[item + 1]):
             if choice[place] >= 0:
-                option, chooser = np.uint64(first_option[item] + choice[place]), person[place]
+                # An unsigned index spares the test for a negative one, which would stop the loop vectorising.
+                option = np.uint64(first_option[item] + choice[place])
+                chooser = person[place]
                 for column in range(width):
                     sums[option, column] += chosen[chooser, column]

@@ -5,6 +5,7 @@ sum of many short rows those checks take twice as long as the additions. A run s
 instead. Its arithmetic is exactly that of the loop.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
+from numpy.typing import DTypeLike
 
 from foilscope.arrays import Floats
 
@@ -22,22 +24,29 @@ CACHE_LINE_BYTES = 64
 intrinsic: Callable[[Callable], Callable[..., Any]] = extending.intrinsic
 
 
-def padded_zeros(n_rows: int, n_columns: int, dtype: Any) -> Floats:
-    """Zeros with at least `n_columns`, in whole runs. Each row starts a cache line, which is faster."""
-    width, item_bytes = -(-n_columns // RUN) * RUN, np.dtype(dtype).itemsize
+def padded_zeros(n_rows: int, n_columns: int, dtype: DTypeLike) -> Floats:
+    """Return zeros of this `dtype`, in `n_rows` rows of whole runs that hold at least `n_columns`.
+
+    Each row starts a cache line, which is faster.
+    """
+    width = math.ceil(n_columns / RUN) * RUN
     memory = np.zeros(n_rows * width + CACHE_LINE_BYTES, dtype)
-    start = -memory.ctypes.data % CACHE_LINE_BYTES // item_bytes
+    bytes_to_next_line = -memory.ctypes.data % CACHE_LINE_BYTES
+    start = bytes_to_next_line // memory.itemsize
     return memory[start : start + n_rows * width].reshape(n_rows, width)
 
 
 def padded(table: Floats) -> Floats:
-    """A copy of `table` (rows, columns), laid out as by `padded_zeros`."""
-    copy = padded_zeros(table.shape[0], table.shape[1], table.dtype)
-    copy[:, : table.shape[1]] = table
+    """Return a copy of `table` (rows, columns), laid out as by `padded_zeros`."""
+    n_rows, n_columns = table.shape
+    copy = padded_zeros(n_rows, n_columns, table.dtype)
+    copy[:, :n_columns] = table
     return copy
 
 
 class _Run(types.Type):
+    """Numba's type for a run."""
+
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(f"Run({dtype})")
@@ -45,22 +54,31 @@ class _Run(types.Type):
 
 @register_model(_Run)
 class _RunModel(models.PrimitiveModel):
+    """How a run is held in compiled code: as one of LLVM's vectors."""
+
     def __init__(self, manager: Any, run: _Run) -> None:
-        super().__init__(manager, run, ir.VectorType(manager.lookup(run.dtype).get_value_type(), RUN))
+        element = manager.lookup(run.dtype).get_value_type()
+        super().__init__(manager, run, ir.VectorType(element, RUN))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """A pointer to the run at table[row, column], which are the first three arguments."""
-    table_type = signature.args[0]
+    """Emit a pointer to the run at table[row, column], which are the first three `arguments`."""
+    table_type, row_type, column_type = signature.args[:3]
     table = context.make_array(table_type)(context, builder, arguments[0])
-    place = [context.cast(builder, arguments[k], signature.args[k], types.intp) for k in (1, 2)]
-    first = cgutils.get_item_pointer(context, builder, table_type, table, place)
-    return builder.bitcast(first, context.get_value_type(_Run(table_type.dtype)).as_pointer())
+    row = context.cast(builder, arguments[1], row_type, types.intp)
+    column = context.cast(builder, arguments[2], column_type, types.intp)
+    first = cgutils.get_item_pointer(context, builder, table_type, table, [row, column])
+    run_type = context.get_value_type(_Run(table_type.dtype))
+    return builder.bitcast(first, run_type.as_pointer())
+
+
+# Each function below is given its arguments' types. It returns its signature, and a function that emits its
+# code.
 
 
 @intrinsic
 def load(_: Any, table: Any, row: Any, column: Any) -> Any:
-    """table[row, column : column + RUN] of a C-ordered table. The bounds are not checked."""
+    """Return `table`[`row`, `column` : column + RUN] of a C-ordered table. The bounds are not checked."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
@@ -70,7 +88,7 @@ def load(_: Any, table: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def store(_: Any, table: Any, row: Any, column: Any, run: Any) -> Any:
-    """table[row, column : column + RUN] = run. The bounds are not checked."""
+    """Set `table`[`row`, `column` : column + RUN] to a `run`. The bounds are not checked."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
@@ -80,5 +98,9 @@ def store(_: Any, table: Any, row: Any, column: Any, run: Any) -> Any:
 
 @intrinsic
 def add(_: Any, first: Any, second: Any) -> Any:
-    """The sum of two runs."""
-    return first(first, second), lambda context, builder, signature, arguments: builder.fadd(*arguments)
+    """Return the sum of two runs, `first` and `second`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fadd(*arguments)
+
+    return first(first, second), generate
