@@ -21,15 +21,14 @@ from foilscope.diagnostics import Diagnosis, check_reference, diagnose
 from foilscope.disguise import Disguise
 from foilscope.errors import ConvergenceWarning, InputError, NotApplicable
 from foilscope.gains import Gains, measure_gains
+from foilscope.groups import Cells, read_cells
 from foilscope.misconceptions import (
-    Cells,
     Comparison,
     Known,
     Misconceptions,
     compare_misconceptions,
     find_misconceptions,
     is_label,
-    read_cells,
     read_known,
 )
 from foilscope.nominal import Nominal, check_folds, fit_nominal

@@ -154,13 +154,6 @@ def sum_by_person(codes: Codes, lookup: Indices, table: Floats) -> Floats:
     return np.concatenate(by_block)
 
 
-def sum_by_option(
-    codes: Codes, lookup: Indices, n_rows: int, values: Floats, spans: Indices | None = None
-) -> Floats:
-    """`Choices.sum_by_option` for a block of people whose choices are needed only once."""
-    return Choices(codes, lookup).sum_by_option(n_rows, values, spans)
-
-
 def log_likelihoods(choices: Codes, log_curves: LogProbabilities) -> LogProbabilities:
     """Return the sum over answered items of the chosen option's log curve, as (persons, nodes).
 

@@ -12,14 +12,7 @@ find.py runs the steps, and each has its modules:
 comparison/ then compares groups and occasions.
 """
 
-from foilscope.misconceptions.comparison import (
-    BANDS,
-    EVERYONE,
-    Cells,
-    Comparison,
-    compare_misconceptions,
-    read_cells,
-)
+from foilscope.misconceptions.comparison import BANDS, Comparison, compare_misconceptions
 from foilscope.misconceptions.find import METHODS, find_misconceptions
 from foilscope.misconceptions.known import Known, read_known
 from foilscope.misconceptions.lookalikes import Reason
@@ -29,9 +22,7 @@ from foilscope.misconceptions.result import Misconceptions
 
 __all__ = [
     "BANDS",
-    "EVERYONE",
     "METHODS",
-    "Cells",
     "Comparison",
     "Known",
     "MisconceptionModel",
@@ -41,6 +32,5 @@ __all__ = [
     "find_misconceptions",
     "is_label",
     "names_by_label",
-    "read_cells",
     "read_known",
 ]

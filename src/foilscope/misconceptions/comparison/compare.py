@@ -13,7 +13,7 @@ import pandas as pd
 from foilscope.groups import EVERYONE, Cells, read_cells
 from foilscope.jackknife import FEWEST_PEOPLE, with_ends
 from foilscope.misconceptions.comparison.contrasts import Contrasts
-from foilscope.misconceptions.recurrence import recurrence
+from foilscope.misconceptions.comparison.recurrence import recurrence
 from foilscope.misconceptions.result import Misconceptions
 from foilscope.notes import Note, listing
 from foilscope.progress import Progress, silent

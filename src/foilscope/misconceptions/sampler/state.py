@@ -53,7 +53,7 @@ class Sample:
 
     categories: Categories
     rows: Indices
-    choices: Indices
+    choices: Codes
     earlier: Indices
     ability: Floats
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 from foilscope.core.layout import Layout
-from foilscope.core.quadrature import GridModel, sum_by_option, sum_by_person
+from foilscope.core.quadrature import Choices, GridModel, sum_by_person
 from foilscope.responses import Item
 
 
@@ -28,7 +28,7 @@ def test_sums_match_products_with_the_indicator_matrix(blank_option):
     rng = np.random.default_rng(1)
     table, values = rng.normal(size=(layout.n_rows, 37)), rng.normal(size=(len(codes), 37))
     assert sum_by_person(codes, layout.lookup, table) == pytest.approx(chosen @ table)
-    sums = sum_by_option(codes, layout.lookup, layout.n_rows, values)
+    sums = Choices(codes, layout.lookup).sum_by_option(layout.n_rows, values)
     assert sums == pytest.approx(chosen.T @ values, abs=1e-5)
 
 
@@ -45,5 +45,5 @@ def test_posteriors_match_brute_force(n_items, n_nodes, dtype, error):
     found = GridModel(layout.lookup, log_curves.astype(dtype), log_priors).posterior(codes, populations)
     assert found.probabilities == pytest.approx(softmax(joint, axis=1), abs=error)
     assert found.log_likelihoods == pytest.approx(logsumexp(joint, axis=1), rel=error)
-    counts = sum_by_option(codes, layout.lookup, layout.n_rows, found.probabilities, found.spans)
+    counts = Choices(codes, layout.lookup).sum_by_option(layout.n_rows, found.probabilities, found.spans)
     assert np.abs(counts - chosen.T @ found.probabilities).max() < 1e-4
