@@ -7,6 +7,7 @@ from canvas_quiz import RIGHT_ON_14, canvas_grades, count_grades, write_export
 
 from foilscope.errors import InputError
 from foilscope.runs import Decisions, Grades, Run
+from foilscope.runs.exports import gradebook_text
 from foilscope.runs.file import Gradebook
 
 DECIDED = Decisions(
@@ -22,13 +23,13 @@ def rows(text):
 @pytest.fixture(scope="module")
 def grades(tmp_path_factory):
     export = write_export(tmp_path_factory.mktemp("quiz") / "quiz.csv", 60)
-    return Grades.of(Run("Quiz 3", [export], decisions=DECIDED))
+    return Grades.read(Run("Quiz 3", [export], decisions=DECIDED))
 
 
 def test_old_and_new_grades_equal_an_independent_count(grades):
     export = grades.run.inputs[0]
-    assert canvas_grades(grades.file("canvas", "old")) == (count_grades(export), 52)
-    assert canvas_grades(grades.file("canvas")) == (count_grades(export, **TO_COUNT), 49)
+    assert canvas_grades(gradebook_text(grades, "canvas", "old")) == (count_grades(export), 52)
+    assert canvas_grades(gradebook_text(grades, "canvas")) == (count_grades(export, **TO_COUNT), 49)
 
 
 def test_each_decision_says_whom_it_moves(grades):
@@ -48,7 +49,7 @@ def test_each_decision_says_whom_it_moves(grades):
 )
 def test_each_system_gets_its_own_columns(grades, system, header, rest):
     counted = count_grades(grades.run.inputs[0], **TO_COUNT)
-    text = grades.file(system)
+    text = gradebook_text(grades, system)
     assert rows(text) == [
         header,
         *([f"00{number}", f"{grade:g}", *rest] for number, grade in counted.items()),
@@ -57,7 +58,7 @@ def test_each_system_gets_its_own_columns(grades, system, header, rest):
 
 
 def test_plain_csv_has_both_grades_and_no_formula(grades):
-    header, first, *_ = rows(grades.file("csv"))
+    header, first, *_ = rows(gradebook_text(grades, "csv"))
     first, export = dict(zip(header, first, strict=True)), grades.run.inputs[0]
     assert first["name"] == "'=SUM(1)"
     assert float(first["old"]) == count_grades(export)["1000"]
@@ -69,23 +70,25 @@ def test_grades_can_be_scaled(grades):
     counted = {
         number: grade * 10 / 49 for number, grade in count_grades(grades.run.inputs[0], **TO_COUNT).items()
     }
-    assert canvas_grades(scaled.file("canvas")) == (pytest.approx(counted, abs=1e-4), 10)
-    assert rows(scaled.file("moodle"))[0][-1] == "Week 3"
+    assert canvas_grades(gradebook_text(scaled, "canvas")) == (pytest.approx(counted, abs=1e-4), 10)
+    assert rows(gradebook_text(scaled, "moodle"))[0][-1] == "Week 3"
 
 
 def test_pooled_terms_each_get_a_gradebook(grades, tmp_path):
     later = write_export(tmp_path / "later.csv", 30, seed=1, first_id=501)
-    pooled = Grades.of(replace(grades.run, inputs=[*grades.run.inputs, later]))
+    pooled = Grades.read(replace(grades.run, inputs=[*grades.run.inputs, later]))
     for part, export in zip(pooled.parts, pooled.run.inputs, strict=True):
-        assert canvas_grades(pooled.file("canvas", part=part))[0] == count_grades(export, **TO_COUNT)
+        assert canvas_grades(gradebook_text(pooled, "canvas", part=part))[0] == count_grades(
+            export, **TO_COUNT
+        )
 
 
 def test_answers_without_marks_count_a_point_each_and_never_lend_canvas_an_id(tmp_path):
     (tmp_path / "paper.csv").write_text("id,Q1,Q2,Q3\n17,A,B,A\n18,B,B,C\n19,A,C,\n")
     run = Run("Paper", [tmp_path / "paper.csv"], {"key": "ABC"}, decisions=Decisions(credit=["Q3"]))
-    grades = Grades.of(run)
+    grades = Grades.read(run)
     assert grades.table[["old", "new"]].to_numpy().tolist() == [[2, 3], [2, 2], [1, 2]]
-    assert rows(grades.file("canvas"))[2][1:3] == ["", "17"]
+    assert rows(gradebook_text(grades, "canvas"))[2][1:3] == ["", "17"]
 
 
 @pytest.mark.parametrize(
@@ -101,10 +104,10 @@ def test_answers_without_marks_count_a_point_each_and_never_lend_canvas_an_id(tm
 )
 def test_a_gradebook_that_could_not_be_matched_is_refused(tmp_path, text, reading, cause):
     (tmp_path / "paper.csv").write_text(text)
-    grades = Grades.of(Run("Paper", [tmp_path / "paper.csv"], {"key": "ABC", **reading}))
+    grades = Grades.read(Run("Paper", [tmp_path / "paper.csv"], {"key": "ABC", **reading}))
     with pytest.raises(InputError, match=cause):
-        grades.file("moodle")
-    assert len(rows(grades.file("csv"))) == 4
+        gradebook_text(grades, "moodle")
+    assert len(rows(gradebook_text(grades, "csv"))) == 4
 
 
 def test_a_question_dropped_from_one_version_asks_for_scaling(tmp_path):
@@ -113,9 +116,9 @@ def test_a_question_dropped_from_one_version_asks_for_scaling(tmp_path):
         + "".join(f"s{n},Q{q + n % 2},{'ABC'[n * q % 3]}\n" for n in range(12) for q in (1, 2, 3))
     )
     run = Run("Versions", [tmp_path / "long.csv"], {"key": {f"Q{q}": "A" for q in range(1, 5)}})
-    assert Grades.of(run).cautions == []
+    assert Grades.read(run).cautions == []
     dropped = replace(run, decisions=Decisions(drop=["Q1"]))
-    assert "different totals" in Grades.of(dropped).cautions[0].message
-    scaled = Grades.of(replace(dropped, gradebook=Gradebook(out_of=6)))
+    assert "different totals" in Grades.read(dropped).cautions[0].message
+    scaled = Grades.read(replace(dropped, gradebook=Gradebook(out_of=6)))
     # Persons 0 and 3 chose A throughout, one on two questions that count and one on three.
     assert (scaled.cautions, scaled.table["new"][[0, 3]].tolist()) == ([], [6, 6])

@@ -1,10 +1,14 @@
-"""What each form changes. Every change is written to run.toml before the browser hears of it."""
+"""What each form changes. Every change is written to run.toml before the browser hears of it.
+
+An action takes the request and the fields of its form, and returns the address to go to next. `_endpoint`
+turns it into a handler of POST requests, and `ROUTES` at the end gives it its address.
+"""
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import partial, wraps
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -17,96 +21,103 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from foilscope import demo
+from foilscope.app.controls import CHECKBOXES, FIELDS
 from foilscope.app.launcher import make_launcher
-from foilscope.app.pages import address, page, project_of
-from foilscope.app.workspace import Project, roles_of, with_role
+from foilscope.app.pages import address, notify, render_page, requested_project
+from foilscope.app.workspace import Project, file_roles, with_file_role
 from foilscope.errors import InputError, explained
 from foilscope.readers import MAX_FILE_BYTES, check_limit
 from foilscope.report.tables import write_csv
 from foilscope.runs import Named, Run
-from foilscope.runs.decisions import match_named
+from foilscope.runs.decisions import OptionPairs, match_named
 from foilscope.runs.file import Gradebook
 
 Form = QueryParams
+Action = Callable[[Request, Form], str]
+
+# The most bytes of a form, which is read into memory. The longest is a pasted key.
 _MOST_FORM_BYTES = 5_000_000
+# The most characters of a title that is taken from a file's name.
+_LONGEST_TITLE = 100
+# The simulated students of the demo: enough to show its misconceptions, and few enough to take seconds.
 _DEMO_STUDENTS = 400
-# The reading options that the page Files offers as text or as a choice, and those that it offers as a box.
-_TEXT_OPTIONS = (
-    *("layout", "sheet", "encoding", "separator", "columns", "id", "group", "occasion", "cluster", "form"),
-    *("attempts", "only", "items", "ignore", "missing", "positions", "weights", "reverse", "case_weights"),
-)
-_TICKED_OPTIONS = ("pool_forms", "scale")
+# A file is taken for the key if its name has the word key, as in answerkey.csv but not in turkey.csv.
+_NAME_OF_A_KEY = re.compile(r"(?<![a-z])(answer)?keys?(?![a-z])", re.IGNORECASE)
 
 
-def _action(act: Callable[[Request, Form], str]) -> Callable[[Request], Awaitable[Response]]:
-    """`act` returns the address to go to. A script is told of a refusal; a form goes back and shows it."""
+def _endpoint(action: Action) -> Callable[[Request], Awaitable[Response]]:
+    """Return a handler that runs the action in a thread, since reading files would stall the server.
 
-    @wraps(act)
-    async def endpoint(request: Request) -> Response:
-        by_script = request.headers.get("accept") == "application/json"
+    app.js asks for JSON, and is sent the next address or a refusal's message. A plain form is redirected: on
+    to the next address, or back to its own page, which then shows the message.
+    """
+
+    async def handle(request: Request) -> Response:
+        """Answer one request."""
+        wants_json = request.headers.get("accept") == "application/json"
         try:
-            then = await run_in_threadpool(act, request, await _form_of(request))
+            form = await _read_form(request)
+            next_address = await run_in_threadpool(action, request, form)
         except (InputError, OSError) as error:
-            if by_script:
+            if wants_json:
                 return JSONResponse({"message": explained(error)}, 400)
-            _notify(request, explained(error), "alarm")
-            then = "/" + urlsplit(request.headers.get("referer", "/")).path.lstrip("/\\")
-        return JSONResponse({"then": then}) if by_script else RedirectResponse(then, 303)
+            notify(request, explained(error), style="alarm")
+            # With two slashes at its start, a path would name another host.
+            referring_path = urlsplit(request.headers.get("referer", "/")).path
+            next_address = "/" + referring_path.lstrip("/\\")
+        return JSONResponse({"then": next_address}) if wants_json else RedirectResponse(next_address, 303)
 
-    return endpoint
+    return handle
 
 
-async def _form_of(request: Request) -> Form:
-    """The body of an upload is the file, so its fields are in the address."""
+async def _read_form(request: Request) -> Form:
+    """Return the fields of a request. The body of an upload is the file, so its fields are in the address."""
     if request.url.path.endswith("/upload"):
         return request.query_params
-    check_limit(int(request.headers.get("content-length", 0)), _MOST_FORM_BYTES, "bytes in the form")
+    check_limit(_content_length(request), _MOST_FORM_BYTES, "bytes in the form")
     return Form(await request.body())
 
 
-def _notify(request: Request, message: str, kind: str = "good") -> None:
-    """Show a message on the next page. `kind` is "good" or "alarm"."""
-    request.app.state.notices.append((kind, message))
+def _content_length(request: Request) -> int:
+    return int(request.headers.get("content-length", 0))
 
 
-@_action
-def upload(request: Request, form: Form) -> str:
-    """The body is one file. It starts an analysis, unless the address names one."""
+# The start page.
+
+
+def _start_from_upload(request: Request, form: Form) -> str:
+    """Start an analysis of the uploaded file of answers, with its name as the title."""
     name = form.get("file", "")
-    check_limit(int(request.headers.get("content-length", 0)), MAX_FILE_BYTES, f"bytes in {name}")
-
-    def receive(path: Path) -> None:
-        """Straight into the user's folder, with no copy in the system's temporary one."""
-        chunks = request.stream()
-
-        async def next_chunk() -> bytes | None:
-            return await anext(chunks, None)
-
-        with path.open("wb") as file:
-            try:
-                while (chunk := from_thread.run(next_chunk)) is not None:
-                    file.write(chunk)
-                    check_limit(file.tell(), MAX_FILE_BYTES, f"bytes or more in {name}")
-            except ClientDisconnect as error:
-                raise InputError(f"The upload of {name} was broken off.") from error
-
-    if "name" in request.path_params:
-        project = project_of(request)
-        is_key = re.search(r"(?<![a-z])(answer)?keys?(?![a-z])", name.lower()) and project.run().inputs
-        project.add_file(name, receive, "key" if is_key else "answers")
-        return address(project, "files")
-    project = request.app.state.workspace.create(Path(name).stem[:100] or "Quiz")
+    title = Path(name).stem[:_LONGEST_TITLE] or "Quiz"
+    project = request.app.state.workspace.create(title)
     try:
-        project.add_file(name, receive, "answers")
+        project.add_file(name, partial(_receive_upload, request, name), "answers")
     except BaseException:
         project.delete()
         raise
     return address(project, "files")
 
 
-@_action
-def try_demo(request: Request, _: Form) -> str:
-    """Start an analysis of a simulated Canvas export."""
+def _receive_upload(request: Request, name: str, path: Path) -> None:
+    """Stream the request's body to `path`, so that no copy is left in the system's temporary folder."""
+    check_limit(_content_length(request), MAX_FILE_BYTES, f"bytes in {name}")
+    chunks = request.stream()
+
+    async def next_chunk() -> bytes | None:
+        return await anext(chunks, None)
+
+    with path.open("wb") as file:
+        try:
+            # This runs in a thread, and only the server's event loop can wait for the network.
+            while (chunk := from_thread.run(next_chunk)) is not None:
+                file.write(chunk)
+                check_limit(file.tell(), MAX_FILE_BYTES, f"bytes or more in {name}")
+        except ClientDisconnect as error:
+            raise InputError(f"The upload of {name} was broken off.") from error
+
+
+def _start_demo(request: Request, _: Form) -> str:
+    """Start an analysis of a simulated Canvas export, with the ids that a gradebook file needs."""
     export = demo.canvas_table(demo.demo_responses(_DEMO_STUDENTS))
     export["id"] = range(1001, 1001 + _DEMO_STUDENTS)
     export.insert(2, "sis_id", [f"S{number}" for number in export["id"]])
@@ -115,175 +126,231 @@ def try_demo(request: Request, _: Form) -> str:
     return address(project, "files")
 
 
-@_action
-def launcher(request: Request, _: Form) -> str:
-    """Put a launcher on the desktop."""
-    _notify(request, f"Next time, open {make_launcher(request.app.state.workspace.folder)}.")
-    return "/"
-
-
-def leave(request: Request) -> Response:
-    """Quit the app."""
-    request.app.state.server.should_exit = True
-    return page(request, "stopped", title="foilscope has stopped")
-
-
-@_action
-def delete(request: Request, _: Form) -> str:
-    """Delete an analysis, but for the user's own files in its folder."""
-    project = project_of(request)
+def _delete(request: Request, _: Form) -> str:
+    """Delete an analysis, except for the user's own files in its folder."""
+    project = requested_project(request)
     request.app.state.workers.cancel(project)
-    rest = "" if project.delete() else f" Files that you added or changed are still in {project.folder}."
-    _notify(request, f"The analysis is deleted.{rest}")
+    message = "The analysis is deleted."
+    if not project.delete():
+        message += f" Files that you added or changed are still in {project.folder}."
+    notify(request, message)
     return "/"
 
 
-@_action
-def role(request: Request, form: Form) -> str:
+def _add_launcher(request: Request, _: Form) -> str:
+    """Put a launcher on the desktop."""
+    launcher = make_launcher(request.app.state.workspace.folder)
+    notify(request, f"Next time, open {launcher}.")
+    return "/"
+
+
+def _quit(request: Request) -> Response:
+    """Stop the server. This answers with a page itself, since nothing would answer after a redirect."""
+    request.app.state.server.should_exit = True
+    return render_page(request, "stopped", title="foilscope has stopped")
+
+
+# The page Files.
+
+
+def _add_upload(request: Request, form: Form) -> str:
+    """Add the uploaded file to an analysis: as the key if its name says so, and otherwise as more answers."""
+    project = requested_project(request)
+    name = form.get("file", "")
+    is_key = _NAME_OF_A_KEY.search(name) and project.load_run().inputs
+    project.add_file(name, partial(_receive_upload, request, name), "key" if is_key else "answers")
+    return address(project, "files")
+
+
+def _set_file_role(request: Request, form: Form) -> str:
     """Say what one of the files is for, or remove it."""
+    project = requested_project(request)
+    role = "" if "remove" in form else form.get("role", "")
 
     def change(run: Run) -> Run:
-        paths = [path for path, _ in roles_of(run) if str(path) == form.get("file")]
-        return with_role(run, paths[0], "" if "remove" in form else form.get("role", "")) if paths else run
+        """Act only on a file that the run has, so that a form cannot bring in any other from the disk."""
+        for path, _ in file_roles(run):
+            if str(path) == form.get("file"):
+                return with_file_role(run, path, role)
+        return run
 
-    project = project_of(request)
-    project.change(change)
+    project.update(change)
     return address(project, "files")
 
 
-@_action
-def reading(request: Request, form: Form) -> str:
+def _set_reading(request: Request, form: Form) -> str:
     """Change the title and the reading options."""
-
-    def change(run: Run) -> Run:
-        texts = {name: form[name].strip() for name in _TEXT_OPTIONS if name in form}
-        # Only what the user has changed: the page shows a list as text, and may be an old tab's.
-        changed: dict[str, Any] = {
-            name: text for name, text in texts.items() if text != form.get(f"{name}-was")
-        }
-        if changed.get("only"):
-            column, _, values = changed["only"].partition("=")
-            changed["only"] = {column.strip(): values.split(",")}
-        run = run.with_reading(**changed, **{name: name in form for name in _TICKED_OPTIONS})
-        return replace(run, title=form.get("title", "").strip() or run.title)
-
-    project = project_of(request)
-    project.change(change)
+    project = requested_project(request)
+    title = form.get("title", "").strip()
+    options = _edited_fields(form) | {name: name in form for name in CHECKBOXES}
+    project.update(lambda run: replace(run.with_reading(**options), title=title or run.title))
     return address(project, "files")
 
 
-@_action
-def key(request: Request, form: Form) -> str:
-    """A typed or pasted key is kept as a file, so the reader takes it in every shape that it knows."""
-    project = project_of(request)
-    if text := form.get("key", "").strip():
+def _edited_fields(form: Form) -> dict[str, Any]:
+    """Return the reading options that the user has edited, which the form shows beside their earlier texts.
+
+    The others are left alone, since the page shows a list or a dict as text, and may be an old tab's.
+    """
+    options: dict[str, Any] = {}
+    for name in FIELDS:
+        if name in form and form[name].strip() != form.get(f"{name}-was"):
+            options[name] = form[name].strip()
+    # `read` takes every other field as text.
+    if options.get("only"):
+        column, _, values = options["only"].partition("=")
+        options["only"] = {column.strip(): values.split(",")}
+    return options
+
+
+def _type_key(request: Request, form: Form) -> str:
+    """Use a typed or pasted key. It is kept as a file, so that every shape the reader knows will do."""
+    project = requested_project(request)
+    text = form.get("key", "").strip()
+    if text:
         project.add_file("typed-key.txt", f"{text}\n", "key")
-        project.change(lambda run: run.with_reading(rekey={}))
+        # Keys that were clicked earlier would override it.
+        project.update(lambda run: run.with_reading(rekey={}))
     return address(project, "files")
 
 
-@_action
-def pick(request: Request, form: Form) -> str:
-    """A key that was clicked. It completes the marking where there was none, and is otherwise a regrade."""
-    project, name, options = project_of(request), form.get("item", ""), form.getlist("option")
+def _click_key(request: Request, form: Form) -> str:
+    """Make the clicked options an item's key.
+
+    Where the files give the item no key, that completes the marking, and so is part of the reading and of
+    the old grades. Where they give another, it is a decision to regrade.
+    """
+    project = requested_project(request)
+    name = form.get("item", "")
+    options = form.getlist("option")
 
     def change(run: Run) -> Run:
-        item, picked = project.grades(run).before.item(name), run.reading.get("rekey", {})
-        if not item.key or name in picked:
-            others = {other: labels for other, labels in picked.items() if other != name}
-            return _checked(project, run.with_reading(rekey=others | ({name: options} if options else {})))
+        """Put the key into the reading or into the decisions."""
+        item = project.grades(run).before.item(name)
+        clicked_keys = dict(run.reading.get("rekey", {}))
+        if not item.key or name in clicked_keys:
+            clicked_keys.pop(name, None)
+            if options:
+                clicked_keys[name] = options
+            return _checked(project, run.with_reading(rekey=clicked_keys))
         if set(options) == set(item.key):
             return replace(run, decisions=run.decisions.without(name))
-        return _checked(project, replace(run, decisions=run.decisions.deciding(name, "rekey", options)))
+        decisions = run.decisions.with_action(name, "rekey", options)
+        return _checked(project, replace(run, decisions=decisions))
 
-    project.change(change)
+    project.update(change)
     return address(project, "files")
-
-
-@_action
-def decide(request: Request, form: Form) -> str:
-    """Take or undo a decision on a question."""
-    project, name, action = project_of(request), form.get("item", ""), form.get("action", "")
-
-    def change(run: Run) -> Run:
-        if action == "undo":
-            return replace(run, decisions=run.decisions.without(name))
-        item, ticked = project.grades(run).before.item(name), form.getlist("option")
-        options = [option for option in ticked if action != "accept" or option not in item.key]
-        return _checked(project, replace(run, decisions=run.decisions.deciding(name, action, options)))
-
-    project.change(change)
-    return address(project, f"questions#item-{quote(form.get('place', ''))}")
 
 
 def _checked(project: Project, run: Run) -> Run:
-    """A change that the reader refuses is not kept."""
+    """Return `run` if its files can be read and graded. Otherwise this raises, and the change is not kept."""
     project.grades(run)
     return run
 
 
-@_action
-def describe(request: Request, form: Form) -> str:
-    """A misconception's name or feedback. The form names it by its options, which outlast a new run."""
-    try:
-        options = Named(json.loads(form.get("options", ""))).options
-    except (ValueError, TypeError) as error:
-        raise InputError("The form names no misconception. Reload the page.") from error
-    texts = {name: form[name].replace("\r\n", "\n").strip() for name in ("name", "feedback") if name in form}
-
-    def change(run: Run) -> Run:
-        earlier = _entry_for(project, run, options)
-        entry = replace(earlier or Named(options), options=options, **texts)
-        others = [other for other in run.misconceptions if other is not earlier]
-        kept = [entry] if (entry.name or entry.feedback) and "forget" not in form else []
-        return replace(run, misconceptions=sorted([*others, *kept], key=lambda one: one.name))
-
-    project = project_of(request)
-    project.change(change)
-    return address(project, "misconceptions")
-
-
-def _entry_for(project: Project, run: Run, options: Sequence[Sequence[str]]) -> Named | None:
-    """Matched along with the other findings, so that one of them keeps an entry that fits it better."""
-    exact = [entry for entry in run.misconceptions if entry.options == options]
-    review = project.review(run) or {"findings": []}
-    others = [finding["options"] for finding in review["findings"] if finding["options"] != options]
-    return exact[0] if exact else match_named(run.misconceptions, [options, *others])[0]
-
-
-@_action
-def scale(request: Request, form: Form) -> str:
-    """Set the heading of the grades, and the total that they are scaled to."""
-    text = form.get("out_of", "").strip().replace(",", ".")
-    try:
-        out_of = float(text) if text else None
-    except ValueError as error:
-        raise InputError(f"Grades can be out of a number, not {text}.") from error
-    project = project_of(request)
-    project.change(lambda run: replace(run, gradebook=Gradebook(form.get("column", "").strip(), out_of)))
-    return address(project, "downloads")
-
-
-@_action
-def analyse(request: Request, form: Form) -> str:
+def _start_analysis(request: Request, form: Form) -> str:
     """Start the fits. The form's `then` names the page to go to when they are done."""
-    project = project_of(request)
-    request.app.state.workers.start(project, "shareable" in form)
-    then = form.get("then", "")
-    return address(project, f"progress?then={then}" if then.isalpha() else "progress")
+    project = requested_project(request)
+    request.app.state.workers.start(project, shareable="shareable" in form)
+    return address(project, "progress", then=form.get("then", ""))
 
 
-@_action
-def cancel(request: Request, _: Form) -> str:
+def _cancel_analysis(request: Request, _: Form) -> str:
     """Stop the fits."""
-    project = project_of(request)
+    project = requested_project(request)
     request.app.state.workers.cancel(project)
-    _notify(request, "The analysis was cancelled. Nothing has changed.")
+    notify(request, "The analysis was cancelled. Nothing has changed.")
     return address(project, "questions")
 
 
-_OF_A_PROJECT = (upload, delete, role, reading, key, pick, decide, describe, scale, analyse, cancel)
-ROUTES = [
-    *(Route(f"/{act.__name__}", act, methods=["POST"]) for act in (upload, try_demo, launcher, leave)),
-    *(Route(f"/analyses/{{name}}/{act.__name__}", act, methods=["POST"]) for act in _OF_A_PROJECT),
-]
+# The pages of results.
+
+
+def _decide(request: Request, form: Form) -> str:
+    """Take or undo a decision on a question, and return to that question."""
+    project = requested_project(request)
+    name = form.get("item", "")
+    action = form.get("action", "")
+
+    def change(run: Run) -> Run:
+        """Replace any earlier decision on the question."""
+        if action == "undo":
+            return replace(run, decisions=run.decisions.without(name))
+        item = project.grades(run).before.item(name)
+        options = form.getlist("option")
+        if action == "accept":
+            options = [option for option in options if option not in item.key]
+        decisions = run.decisions.with_action(name, action, options)
+        return _checked(project, replace(run, decisions=decisions))
+
+    project.update(change)
+    return address(project, "questions") + "#item-" + quote(form.get("number", ""))
+
+
+def _describe_misconception(request: Request, form: Form) -> str:
+    """Save or forget a misconception's name or feedback. The form knows it by its options."""
+    project = requested_project(request)
+    try:
+        blank_entry = Named(options=json.loads(form.get("options", "")))
+    except (ValueError, TypeError) as error:
+        raise InputError("The form names no misconception. Reload the page.") from error
+    # app.js sends only the field that was typed in, since another tab may have changed the other.
+    texts = {name: form[name].replace("\r\n", "\n").strip() for name in ("name", "feedback") if name in form}
+
+    def change(run: Run) -> Run:
+        """Replace the misconception's entry, which moves to the options that it has now."""
+        earlier = _entry_for(project, run, blank_entry.options)
+        entry = replace(earlier or blank_entry, options=blank_entry.options, **texts)
+        entries = [other for other in run.misconceptions if other is not earlier]
+        if (entry.name or entry.feedback) and "forget" not in form:
+            entries.append(entry)
+        return replace(run, misconceptions=sorted(entries, key=lambda entry: entry.name))
+
+    project.update(change)
+    return address(project, "misconceptions")
+
+
+def _entry_for(project: Project, run: Run, options: OptionPairs) -> Named | None:
+    """Return the run's entry for the misconception with these options, or None if it has none yet."""
+    for entry in run.misconceptions:
+        if entry.options == options:
+            return entry
+    # The other findings are matched too, so that one of them keeps an entry that fits it better.
+    review = project.review(run)
+    findings = review["findings"] if review else []
+    other_sets = [finding["options"] for finding in findings if finding["options"] != options]
+    return match_named(run.misconceptions, [options, *other_sets])[0]
+
+
+def _set_gradebook(request: Request, form: Form) -> str:
+    """Set the heading of the grades, and the total that they are scaled to."""
+    project = requested_project(request)
+    # Many users write a decimal comma.
+    total = form.get("out_of", "").strip().replace(",", ".")
+    try:
+        out_of = float(total) if total else None
+    except ValueError as error:
+        raise InputError(f"Grades can be out of a number, not {total}.") from error
+    gradebook = Gradebook(column=form.get("column", "").strip(), out_of=out_of)
+    project.update(lambda run: replace(run, gradebook=gradebook))
+    return address(project, "downloads")
+
+
+_ACTIONS: dict[str, Action] = {
+    "/upload": _start_from_upload,
+    "/try_demo": _start_demo,
+    "/launcher": _add_launcher,
+    "/analyses/{name}/delete": _delete,
+    "/analyses/{name}/upload": _add_upload,
+    "/analyses/{name}/role": _set_file_role,
+    "/analyses/{name}/reading": _set_reading,
+    "/analyses/{name}/key": _type_key,
+    "/analyses/{name}/pick": _click_key,
+    "/analyses/{name}/analyse": _start_analysis,
+    "/analyses/{name}/cancel": _cancel_analysis,
+    "/analyses/{name}/decide": _decide,
+    "/analyses/{name}/describe": _describe_misconception,
+    "/analyses/{name}/scale": _set_gradebook,
+}
+ROUTES = [Route(path, _endpoint(action), methods=["POST"]) for path, action in _ACTIONS.items()]
+ROUTES.append(Route("/leave", _quit, methods=["POST"]))

@@ -1,6 +1,10 @@
 """The fits run in a process of their own, so that the pages stay alive and a cancel is a plain kill.
 
-The worker says how it is getting on in lines of JSON on its standard output.
+`Workers` and `Job` are the app's side, and `work` is the program of the worker. The worker says how it is
+getting on in lines of JSON on its standard output, each of one of two forms:
+
+    {"stage": "Fitting the curves", "share": 0.4}    the share of the stage that is done, or null if unknown
+    {"message": "..."}                               why it is about to fail
 """
 
 import json
@@ -12,62 +16,16 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock, Thread
-from typing import Any
+from typing import Any, Literal
 
 from foilscope import files, runs
 from foilscope.analysis import Analysis
 from foilscope.app.workspace import REVIEW, SHAREABLE, SHAREABLE_STAMP, Project
 from foilscope.errors import InputError, explained
-from foilscope.report import review
+from foilscope.report.review import review_for_app
 
-_STOPPED = "The analysis stopped before its end, perhaps for lack of memory. Your decisions are kept."
-
-
-class Job:
-    """One worker process, started at once.
-
-    state    "running", "done", "cancelled" or "failed", with `message` saying why
-    stages   those that it has reached so far
-    share    how much of the last stage is done, if that is known
-    """
-
-    def __init__(self, project: Project, shareable: bool) -> None:
-        self.state, self.message = "running", ""
-        self.share: float | None = None
-        self.stages, self.shareable = ["Starting"], shareable
-        # With -P, a script that lies in the current folder is never taken for a module.
-        command = [sys.executable, "-P", "-c", f"from {__name__} import work; work()", str(project.folder)]
-        self._process = subprocess.Popen(
-            command + [SHAREABLE] * shareable,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
-        Thread(target=self._listen, daemon=True).start()
-
-    def cancel(self) -> None:
-        """Stop the analysis, if it is still running."""
-        if self.state == "running":
-            self.state = "cancelled"
-            self._process.kill()
-            self._process.wait()
-
-    def _listen(self) -> None:
-        """Follow the worker's output to its end."""
-        with self._process as process:
-            for line in process.stdout or ():
-                with suppress(ValueError):
-                    self._hear(json.loads(line))
-            status = process.wait()
-        if self.state == "running":
-            self.message = self.message or (_STOPPED if status else "")
-            self.state = "failed" if status else "done"
-
-    def _hear(self, said: dict[str, Any]) -> None:
-        self.message, self.share = said.get("message", ""), said.get("share")
-        if said.get("stage", self.stages[-1]) != self.stages[-1]:
-            self.stages.append(said["stage"])
+# A worker that the system has killed could leave no message.
+_KILLED = "The analysis stopped before its end, perhaps for lack of memory. Your decisions are kept."
 
 
 class Workers:
@@ -84,70 +42,135 @@ class Workers:
         for project in list(self._jobs):
             self.cancel(project)
 
-    def job(self, project: Project) -> Job | None:
-        """The project's latest job since the app started, if any."""
+    def job(self, project: Project) -> "Job | None":
+        """Return the latest job of `project` since the app started, or None."""
         return self._jobs.get(project)
 
-    def start(self, project: Project, shareable: bool = False) -> None:
-        """Start the fits, in place of any that still run. `shareable` asks for that form of the report."""
+    def start(self, project: Project, shareable: bool) -> None:
+        """Start the fits of `project`, in place of any that still run. `shareable` asks for that report."""
         with self._lock:
             self.cancel(project)
             self._jobs[project] = Job(project, shareable)
 
     def cancel(self, project: Project) -> None:
-        """Stop the analysis of this `project`, if there is one."""
+        """Stop the fits of `project`, if any are running."""
         if job := self._jobs.get(project):
             job.cancel()
 
 
-class _StageHandler(logging.Handler):
-    """Shows what the library logs, which is that it is compiling, as a stage on the page."""
+class Job:
+    """One worker process, which starts at once.
 
-    def emit(self, record: logging.LogRecord) -> None:
-        _say(stage=record.getMessage())
+    shareable  whether it makes the shareable report, rather than the evidence and the full report
+    state      whether it is running, or how it ended
+    message    why it failed, or ""
+    stages     those that it has reached so far
+    share      how much of the last stage is done, or None if that is unknown
+    """
+
+    def __init__(self, project: Project, shareable: bool) -> None:
+        self.shareable = shareable
+        self.state: Literal["running", "done", "cancelled", "failed"] = "running"
+        self.message = ""
+        self.stages = ["Starting"]
+        self.share: float | None = None
+
+        # With -P, a script that lies in the current folder is never taken for a module.
+        command = [sys.executable, "-P", "-c", f"from {__name__} import work; work()", str(project.folder)]
+        if shareable:
+            command.append(SHAREABLE)
+        # In a session of its own, the worker does not get the Ctrl+C that is meant for the app.
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+        )
+        Thread(target=self._follow, daemon=True).start()
+
+    def cancel(self) -> None:
+        """Kill the worker, if it is still running."""
+        if self.state == "running":
+            self.state = "cancelled"
+            self._process.kill()
+            self._process.wait()
+
+    def _follow(self) -> None:
+        """Read the worker's output to its end, and then record how it ended."""
+        with self._process as process:
+            for line in process.stdout or ():
+                # A library may print lines that are not JSON.
+                with suppress(ValueError):
+                    self._record(json.loads(line))
+            exit_status = process.wait()
+
+        if self.state == "cancelled":
+            return
+        if exit_status == 0:
+            self.state = "done"
+        else:
+            self.message = self.message or _KILLED
+            self.state = "failed"
+
+    def _record(self, update: dict[str, Any]) -> None:
+        """Take in one line of the worker's output."""
+        self.message = update.get("message", "")
+        self.share = update.get("share")
+        if "stage" in update and update["stage"] != self.stages[-1]:
+            self.stages.append(update["stage"])
 
 
 def work() -> None:
-    """The worker's program. Its arguments are a project's folder and, for that form, "shareable"."""
+    """Run as the worker. The arguments are a project's folder and, for that report, the word "shareable"."""
     Thread(target=_end_with_the_app, daemon=True).start()
     # A result's notes say the same as its warnings.
     warnings.simplefilter("ignore")
-    logging.getLogger("foilscope").addHandler(_StageHandler())
+    logging.getLogger("foilscope").addHandler(_LogAsStage())
+
+    project = Project(Path(sys.argv[1]))
     try:
-        _analyse(Project(Path(sys.argv[1])), SHAREABLE in sys.argv[2:])
+        _analyse(project, shareable=SHAREABLE in sys.argv[2:])
     except (InputError, OSError) as error:
-        _say(message=explained(error))
+        _send(message=explained(error))
         sys.exit(2)
     except Exception as error:
-        _say(message=f"The analysis failed through a fault in foilscope: {error!r}. Your decisions are kept.")
+        message = f"The analysis failed through a fault in foilscope: {error!r}. Your decisions are kept."
+        _send(message=message)
         raise
 
 
 def _analyse(project: Project, shareable: bool) -> None:
-    """Run the project's run file. The results are stamped with what they rest on."""
-    run = project.run()
-    stamps = {of: project.stamp(run, of) for of in ("evidence", "report")}
+    """Execute the project's run file, and stamp the results with what they rest on."""
+    run = project.load_run()
+    # The stamps are taken before the fits, during which the user may change the run or its files.
+    stamps = {"evidence": project.stamp(run, "evidence"), "report": project.stamp(run, "report")}
 
-    def progress(stage: str, done: int, total: int | None) -> None:
-        _say(stage=stage, share=done / total if total else None)
-
-    def evidence(analysis: Analysis) -> dict[str, files.Content]:
-        return {
-            REVIEW: json.dumps(stamps | review.everything(analysis), default=lambda array: array.tolist())
-        }
+    def review_file(analysis: Analysis) -> dict[str, str]:
+        review = {**stamps, **review_for_app(analysis)}
+        return {REVIEW: json.dumps(review, default=lambda array: array.tolist())}
 
     if shareable:
-        runs.execute(run, project.folder / SHAREABLE, shareable=True, progress=progress)
+        runs.execute(run, project.folder / SHAREABLE, shareable=True, progress=_send_progress)
         files.replace_file(project.folder / SHAREABLE_STAMP, stamps["report"])
     else:
-        runs.execute(run, project.folder, stored=True, more=evidence, progress=progress)
+        runs.execute(
+            run, project.folder, keep_run_file=True, extra_files=review_file, progress=_send_progress
+        )
 
 
-def _say(**said: Any) -> None:
-    print(json.dumps(said), flush=True)
+def _send(**update: Any) -> None:
+    print(json.dumps(update), flush=True)
+
+
+def _send_progress(stage: str, done: int, total: int | None) -> None:
+    _send(stage=stage, share=done / total if total else None)
+
+
+class _LogAsStage(logging.Handler):
+    """Shows what the library logs, which is that it is compiling, as a stage on the page."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        _send(stage=record.getMessage())
 
 
 def _end_with_the_app() -> None:
-    """The app holds the other end of standard input, which closes however the app ends."""
+    """Wait until standard input closes, and exit. The app holds its other end, however the app ends."""
     os.read(sys.stdin.fileno(), 1)
     os._exit(1)

@@ -1,4 +1,4 @@
-"""Options that several commands share, other than those of reading."""
+"""The options that several subcommands share, other than those of reading, and the parsing of values."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import fields
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from foilscope.errors import InputError
 
@@ -14,6 +15,20 @@ if TYPE_CHECKING:
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
+
+def choice_option(flag: str, choices: list[str], help_text: str) -> Callable:
+    """Return a decorator that adds the option `flag`, which takes one of `choices`, the first by default."""
+    kind = click.Choice(choices)
+    return click.option(flag, type=kind, default=choices[0], show_default=True, help=help_text)
+
+
+def folder_option(default: str, help_text: str = "The results' folder.") -> Callable:
+    """Return a decorator that adds the option -o, for a folder to write to, with this `default`."""
+    kind = click.Path(file_okay=False, path_type=Path)
+    return click.option("-o", "--output", type=kind, default=default, show_default=True, help=help_text)
+
+
+engine_option = choice_option("--engine", ["newton", "svi"], "The nominal model's engine.")
 seed_option = click.option(
     "--seed", type=click.IntRange(0, 2**31 - 1), default=0, metavar="N", help="For all random draws."
 )
@@ -22,40 +37,37 @@ threshold_option = click.option(
 )
 
 
-def choice_option(name: str, choices: list[str], text: str) -> Callable:
-    """An option that takes one of `choices`, the first by default. `text` is its help."""
-    return click.option(name, type=click.Choice(choices), default=choices[0], show_default=True, help=text)
+def was_typed(name: str) -> bool:
+    """Return whether the user gave the running subcommand's parameter `name`, even at its default value."""
+    return click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT
 
 
-engine_option = choice_option("--engine", ["newton", "svi"], "The nominal model's engine.")
+def parse_pairs(flag: str, texts: Iterable[str]) -> list[tuple[str, str]]:
+    """Return the name and the value of each use of an option that is given as NAME=VALUE.
 
-
-def folder_option(default: str, text: str = "The results' folder.") -> Callable:
-    """The option -o, for a folder to write to."""
-    kind = click.Path(file_okay=False, path_type=Path)
-    return click.option("-o", "--output", type=kind, default=default, show_default=True, help=text)
-
-
-def pairs(option: str, texts: Iterable[str]) -> list[tuple[str, str]]:
-    """The names and values of an option that is given as NAME=VALUE."""
-    found = []
+    flag   the option, as a message names it
+    texts  what followed each use of it
+    """
+    pairs = []
     for text in texts:
-        name, equals, value = text.partition("=")
-        if not (name and equals):
-            raise InputError(f"{option} {text} is not of the form NAME=VALUE.")
-        found.append((name.strip(), value))
-    return found
+        name, equals_sign, value = text.partition("=")
+        if not (name and equals_sign):
+            raise InputError(f"{flag} {text} is not of the form NAME=VALUE.")
+        pairs.append((name.strip(), value))
+    return pairs
 
 
-def read_thresholds(texts: Iterable[str]) -> "Thresholds":
-    """The default thresholds, but for those that texts such as dead_share=0.1 set."""
+def parse_thresholds(texts: Iterable[str]) -> "Thresholds":
+    """Return the default thresholds, except for those that `texts` such as dead_share=0.1 set."""
     from foilscope.diagnostics import Thresholds
 
-    given, names = dict(pairs("--threshold", texts)), [field.name for field in fields(Thresholds)]
-    if unknown := [name for name in given if name not in names]:
-        raise InputError(f"There is no threshold {unknown[0]}. Choose from {', '.join(names)}.")
-    try:
-        values = {name: float(value) for name, value in given.items()}
-    except ValueError as error:
-        raise InputError(f"--threshold needs a number: {error}.") from error
+    known_names = [field.name for field in fields(Thresholds)]
+    values = {}
+    for name, text in parse_pairs("--threshold", texts):
+        if name not in known_names:
+            raise InputError(f"There is no threshold {name}. Choose from {', '.join(known_names)}.")
+        try:
+            values[name] = float(text)
+        except ValueError as error:
+            raise InputError(f"--threshold needs a number: {error}.") from error
     return Thresholds(**values)

@@ -1,19 +1,19 @@
-"""The options by which every command reads a file of answers."""
+"""The options by which every subcommand reads a file of answers."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
 
-from foilscope.cli.options import pairs
+from foilscope.cli.options import parse_pairs
 
 if TYPE_CHECKING:
     from foilscope.responses import Responses
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-# The readers' own list would import NumPy, which --help does not wait for.
+# This repeats the readers' own list, since importing that would make --help wait for NumPy.
 LAYOUTS = [
     "wide",
     "long",
@@ -35,77 +35,111 @@ LAYOUTS = [
     "lasso",
     "enem",
 ]
-_FILE = {"type": click.Path(dir_okay=False), "metavar": "FILE"}
-_COLUMN = {"metavar": "COLUMN"}
-_NAMES = {"metavar": "NAMES", "multiple": True}
-_FLAG = {"is_flag": True}
 
-# Each is a keyword of `foilscope.read`.
-_OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
-    "key": ({"metavar": "FILE"}, "The right answers: a file, a string such as BADC, first-row or none."),
-    "layout": (
-        {"type": click.Choice(LAYOUTS), "metavar": "NAME"},
-        f"Override the layout: {', '.join(LAYOUTS)}.",
-    ),
-    "sheet": ({"metavar": "NAME"}, "The workbook's sheet, by name or number."),
-    "encoding": ({"metavar": "NAME"}, "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
-    "separator": ({"metavar": "CHARACTER"}, "What parts the cells of a text file, as in ; or tab."),
-    "columns": (
-        {"metavar": "PART=NAME", "multiple": True},
+
+class _Option(NamedTuple):
+    """A reading option. The fields are keywords of `click.option`."""
+
+    metavar: str | None
+    help: str
+    multiple: bool = False
+    type: Any = None
+    is_flag: bool | None = None
+
+
+_FILE = click.Path(dir_okay=False)
+
+# The options, by the keyword of `foilscope.read` that each sets, in the order of --help.
+_OPTIONS = {
+    "key": _Option("FILE", "The right answers: a file, a string such as BADC, first-row or none."),
+    "layout": _Option("NAME", f"Override the layout: {', '.join(LAYOUTS)}.", type=click.Choice(LAYOUTS)),
+    "sheet": _Option("NAME", "The workbook's sheet, by name or number."),
+    "encoding": _Option("NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
+    "separator": _Option("CHARACTER", "What parts the cells of a text file, as in ; or tab."),
+    "columns": _Option(
+        "PART=NAME",
         'Describe an unknown export, as in "answer=Resp *,key=Key *,points=Pts *".',
+        multiple=True,
     ),
-    "id": (_COLUMN, "Label people by this column."),
-    "group": (_COLUMN, "Compare the groups in this column."),
-    "occasion": (_COLUMN, "The column that tells sittings apart, such as pre and post."),
-    "cluster": (_COLUMN, "The column of classes or schools."),
-    "case_weights": (_COLUMN, "The column of sampling weights."),
-    "people": (_FILE, "More columns on people, matched by id or row by row."),
-    "items": (_NAMES, "Just these are items: Q1,Q2 or Q1:Q30 or Q*."),
-    "ignore": (_NAMES, "These columns are no items."),
-    "only": ({"metavar": "COLUMN=VALUE", "multiple": True}, "Read just the rows with this value."),
-    "attempts": ({"type": click.Choice(["first", "last", "all"])}, "Which of a person's attempts count."),
-    "missing": (
-        {"metavar": "CODE[=KIND]", "multiple": True},
+    "id": _Option("COLUMN", "Label people by this column."),
+    "group": _Option("COLUMN", "Compare the groups in this column."),
+    "occasion": _Option("COLUMN", "The column that tells sittings apart, such as pre and post."),
+    "cluster": _Option("COLUMN", "The column of classes or schools."),
+    "case_weights": _Option("COLUMN", "The column of sampling weights."),
+    "people": _Option("FILE", "More columns on people, matched by id or row by row.", type=_FILE),
+    "items": _Option("NAMES", "Just these are items: Q1,Q2 or Q1:Q30 or Q*.", multiple=True),
+    "ignore": _Option("NAMES", "These columns are no items.", multiple=True),
+    "only": _Option("COLUMN=VALUE", "Read just the rows with this value.", multiple=True),
+    "attempts": _Option(
+        None, "Which of a person's attempts count.", type=click.Choice(["first", "last", "all"])
+    ),
+    "missing": _Option(
+        "CODE[=KIND]",
         "Codes for no answer, as in 8,9. Kinds: blank, multiple, invalid, not-reached, not-shown.",
+        multiple=True,
     ),
-    "n_options": ({"type": int, "metavar": "N"}, "Options per item; codes beyond them are invalid."),
-    "forms": (_FILE, "A form map (form,position,item[,letter,option]) for several versions."),
-    "form": (_COLUMN, "The column that names each person's version."),
-    "pool_forms": (_FLAG, "All versions have the same item in each column."),
-    "positions": ({"metavar": "RANGES"}, "Characters in answer strings, as in id=1-9,answers=11-55."),
-    "area": ({"metavar": "AREA"}, "ENEM's test: CN, CH, LC or MT."),
-    "scale": (_FLAG, "A rating scale, which has no key."),
-    "weights": ({"metavar": "LABELS"}, "A scale's options from low to high, or LABEL=POINTS, with commas."),
-    "reverse": (_NAMES, "A scale's items whose points are turned round."),
-    "rekey": (
-        {"metavar": "ITEM=OPTION", "multiple": True},
-        "Replace an item's key; several options with commas.",
+    "n_options": _Option("N", "Options per item; codes beyond them are invalid.", type=int),
+    "forms": _Option(
+        "FILE", "A form map (form,position,item[,letter,option]) for several versions.", type=_FILE
     ),
-    "accept": ({"metavar": "ITEM=OPTION", "multiple": True}, "Count this option as right too."),
-    "drop": ({"metavar": "ITEM", "multiple": True}, "Leave out this item."),
+    "form": _Option("COLUMN", "The column that names each person's version."),
+    "pool_forms": _Option(None, "All versions have the same item in each column.", is_flag=True),
+    "positions": _Option("RANGES", "Characters in answer strings, as in id=1-9,answers=11-55."),
+    "area": _Option("AREA", "ENEM's test: CN, CH, LC or MT."),
+    "scale": _Option(None, "A rating scale, which has no key.", is_flag=True),
+    "weights": _Option("LABELS", "A scale's options from low to high, or LABEL=POINTS, with commas."),
+    "reverse": _Option("NAMES", "A scale's items whose points are turned round.", multiple=True),
+    "rekey": _Option("ITEM=OPTION", "Replace an item's key; several options with commas.", multiple=True),
+    "accept": _Option("ITEM=OPTION", "Count this option as right too.", multiple=True),
+    "drop": _Option("ITEM", "Leave out this item.", multiple=True),
 }
+# These are typed as NAME=VALUE, and `read` takes them as a dict of name -> values.
+_PAIRED_OPTIONS = ("only", "rekey", "accept")
 
 
 def reading_options(command: Command) -> Command:
-    """Give a command an option for each keyword of `read`."""
-    for name, (settings, text) in reversed(_OPTIONS.items()):
-        command = click.option(f"--{name.replace('_', '-')}", help=text, **settings)(command)
+    """Return `command` with an option for each keyword of `foilscope.read`."""
+    # The decorator that is applied last comes first in --help.
+    for name, option in reversed(_OPTIONS.items()):
+        flag = "--" + name.replace("_", "-")
+        command = click.option(flag, **option._asdict())(command)
     return command
 
 
 def keywords_from_options(options: dict[str, Any]) -> dict[str, Any]:
-    """The keywords of `read` that the options give, as plain lists, dicts, texts and numbers."""
-    given = {name: options[name] for name in _OPTIONS if options.get(name) not in (None, (), False)}
-    for option in {"only", "rekey", "accept"} & set(given):
-        given[option] = {}
-        for name, value in pairs(f"--{option}", options[option]):
-            given[option].setdefault(name, []).append(value)
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
+    """Return the keywords of `read` that the user set, as the lists, dicts, texts and numbers of a run file.
+
+    options  a subcommand's parameters, as Click passes them. Those that are not for reading are passed over
+    """
+    keywords: dict[str, Any] = {}
+    for name in _OPTIONS:
+        value = options.get(name)
+        if value in (None, (), False):
+            continue
+        if name in _PAIRED_OPTIONS:
+            keywords[name] = _values_by_name(f"--{name}", value)
+        else:
+            keywords[name] = list(value) if isinstance(value, tuple) else value
+    return keywords
 
 
-def read_from_options(paths: Sequence[str | Path], options: dict[str, Any], **more: Any) -> "Responses":
-    """Read one file or several, passing over the command's own options. `more` goes to `read`."""
+def _values_by_name(flag: str, texts: Sequence[str]) -> dict[str, list[str]]:
+    """Gather texts of the form NAME=VALUE by name, so that Q1=A and Q1=B become {"Q1": ["A", "B"]}."""
+    values: dict[str, list[str]] = {}
+    for name, value in parse_pairs(flag, texts):
+        values.setdefault(name, []).append(value)
+    return values
+
+
+def read_from_options(paths: Sequence[str | Path], options: dict[str, Any], **keywords: Any) -> "Responses":
+    """Read one file of answers, or pool several, as the reading options say.
+
+    paths     the files
+    options   a subcommand's parameters, as for `keywords_from_options`
+    keywords  further keywords of `read`
+    """
     from foilscope.readers import read
 
     files = [Path(path) for path in paths]
-    return read(files if len(files) > 1 else files[0], **keywords_from_options(options), **more)
+    source = files if len(files) > 1 else files[0]
+    return read(source, **keywords_from_options(options), **keywords)

@@ -1,4 +1,4 @@
-"""What commands say on standard error: progress, notes and warnings."""
+"""What subcommands say on standard error: progress, notes and warnings."""
 
 import io
 import sys
@@ -14,22 +14,32 @@ from foilscope.progress import Progress
 
 # Nearly every file gets notes of these kinds. Only `inspect` and the report list them, since in a terminal
 # they would hide the others.
-_ROUTINE = {
-    *("key", "ids", "person_columns", "columns_left_out", "unchosen_option", "all_correct", "simulated"),
-    *("pooled_answers", "points", "counts", "case_weights"),
+_ROUTINE_KINDS = {
+    "all_correct",
+    "case_weights",
+    "columns_left_out",
+    "counts",
+    "ids",
+    "key",
+    "person_columns",
+    "points",
+    "pooled_answers",
+    "simulated",
+    "unchosen_option",
 }
 
 
 def print_notes(notes: Iterable[Note]) -> None:
-    """Print each note once, unless it is a routine one."""
+    """Print each of the `notes` once, unless it is a routine one."""
     for note in dict.fromkeys(notes):
-        if note.kind not in _ROUTINE:
-            click.echo(f"{'Warning' if note.is_warning else 'Note'}: {note.message}", err=True)
+        if note.kind not in _ROUTINE_KINDS:
+            heading = "Warning" if note.is_warning else "Note"
+            click.echo(f"{heading}: {note.message}", err=True)
 
 
 @contextmanager
 def plain_output() -> Iterator[None]:
-    """Warnings come without a line of source, and a character that the console lacks as its code."""
+    """Print warnings without their line of source, and characters that the console lacks as codes."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # A result's notes say the same as its convergence warnings.
@@ -40,30 +50,34 @@ def plain_output() -> Iterator[None]:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """Bars in a terminal, and a line per stage in a log. A new stage completes the last."""
+    """Yield a `Progress` that draws a bar for each stage in a terminal, and prints a line for it in a log."""
     from rich import progress
     from rich.console import Console
 
     console = Console(stderr=True)
-    columns = (
+    bars = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.TaskProgressColumn(),
         progress.TimeElapsedColumn(),
+        console=console,
+        disable=not console.is_terminal,
     )
-    with progress.Progress(*columns, console=console, disable=not console.is_terminal) as bars:
 
-        def finish() -> None:
-            if bars.tasks:
-                bars.update(bars.task_ids[-1], completed=1, total=1)
+    def complete_last_bar() -> None:
+        if bars.tasks:
+            bars.update(bars.task_ids[-1], completed=1, total=1)
 
-        def report(stage: str, done: int, total: int | None) -> None:
-            if not bars.tasks or bars.tasks[-1].description != stage:
-                finish()
-                bars.add_task(stage, total=total)
-                if not console.is_terminal:
-                    console.print(f"{stage} ...", markup=False, highlight=False)
-            bars.update(bars.task_ids[-1], completed=done, total=total)
+    def show_progress(stage: str, done: int, total: int | None) -> None:
+        """Move the stage's bar. A stage never says that it has ended, so a new one completes the last."""
+        is_new_stage = not bars.tasks or bars.tasks[-1].description != stage
+        if is_new_stage:
+            complete_last_bar()
+            bars.add_task(stage, total=total)
+            if not console.is_terminal:
+                console.print(f"{stage} ...", markup=False, highlight=False)
+        bars.update(bars.task_ids[-1], completed=done, total=total)
 
-        yield report
-        finish()
+    with bars:
+        yield show_progress
+        complete_last_bar()

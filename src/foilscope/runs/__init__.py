@@ -1,12 +1,19 @@
-"""An analysis as a job: from a run file to a folder of results. The command and the app both come here."""
+"""An analysis as a job: from a run file to a folder of results. The command and the app both come here.
+
+file       run.toml, and the record `Run` that it holds
+decisions  what the user has decided about items, and how they have named misconceptions
+grades     a run's answers and grades, before and after those decisions
+exports    gradebook files and feedback sheets, which are the only files that name students
+"""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from foilscope import analysis, files, report
+from foilscope.analysis import Analysis
 from foilscope.diagnostics import Thresholds
 from foilscope.errors import naming
 from foilscope.notes import Note
@@ -14,115 +21,131 @@ from foilscope.progress import Progress, silent
 from foilscope.readers import find_name
 from foilscope.report import review
 from foilscope.responses import Responses
-from foilscope.runs.answers import decided
 from foilscope.runs.decisions import Decisions, Named
-from foilscope.runs.feedback import feedback_sheets
+from foilscope.runs.exports import feedback_sheets, gradebook_files
 from foilscope.runs.file import Run, load_run
-from foilscope.runs.grades import Grades
+from foilscope.runs.grades import Grades, read_as_decided
 
 __all__ = ["Decisions", "Grades", "Named", "Run", "execute", "load_run"]
 
+# The folder of gradebook files and the page of feedback sheets, among the results.
+GRADES = "grades"
 FEEDBACK = "feedback.html"
+# The search labels its findings M1, M2 and so on, so a user's name of that form could clash with a label.
+_LABEL = re.compile(r"M\d+")
 
 
 def execute(
     run: Run,
     folder: Path,
     *,
-    stored: bool = False,
+    keep_run_file: bool = False,
     shareable: bool = False,
     scheduler: str | None = None,
     gradebooks: Sequence[str] = (),
     feedback: bool = False,
-    more: Callable[[analysis.Analysis], dict[str, files.Content]] | None = None,
-    tell: Callable[[Iterable[Note]], object] | None = None,
+    extra_files: Callable[[Analysis], Mapping[str, files.Content]] | None = None,
+    on_read: Callable[[Iterable[Note]], object] | None = None,
     progress: Progress = silent,
-) -> analysis.Analysis:
-    """Read, fit and write. All that can be refused is refused before the fits.
+) -> Analysis:
+    """Read the answers, fit the models, write the results, and return the analysis.
 
-    run         what to analyse, and how
-    folder      where the results go
-    stored      the run is the run.toml in `folder`, which is then left as the user has it
-    shareable   leave out the key, the questions' words and all that is about single people
-    scheduler   the address of a Dask scheduler, for the fits that can use one
-    gradebooks  the formats of grades to write
-    feedback    whether to write the feedback sheets; these and the grades are the only files with names
-    more        gives further files to write with the results
-    tell        is given the reader's notes at once, since the fits can take minutes
-    progress    is called with the stage, the steps done and their number
+    All that can be refused is refused before the fits, which can take minutes.
+
+    run            what to analyse, and how
+    folder         where the results go
+    keep_run_file  whether the run is the run.toml in `folder`, which is then left as the user has it
+    shareable      whether to leave out the key, the questions' words and all that is about single people
+    scheduler      the address of a Dask scheduler, for the fits that can use one
+    gradebooks     the systems for which to write grades, from `exports.SYSTEMS`
+    feedback       whether to write the feedback sheets
+    extra_files    is given the analysis, and returns further files by name, to write with the results
+    on_read        is given the reader's notes before the fits start
+    progress       is called with the stage, the steps done and the steps in all
     """
-    untouched = [report.RUN] if stored else []
-    report.check_folder(folder, untouched, [FEEDBACK] * feedback)
+    untouched = [report.RUN] if keep_run_file else []
+    report.check_folder(folder, untouched, extra_names=[FEEDBACK] if feedback else [])
+
+    # Read. Grades need the answers both before and after the decisions, so they are made only on demand.
     progress("Reading the answers", 0, None)
     checksums = {path: files.checksum(path) for path in run.files}
-    grades = Grades.of(run) if gradebooks or feedback else None
-    responses = grades.after if grades else decided(run)
-    responses = replace(responses, notes=(*responses.notes, *_changed_inputs(run, checksums)))
-    if tell:
-        tell([*responses.notes, *(grades.cautions if grades else ())])
-    contents: dict[str, files.Content] = dict(_gradebooks(grades, gradebooks)) if grades else {}
-    report.check_folder(folder, untouched, list(contents))
+    grades = Grades.read(run) if gradebooks or feedback else None
+    responses = grades.after if grades else read_as_decided(run)
+    responses = replace(responses, notes=(*responses.notes, *_notes_on_changed_files(run, checksums)))
+    if on_read:
+        cautions = grades.cautions if grades else []
+        on_read([*responses.notes, *cautions])
 
+    # Gradebook files rest on no fit, so one that cannot be made or placed is refused now.
+    contents: dict[str, files.Content] = {}
+    if grades:
+        contents |= {f"{GRADES}/{name}": text for name, text in gradebook_files(grades, gradebooks).items()}
+    report.check_folder(folder, untouched, extra_names=list(contents))
+
+    # Fit.
     with naming(run.title):
-        keywords = _keywords(run, responses)
-        done = analysis.analyze(
+        keywords = _analysis_keywords(run, responses)
+        results = analysis.analyze(
             responses, shareable=shareable, scheduler=scheduler, progress=progress, **keywords
         )
 
-    run = replace(_with_names_on_options(run, done), checksums=checksums)
-    if not (stored or shareable):
+    # Write.
+    run = replace(_with_names_stored_by_options(run, results), checksums=checksums)
+    if not (keep_run_file or shareable):
         contents[report.RUN] = run.to_toml(folder)
     if grades and feedback:
-        contents[FEEDBACK] = feedback_sheets(replace(grades, run=run), review.findings(done))
-    contents |= more(done) if more else {}
-    report.write_report(done, folder, title=run.title, progress=progress, more=contents, untouched=untouched)
-    return done
+        contents[FEEDBACK] = feedback_sheets(replace(grades, run=run), review.findings(results))
+    if extra_files:
+        contents |= extra_files(results)
+    report.write_report(
+        results, folder, title=run.title, progress=progress, more=contents, untouched=untouched
+    )
+    return results
 
 
-def _changed_inputs(run: Run, checksums: dict[Path, str]) -> list[Note]:
-    """A note for each file whose checksum is no longer the one in the run file."""
-    return [
-        Note(
-            "input_changed", f"{path.name} has changed since the run file was written, so results may differ."
-        )
-        for path, now in checksums.items()
-        if run.checksums.get(path, now) != now
-    ]
+def _notes_on_changed_files(run: Run, checksums: dict[Path, str]) -> list[Note]:
+    """Return a note for each file whose checksum is no longer the one that the run file lists."""
+    notes = []
+    for path, checksum in checksums.items():
+        if path in run.checksums and run.checksums[path] != checksum:
+            message = f"{path.name} has changed since the run file was written, so results may differ."
+            notes.append(Note("input_changed", message))
+    return notes
 
 
-def _gradebooks(grades: Grades, systems: Sequence[str]) -> dict[str, str]:
-    """The text of each gradebook file, by its path among the results."""
-    return {
-        f"grades/{grades.file_name(system, which, part)}": grades.file(system, which, part)
-        for system in systems
-        for which in ("new", "old")
-        for part in grades.parts
-    }
+def _analysis_keywords(run: Run, responses: Responses) -> dict[str, Any]:
+    """Return the run's settings, columns and names of misconceptions as `analyze` takes them."""
+    keywords = dict(run.settings)
+    keywords["thresholds"] = Thresholds(**run.settings.get("thresholds", {}))
 
-
-def _keywords(run: Run, responses: Responses) -> dict[str, Any]:
-    """The run's settings as `analyze` takes them."""
-    columns = {name: run.reading.get(name) for name in ("group", "occasion", "cluster")}
+    # A LASSO export says itself which rows are from before teaching and which from after.
     if responses.layout == "lasso" and responses.people["occasion"].nunique() > 1:
-        columns["occasion"] = columns["occasion"] or "occasion"
-    # M1, M2, ... are the labels of unnamed misconceptions, so they cannot be names too.
-    named = {
-        entry.name: entry.options for entry in run.misconceptions if not re.fullmatch(r"(M\d+)?", entry.name)
-    }
-    return {
-        **run.settings,
-        **{name: find_name(list(responses.people), column) for name, column in columns.items() if column},
-        # An empty name says that no column is to be taken for the clusters.
-        **({"cluster": ""} if columns["cluster"] == "" else {}),
-        "thresholds": Thresholds(**run.settings.get("thresholds", {})),
-        "names": {**named, **run.settings.get("names", {})},
-    }
+        keywords["occasion"] = "occasion"
+    for role in ("group", "occasion", "cluster"):
+        if column := run.reading.get(role):
+            keywords[role] = find_name(list(responses.people), column)
+    # An empty name says that no column is to be taken for the clusters, even if one looks the part.
+    if run.reading.get("cluster") == "":
+        keywords["cluster"] = ""
+
+    options_by_name = {}
+    for entry in run.misconceptions:
+        if entry.name and not _LABEL.fullmatch(entry.name):
+            options_by_name[entry.name] = entry.options
+    keywords["names"] = options_by_name | run.settings.get("names", {})
+    return keywords
 
 
-def _with_names_on_options(run: Run, done: analysis.Analysis) -> Run:
-    """A name given to a label such as M1 is stored with its options, which outlast the label."""
-    given = set(run.settings.get("names", {}).values()) - {entry.name for entry in run.misconceptions}
-    found = [Named(finding["options"], finding["name"]) for finding in review.findings(done)] if given else []
+def _with_names_stored_by_options(run: Run, results: Analysis) -> Run:
+    """Return the run with each name that was given to a label, such as M1, tied to that finding's options.
+
+    The labels change when the answers do, whereas the options find the same misconception next term.
+    """
+    entries = list(run.misconceptions)
+    new_names = set(run.settings.get("names", {}).values()) - {entry.name for entry in entries}
+    for finding in review.findings(results, with_holders=False):
+        if finding["name"] in new_names:
+            entries.append(Named(finding["options"], finding["name"]))
+
     settings = {name: value for name, value in run.settings.items() if name != "names" and value != {}}
-    named = [entry for entry in found if entry.name in given]
-    return replace(run, settings=settings, misconceptions=[*run.misconceptions, *named])
+    return replace(run, settings=settings, misconceptions=entries)

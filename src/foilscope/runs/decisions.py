@@ -1,4 +1,4 @@
-"""What the user has decided about items and misconceptions."""
+"""What the user has decided about items, and the names and feedback that they have given misconceptions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +8,9 @@ from foilscope.errors import InputError
 from foilscope.misconceptions import names_by_label
 
 ACTIONS = ("keep", "rekey", "accept", "drop", "credit")
+
+# The wrong answers that make up a misconception, as (item, option) pairs.
+OptionPairs = Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -29,15 +32,16 @@ class Decisions:
 
     @property
     def items(self) -> list[str]:
-        """The items on which anything was decided."""
-        return list(dict.fromkeys(item for action in ACTIONS for item in getattr(self, action)))
+        """The items on which anything was decided, each once."""
+        decided = [*self.keep, *self.rekey, *self.accept, *self.drop, *self.credit]
+        return list(dict.fromkeys(decided))
 
-    def on(self, item: str) -> list[str]:
-        """The actions taken on an item."""
+    def actions_on(self, item: str) -> list[str]:
+        """Return the actions taken on `item`. The app takes one at most, but a run file may hold several."""
         return [action for action in ACTIONS if item in getattr(self, action)]
 
     def without(self, item: str) -> "Decisions":
-        """With every decision on this item undone."""
+        """Return these decisions with all those on `item` undone."""
         return Decisions(
             keep=[name for name in self.keep if name != item],
             rekey={name: options for name, options in self.rekey.items() if name != item},
@@ -46,36 +50,55 @@ class Decisions:
             credit=[name for name in self.credit if name != item],
         )
 
-    def deciding(self, item: str, action: str, options: Sequence[str] = ()) -> "Decisions":
-        """With `action` in place of any earlier decision on the item. `options` go with rekey and accept."""
+    def with_action(self, item: str, action: str, options: Sequence[str] = ()) -> "Decisions":
+        """Return these decisions with a new one in place of any earlier one on the same item.
+
+        item     the item's name
+        action   one of `ACTIONS`
+        options  the options that are to count as right, for "rekey" and "accept"
+        """
         if action not in ACTIONS:
             raise InputError(f"A decision is one of {', '.join(ACTIONS)}, not {action}.")
-        rest = self.without(item)
-        decided: Any = getattr(rest, action)
-        if action not in ("rekey", "accept"):
-            decided = [*decided, item]
-        elif options:
-            decided = {**decided, item: list(options)}
-        else:
+        takes_options = action in ("rekey", "accept")
+        if takes_options and not options:
             raise InputError("Tick the answer that should count, and then choose again.")
-        return replace(rest, **{action: decided})
+
+        undone = self.without(item)
+        earlier = getattr(undone, action)
+        extended: Any = {**earlier, item: list(options)} if takes_options else [*earlier, item]
+        return replace(undone, **{action: extended})
 
 
 @dataclass(frozen=True)
 class Named:
-    """The user's name for the misconception on these (item, option) pairs, and feedback for its holders."""
+    """A misconception as the user has put it into words.
 
-    options: Sequence[Sequence[str]]
+    options   its wrong answers, by which it is known again after a new analysis
+    name      what the user calls it, or ""
+    feedback  what the students who hold it are told, or ""
+    """
+
+    options: OptionPairs
     name: str = ""
     feedback: str = ""
 
     def __post_init__(self) -> None:
-        if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in self.options):
-            raise InputError('The options of a misconception are pairs, as in [["Q1", "B"], ["Q4", "A"]].')
+        for pair in self.options:
+            if not isinstance(pair, list | tuple) or len(pair) != 2:
+                raise InputError(
+                    'The options of a misconception are pairs, as in [["Q1", "B"], ["Q4", "A"]].'
+                )
 
 
-def match_named(named: Sequence[Named], sets: Sequence[Sequence[Sequence[str]]]) -> list[Named | None]:
-    """For each set of options, the entry that belongs to it, if any."""
-    entries = {str(place): entry.options for place, entry in enumerate(named)}
-    places = names_by_label(entries, {str(place): options for place, options in enumerate(sets)})
-    return [named[int(places[str(place)])] if str(place) in places else None for place in range(len(sets))]
+def match_named(entries: Sequence[Named], option_sets: Sequence[OptionPairs]) -> list[Named | None]:
+    """Return for each set of options the entry that belongs to it by the rule of `names_by_label`, or None.
+
+    entries      the misconceptions that the user has put into words
+    option_sets  the options of each misconception that was found
+    """
+    # `names_by_label` matches texts. An entry may have no name, so positions stand in for names and labels.
+    entries_by_name = {str(position): entry for position, entry in enumerate(entries)}
+    options_by_name = {name: entry.options for name, entry in entries_by_name.items()}
+    sets_by_label = {str(position): options for position, options in enumerate(option_sets)}
+    names = names_by_label(options_by_name, sets_by_label)
+    return [entries_by_name[names[label]] if label in names else None for label in sets_by_label]

@@ -1,11 +1,15 @@
-"""run.toml: all that an analysis needs in order to be run again."""
+"""run.toml: all that an analysis needs in order to be run again. docs/run-file.md shows an example.
+
+Which entries a table may hold, and of what types, is read off the annotations of the function or record that
+takes them. A new keyword of `read` or `analyze` is thus at once an entry of the file.
+"""
 
 import inspect
 import os
 import tomllib
 import types
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -20,12 +24,36 @@ from foilscope.notes import listing
 from foilscope.readers import read
 from foilscope.runs.decisions import Decisions, Named
 
+# The version of the file's format. Files of every earlier version must go on opening.
 FORMAT = 1
-# The options whose values are files. A key may also be the answers themselves.
+# The options whose values are files, by their table. A key may also be the right answers themselves.
 FILE_OPTIONS = {"reading": ("key", "forms", "people"), "settings": ("known", "anchor", "topics")}
-# Columns are chosen under [reading]. The other two say how a run is carried out, not what it computes.
-_NOT_SETTINGS = ("group", "occasion", "cluster", "shareable", "scheduler")
 _HEADING = "# To run this again: foilscope analyze --run run.toml\n# Paths start from this file's folder.\n\n"
+
+
+def _keyword_types(function: Callable, without: Collection[str] = ()) -> dict[str, Any]:
+    """Return the annotation of each parameter of a function or dataclass, except those named `without`."""
+    hints = typing.get_type_hints(function)
+    return {name: hints[name] for name in inspect.signature(function).parameters if name not in without}
+
+
+# The entries of [reading], with their types.
+READING = _keyword_types(read, without=("source", "expect"))
+# The entries of [settings], with their types. The three columns are chosen under [reading], and the other
+# two keywords say how a run is carried out and not what it computes.
+SETTINGS = _keyword_types(Settings, without=("group", "occasion", "cluster", "shareable", "scheduler"))
+SETTINGS |= {"thresholds": dict, "order": list[str] | str}
+# The entries and tables at the top of the file, with their types.
+_TOP_LEVEL = {
+    "title": str,
+    "inputs": list[str],
+    "checksums": dict[str, str],
+    "misconceptions": list[dict],
+    "reading": dict,
+    "settings": dict,
+    "decisions": dict,
+    "gradebook": dict,
+}
 
 
 @dataclass(frozen=True)
@@ -48,12 +76,14 @@ class Gradebook:
 class Run:
     """One analysis, as its run file describes it.
 
-    title      the report's heading
-    inputs     the files of answers
-    reading    keywords of `read`; they give the test as it was first marked
-    settings   keywords of `analyze`, with `thresholds` as a table
-    decisions, misconceptions, gradebook  what the user has decided, named and chosen since
-    checksums  of the files that it reads, as they were when the run was written
+    title           the report's heading
+    inputs          the files of answers, which are pooled
+    reading         keywords of `read`, which give the test as it was first marked
+    settings        keywords of `analyze`, with `thresholds` as a dict
+    decisions       what the user has decided about items since
+    misconceptions  the user's names and feedback
+    gradebook       how the grades appear in a gradebook file
+    checksums       the SHA-256 of each file that it reads, as it was when the run file was written
 
     In `reading` and `settings` a file is a `Path`, and any other text a `str`.
     """
@@ -69,133 +99,167 @@ class Run:
 
     def __post_init__(self) -> None:
         names = [entry.name for entry in self.misconceptions if entry.name]
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise InputError(f"Two misconceptions are named {twice[0]}. Give each its own name.")
+        for name in names:
+            if names.count(name) > 1:
+                raise InputError(f"Two misconceptions are named {name}. Give each its own name.")
 
     @property
     def files(self) -> list[Path]:
         """Every file that the run reads."""
-        options = [*self.reading.values(), *self.settings.values()]
-        return [*self.inputs, *(value for value in options if isinstance(value, Path))]
+        values = [*self.inputs, *self.reading.values(), *self.settings.values()]
+        return [value for value in values if isinstance(value, Path)]
 
     def with_reading(self, **changes: Any) -> "Run":
-        """With these reading options changed. An empty value takes an option away."""
-        kept = {name: value for name, value in self.reading.items() if name not in changes}
-        return replace(self, reading=dict(sorted((kept | _given(changes)).items())))
+        """Return the run with these reading options changed. An empty value takes an option away."""
+        unchanged = {name: value for name, value in self.reading.items() if name not in changes}
+        reading = unchanged | _without_empty(changes)
+        return replace(self, reading=dict(sorted(reading.items())))
 
     def to_toml(self, folder: Path) -> str:
-        """The text of a run.toml that is to lie in `folder`."""
+        """Return the text of a run.toml that is to lie in `folder`, from which its paths start."""
 
-        def stored(value: Any) -> Any:
-            if not isinstance(value, Path):
-                return value
-            try:
-                return Path(os.path.relpath(value.resolve(), folder.resolve())).as_posix()
-            except ValueError:
-                # On Windows there is no way from one drive to another.
-                return value.resolve().as_posix()
+        def storable(value: Any) -> Any:
+            return _path_from(folder, value) if isinstance(value, Path) else value
 
+        # TOML has no None. A setting of False or 0 is a choice, and stays.
+        settings = {name: value for name, value in self.settings.items() if value is not None}
         document = {
             "format": FORMAT,
             "written_by": f"foilscope {__version__}",
             "title": self.title,
-            "inputs": list(map(stored, self.inputs)),
-            "reading": {name: stored(value) for name, value in self.reading.items()},
-            "settings": {name: stored(value) for name, value in self.settings.items() if value is not None},
-            "decisions": _given(asdict(self.decisions)),
-            "checksums": {stored(path): digest for path, digest in self.checksums.items()},
-            "gradebook": _given(asdict(self.gradebook)),
-            "misconceptions": [_given(asdict(entry)) for entry in self.misconceptions],
+            "inputs": [storable(path) for path in self.inputs],
+            "reading": {name: storable(value) for name, value in self.reading.items()},
+            "settings": {name: storable(value) for name, value in settings.items()},
+            "decisions": _without_empty(asdict(self.decisions)),
+            "checksums": {storable(path): checksum for path, checksum in self.checksums.items()},
+            "gradebook": _without_empty(asdict(self.gradebook)),
+            "misconceptions": [_without_empty(asdict(entry)) for entry in self.misconceptions],
         }
-        return _HEADING + tomli_w.dumps(_given(document))
+        return _HEADING + tomli_w.dumps(_without_empty(document))
+
+
+def _path_from(folder: Path, path: Path) -> str:
+    """Return the way from `folder` to `path`, with forward slashes."""
+    try:
+        return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+    except ValueError:
+        # On Windows there is no way from one drive to another.
+        return path.resolve().as_posix()
+
+
+def _without_empty(entries: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the entries that say something, leaving out None, False, and empty texts, lists and dicts."""
+    return {name: value for name, value in entries.items() if value}
 
 
 def load_run(path: Path) -> Run:
-    """Read a run.toml. Whatever is misspelt or of the wrong kind is refused, with its place."""
+    """Return the run that the file at `path` describes. An entry that is misspelt or mistyped is refused."""
     with naming(path):
-        try:
-            document = tomllib.loads(path.read_text("utf-8-sig"))
-        except OSError as error:
-            raise InputError(f"The file cannot be opened: {error.strerror}.") from error
-        except ValueError as error:
-            raise InputError(f"This is no run.toml: {error}.") from error
-        if (version := document.pop("format", FORMAT)) != FORMAT:
-            raise InputError(f"Its format is {version}, and this release reads {FORMAT}. Upgrade foilscope.")
-        document.pop("written_by", None)
-        return _from_document({"title": "Item analysis", **document}, path.parent)
+        document = _parse(path)
+        _check_document(document)
+        return _run_from_document(document, path.parent)
 
 
-def is_file_option(name: str, text: str, folder: Path) -> bool:
-    """Whether the text of one of `FILE_OPTIONS` is a path from `folder`, and not a key such as BADC."""
-    # Path.exists would raise for a key that is longer than a file's name can be.
-    return name != "key" or bool(Path(text).suffix) or os.path.lexists(folder / text)
+def names_a_file(option: str, text: str, folder: Path) -> bool:
+    """Return whether the value of one of `FILE_OPTIONS` is a path, and not a key such as BADC.
+
+    option  the option's name
+    text    its value
+    folder  where a relative path starts
+    """
+    if option != "key" or Path(text).suffix:
+        return True
+    # Path.exists would raise an error for a key that is longer than a file's name can be.
+    return os.path.lexists(folder / text)
 
 
-def _from_document(document: dict[str, Any], folder: Path) -> Run:
-    """Check a parsed run.toml part by part, and turn its file names into paths from `folder`."""
-    kinds = {"title": str, "inputs": list[str], "checksums": dict[str, str], "misconceptions": list[dict]}
-    tables = ("reading", "settings", "decisions", "gradebook")
-    _check(document, kinds | dict.fromkeys(tables, dict), "")
-    reading, settings, decisions, gradebook = (document.get(name, {}) for name in tables)
-    _check(reading, _keywords(read, "source", "expect"), "[reading] ")
-    _check(settings, SETTINGS, "[settings] ")
-    _check(settings.get("thresholds", {}), _keywords(Thresholds), "[settings.thresholds] ")
-    _check(decisions, _keywords(Decisions), "[decisions] ")
-    _check(gradebook, _keywords(Gradebook), "[gradebook] ")
+def _parse(path: Path) -> dict[str, Any]:
+    """Return the file's entries, without the two that say what wrote it. A later format is refused."""
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"The file cannot be opened: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(f"This is no run.toml: {error}.") from error
+
+    document.pop("written_by", None)
+    version = document.pop("format", FORMAT)
+    if version != FORMAT:
+        raise InputError(f"Its format is {version}, and this release reads {FORMAT}. Upgrade foilscope.")
+    return document
+
+
+def _check_document(document: dict[str, Any]) -> None:
+    """Refuse the first entry of a parsed run.toml that is unknown or of the wrong type."""
+    _check_table(document, _TOP_LEVEL, heading="")
+    settings = document.get("settings", {})
+    _check_table(document.get("reading", {}), READING, "[reading] ")
+    _check_table(settings, SETTINGS, "[settings] ")
+    _check_table(settings.get("thresholds", {}), _keyword_types(Thresholds), "[settings.thresholds] ")
+    _check_table(document.get("decisions", {}), _keyword_types(Decisions), "[decisions] ")
+    _check_table(document.get("gradebook", {}), _keyword_types(Gradebook), "[gradebook] ")
     for entry in document.get("misconceptions", ()):
-        _check(entry, _keywords(Named), "[[misconceptions]] ")
-    for table, names in FILE_OPTIONS.items():
-        for name in names:
-            text = document.get(table, {}).get(name)
-            if isinstance(text, str) and is_file_option(name, text, folder):
-                document[table][name] = folder / text
+        _check_table(entry, _keyword_types(Named), "[[misconceptions]] ")
+
+
+def _check_table(table: Mapping[str, Any], annotations: Mapping[str, Any], heading: str) -> None:
+    """Refuse an entry that `annotations` does not list, or of another type. `heading` starts the message."""
+    for name, value in table.items():
+        if name not in annotations:
+            raise InputError(f"{heading}{name} is unknown. Choose from {listing(annotations, 40)}.")
+        if not _fits(value, annotations[name]):
+            raise InputError(f"{heading}{name} cannot be {value!r}. Check its quotes and brackets.")
+
+
+def _fits(value: Any, annotation: Any) -> bool:
+    """Return whether a TOML value fits a type annotation."""
+    # For list[str], the outer type is list and the arguments are (str,).
+    outer_type = typing.get_origin(annotation) or annotation
+    arguments = typing.get_args(annotation)
+    if outer_type is Any:
+        return True
+    if outer_type in (types.UnionType, typing.Union):
+        return any(_fits(value, alternative) for alternative in arguments)
+    if outer_type is typing.Literal:
+        return value in arguments
+
+    # Python takes a text for a sequence of letters and a boolean for a number, which would let slips pass.
+    if isinstance(value, str | bool):
+        return outer_type is type(value)
+    if outer_type is float:
+        return isinstance(value, int | float)
+    if not isinstance(value, outer_type):
+        return False
+    if not arguments:
+        return True
+
+    # The last argument is the type of a list's members, and of a dict's values.
+    members = value.values() if isinstance(value, dict) else value
+    return all(_fits(member, arguments[-1]) for member in members)
+
+
+def _run_from_document(document: dict[str, Any], folder: Path) -> Run:
+    """Return the run in a checked document, with its names of files turned into paths from `folder`."""
+    # An entry without options is allowed, and matches no finding.
+    entries = [{"options": (), **entry} for entry in document.get("misconceptions", ())]
+    checksums = document.get("checksums", {})
     return Run(
-        document["title"],
-        [folder / name for name in document.get("inputs", ())],
-        reading,
-        settings,
-        Decisions(**decisions),
-        [Named(**{"options": (), **entry}) for entry in document.get("misconceptions", ())],
-        Gradebook(**gradebook),
-        {folder / name: digest for name, digest in document.get("checksums", {}).items()},
+        title=document.get("title", "Item analysis"),
+        inputs=[folder / name for name in document.get("inputs", ())],
+        reading=_table_with_paths(document, "reading", folder),
+        settings=_table_with_paths(document, "settings", folder),
+        decisions=Decisions(**document.get("decisions", {})),
+        misconceptions=[Named(**entry) for entry in entries],
+        gradebook=Gradebook(**document.get("gradebook", {})),
+        checksums={folder / name: checksum for name, checksum in checksums.items()},
     )
 
 
-def _keywords(function: Callable, *but: str) -> dict[str, Any]:
-    """The type of each keyword, so that a new option of the library is at once an option of the file."""
-    hints = typing.get_type_hints(function)
-    return {name: hints[name] for name in inspect.signature(function).parameters if name not in but}
-
-
-def _check(table: Mapping[str, Any], kinds: Mapping[str, Any], place: str) -> None:
-    """Refuse an entry that `kinds` does not list, or one of another type. `place` starts the message."""
-    for name, value in table.items():
-        if name not in kinds:
-            raise InputError(f"{place}{name} is unknown. Choose from {listing(kinds, 40)}.")
-        if not _is_of(value, kinds[name]):
-            raise InputError(f"{place}{name} cannot be {value!r}. Check its quotes and brackets.")
-
-
-def _is_of(value: Any, kind: Any) -> bool:
-    """Whether a TOML value fits a type annotation. Text is no sequence here, and a boolean no number."""
-    origin, parts = typing.get_origin(kind) or kind, typing.get_args(kind)
-    if origin in (types.UnionType, typing.Union):
-        return any(_is_of(value, part) for part in parts)
-    if origin is typing.Literal:
-        return value in parts
-    if origin is Any:
-        return True
-    if isinstance(value, str | bool):
-        return origin is type(value)
-    if not isinstance(value, int | float if origin is float else origin):
-        return False
-    members: Any = value.values() if isinstance(value, dict) else value
-    return not parts or all(_is_of(member, parts[-1]) for member in members)
-
-
-def _given(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that are not empty. The number zero counts as given, and False does not."""
-    return {name: value for name, value in options.items() if value or (value == 0 and value is not False)}
-
-
-SETTINGS = _keywords(Settings, *_NOT_SETTINGS) | {"thresholds": dict, "order": list[str] | str}
+def _table_with_paths(document: dict[str, Any], table_name: str, folder: Path) -> dict[str, Any]:
+    """Return [reading] or [settings], with a `Path` for each option that names a file."""
+    table = dict(document.get(table_name, {}))
+    for option in FILE_OPTIONS[table_name]:
+        value = table.get(option)
+        if isinstance(value, str) and names_a_file(option, value, folder):
+            table[option] = folder / value
+    return table

@@ -1,32 +1,32 @@
-"""Grades before and after the decisions, and the files that course systems import them from."""
+"""A run's answers and grades: as they were first marked, and as the user's decisions mark them.
 
-import csv
-import io
-import itertools
+Regrading is reading again with corrections, so it takes no fit, and the app can do it at every click.
+"""
+
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from foilscope.arrays import Floats, Mask
+from foilscope.arrays import Floats
 from foilscope.errors import InputError
 from foilscope.notes import Note
-from foilscope.report.tables import guarded
-from foilscope.responses import Responses
-from foilscope.runs.answers import decided, first_marked, marks_of
+from foilscope.readers import read, read_roster
+from foilscope.responses import Marks, Missing, Responses
 from foilscope.runs.file import Run
 
-FORMATS = {
-    "canvas": "Canvas",
-    "moodle": "Moodle",
-    "blackboard": "Blackboard",
-    "brightspace": "Brightspace",
-    "csv": "Plain CSV",
-}
-_ROSTER = ["name", "first_name", "last_name", "id", "sis_id", "username", "email", "section"]
-# Points are read in single precision. This many decimals are more than any gradebook keeps.
+# The course systems whose gradebooks can be filled. Each is also the start of its exports' layout names.
+_COURSE_SYSTEMS = ("canvas", "moodle", "blackboard", "brightspace")
+# The roster's columns by which a course system may know a student.
+ID_COLUMNS = ["id", "sis_id", "username", "email"]
+_ROSTER_COLUMNS = ["name", "first_name", "last_name", *ID_COLUMNS, "section"]
+# The decimals to which grades are rounded. Points are read in single precision, whose noise would otherwise
+# show as a change of grade, and no gradebook keeps this many.
 _DECIMALS = 4
 
 
@@ -34,8 +34,10 @@ _DECIMALS = 4
 class Grades:
     """A run's grades.
 
-    before, after  the answers as first marked, and as the run's decisions mark them
-    roster         the same rows' names and ids, which must reach no other output
+    run     the run, whose `gradebook` says how the grades are scaled
+    before  the answers as they were first marked
+    after   the same rows as the run's decisions mark them
+    roster  each row's names and ids, as text that is empty where unknown. It must reach no shared output
     """
 
     run: Run
@@ -44,32 +46,31 @@ class Grades:
     roster: pd.DataFrame
 
     @classmethod
-    def of(cls, run: Run) -> "Grades":
-        """Read a run's files and regrade them. This takes no fit."""
-        before, roster = first_marked(run)
-        after = decided(run) if run.decisions.items else before
+    def read(cls, run: Run) -> "Grades":
+        """Read the files of `run`, and return their grades before and after its decisions."""
+        before, roster = read_as_marked(run)
+        after = read_as_decided(run) if run.decisions.items else before
         if not before.persons.equals(after.persons):
             raise InputError("The decisions change which rows are read, so the grades cannot be compared.")
-        roster = roster.reindex(columns=_ROSTER, fill_value="").astype(str)
-        if run.reading.get("id") and not roster[["id", "sis_id", "username", "email"]].ne("").any(axis=None):
+
+        roster = roster.reindex(columns=_ROSTER_COLUMNS, fill_value="").astype(str)
+        has_ids = roster[ID_COLUMNS].ne("").any(axis=None)
+        # A column that the user chose as the id serves as the student number, whatever its heading is.
+        if run.reading.get("id") and not has_ids:
             roster["sis_id"] = before.persons
         return cls(run, before, after, roster)
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row per person: name, file, and old and new grades with the points that each is out of."""
-        full_names = (self.roster["first_name"] + " " + self.roster["last_name"]).str.strip()
-        labels = pd.Series(self.before.persons)
-        fallback = labels.where(~labels.str.isdecimal(), "Person " + labels)
-        name = _first_filled(
-            self.roster["name"], full_names, self.roster["username"], self.roster["email"], fallback
-        )
-        (old, old_out_of), (new, new_out_of) = self._scaled(self.before), self._scaled(self.after)
-        pooled = len(self.run.inputs) > 1
+        """A row per person: name, file, old, old_out_of, new, new_out_of and change."""
+        old, old_out_of = self._points_and_possible(self.before)
+        new, new_out_of = self._points_and_possible(self.after)
+        is_pooled = len(self.run.inputs) > 1
+        file = self.before.people["file"].astype(str).to_numpy() if is_pooled else ""
         return pd.DataFrame(
             {
-                "name": name,
-                "file": self.before.people["file"].astype(str).to_numpy() if pooled else "",
+                "name": self._names(),
+                "file": file,
                 "old": old,
                 "old_out_of": old_out_of,
                 "new": new,
@@ -80,151 +81,139 @@ class Grades:
 
     @property
     def parts(self) -> list[str]:
-        """The pooled files, each of which has a gradebook of its own; just "" for a single file."""
+        """The names of the pooled files, each of which has its own gradebook, or [""] for a single file."""
         return self.table["file"].unique().tolist()
 
     @property
-    def own_format(self) -> str:
-        """The format of the system that the answers came from, or plain CSV."""
-        system = re.split("[-,]", self.before.layout)[0].replace("d2l", "brightspace")
-        return system if system in FORMATS else "csv"
-
-    @cached_property
-    def refusals(self) -> dict[str, str]:
-        """The systems for which no file can be made, each with the reason."""
-        reasons = {}
-        for system, part in itertools.product(FORMATS, self.parts):
-            try:
-                self.file(system, part=part)
-            except InputError as error:
-                reasons[system] = str(error)
-        return reasons
+    def source_system(self) -> str:
+        """The course system that exported the answers, or "csv" if none did."""
+        # A layout may be "canvas-new", or "moodle, wide" for pooled files.
+        system = re.split("[-,]", self.before.layout)[0]
+        return system if system in _COURSE_SYSTEMS else "csv"
 
     @property
     def cautions(self) -> list[Note]:
-        """Why the points may not be those that a gradebook expects."""
+        """Notes on why the points may not be those that a gradebook expects. Scaling the grades ends them."""
         if self.run.gradebook.out_of or not self.after.scored:
             return []
-        messages = []
-        if self.before.marks is None and self.own_format != "csv":
-            messages.append("The export gives no points by question, so each right answer counts one.")
-        if (self.table.groupby("file")["new_out_of"].nunique() > 1).any():
-            messages.append(
-                "Students could earn different totals, since they were shown different questions."
-            )
-        return [
-            Note("grades", f"{message} Scale the grades to your gradebook's total.") for message in messages
-        ]
+        reasons = []
+        if self.before.marks is None and self.source_system != "csv":
+            reasons.append("The export gives no points by question, so each right answer counts one.")
+        n_totals_by_file = self.table.groupby("file")["new_out_of"].nunique()
+        if n_totals_by_file.max() > 1:
+            reasons.append("Students could earn different totals, since they were shown different questions.")
+        return [Note("grades", f"{reason} Scale the grades to your gradebook's total.") for reason in reasons]
 
     def moved_by(self, item: str) -> tuple[int, int]:
-        """How many people gain points on an item, and how many lose some."""
-        change = (_points_on(self.after, item) - _points_on(self.before, item)).round(_DECIMALS)
-        return int((change > 0).sum()), int((change < 0).sum())
+        """Return how many people gain points on `item` through the decisions, and how many lose some."""
+        change = _points_on_item(self.after, item) - _points_on_item(self.before, item)
+        change = change.round(_DECIMALS)
+        return int(np.sum(change > 0)), int(np.sum(change < 0))
 
-    def file(self, system: str, which: str = "new", part: str = "") -> str:
-        """The text of a file to import.
+    def _names(self) -> pd.Series:
+        """Return what to call each person: their name, else their account, else the label of their row."""
+        roster = self.roster
+        full_names = (roster["first_name"] + " " + roster["last_name"]).str.strip()
+        labels = pd.Series(self.before.persons)
+        labels = labels.mask(labels.str.isdecimal(), "Person " + labels)
+        return first_filled(roster["name"], full_names, roster["username"], roster["email"], labels)
 
-        system  one of `FORMATS`. Plain CSV has both grades; the others have one, since a gradebook would
-                count a second column as a second assignment.
-        which   "new" or "old"
-        part    one of `parts`; "" for everyone
+    def _points_and_possible(self, responses: Responses) -> tuple[Floats, Floats]:
+        """Return each person's points, and the most that the questions shown to them could earn.
+
+        Both are (persons,). With a total T to scale to, they are T * points / possible and T.
         """
-        if system not in FORMATS or which not in ("new", "old") or part not in ("", *self.parts):
-            raise InputError(f"There are no {which} grades for {system} {part}".strip() + ".")
-        if not self.after.scored:
-            raise InputError("Without a key there are no grades.")
-        rows = (self.table["file"] == part).to_numpy() | (not part)
-        frame = self._plain(rows) if system == "csv" else self._for_system(system, which, rows)
-        text = io.StringIO()
-        # Blackboard wants every field in quotes.
-        writer = csv.writer(text, quoting=csv.QUOTE_ALL if system == "blackboard" else csv.QUOTE_MINIMAL)
-        writer.writerows(map(_cell, row) for row in [frame.columns, *frame.itertuples(index=False)])
-        # Excel needs the mark to show accents rightly.
-        return "\ufeff" * (system == "csv") + text.getvalue()
+        marks = _marks(responses)
+        was_shown = ~np.isnan(marks.earned)
+        points = responses.points
+        possible = was_shown @ marks.worth.astype(float)
 
-    def file_name(self, system: str, which: str = "new", part: str = "") -> str:
-        """The name for what `file` gives with the same arguments."""
-        kind = "grades" if system == "csv" else f"{which}-grades-{system}"
-        place = f"-{self.parts.index(part) + 1}" if part else ""
-        return f"{kind}{place}.csv"
-
-    def _scaled(self, responses: Responses) -> tuple[Floats, Floats]:
-        """Each person's points, and the most that the questions shown to them could earn."""
-        marks = marks_of(responses)
-        points, possible = responses.points, ~np.isnan(marks.earned) @ marks.worth.astype(float)
-        if out_of := self.run.gradebook.out_of:
-            points = points * out_of / np.where(possible > 0, possible, np.inf)
-            possible = np.full(len(points), out_of)
+        total = self.run.gradebook.out_of
+        if total:
+            # Someone who was shown no graded question gets 0.
+            points = points * total / np.where(possible > 0, possible, np.inf)
+            possible = np.full(len(points), total)
         return points.round(_DECIMALS), possible.round(_DECIMALS)
 
-    def _plain(self, rows: Mask) -> pd.DataFrame:
-        """Both grades of these rows, with every name and id that is known."""
-        ids = self.roster[["id", "sis_id", "username", "email", "section"]]
-        frame = pd.concat([self.table[["name"]], ids, self.table.drop(columns="name")], axis=1)
-        frame.insert(0, "person", self.before.persons)
-        return frame.loc[rows, frame.ne("").any()]
 
-    def _for_system(self, system: str, which: str, rows: Mask) -> pd.DataFrame:
-        """The old or the new grades of these rows, in the columns that the system imports."""
-        roster, table = self.roster[rows], self.table[rows]
-        from_canvas = self.own_format == "canvas"
-        # Canvas matches on its own ID first, so another system's number there could grade the wrong student.
-        # Nor are Canvas's ID and the serial number of a form's response known to other systems.
-        is_private_id = from_canvas or "microsoft-forms" in self.before.layout
-        number = roster["sis_id"] if is_private_id else _first_filled(roster["sis_id"], roster["id"])
-        login = _first_filled(roster["username"], roster["email"])
-        identifiers = {
-            "canvas": {
-                "ID": roster["id"] if from_canvas else "",
-                "SIS User ID": number,
-                "SIS Login ID": login,
-            },
-            "moodle": {"ID number": number, "Username": roster["username"], "Email address": roster["email"]},
-            "blackboard": {"Username": _first_filled(roster["username"], number, roster["email"])},
-            "brightspace": {"OrgDefinedId": number, "Username": roster["username"]},
-        }
-        frame = pd.DataFrame(identifiers[system])
-        _check_identified(frame, FORMATS[system])
-        column = self.run.gradebook.column or re.sub(r"\.[a-z]{3,4}$", "", self.run.title)
-        if system == "canvas":
-            frame.insert(0, "Student", table["name"])
-            frame.insert(4, "Section", roster["section"])
-            frame.insert(5, column, table[which], allow_duplicates=True)
-            possible = ["Points Possible", "", "", "", "", table[f"{which}_out_of"].max()]
-            return pd.DataFrame([possible, *frame.to_numpy().tolist()], columns=frame.columns)
-        frame = frame.loc[:, frame.ne("").any()]
-        if system == "brightspace":
-            return frame.assign(**{f"{column} Points Grade": table[which], "End-of-Line Indicator": "#"})
-        return pd.concat([frame, table[which].rename(column)], axis=1)
+def read_as_marked(run: Run) -> tuple[Responses, pd.DataFrame]:
+    """Return the answers of `run` before any decision, and each row's names and ids in the course system."""
+    return read_roster(_source(run), **_reading_keywords(run))
 
 
-def _check_identified(identifiers: pd.DataFrame, system: str) -> None:
-    """Refuse a file in which the system could match no student, or would meet one twice."""
-    named = identifiers[identifiers.ne("").any(axis=1)]
-    if named.empty:
-        raise InputError(
-            f"The answers have no column by which {system} could match students: {' or '.join(identifiers)}."
-        )
-    if repeats := int(named.duplicated().sum()):
-        raise InputError(
-            f"{repeats:,} rows repeat a student, and {system} takes one grade for each. "
-            "Read one attempt or occasion only, or take the plain CSV."
-        )
+def read_as_decided(run: Run) -> Responses:
+    """Return the answers of `run` with its decisions applied to the keys, the items and the marks."""
+    decisions = run.decisions
+    regraded = _read_with_corrections(run, drop=decisions.drop)
+    if not decisions.credit:
+        return regraded
+
+    # Credited items leave the fits but stay in the marks. The user may name them in any way that the reader
+    # understands, such as Q1:Q3, so they are found as the questions that are gone once they are dropped.
+    without_credited = _read_with_corrections(run, drop=[*decisions.drop, *decisions.credit])
+    marks = _marks(regraded)
+    remaining = set(_marks(without_credited).questions)
+    is_credited = np.array([question not in remaining for question in marks.questions])
+    was_shown = ~np.isnan(marks.earned)
+    earned = np.where(is_credited & was_shown, marks.worth, marks.earned)
+    return replace(without_credited, marks=replace(marks, earned=earned))
 
 
-def _points_on(responses: Responses, item: str) -> Floats:
-    marks = marks_of(responses)
+def _read_with_corrections(run: Run, drop: Sequence[str]) -> Responses:
+    """Read the answers with the decided keys and without the items `drop`, on top of the run's reading."""
+    keywords = _reading_keywords(run)
+    keywords["rekey"] = {**keywords.get("rekey", {}), **run.decisions.rekey}
+    keywords["accept"] = {**keywords.get("accept", {}), **run.decisions.accept}
+    already_dropped = keywords.get("drop", [])
+    if isinstance(already_dropped, str):
+        already_dropped = [already_dropped]
+    keywords["drop"] = [*already_dropped, *drop]
+    return read(_source(run), **keywords)
+
+
+def _reading_keywords(run: Run) -> dict[str, Any]:
+    """Return the keywords of `read`. An empty `cluster` is for the comparison alone, and names no column."""
+    return {name: value for name, value in run.reading.items() if value != ""}
+
+
+def _source(run: Run) -> Path | list[Path]:
+    """Return what `read` takes: one file, or a list of them to pool."""
+    if not run.inputs:
+        raise InputError("There is no file of answers.")
+    return list(run.inputs) if len(run.inputs) > 1 else run.inputs[0]
+
+
+def _marks(responses: Responses) -> Marks:
+    """Return the marks that the export or the key gives, or else a point for each right answer."""
+    if responses.marks:
+        return responses.marks
+
+    scored = {column: item for column, item in enumerate(responses.items) if item.points.any()}
+    earned = np.zeros((responses.n_persons, len(scored)))
+    for question, (column, item) in enumerate(scored.items()):
+        codes = responses.codes[:, column]
+        # The codes of missing answers are negative, so they index the zeros at the end.
+        points_by_code = np.append(item.points, np.zeros(len(Missing)))
+        earned[:, question] = points_by_code[codes]
+        earned[codes == Missing.NOT_SHOWN, question] = np.nan
+
+    names = tuple(item.name for item in scored.values())
+    worth = np.array([item.points.max() for item in scored.values()])
+    return Marks(questions=names, worth=worth, earned=earned)
+
+
+def _points_on_item(responses: Responses, item: str) -> Floats:
+    """Return each person's points on one item, as (persons,). A dropped or unshown item earns 0."""
+    marks = _marks(responses)
     if item not in marks.questions:
         return np.zeros(responses.n_persons)
-    return np.nan_to_num(marks.earned[:, marks.questions.index(item)]).astype(float)
+    earned = marks.earned[:, marks.questions.index(item)]
+    return np.nan_to_num(earned).astype(float)
 
 
-def _first_filled(first: pd.Series, *others: pd.Series) -> pd.Series:
-    """In each row, the first of these texts that is not empty."""
-    for other in others:
-        first = first.where(first != "", other)
-    return first
-
-
-def _cell(value: object) -> str:
-    return f"{value:z.10g}" if isinstance(value, float) else guarded(str(value))
+def first_filled(preferred: pd.Series, *fallbacks: pd.Series) -> pd.Series:
+    """Return in each row the first text that is not empty, of `preferred` and then of the `fallbacks`."""
+    texts = preferred
+    for fallback in fallbacks:
+        texts = texts.where(texts != "", fallback)
+    return texts

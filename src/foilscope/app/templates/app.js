@@ -1,100 +1,136 @@
+// What the app's pages do in the browser: upload files, save as the user types, and follow the fits.
+// Everything else is a plain form or link.
 "use strict";
 
-const GONE = "foilscope does not answer, so this was not saved. Start it again; all earlier work is kept.";
+const NO_ANSWER = "foilscope does not answer, so this was not saved. Start it again; all earlier work is kept.";
+// The milliseconds between two requests for the state of the fits.
+const POLL_INTERVAL = 400;
 
+// Send a request to one of the actions, and return the address to go to next. A refusal is thrown.
 async function post(address, body, options = {}) {
-  let answer, said;
+  let response, reply;
   try {
-    answer = await fetch(address, { method: "POST", body, headers: { Accept: "application/json" }, ...options });
-    said = await answer.json();
+    response = await fetch(address, { method: "POST", body, headers: { Accept: "application/json" }, ...options });
+    reply = await response.json();
   } catch {
-    throw new Error(GONE);
+    throw new Error(NO_ANSWER);
   }
-  if (!answer.ok) throw new Error(said.message);
-  return said.then;
+  if (!response.ok) throw new Error(reply.message);
+  return reply.then;
 }
 
-function complain(message) {
+function showError(message) {
   const banner = Object.assign(document.createElement("p"), { className: "banner alarm", textContent: message });
   document.getElementById("notices").replaceChildren(banner);
   banner.scrollIntoView({ block: "center" });
 }
 
-// Uploads. The first file may start an analysis, and the others join it.
-const chooser = document.querySelector("[data-upload]");
+// ---- Uploads. The first file may start an analysis, and the others join it. ----
 
-async function upload(chosen) {
-  // Terms go in the order of their names, and a key after the answers.
+const fileInput = document.querySelector("[data-upload]");
+
+// Terms go in the order of their names, and a key comes after the answers.
+function inUploadOrder(files) {
   const isKey = (file) => /key/i.test(file.name);
-  const files = [...chosen].sort((a, b) => isKey(a) - isKey(b) || a.name.localeCompare(b.name, "en", { numeric: true }));
-  const heading = chooser.parentElement.querySelector("strong");
+  return [...files].sort((a, b) => isKey(a) - isKey(b) || a.name.localeCompare(b.name, "en", { numeric: true }));
+}
+
+async function upload(files) {
+  const heading = fileInput.parentElement.querySelector("strong");
   const invitation = heading.textContent;
-  let then;
+  let filesPage;
   try {
-    for (const file of files) {
+    for (const file of inUploadOrder(files)) {
       heading.textContent = `Reading ${file.name} …`;
-      then = await post(`${chooser.dataset.upload}?${new URLSearchParams({ file: file.name })}`, file);
-      chooser.dataset.upload = then.replace(/files$/, "upload");
+      const query = new URLSearchParams({ file: file.name });
+      filesPage = await post(`${fileInput.dataset.upload}?${query}`, file);
+      fileInput.dataset.upload = filesPage.replace(/files$/, "upload");
     }
   } catch (error) {
-    // If some files came through, the page that lists them is the place to say so.
-    if (then) sessionStorage.complaint = error.message;
-    else complain(error.message);
+    // If some files came through, the page that lists them is the place to say that one did not.
+    if (filesPage) sessionStorage.uploadError = error.message;
+    else showError(error.message);
   }
   heading.textContent = invitation;
-  chooser.value = "";
-  if (then) location.assign(then);
+  fileInput.value = "";
+  if (filesPage) location.assign(filesPage);
 }
 
-if (sessionStorage.complaint) complain(sessionStorage.complaint);
-delete sessionStorage.complaint;
-if (chooser) {
-  chooser.addEventListener("change", () => upload(chooser.files));
-  for (const kind of ["dragover", "dragleave", "drop"]) {
-    document.addEventListener(kind, (event) => {
-      if (!event.dataTransfer.types.includes("Files")) return;
-      event.preventDefault();
-      document.body.classList.toggle("dragging", kind === "dragover");
-      if (kind === "drop") upload(event.dataTransfer.files);
-    });
-  }
+// Files can be dropped anywhere on a page that has a drop zone.
+function onDrag(event) {
+  if (!event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  document.body.classList.toggle("dragging", event.type === "dragover");
+  if (event.type === "drop") upload(event.dataTransfer.files);
 }
 
-// Saving as the user types or clicks. Saves go one at a time, and only the latest of a field waits its turn.
-const waiting = new Map();
+if (sessionStorage.uploadError) showError(sessionStorage.uploadError);
+delete sessionStorage.uploadError;
+if (fileInput) {
+  fileInput.addEventListener("change", () => upload(fileInput.files));
+  for (const type of ["dragover", "dragleave", "drop"]) document.addEventListener(type, onDrag);
+}
+
+// ---- Saving as the user types or clicks. ----
+// A form with data-autosave="form" is sent whole, and one with "field" sends only the field that was edited.
+
+// The saves that wait their turn, by their form or field, so that only the latest of each is sent.
+const queuedSaves = new Map();
+// The promise of the saves that are under way, or null.
 let saving = null;
 
-async function saveAll() {
-  for (const [source, { form, body }] of waiting) {
-    waiting.delete(source);
-    const output = form.querySelector("output");
-    const message = await post(form.getAttribute("action"), body, { keepalive: true }).then(() => "", (error) => error.message);
-    output.classList.toggle("failed", Boolean(message));
-    output.textContent = message || (waiting.has(source) ? "Saving …" : "Saved");
+// With keepalive, the request outlives the page.
+function send({ form, body }) {
+  return post(form.getAttribute("action"), body, { keepalive: true });
+}
+
+// Send the saves one at a time, so that they arrive in order. The loop also meets those queued meanwhile.
+async function sendQueuedSaves() {
+  for (const [source, save] of queuedSaves) {
+    queuedSaves.delete(source);
+    const failure = await send(save).then(() => "", (error) => error.message);
+    const status = save.form.querySelector("output");
+    status.classList.toggle("failed", Boolean(failure));
+    status.textContent = failure || (queuedSaves.has(source) ? "Saving …" : "Saved");
   }
   saving = null;
 }
 
-document.addEventListener("input", ({ target }) => {
-  const form = target.form;
-  if ("reveal" in target.dataset) form.querySelector("button").hidden = false;
-  if (!form?.dataset.autosave) return;
+function queueSave(field) {
+  const form = field.form;
   const body = new URLSearchParams(new FormData(form));
-  // Another tab may have changed the other fields, so they are not sent.
   const byField = form.dataset.autosave === "field";
-  if (byField) form.querySelectorAll("input:not([type=hidden]), textarea").forEach((other) => other === target || body.delete(other.name));
-  const heading = target.name === "name" && form.closest("article").querySelector("[data-unnamed]");
-  if (heading) heading.textContent = target.value || heading.dataset.unnamed;
+  if (byField) {
+    // Another tab may have changed the other fields, so they are not sent.
+    for (const other of form.querySelectorAll("input:not([type=hidden]), textarea")) {
+      if (other !== field) body.delete(other.name);
+    }
+  }
   form.querySelector("output").textContent = "Saving …";
-  waiting.set(byField ? target : form, { form, body });
-  saving ??= saveAll();
+  queuedSaves.set(byField ? field : form, { form, body });
+  saving ??= sendQueuedSaves();
+}
+
+document.addEventListener("input", ({ target: field }) => {
+  // A list with data-reveal shows its form's button once there is a choice to apply.
+  if ("reveal" in field.dataset) field.form.querySelector("button").hidden = false;
+  if (field.form?.dataset.autosave) queueSave(field);
+  // A misconception's heading follows its name.
+  if (field.name === "name") {
+    const heading = field.closest("article").querySelector("[data-unnamed]");
+    heading.textContent = field.value || heading.dataset.unnamed;
+  }
 });
 
-// What is still waiting is saved before a button or a link leads away, and sent off if the tab closes.
+// What is still queued is saved before a button or a link leads away, and sent off if the tab closes.
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  if (saving || form.dataset.autosave) event.preventDefault();
-  if (saving && !form.dataset.autosave) saving.then(() => form.requestSubmit(event.submitter));
+  if (form.dataset.autosave) {
+    event.preventDefault();
+  } else if (saving) {
+    event.preventDefault();
+    saving.then(() => form.requestSubmit(event.submitter));
+  }
 });
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a");
@@ -102,26 +138,36 @@ document.addEventListener("click", (event) => {
   event.preventDefault();
   saving.then(() => link.click());
 });
-addEventListener("pagehide", () => waiting.forEach(({ form, body }) => post(form.getAttribute("action"), body, { keepalive: true })));
+addEventListener("pagehide", () => queuedSaves.forEach(send));
+// A page that Back restores from the browser's memory may show decisions that have been changed since.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 
-// Progress.
-const watched = document.querySelector("[data-watch]");
-let cancelling = false;
-document.addEventListener("submit", () => (cancelling = true));
+// ---- Following the fits. ----
 
-async function watch() {
-  const job = await fetch(watched.dataset.watch).then((answer) => answer.json()).catch(() => null);
-  if (cancelling) return;
-  if (!job) return complain("foilscope does not answer. Start it again; your work is kept.");
-  // The server knows where a finished job leads, and Back should not return to this page.
-  if (job.state !== "running") return location.replace(location.href);
-  const list = watched.querySelector("ol");
-  const stages = job.stages.slice(list.children.length);
-  list.append(...stages.map((stage) => Object.assign(document.createElement("li"), { textContent: stage })));
-  const bar = watched.querySelector("progress");
+const progressPanel = document.querySelector("[data-watch]");
+// Once Cancel is pressed, a reload from here would cut its request short.
+let isCancelling = false;
+document.addEventListener("submit", () => (isCancelling = true));
+
+function showProgress(job) {
+  const list = progressPanel.querySelector("ol");
+  for (const stage of job.stages.slice(list.children.length)) {
+    list.append(Object.assign(document.createElement("li"), { textContent: stage }));
+  }
+  // A bar without a value shows that the stage's length is unknown.
+  const bar = progressPanel.querySelector("progress");
   if (job.share === null) bar.removeAttribute("value");
   else bar.value = job.share;
-  setTimeout(watch, 400);
 }
-if (watched) watch();
+
+async function followJob() {
+  const job = await fetch(progressPanel.dataset.watch).then((response) => response.json()).catch(() => null);
+  if (isCancelling) return;
+  if (!job) return showError("foilscope does not answer. Start it again; your work is kept.");
+  // The server knows where a finished job leads, and Back should not return to this page.
+  if (job.state !== "running") return location.replace(location.href);
+  showProgress(job);
+  setTimeout(followJob, POLL_INTERVAL);
+}
+
+if (progressPanel) followJob();
