@@ -1,12 +1,15 @@
 """Who may ask, and what becomes of uploads and of workers."""
 
+import html
 import json
 import os
+import re
 import shlex
 import socket
 from http.client import HTTPConnection
 from urllib.parse import urlencode, urlsplit
 
+import numpy as np
 import psutil
 import pytest
 from canvas_quiz import write_export
@@ -15,6 +18,7 @@ from cluster import wait_until
 
 from foilscope.app.launcher import launcher_for
 from foilscope.cli import main
+from foilscope.runs import load_run
 
 ANSWERS = b"id,Q1,Q2,Q3\n17,A,B,A\n18,B,B,C\n19,A,C,C\n"
 
@@ -70,6 +74,7 @@ def test_an_upload_stays_in_its_analysis_whatever_its_name(app, name):
     project = upload(app, name, ANSWERS)
     [kept] = [path for path in everything() - before if path.read_bytes() == ANSWERS]
     assert (kept.parent.name, kept.parents[2]) == ("inputs", app.folder)
+    assert kept.stem != "CON"
     assert "What was understood" in ask(app, f"{project}files")[1]
     ask(app, f"{project}delete", "")
     assert everything() == before
@@ -111,6 +116,75 @@ def test_a_decision_that_the_reader_refuses_is_not_kept(app):
     ):
         assert ask(app, f"{project}decide", form, accept="application/json")[0] == 400
     assert (app.folder / "refused/run.toml").read_bytes() == before
+
+
+def messages(app, address):
+    """The text of a page's banners and notes."""
+    found = re.findall(r'<p class="banner.*?</p>|<li>[^<]*</li>', ask(app, address)[1], re.DOTALL)
+    return html.unescape(" ".join(found))
+
+
+def test_a_refusal_names_the_controls_that_mend_it(app):
+    project = upload(
+        app, "versions.csv", b"id,version,Q1,Q2,Q3\n1,A,A,B,A\n2,B,B,B,C\n3,A,A,C,C\n4,B,A,C,B\n"
+    )
+    refusal = messages(app, f"{project}files")
+    assert "a form map with “Map of versions”" in refusal
+    assert "“version=A” under “Only these rows”" in refusal
+    assert "--" not in refusal
+    assert "--" not in ask(app, f"{project}decide", "item=Q1&action=drop", accept="application/json")[1]
+    ask(app, f"{project}reading", urlencode({"only": "version=A"}))
+    assert "What was understood" in ask(app, f"{project}files")[1]
+
+
+def test_notes_and_warnings_name_controls_too(app):
+    project = upload(app, "notes.csv", b"Q1,Q2,Q3\nA,B,A\nB,B,C\nA,C,C\n")
+    assert "To use a column, give “Students' ids”. For that, open" in messages(app, f"{project}files")
+    project = upload(app, "again.csv", ANSWERS + b"17,B,C,A\n")
+    assert "give “first” under “Attempts that count”" in messages(app, f"{project}files")
+
+
+@pytest.mark.parametrize(("word", "shown"), [("first-row", "all with a key"), ("none", "none with a key")])
+def test_the_first_row_can_be_declared_the_key_or_not(app, word, shown):
+    rng = np.random.default_rng(0)
+    key = rng.choice(list("ABCD"), 30)
+    answers = np.where(rng.random((60, 30)) < 0.5, key, rng.choice(list("ABCD"), (60, 30)))
+    project = upload(app, "first.txt", "\n".join(map("".join, [key, *answers])).encode())
+    assert f"“{word}” under “Type or paste a key”" in messages(app, f"{project}files")
+    ask(app, f"{project}key", f"key={word}")
+    assert shown in ask(app, f"{project}files")[1]
+
+
+def test_a_failed_analysis_says_what_only_the_run_file_can_mend(app):
+    rows = [f"{n},{wave},A,{'AB'[n % 2]},{'ABC'[n % 3]}\n" for n in range(6) for wave in ("red", "blue")]
+    project = upload(app, "waves.csv", "".join(["id,wave,Q1,Q2,Q3\n", *rows]).encode())
+    ask(app, f"{project}reading", "occasion=wave")
+    ask(app, f"{project}analyse", "")
+    wait_until(lambda: "failed" in ask(app, f"{project}status")[1])
+    assert "no control for --order. That needs the command" in messages(app, f"{project}progress")
+
+
+def test_a_key_is_not_known_by_a_part_of_a_word(app):
+    project = upload(app, "spring.csv", ANSWERS)
+    upload(app, "turkey.csv", ANSWERS.replace(b"\n1", b"\n2"), project)
+    assert [path.name for path in load_run(app.folder / "spring/run.toml").inputs][1:] == ["turkey.csv"]
+
+
+def test_a_clicked_key_completes_the_marking_or_else_regrades(app):
+    def run():
+        return load_run(app.folder / "clicked/run.toml")
+
+    project = upload(app, "clicked.csv", ANSWERS)
+    for option in "AB":
+        ask(app, f"{project}pick", f"item=Q1&option={option}")
+    assert (run().reading, run().decisions.items) == ({"rekey": {"Q1": ["B"]}}, [])
+    ask(app, f"{project}key", "key=ABC")
+    ask(app, f"{project}pick", "item=Q1&option=B")
+    assert ("rekey" in run().reading, run().decisions.rekey) == (False, {"Q1": ["B"]})
+    ask(app, f"{project}pick", "item=Q1&option=A")
+    assert run().decisions.items == []
+    ask(app, f"{project}decide", "item=Q1&action=accept&option=A&option=B")
+    assert run().decisions.accept == {"Q1": ["B"]}
 
 
 @pytest.mark.parametrize("ending", ["cancel", "killed worker", "killed app"])

@@ -5,7 +5,7 @@ This module starts the server, and decides who may use it.
 workspace  the user's folder, with a folder and a run.toml for each analysis
 pages      what each address shows
 actions    what each form changes
-controls   the app's control for each of the library's options
+controls   the app's control for each of the library's options, by which its messages are reworded
 worker     the fits, in processes of their own
 launcher   the file on the desktop that starts the app
 """

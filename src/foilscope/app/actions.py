@@ -21,7 +21,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from foilscope import demo
-from foilscope.app.controls import CHECKBOXES, FIELDS
+from foilscope.app.controls import CHECKBOXES, FIELDS, KEY_WORDS, in_app_terms
 from foilscope.app.launcher import make_launcher
 from foilscope.app.pages import address, notify, render_page, requested_project
 from foilscope.app.workspace import Project, file_roles, with_file_role
@@ -60,7 +60,7 @@ def _endpoint(action: Action) -> Callable[[Request], Awaitable[Response]]:
             next_address = await run_in_threadpool(action, request, form)
         except (InputError, OSError) as error:
             if wants_json:
-                return JSONResponse({"message": explained(error)}, 400)
+                return JSONResponse({"message": in_app_terms(explained(error))}, 400)
             notify(request, explained(error), style="alarm")
             # With two slashes at its start, a path would name another host.
             referring_path = urlsplit(request.headers.get("referer", "/")).path
@@ -194,8 +194,9 @@ def _edited_fields(form: Form) -> dict[str, Any]:
     """
     options: dict[str, Any] = {}
     for name in FIELDS:
-        if name in form and form[name].strip() != form.get(f"{name}-was"):
-            options[name] = form[name].strip()
+        text = form.get(name, "").strip()
+        if name in form and text != form.get(f"{name}-was"):
+            options[name] = text
     # `read` takes every other field as text.
     if options.get("only"):
         column, _, values = options["only"].partition("=")
@@ -207,7 +208,9 @@ def _type_key(request: Request, form: Form) -> str:
     """Use a typed or pasted key. It is kept as a file, so that every shape the reader knows will do."""
     project = requested_project(request)
     text = form.get("key", "").strip()
-    if text:
+    if text in KEY_WORDS:
+        project.update(lambda run: run.with_reading(key=text))
+    elif text:
         project.add_file("typed-key.txt", f"{text}\n", "key")
         # Keys that were clicked earlier would override it.
         project.update(lambda run: run.with_reading(rekey={}))

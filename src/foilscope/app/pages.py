@@ -48,6 +48,8 @@ _TEMPLATES.globals |= {
     "most_rows": _MOST_ROWS,
     "systems": exports.SYSTEMS,
 }
+# Every message of the library's goes through this filter, since it may name flags of the command.
+_TEMPLATES.filters["in_app_terms"] = controls.in_app_terms
 
 
 def requested_project(request: Request) -> Project:
