@@ -6,8 +6,8 @@ import pytest
 from canvas_quiz import RIGHT_ON_14, canvas_grades, count_grades, write_export
 
 from foilscope.errors import InputError
-from foilscope.runs import Decisions, Grades, Run
-from foilscope.runs.exports import gradebook_text
+from foilscope.runs import Decisions, Grades, Named, Run
+from foilscope.runs.exports import feedback_sheets, gradebook_text
 from foilscope.runs.file import Gradebook
 
 DECIDED = Decisions(
@@ -122,3 +122,48 @@ def test_a_question_dropped_from_one_version_asks_for_scaling(tmp_path):
     scaled = Grades.read(replace(dropped, gradebook=Gradebook(out_of=6)))
     # Persons 0 and 3 chose A throughout, one on two questions that count and one on three.
     assert (scaled.cautions, scaled.table["new"][[0, 3]].tolist()) == ([], [6, 6])
+
+
+def test_an_id_that_only_its_own_system_knows_goes_to_no_other(grades):
+    roster = grades.roster.assign(sis_id="", email=grades.roster["id"] + "@example.edu")
+
+    def moodle_heading(layout):
+        exported = replace(grades, roster=roster, before=replace(grades.before, layout=layout))
+        return rows(gradebook_text(exported, "moodle"))[0][0]
+
+    headings = [moodle_heading(layout) for layout in ("canvas", "microsoft-forms", "wide")]
+    assert headings == ["Email address", "Email address", "ID number"]
+
+
+def test_a_column_chosen_as_the_id_is_the_student_number_whatever_its_heading(tmp_path):
+    (tmp_path / "paper.csv").write_text("badge,Q1,Q2,Q3\nk17,A,B,A\nk18,B,B,C\nk19,A,C,C\n")
+    grades = Grades.read(Run("paper.csv", [tmp_path / "paper.csv"], {"key": "ABC", "id": "badge"}))
+    assert rows(gradebook_text(grades, "moodle"))[:2] == [["ID number", "paper"], ["k17", "2"]]
+
+
+def test_a_course_systems_export_without_points_asks_for_scaling(grades):
+    [caution] = replace(grades, before=replace(grades.before, marks=None)).cautions
+    assert "each right answer counts one" in caution.message
+
+
+def test_credit_goes_only_to_those_who_were_shown_the_question(tmp_path):
+    (tmp_path / "long.csv").write_text(
+        "person,item,response\n"
+        + "".join(f"s{n},Q{q + n % 2},{'BC'[n * q % 3 > 0]}\n" for n in range(12) for q in (1, 2, 3))
+        + "s0,Q5,A\n"
+    )
+    key = {"Q1": "B", "Q2": "B", "Q3": "B", "Q4": "B", "Q5": "A"}
+    grades = Grades.read(
+        Run("Versions", [tmp_path / "long.csv"], {"key": key}, decisions=Decisions(credit=["Q1"]))
+    )
+    assert grades.table["change"].tolist()[:4] == [0, 0, 1, 0]
+
+
+def test_a_sheet_leaves_off_a_misconception_that_has_no_words(grades):
+    options = [["101", "A"], ["102", "B"]]
+
+    def has_ideas(entry):
+        worded = replace(grades, run=replace(grades.run, misconceptions=[entry]))
+        return "Ideas to think over" in feedback_sheets(worded, [{"options": options, "holders": [(0, 0.9)]}])
+
+    assert [has_ideas(Named(options)), has_ideas(Named(options, "Impetus"))] == [False, True]

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -9,7 +10,8 @@ from click.testing import CliRunner
 from foilscope.cli import main
 from foilscope.errors import InputError
 from foilscope.naming import names_by_label
-from foilscope.runs import Decisions, Named, Run, load_run
+from foilscope.runs import Decisions, Named, Run, _analysis_keywords, load_run
+from foilscope.simulate import planted_course
 
 
 def run(*arguments):
@@ -142,3 +144,18 @@ def test_a_name_goes_to_the_set_most_like_its_options():
     names = {"Impetus": options(1, 2, 3, 4), "Gone": options(6, 10, 20, 21, 22, 23)}
     assert names_by_label(names, sets) == {"M2": "Impetus"}
     assert names_by_label(names | {"M2": "Said"}, sets) == {"M2": "Said", "M1": "Impetus"}
+
+
+def test_a_lasso_export_brings_its_occasions_and_an_empty_cluster_asks_for_none():
+    course = planted_course(10, n_misconceptions=0).responses
+    lasso = replace(course, layout="lasso")
+    pretest = lasso.take((lasso.people["occasion"] == "pre").to_numpy())
+    occasions = [_analysis_keywords(Run("", []), one).get("occasion") for one in (lasso, pretest, course)]
+    assert occasions == ["occasion", None, None]
+    assert _analysis_keywords(Run("", [], {"cluster": ""}), course)["cluster"] == ""
+
+
+def test_a_name_that_is_a_label_is_not_passed_to_the_search():
+    entries = [Named([["Q1", "A"]], name) for name in ("M2", "", "Impetus")]
+    course = planted_course(10, n_misconceptions=0).responses
+    assert list(_analysis_keywords(Run("", [], misconceptions=entries), course)["names"]) == ["Impetus"]
