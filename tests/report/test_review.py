@@ -56,6 +56,12 @@ def test_a_long_test_gives_its_cards_to_flagged_items_first(analysis, monkeypatc
     assert (len(cards), "Q14" in cards) == (4, True)
 
 
+def test_a_long_test_leaves_the_nominal_model_off_its_cards(analysis, monkeypatch):
+    assert "Nominal model" in review.cards(analysis)["Q1"]["views"]
+    monkeypatch.setattr("foilscope.report.review._MOST_CARDS_WITH_NOMINAL_VIEW", 23)
+    assert "Nominal model" not in review.cards(analysis)["Q1"]["views"]
+
+
 def test_the_overview_explains_three_faults_and_names_no_item_for_a_lesser_one(analysis):
     urgent = [{"item": f"Q{number}", "level": "urgent"} for number in range(1, 6)]
     doubts = [{"item": name, "level": "doubt"} for name in ("Q1", "Q9", "Q10")]

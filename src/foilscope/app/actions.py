@@ -298,7 +298,8 @@ def _describe_misconception(request: Request, form: Form) -> str:
     except (ValueError, TypeError) as error:
         raise InputError("The form names no misconception. Reload the page.") from error
     # app.js sends only the field that was typed in, since another tab may have changed the other.
-    texts = {name: form[name].replace("\r\n", "\n").strip() for name in ("name", "feedback") if name in form}
+    sent_fields = [name for name in ("name", "feedback") if name in form]
+    texts = {name: form[name].replace("\r\n", "\n").strip() for name in sent_fields}
 
     def change(run: Run) -> Run:
         """Replace the misconception's entry, which moves to the options that it has now."""

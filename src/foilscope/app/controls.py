@@ -30,7 +30,9 @@ class Field(NamedTuple):
 # The keywords of `read` that are typed or chosen from a list, in the order of the form.
 FIELDS = {
     "layout": Field("Layout", choices=tuple(LAYOUTS), default="Recognise it"),
-    "attempts": Field("Attempts that count", choices=("first", "last", "all"), default="The first"),
+    "attempts": Field(
+        "Attempts that count", choices=("first", "last", "all"), default="The first, if they are numbered"
+    ),
     "id": Field("Students' ids", of_columns=True, default="Recognise them"),
     "group": Field("Groups to compare", of_columns=True, default="None"),
     "occasion": Field("Before and after teaching", of_columns=True, default="None"),

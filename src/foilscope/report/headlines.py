@@ -121,7 +121,7 @@ def suggestion(flag: Mapping[str, Any]) -> str:
 def _unfair_item_lines(analysis: Analysis) -> list[str]:
     """Return a line that lists the items with serious differential functioning, if there are any."""
     names = analysis.diagnosis.serious_dif["item"].unique()
-    labels = [item_label(analysis.responses.item(name), 24) for name in names]
+    labels = _short_labels(analysis.responses, names)
     if not labels:
         return []
     return [f"Items on which groups of equal ability differ: {listing(labels, 12)}"]
@@ -213,7 +213,7 @@ def _linking_sentence(analysis: Analysis) -> str:
         return ""
     n_held = int(anchors["held"].sum())
     sentence = f"Scores are on the earlier model's scale, through {counted(n_held, 'shared item')}."
-    drifted = [item_label(analysis.responses.item(name), 24) for name in anchors.index[~anchors["held"]]]
+    drifted = _short_labels(analysis.responses, anchors.index[~anchors["held"]])
     if drifted:
         sentence += f" These have drifted: {listing(drifted)}."
     return sentence
@@ -226,6 +226,10 @@ def _topic_sentence(analysis: Analysis) -> str:
     verdicts = analysis.topics.summary["adds_value"]
     topics = listing(verdicts.index[verdicts == "yes"]) or "none, as far as these answers show"
     return f"Topics whose own score tells more than the total: {topics}."
+
+
+def _short_labels(responses: Responses, item_names: Iterable[str]) -> list[str]:
+    return [item_label(responses.item(name), 24) for name in item_names]
 
 
 def _with_interval(row: pd.Series, name: str, scale: float = 1) -> str:

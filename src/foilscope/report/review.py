@@ -16,7 +16,7 @@ from foilscope.plots.curves import item_curves_dict
 
 # The most items that get a card. This keeps the page under about 12 MB, and the tables hold every item.
 _MOST_CARDS = 200
-# The most items of a test whose cards also show Bock's nominal model, which nearly doubles a card's size.
+# The most items of a test whose cards also show Bock's nominal model, which adds about 7 kB to each card.
 _MOST_CARDS_WITH_NOMINAL_VIEW = 100
 # The most unflagged keys that are shown as worth a look. Past the first few, nearly all are sound.
 _MOST_DOUBTS = 3

@@ -79,7 +79,8 @@ def execute(
     # Gradebook files rest on no fit, so one that cannot be made or placed is refused now.
     contents: dict[str, files.Content] = {}
     if grades:
-        contents |= {f"{GRADES}/{name}": text for name, text in gradebook_files(grades, gradebooks).items()}
+        for name, text in gradebook_files(grades, gradebooks).items():
+            contents[f"{GRADES}/{name}"] = text
     report.check_folder(folder, untouched, extra_names=list(contents))
 
     # Fit.
@@ -147,5 +148,6 @@ def _with_names_stored_by_options(run: Run, results: Analysis) -> Run:
         if finding["name"] in new_names:
             entries.append(Named(finding["options"], finding["name"]))
 
+    # The names have moved to the entries, and an empty table would only clutter the run file.
     settings = {name: value for name, value in run.settings.items() if name != "names" and value != {}}
     return replace(run, settings=settings, misconceptions=entries)
