@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from foilscope.cli import main
 from foilscope.errors import InputError
-from foilscope.naming import names_by_label
+from foilscope.misconceptions import names_by_label
 from foilscope.runs import Decisions, Named, Run, _analysis_keywords, load_run
 from foilscope.simulate import planted_course
 
