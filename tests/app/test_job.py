@@ -213,7 +213,7 @@ def test_a_file_is_mended_on_the_page(app, open_tab, tmp_path):
     press(page, "Remove scan.csv")
     expect(page.locator(".banner.alarm")).to_contain_text("no file of answers")
     drop(page, tmp_path / "paper.csv")
-    page.get_by_text("Change how the files are read").click()
+    page.locator("summary", has_text="Change how the files are read").click()
     page.get_by_label("Groups to compare").select_option("seat")
     press(page, "Read again")
     expect(page.locator(".tiles")).to_contain_text("3 none with a key")
