@@ -147,3 +147,94 @@ def test_the_id_of_the_test_does_not_hide_the_shared_ids_of_people():
     frame = sittings(id=OWN_NUMBERS)
     frame.insert(0, "Test ID", "7")
     assert list(fs.read(frame).persons) == TWENTY_PEOPLE
+
+
+def nested(**levels):
+    """Five students, numbered from 1, in every combination of the `levels`, before and after teaching."""
+    rows = pd.MultiIndex.from_product(
+        [["pre", "post"], *levels.values(), range(1, 6)], names=["occasion", *levels, "id"]
+    ).to_frame(index=False)
+    answers = np.random.default_rng(0).choice(list("ABCD"), (6, len(rows)))
+    return rows.assign(**{f"Q{n}": cells for n, cells in enumerate(answers, 1)})
+
+
+def is_paired_in_order(responses, n_people):
+    """Whether the first rows are that many people, and the last rows the same ones."""
+    persons = list(responses.persons)
+    return len(set(persons)) == n_people and persons == persons[:n_people] * 2
+
+
+@pytest.mark.parametrize("attempts", [None, "first"])
+@pytest.mark.parametrize("inner", ["section", "term"])
+def test_ids_that_start_again_in_each_part_of_each_college(inner, attempts):
+    responses = fs.read(nested(college=["North", "South"], **{inner: list("123")}), attempts=attempts)
+    assert is_paired_in_order(responses, 30)
+    assert all(name in warnings(responses)["attempts"] for name in ("college", inner))
+
+
+def test_a_file_for_each_term_with_colleges_that_number_their_own():
+    frame = nested(college=["North", "South"])
+    assert fs.read([frame, frame.copy()]).persons.value_counts().tolist() == [2] * 20
+
+
+@pytest.mark.parametrize("choice", ["cluster", "group"])
+def test_a_chosen_column_parts_ids_under_any_heading_and_another_only_warns(choice):
+    frame = nested(Uni=["North", "South"])
+    assert is_paired_in_order(fs.read(frame, **{choice: "Uni"}), 10)
+    assert fs.read(frame).persons.nunique() == 5
+    assert "column Uni, so one id may stand" in warnings(fs.read(frame))["attempts"]
+
+
+def test_ignoring_the_column_keeps_the_ids_even_if_it_is_the_group():
+    frame = sittings(id=OWN_NUMBERS)
+    assert list(fs.read(frame, group="college", ignore="college").persons) == OWN_NUMBERS
+
+
+def test_a_birthday_between_the_sittings_splits_nobody():
+    frame = sittings(id=OWN_NUMBERS, age=[*range(18, 38), *range(19, 39)])
+    frame.loc[0, "college"] = "South"
+    assert list(fs.read(frame).persons[1:]) == TWENTY_PEOPLE[1:]
+
+
+def test_a_retake_in_another_section_does_not_split_those_who_changed_section():
+    frame = sittings(id=OWN_NUMBERS, section=["N1"] * 10 + ["S1"] * 10 + ["N1", "N2"] * 5 + ["S1", "S2"] * 5)
+    frame = pd.concat([frame, frame[:2].assign(section="N9")], ignore_index=True)
+    assert list(fs.read(frame, attempts="first").persons) == TWENTY_PEOPLE
+
+
+@pytest.mark.parametrize("heading", ["name", "email"])
+def test_a_retake_in_another_section_under_the_same_name_is_the_same_person(heading):
+    frame = sittings(section="main", **{heading: [f"s{n}@example.org" for n in range(20)] * 2})
+    frame = pd.concat([frame, frame[:5].assign(section="late")], ignore_index=True)
+    assert list(fs.read(frame, attempts="first").persons) == sittings()["id"].tolist()
+
+
+def test_addresses_that_most_left_empty_do_not_make_people_the_same():
+    emails = [f"s{n}@example.org" * (n % 10 < 3) for n in range(20)] * 2
+    assert list(fs.read(sittings(id=OWN_NUMBERS, email=emails)).persons) == TWENTY_PEOPLE
+
+
+def test_one_id_under_different_addresses_is_pointed_out():
+    frame = sittings(id=OWN_NUMBERS, email=[f"s{n}@example.org" for n in range(20)] * 2)
+    assert "column email" in warnings(fs.read(frame.drop(columns="college")))["attempts"]
+
+
+def test_ids_that_recur_between_files_of_one_sitting_each_are_pointed_out():
+    term = sittings()[:20].drop(columns=["college", "occasion"])
+    files = [term, term.copy()]
+    assert "column file" in warnings(fs.read(files))["attempts"]
+    assert warnings(fs.read(files, occasion="file")) == {}
+    assert fs.read(files, cluster="file").persons.is_unique
+    named = term.assign(name=[f"Student {n}" for n in range(20)])
+    assert warnings(fs.read([named, named.copy()])) == {}
+
+
+def test_a_change_of_section_splits_nobody_where_the_occasions_are_not_known():
+    frame = sittings().rename(columns={"college": "section", "occasion": "go"})
+    frame.loc[20:23, "section"] = "South"
+    assert list(fs.read(frame).persons) == frame["id"].tolist()
+
+
+def test_a_teacher_chosen_as_the_cluster_is_numbered_in_the_ids():
+    frame = nested(instructor=["Ann Lee", "Bo Chen"])
+    assert list(fs.read(frame, cluster="instructor").persons[[0, 5]]) == ["1 (1)", "1 (2)"]

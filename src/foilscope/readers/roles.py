@@ -93,6 +93,8 @@ _TEACHING_UNITS = set(
         "college university institution school campus site course class classroom section klasse kurs curso"
     )
 )
+# The words for a period of teaching, in which the numbering may start again.
+_TERMS = set(words("term semester year cohort"))
 
 _YOUR_NAME = re.compile(r"\byour ((?:\w+ ){0,3}?(?:sur)?name)\b")
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
@@ -151,6 +153,11 @@ def is_teaching_unit(column: Column) -> bool:
     return column.role is Role.GROUP and not _TEACHING_UNITS.isdisjoint(words(column.name))
 
 
+def is_term(column: Column) -> bool:
+    """Return whether a column on people names the term or the year in which they took the course."""
+    return column.role is Role.GROUP and not _TERMS.isdisjoint(words(column.name))
+
+
 @lru_cache(maxsize=4096)
 def role_by_name(heading: str) -> Role | None:
     """Return the role that a heading shows, or None.
@@ -199,8 +206,7 @@ def _role_of_words(heading_words: list[str]) -> Role | None:
     last_word = heading_words[-1]
 
     # A name is a person's, unless it is that of a section or the like.
-    has_name = "name" in heading_words or "names" in heading_words
-    if has_name and not roles & {Role.GROUP, Role.VERSION, Role.OCCASION}:
+    if "name" in heading_words and not roles & {Role.GROUP, Role.VERSION, Role.OCCASION}:
         return Role.PRIVATE
     # A course_student_id is that student's number in the real world.
     if last_word == "id" and Role.GROUP in roles and _PERSON_WORDS.intersection(heading_words[-2:]):

@@ -1,6 +1,7 @@
 """The columns that describe people, from the answers or a second file: the id, those kept, and the rest.
 
-Names and a learning system's identifiers never enter `Responses`. Only `roster` gives them out.
+One column labels the people. No other id enters `Responses`, and no name unless the user chooses it as the
+id. Only `roster` gives those out.
 """
 
 from collections import defaultdict
@@ -29,8 +30,8 @@ from foilscope.readers.text import (
 
 # A group's label of fewer characters than this is a code, in which case may tell two groups apart.
 SHORTEST_WORD = 3
-# The most rows that one person's id is on, on average. An id on more is that of a test or a rater.
-_MOST_ROWS_PER_ID = 8
+# The most rows that one person's id or account is on, on average. One on more is a test's or a teacher's.
+MOST_ROWS_PER_ID = 8
 # The most values in a column of unknown meaning that is kept as background. More could identify people.
 _MOST_GROUPS = 50
 # The fewest people who share each of those values on average, for the same reason.
@@ -202,11 +203,13 @@ def _match_by_id(people: Table, people_file: Table, ids: Column, file_ids: Colum
 
 
 def id_column(people: Table, settings: Settings) -> Column | None:
-    """Return the column of `people` that says who each row is, or None if there is none."""
-    if made_unique := people.by_role(Role.ID_WITH_UNIT):
-        return made_unique[0]
-    candidates = id_candidates(people, settings)
-    return next((ids for ids in candidates if settings.id or _tells_people_apart(ids)), None)
+    """Return the column of `people` that says who each row is, under these `settings`, or None."""
+    if with_units := people.by_role(Role.ID_WITH_UNIT):
+        return with_units[0]
+    for ids in id_candidates(people, settings):
+        if settings.id or _tells_people_apart(ids):
+            return ids
+    return None
 
 
 def id_candidates(people: Table, settings: Settings) -> list[Column]:
@@ -219,16 +222,17 @@ def id_candidates(people: Table, settings: Settings) -> list[Column]:
 
 
 def showable_ids(ids: Column, settings: Settings) -> Column:
-    """Return the `ids` without spaces around them, and empty where unchosen ones may hold a name."""
+    """Return the `ids` stripped. Unless the `settings` choose them, those that may hold a name are empty."""
     if ids.role is Role.ID and not settings.id and (revealing := revealing_ids(ids)):
         ids = ids.recode(dict.fromkeys(revealing, ""))
     return ids.map(str.strip)
 
 
 def _tells_people_apart(ids: Column) -> bool:
+    """Return whether a column has enough different ids for them to be those of people."""
     # Two rows with one id may be one new person's two sittings.
     fewest_ids = 2 if len(ids) > 2 else 1
-    return ids.n_distinct >= max(fewest_ids, ids.filled.sum() / _MOST_ROWS_PER_ID)
+    return ids.n_distinct >= max(fewest_ids, ids.filled.sum() / MOST_ROWS_PER_ID)
 
 
 def label_people(draft: Draft, settings: Settings) -> tuple[Draft, pd.Index]:
@@ -270,17 +274,23 @@ def _note_ids_in_other_case(draft: Draft, ids: Column) -> Draft:
 
 
 def choose_columns(draft: Draft, settings: Settings, layout: str) -> tuple[Draft, pd.DataFrame]:
-    """Return the draft with an account of all columns on people, and those for `Responses.people`."""
+    """Return the draft with an account of all columns on people, and those for `Responses.people`.
+
+    draft     has a role for each column on people
+    settings  may choose columns, which are then kept whatever their role
+    layout    the name of the layout that made the draft
+    """
     people = draft.people
     ids = id_column(people, settings)
     chosen = _chosen_columns(people, settings)
+    identifying = [*people.by_role(*NAMING_ROLES), *columns_named(people, settings.id)]
     known_names = name_words(people)
 
     kept: dict[str, Column] = {}
     with_hidden_names = []
     left_out = defaultdict(list)
     for column in people.columns:
-        if column in chosen and (column.role in NAMING_ROLES or column in columns_named(people, settings.id)):
+        if column in chosen and column in identifying:
             kept[column.name] = _numbered(column)
             message = f"The values of column {column.name} are numbered, in sorted order."
             draft = draft.with_note("people", message)

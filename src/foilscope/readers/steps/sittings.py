@@ -1,7 +1,8 @@
 """Which rows count, and for how many people: sittings, attempts, patterns with counts, and weights.
 
 A sitting is one person's taking of the test on one occasion. Several rows with one id on one occasion are
-either attempts, or different people at colleges that each number their own students.
+either attempts, or different people in different units. A unit is a college, course, section or term, which
+may number its own students.
 """
 
 import re
@@ -16,9 +17,10 @@ from foilscope.notes import counted, listing
 from foilscope.readers.draft import Draft
 from foilscope.readers.limits import check_test_size
 from foilscope.readers.privacy import quote
-from foilscope.readers.roles import is_teaching_unit
+from foilscope.readers.roles import is_teaching_unit, is_term
 from foilscope.readers.settings import Settings
 from foilscope.readers.steps.people import (
+    MOST_ROWS_PER_ID,
     SHORTEST_WORD,
     column_named,
     columns_named,
@@ -37,13 +39,11 @@ from foilscope.readers.table import (
     group_rows,
     n_repeated_rows,
 )
-from foilscope.readers.text import Matcher, squash
+from foilscope.readers.text import Matcher, mention, squash
 
-# It takes so many ids that are in two groups at once to show different people. One or two may be students who
+# It takes so many ids that are in two units at once to show different people. One or two may be students who
 # were entered twice, or who mistyped their section.
 _FEWEST_SHARED_IDS = 3
-# The most rows that one student's account is on, on average. One on more is a teacher's, or "anonymous".
-_MOST_ROWS_PER_ACCOUNT = 8
 
 # Dates that cannot be read in two ways: the year first, or the month in words.
 _UNAMBIGUOUS_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?.*|.*[A-Za-z]{3}.*\d{4}.*")
@@ -78,8 +78,8 @@ def choose_rows(draft: Draft, settings: Settings) -> Draft:
 def separate_shared_ids(draft: Draft, settings: Settings) -> Draft:
     """Return the `draft` with ids such as `17 (North)` and `17 (South)`, if colleges or the like share ids.
 
-    The sign is that ids repeat within one occasion, and that one column tells the repeats apart. A student
-    who changes section between occasions repeats within none, and so stays one person.
+    The sign is that ids repeat within one occasion, and that the units tell most of the repeats apart. A
+    student who changes section between occasions repeats within none, and so stays one person.
     """
     people = draft.people
     # An id that many colleges use is on too many rows to pass for a person's until they are told apart.
@@ -88,22 +88,66 @@ def separate_shared_ids(draft: Draft, settings: Settings) -> Draft:
     if ids is None or len(ids.values) == len(ids):
         return draft
     ids = showable_ids(ids, settings)
-    occasions = people.by_role(Role.OCCASION) + columns_named(people, settings.occasion)
-    has_occasions = any(column.n_distinct > 1 for column in occasions)
-    # Without a column of occasions, each file may be one.
-    times = [*(occasions if has_occasions else people.by_role(Role.FILE)), *people.by_role(Role.ATTEMPT)]
-    units = _column_telling_apart(ids, times, people, settings)
-    if units is None:
-        return draft
-    # A column that is not known for a college or the like may be the occasion itself, or number the attempts.
-    is_known_unit = is_teaching_unit(units) or units in columns_named(people, settings.cluster)
-    if not is_known_unit and (not has_occasions or settings.attempts or draft.attempt_order):
+    units = _unit_columns(people, settings)
+    # Files that are no units may be occasions.
+    files = [column for column in people.by_role(Role.FILE) if column not in units]
+    times = _time_columns(people, settings) + files
+    n_repeats = _n_doubtful_repeats(ids, times, people)
+    if not n_repeats:
         return draft
 
-    units = showable_groups(units, people, settings).in_one_spelling(SHORTEST_WORD)
+    # Ids may start again in each section of each college, so one column after another is added to them.
+    labels = ids
+    used = []
+    for column in sorted(units, key=lambda column: _cost_of_parting(ids, times, column)):
+        shown = showable_groups(column, people, settings).in_one_spelling(SHORTEST_WORD)
+        longer_labels = _with_unit(labels, shown, times)
+        if longer_labels is not labels:
+            labels = longer_labels
+            used.append(column.name)
+    if _n_repeats(labels, times) > n_repeats / 2:
+        return draft
+
+    n_shared = ids.take(labels.cells() != ids.cells()).n_distinct
+    labels = replace(labels, name=f"{ids.name} with {' and '.join(used)}", role=Role.ID_WITH_UNIT)
+    return draft.with_people(people.with_columns([*people.columns, labels])).with_note(
+        "attempts",
+        f"{counted(n_shared, 'id')} recur under different values of {mention('column', used)}, and are "
+        f'taken for a different person under each. If they are the same people, give --ignore "{used[-1]}".',
+    )
+
+
+def _time_columns(people: Table, settings: Settings) -> list[Column]:
+    """Return the columns in which one person's rows are expected to differ: occasions and attempts."""
+    return people.by_role(Role.OCCASION, Role.ATTEMPT) + columns_named(people, settings.occasion)
+
+
+def _unit_columns(people: Table, settings: Settings) -> list[Column]:
+    """Return the columns that may name units. Others, such as the age, can differ within one person."""
+    units = [*columns_named(people, settings.cluster), *filter(is_teaching_unit, people.columns)]
+    occasions = people.by_role(Role.OCCASION) + columns_named(people, settings.occasion)
+    # A term, a file or the chosen group may be the occasion itself, unless another column is that.
+    if any(column.n_distinct > 1 for column in occasions):
+        units += filter(is_term, people.columns)
+        units += people.by_role(Role.FILE) + columns_named(people, settings.group)
+    return [column for column in units if column.role is not Role.IGNORED]
+
+
+def _cost_of_parting(ids: Column, times: list[Column], units: Column) -> tuple[int, int]:
+    """Return a sort key that is lowest for the `units` that leave the fewest people and repeated rows.
+
+    A college and its sections both tell repeats apart, but the sections also split whoever changed section.
+    """
+    n_people = len(ids) - _n_repeats(ids, [units])
+    n_left = _n_repeats(ids, [*times, units])
+    return n_people + n_left, n_left
+
+
+def _with_unit(ids: Column, units: Column, times: list[Column]) -> Column:
+    """Return the `ids` with the unit added to the shared ones, or the very same column if few are shared."""
     is_shared = _ids_in_several_units(ids, units, times)
     if is_shared.sum() < _FEWEST_SHARED_IDS:
-        return draft
+        return ids
     # If most ids that occur in two units do so at one time, the units number their own. An id seen before
     # teaching in one and afterwards in another is then two people too, and otherwise one who moved.
     is_in_several = _ids_in_several_units(ids, units, [])
@@ -113,45 +157,7 @@ def separate_shared_ids(draft: Draft, settings: Settings) -> Draft:
     labels = ids.cells()
     rows = is_shared[ids.codes] & units.filled
     labels[rows] = labels[rows] + " (" + units.cells()[rows] + ")"
-    column = replace(Column.from_cells(labels, f"{ids.name} with {units.name}"), role=Role.ID_WITH_UNIT)
-    return draft.with_people(people.with_columns([*people.columns, column])).with_note(
-        "attempts",
-        f"{counted(int(is_shared.sum()), 'id')} recur under different values of column {units.name}, and are "
-        "taken for a different person under each. If they are the same people, ignore that column.",
-    )
-
-
-def _column_telling_apart(
-    ids: Column, times: list[Column], people: Table, settings: Settings
-) -> Column | None:
-    """Return the column that best tells apart the rows which agree in their id, if it does so for most.
-
-    ids     who each row is said to be
-    times   the columns in which rows of one person may differ, such as the occasion
-    people  the table in which to look, with any columns that the `settings` choose
-    """
-    n_repeats = _n_repeats(ids, times)
-    if n_repeats == 0:
-        return None
-    # Rows that have the same account too are one person's, whatever else differs.
-    accounts = _personal_accounts(people)
-    if accounts and _n_repeats(ids, [*times, *accounts]) >= n_repeats / 2:
-        return None
-
-    candidates = columns_named(people, settings.cluster, settings.group)
-    candidates += filter(is_background, people.by_role(Role.GROUP, Role.FILE, Role.OTHER))
-    ranks = {}
-    for column in candidates:
-        n_left = _n_repeats(ids, [*times, column])
-        if n_left < n_repeats / 2 and column.n_distinct <= len(column) / 2:
-            # Of a college and its sections, which both tell them apart, the college splits fewer people.
-            ranks[column] = (n_left, not is_teaching_unit(column), -_n_repeats(ids, [column]))
-    return min(ranks, key=ranks.__getitem__, default=None)
-
-
-def _n_repeats(ids: Column, columns: list[Column]) -> int:
-    """Return how many rows have the id of an earlier one, and agree with it in the `columns`."""
-    return int(pd.Index(_group_by_person(ids, columns)).duplicated().sum())
+    return Column.from_cells(labels)
 
 
 def _ids_in_several_units(ids: Column, units: Column, times: list[Column]) -> Mask:
@@ -161,6 +167,36 @@ def _ids_in_several_units(ids: Column, units: Column, times: list[Column]) -> Ma
     return np.bincount(ids.codes[rows], weights=n_units > 1, minlength=len(ids.values)) > 0
 
 
+def _n_repeats(ids: Column, columns: list[Column]) -> int:
+    """Return how many rows have the id of an earlier one, and agree with it in the `columns`."""
+    return int(pd.Index(_group_by_person(ids, columns)).duplicated().sum())
+
+
+def _n_doubtful_repeats(ids: Column, times: list[Column], people: Table) -> int:
+    """Return how many rows repeat an id at one time, or 0 if most also repeat a name or an account."""
+    n_repeats = _n_repeats(ids, times)
+    for names in _personal_columns(people, *NAMING_ROLES):
+        if n_repeats and _n_repeats(names, [ids, *times]) >= n_repeats / 2:
+            return 0
+    return n_repeats
+
+
+def _column_telling_apart(people: Table, settings: Settings) -> Column | None:
+    """Return a column in which most of the rows that still repeat an id differ, if there is one."""
+    ids = id_column(people, settings)
+    if ids is None or len(ids.values) == len(ids):
+        return None
+    ids = ids.map(str.strip)
+    times = _time_columns(people, settings)
+    n_repeats = _n_doubtful_repeats(ids, times, people)
+    if not n_repeats:
+        return None
+    candidates = list(filter(is_background, people.by_role(Role.GROUP, Role.FILE, Role.OTHER)))
+    candidates += people.by_role(Role.ACCOUNT)
+    telling_apart = [column for column in candidates if _n_repeats(ids, [*times, column]) < n_repeats / 2]
+    return min(telling_apart, key=lambda column: _cost_of_parting(ids, times, column), default=None)
+
+
 # Attempts.
 
 
@@ -168,61 +204,56 @@ def choose_attempts(draft: Draft, settings: Settings) -> Draft:
     """Return the `draft` with one row for each sitting, where its rows are known to be attempts.
 
     The first then counts, since later ones follow feedback. Elsewhere an id that recurs may be two people or
-    two occasions, so every row stays. `settings.attempts` overrides both.
+    two occasions, so every row stays, with a warning. `settings.attempts` overrides both.
     """
-    identity = _identity_column(draft.people, settings)
+    people = draft.people
+    telling_apart = _column_telling_apart(people, settings)
+    if telling_apart:
+        draft = draft.with_note(
+            "attempts",
+            f"Ids recur under different values of column {telling_apart.name}, so one id may stand for "
+            "several people. The number of people, the pairing of sittings and the intervals take an id for "
+            "one person. Give each an id of their own, or name the column of occasions with --occasion.",
+        )
+
+    identity = _identity_column(people, settings)
     if identity is None or len(identity.values) == len(identity):
         return draft
-    occasions = draft.people.by_role(Role.OCCASION, Role.FILE)
-    occasions += columns_named(draft.people, settings.occasion)
+    occasions = people.by_role(Role.OCCASION, Role.FILE) + columns_named(people, settings.occasion)
     sittings = _group_by_person(identity, occasions)
     is_repeated = np.bincount(sittings)[sittings] > 1
-    if not is_repeated.any():
-        return draft
 
-    are_attempts = draft.attempt_order or draft.people.by_role(Role.ATTEMPT)
+    are_attempts = draft.attempt_order or people.by_role(Role.ATTEMPT)
     rule = settings.attempts or ("first" if are_attempts else "all")
-    if rule == "all":
-        rows = draft.people.mention_rows(is_repeated)
-        column = _column_telling_apart(identity, occasions, draft.people, settings)
-        return draft.with_note("attempts", _describe_repeats(rows, column))
-
-    in_order = _in_order_of_time(draft, is_repeated)
-    is_surplus = np.zeros(len(draft), dtype=bool)
-    is_surplus[in_order] = pd.Index(sittings[in_order]).duplicated(keep=rule)
-    reason = f"further attempts by the same person, whose {rule} counts (see --attempts)"
-    return draft.leave_out(is_surplus, reason, kind="attempts")
-
-
-def _describe_repeats(rows: str, telling_apart: Column | None) -> str:
-    """Return the warning on some `rows` that repeat an id and all stay, with the column that may say why."""
-    if telling_apart is None:
-        return (
-            f"The same person is on {rows}. All count; to keep one, give --attempts first. If different "
-            "people share an id, add a column that tells them apart, such as their college."
-        )
-    name = telling_apart.name
-    return (
-        f"Ids recur under different values of column {name}, so one id may stand for several people. Every "
-        "row counts, but the number of people, the pairing of sittings and the intervals take an id for one "
-        f"person. If each {name} numbers its own, put its name before its ids."
+    if rule != "all":
+        in_order = _in_order_of_time(draft, is_repeated)
+        is_surplus = np.zeros(len(draft), dtype=bool)
+        is_surplus[in_order] = pd.Index(sittings[in_order]).duplicated(keep=rule)
+        reason = f"further attempts by the same person, whose {rule} counts (see --attempts)"
+        return draft.leave_out(is_surplus, reason, kind="attempts")
+    if telling_apart or not is_repeated.any():
+        return draft
+    return draft.with_note(
+        "attempts",
+        f"The same person is on {people.mention_rows(is_repeated)}. All count; to keep one, give --attempts "
+        "first. If different people share an id, add a column that tells them apart, such as their college.",
     )
 
 
 def _identity_column(people: Table, settings: Settings) -> Column | None:
     """Return the fullest column by which to know a person again. Names do not serve: two may share one."""
     ids = id_column(people, settings)
-    accounts = _personal_accounts(people)
+    accounts = _personal_columns(people, Role.ACCOUNT)
     # An account goes before an id, which a student may have mistyped, unless the user chose that id.
     candidates = [ids, *accounts] if settings.id else [*accounts, ids]
     fullest = max(filter(None, candidates), key=lambda column: column.filled.sum(), default=None)
     return fullest.map(str.strip) if fullest else None
 
 
-def _personal_accounts(people: Table) -> list[Column]:
-    """Return the columns of user names or addresses that differ from person to person."""
-    fewest = 0.5 + len(people) / _MOST_ROWS_PER_ACCOUNT
-    return [column for column in people.by_role(Role.ACCOUNT) if column.n_distinct > fewest]
+def _personal_columns(people: Table, *roles: Role) -> list[Column]:
+    """Return the columns with these `roles` that differ from person to person, unlike a teacher's name."""
+    fewest = 0.5 + len(people) / MOST_ROWS_PER_ID
+    return [column for column in people.by_role(*roles) if column.n_distinct > fewest]
 
 
 def _group_by_person(identity: Column, columns: list[Column]) -> Indices:
@@ -275,7 +306,7 @@ def expand_counts(draft: Draft, settings: Settings) -> Draft:
     if people.by_role(Role.ID) and not squash(name).startswith("freq"):
         return draft
     counts = count_columns[0].numbers()
-    if not np.all((counts >= 0) & (counts == counts.round())) or not counts.any():
+    if not np.all((counts >= 0) & (counts == counts.round())):
         return draft
     pattern_columns = [question.answers for question in draft.questions]
     pattern_columns += people.by_role(Role.GROUP, Role.OCCASION, Role.OTHER)
