@@ -149,6 +149,11 @@ class Question:
         """On how many rows an option was chosen."""
         return sum(self.tally.values())
 
+    @property
+    def n_coded(self) -> int:
+        """On how many rows the answer is a single letter or digit."""
+        return sum(count for label, count in self.tally.items() if len(label) == 1 and label.isalnum())
+
     def recode(self, changes: Mapping[str, str]) -> "Question":
         """Return the question with each answer that `changes` lists replaced."""
         return replace(self, answers=self.answers.recode(changes)) if changes else self

@@ -83,7 +83,10 @@ def name_words(people: Table) -> set[str]:
 
 
 def revealing_ids(ids: Column) -> set[str]:
-    """Return the ids that hold a word, unless that is a prefix of most, or the id a program's token."""
+    """Return those of the `ids` that hold a word, and so perhaps a name.
+
+    A word that most ids share, as in Student17, names nobody. Nor do the letters of a program's random ids.
+    """
     word_counts: Counter[str] = Counter()
     for value in ids.sample:
         word_counts.update(set(_WORD_IN_ID.findall(value)))
@@ -92,11 +95,7 @@ def revealing_ids(ids: Column) -> set[str]:
 
     # One search of all the ids together clears a million plain ones at once.
     all_ids = "\n".join(ids.values)
-    if (
-        "@" not in all_ids
-        and " " not in all_ids
-        and prefixes.issuperset(re.findall(r"[^\d\n._-]{3,}", all_ids))
-    ):
+    if "@" not in all_ids and prefixes.issuperset(re.findall(r"[^\d\n._-]{3,}", all_ids)):
         return set()
 
     with_words = {value for value in ids.values if not prefixes.issuperset(_WORD_IN_ID.findall(value))}
@@ -182,6 +181,7 @@ def personal_answers(question: Question, vocabulary: Vocabulary, is_coded: bool)
         rare_parts = {part for part, count in n_ticks.items() if count <= FEW}
         return {label for label in rare if answer_set(label) & rare_parts}
 
+    # Where the options are known, or hardly anyone in a class answered, a rare text is no option on offer.
     hardly_answered = len(question.answers) >= SMALL_CLASS and question.n_answered <= FEW
     if is_coded or hardly_answered or (question.options and has_many_answers):
         return rare

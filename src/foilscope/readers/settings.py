@@ -176,7 +176,7 @@ def _key_fields(source: Source, key: Any, is_scale: bool, expected: Sequence[Ite
         fields["first_row_is_key"] = _KEY_WORDS[key]
     elif expected and key is not None:
         # A model has its own key. One that comes beside it can only say which of its items this form has.
-        names = unique(entry.item for entry in _load_entries(source, key) if entry.item and not entry.form)
+        names = unique(entry.item for entry in _load_entries(source, key) if not entry.form)
         if any(item.name in names for item in expected):
             fields["form_items"] = names
     elif not expected:

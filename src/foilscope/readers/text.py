@@ -178,14 +178,12 @@ def natural_order(text: str) -> tuple[bool, float, list[str | int], str]:
 
 
 def differ_only_in_style(first: str, second: str) -> bool:
-    """Return whether two labels differ at most in a case that carries no meaning.
+    """Return whether two labels that differ in case, and fold alike, mean the same.
 
     That holds for Left and left, but not for the genotypes Aa and aa, the units mW and MW, or CO and Co.
     """
     first, second = plain_typography(first), plain_typography(second)
-    if first.casefold() != second.casefold():
-        return False
-    if first == second or len(first) == 1:
+    if len(first) == 1:
         return True
 
     first_words = _WORD.findall(first)
@@ -231,8 +229,6 @@ class Matcher:
 
     def find(self, text: str) -> str | None:
         """Return the known label that `text` means, or None if there is none or several fit equally well."""
-        if not self._known:
-            return None
         for form in (tidy, plain_typography, fold, _by_value):
             matches = self._index(form).get(form(text), [])
             if form is fold and self._case_can_matter:

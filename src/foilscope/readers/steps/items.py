@@ -149,13 +149,12 @@ def mark_non_items(draft: Draft, settings: Settings, headings: list[str]) -> Dra
     settings  may choose or ignore questions, by their names or by their columns' headings
     headings  those of all the file's columns
     """
-    # Every pattern must match something.
+    # This refuses any pattern that matches nothing.
     select([*draft.names, *headings, *draft.people.names], [*settings.items, *settings.ignore])
     chosen, ignored = set(), set()
     for names in (draft.names, headings):
         chosen.update(select(names, settings.items, strict=False))
         ignored.update(select(names, settings.ignore, strict=False))
-    in_model = {item.name for item in settings.expect}
     # The wide layout has judged its columns already.
     is_judged = draft.naming is Naming.HEADINGS and not draft.has_option_texts
 
@@ -163,7 +162,7 @@ def mark_non_items(draft: Draft, settings: Settings, headings: list[str]) -> Dra
         names = {question.name, question.answers.name}
         if names & ignored or (settings.items and not names & chosen):
             return DROPPED
-        if names & chosen or question.name in in_model:
+        if names & chosen:
             return ""
         if question.unusable or is_judged:
             return question.unusable
@@ -253,7 +252,7 @@ def as_item(question: Question) -> Item:
 
 
 def _options_in_order(question: Question) -> tuple[str, ...]:
-    """Return the declared options, the others sorted so that the rows' order has no say, and the pool."""
+    """Return the declared options, then the others in natural order, and last the one for rare answers."""
     labels = unique([*question.labels, *question.key])
     if len(labels) > MAX_OPTIONS:
         raise InputError(

@@ -203,7 +203,7 @@ def _in_style_of(code: str, question: Question) -> str:
 def _could_be_option(label: str, question: Question, test_labels: set[str]) -> bool:
     """Return whether a label is an option, or could be one that nobody chose, given the test's labels."""
     options = question.labels
-    if label in options or not options or question.is_select_all:
+    if label in options or question.is_select_all:
         return True
     if question.is_typed and parse_number(label) is not None:
         return True
@@ -235,14 +235,14 @@ def _fits_among_codes(code: str, options: set[str], test_labels: set[str]) -> bo
 def _is_misspelling(label: str, option: str) -> bool:
     """Return whether a label is one letter off an option, or the same but for spaces and full stops."""
     label, option = fold(label), fold(option)
-    # Other digits or signs make another option, and so does another letter in a very short one.
-    has_same_numbers = _DIGITS_OR_SIGN.findall(label) == _DIGITS_OR_SIGN.findall(option)
-    if not has_same_numbers or min(len(label), len(option)) < 3:
+    # Other digits or signs make another option.
+    if _DIGITS_OR_SIGN.findall(label) != _DIGITS_OR_SIGN.findall(option):
         return False
     if re.sub(r"[ .]", "", label) == re.sub(r"[ .]", "", option):
         return True
     shared_runs = SequenceMatcher(None, label, option, autojunk=False).get_matching_blocks()
     n_shared = sum(run.size for run in shared_runs)
+    # In a very short label, one other letter makes another option.
     return n_shared >= max(3, len(label) - 1, len(option) - 1)
 
 
@@ -253,8 +253,7 @@ def _signs_of_another_key(questions: list[Question], test_labels: set[str]) -> l
     """
     unchosen = []
     for question in questions:
-        if question.tally:
-            unchosen += [(question, label) for label in question.key if label not in question.labels]
+        unchosen += [(question, label) for label in question.key if label not in question.labels]
     if len(unchosen) >= max(3, len(questions) / 2):
         return unchosen
     n_uses = Counter(fold(label) for _, label in unchosen if fold(label) not in test_labels)

@@ -15,7 +15,7 @@ from foilscope.errors import InputError
 from foilscope.readers.draft import DROPPED, Draft, Question
 from foilscope.readers.privacy import FEW, is_code
 from foilscope.readers.table import Column, Role
-from foilscope.readers.text import answer_set, fold, mention, natural_order, parse_number
+from foilscope.readers.text import answer_set, fold, mention, natural_order
 from foilscope.responses import Marks
 
 # The name under which `Marks` has whatever the export's total holds beyond its questions' points.
@@ -86,10 +86,11 @@ def key_from_points(question: Question, usual_worth: float = 0.0) -> ImpliedKey:
     if best <= 0 or n_exceptions > max(2, _MOST_EXCEPTIONS * len(points)):
         return ImpliedKey([])
 
-    # Where nobody chose the key, the best answers may have had a little for trying.
+    # Where nobody chose the key, the best answers may have earned a little for taking part. That shows by the
+    # points possible, or else by all answers earning the same, and less than other questions are worth.
     worth = question.possible.largest if question.possible else 0
     if worth:
-        is_only_for_trying = best < worth - 0.01
+        is_only_for_trying = best < worth - _ROUNDING
     else:
         is_only_for_trying = len(medians) > 1 and medians.min() == best < usual_worth
     if is_only_for_trying:
@@ -160,12 +161,9 @@ def refuse_pasted_exports(draft: Draft) -> None:
         if question.earned is None:
             continue
         points = question.earned.numbers()
-        right_rows = np.flatnonzero(
-            (points > 0) & (points == question.earned.largest) & question.answers.filled
-        )
-        right_answers = question.answers.take(right_rows).map(
-            lambda text: str(parse_number(text) or fold(text))
-        )
+        has_full_points = (points > 0) & (points == question.earned.largest)
+        right_rows = np.flatnonzero(has_full_points & question.answers.filled)
+        right_answers = question.answers.take(right_rows).map(fold)
         changes = np.flatnonzero(np.diff(right_answers.codes)) + 1
         n_others = len(right_rows) - right_answers.counts.max(initial=0)
         if n_others >= max(_FEWEST_OTHERS, _SHORTEST_RUN * len(changes)):
@@ -231,10 +229,10 @@ def _points_for(question: Question) -> _QuestionPoints:
     unknown = np.full(len(answers), np.nan)
     exported = question.earned.numbers() if question.earned else unknown
     possible = question.possible.numbers() if question.possible else unknown
-    # The worth is the most that is possible, else the most that was earned, else one point for a key.
+    # The worth is the most that is possible, else the most that was earned, else one point if it is graded.
     evidence = exported if np.isnan(possible).all() else possible
     worth = float(np.nanmax(evidence, initial=0.0))
-    if np.isnan(evidence).all() and question.key:
+    if np.isnan(evidence).all() and (question.key or question.credits_everyone):
         worth = 1.0
     if_right = np.where(np.isnan(possible), worth, possible)
 
@@ -249,8 +247,6 @@ def _points_for(question: Question) -> _QuestionPoints:
     as_marked = np.where(np.isnan(exported), np.where(was_right, if_right, if_wrong), exported)
     if question.credits_everyone:
         present = if_right
-    elif question.unusable:
-        present = as_marked
     else:
         present = np.where(is_right == was_right, as_marked, np.where(is_right, if_right, if_wrong))
     shown = question.shown

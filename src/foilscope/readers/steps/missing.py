@@ -32,8 +32,6 @@ _MOST_BLANKS = 0.15
 _SMALLEST_GROUP = 10
 # Mostly empty cells show a sparse design only among so many people. Fewer may just have given up.
 _FEWEST_PEOPLE_IF_SPARSE = 30
-# A column with more values than this is not searched for groups that were not shown an item.
-_MOST_GROUPS = 1000
 # So many of the commonest patterns of empty cells are tried as booklets.
 _MOST_BOOKLETS = 500
 # Patterns of empty cells are booklets only if they account for this share of the people.
@@ -117,8 +115,6 @@ def mark_missing(draft: Draft, codes: Mapping[str, Missing], right_answers: Iter
 
 def _with_user_codes(question: Question, codes: Mapping[str, Missing]) -> Question:
     """Return the question with the user's codes as missing answers, even where they were declared options."""
-    if question.unusable:
-        return question
     matcher = Matcher(codes)
     changes = {}
     for label in question.answers.values:
@@ -136,12 +132,8 @@ def _is_coded(question: Question) -> bool:
     # Beside a plus, a minus is an option too.
     if "+" in question.tally:
         return False
-    n_answers = n_coded = 0
-    for label, count in question.tally.items():
-        if fold(label) not in _POSSIBLE_CODES:
-            n_answers += count
-            n_coded += count * (len(label) == 1 and label.isalnum())
-    return n_coded >= n_answers / 2
+    n_signs = sum(count for label, count in question.tally.items() if fold(label) in _POSSIBLE_CODES)
+    return question.n_coded >= (question.n_answered - n_signs) / 2
 
 
 def _find_signs(question: Question, conventions: _Conventions) -> dict[str, Missing]:
@@ -251,6 +243,7 @@ def note_rare_digits(draft: Draft) -> Draft:
             f"These rare codes lie outside the options and look like missing codes: {_list_codes(n_cells)}. "
             f"They are kept as options. If they mean blank or spoilt, give --missing={','.join(n_cells)}.",
         )
+    # Where items have different numbers of options, the highest code is a slip on those that lack it.
     counts = rare_counts[highest]
     if len(counts) >= max(3, len(questions) / 2):
         draft = draft.with_note(
@@ -264,7 +257,7 @@ def note_rare_digits(draft: Draft) -> Draft:
 def _has_numbered_options(question: Question) -> bool:
     """Return whether a question's answers are small whole numbers, and its options are not all declared."""
     are_numbers = all(re.fullmatch(r"-?[0-9]{1,3}", label) for label in question.tally)
-    return bool(question.tally) and are_numbers and not question.has_all_options
+    return are_numbers and not question.has_all_options
 
 
 def _list_codes(n_cells: Mapping[str, int]) -> str:
@@ -286,8 +279,7 @@ def mark_not_shown(draft: Draft) -> Draft:
         return draft.with_questions(questions).with_note("not_shown", message)
 
     for groups in draft.people.by_role(Role.VERSION, Role.GROUP, Role.OCCASION):
-        if 1 < len(groups.values) <= _MOST_GROUPS:
-            draft = _not_shown_to_groups(draft, groups)
+        draft = _not_shown_to_groups(draft, groups)
     return _not_shown_in_booklets(draft)
 
 

@@ -89,7 +89,8 @@ def _with_options(question: Question, texts: dict[str, str]) -> Question:
     by_label = {label: label_matcher.find(label) for label in texts}
     by_text = {label: text_matcher.find(text) for label, text in texts.items() if text}
 
-    if sum(map(bool, by_text.values())) > sum(map(bool, by_label.values())):
+    are_given_by_text = sum(map(bool, by_text.values())) > sum(map(bool, by_label.values()))
+    if are_given_by_text:
         key_spellings = {by_text.get(label) or text or label: label for label, text in texts.items()}
         return replace(question, options=tuple(key_spellings), key_spellings=key_spellings)
 
@@ -157,15 +158,15 @@ def tidy_answers(draft: Draft) -> Draft:
     for question in draft.questions:
         if not question.unusable:
             question = replace(question, answers=question.answers.map(tidy))
-            # Among the options' own texts, or typed answers, 2.0 and 2 may differ on purpose.
-            if not draft.has_option_texts and not question.is_typed:
+            # Among the options' own texts, 2.0 and 2 may differ on purpose.
+            if not draft.has_option_texts:
                 question = _with_whole_numbers(question)
         questions.append(question)
     return draft.with_questions(questions)
 
 
 def _with_whole_numbers(question: Question) -> Question:
-    """Return the question with 2.0 as 2, if all its numbers are whole and its key does not spell them so."""
+    """Return the question with 2.0 as 2, if all its numbers are whole and no key declares that spelling."""
     numbers = numbers_among(question.tally)
     changes = {}
     for label, value in numbers.items():
@@ -173,9 +174,9 @@ def _with_whole_numbers(question: Question) -> Question:
             return question
         if label.isdecimal():
             continue
-        if label in question.key:
+        if label in (*question.key, *question.options):
             return question
-        if label not in question.options and abs(value) < _SMALLEST_QUANTITY:
+        if abs(value) < _SMALLEST_QUANTITY:
             changes[label] = str(int(value))
     return question.recode(changes)
 

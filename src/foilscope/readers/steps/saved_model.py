@@ -94,16 +94,16 @@ def _model_spellings(labels: list[str], question: Question, item: Item) -> dict[
     Either side may have a code where the other has that option's wording, and a set may be in another order.
     """
     label_matcher = Matcher(item.options, case_can_matter=True)
-    by_text = dict(zip(item.texts, item.options, strict=False))
-    text_matcher = Matcher(filter(None, by_text))
+    by_text = {text: option for text, option in zip(item.texts, item.options, strict=False) if text}
+    text_matcher = Matcher(by_text)
     by_set = {answer_set(option): option for option in item.options if len(answer_set(option)) > 1}
-    return {
-        label: label_matcher.find(label)
-        or label_matcher.find(question.option_texts.get(label, ""))
-        or by_text.get(text_matcher.find(label) or "")
-        or by_set.get(answer_set(label), label)
-        for label in labels
-    }
+
+    spellings = {}
+    for label in labels:
+        same_label = label_matcher.find(label) or label_matcher.find(question.option_texts.get(label, ""))
+        same_text = by_text.get(text_matcher.find(label) or "")
+        spellings[label] = same_label or same_text or by_set.get(answer_set(label), label)
+    return spellings
 
 
 def use_model_items(items: Sequence[Item], model_items: Sequence[Item]) -> list[Item]:

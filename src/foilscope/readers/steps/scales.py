@@ -20,6 +20,8 @@ from foilscope.responses import Item
 
 # A step of more than this between two ratings parts them from a code for a missing answer.
 _WIDEST_STEP = 2
+# The most codes for missing answers that a survey is taken to have, as in 97, 98 and 99.
+_MOST_CODES = 3
 # With fewer ratings than this in all, such a gap may be chance.
 _FEWEST_RATINGS = 50
 
@@ -149,19 +151,13 @@ def _by_words(question: Question, test_labels: set[str]) -> Weights:
 
 
 def _refuse_stray_codes(all_weights: list[Weights]) -> None:
-    """Refuse whole numbers that lie apart from the rest: a 9 among ratings of 1 to 5 would add 9 points."""
-    ratings = sorted({rating for weights in all_weights for rating in weights.values()})
-    if len(ratings) < 4 or not all(rating.is_integer() for rating in ratings):
-        return
-    # Ratings go up in steps of 1. One value at either end, or two at the top, may lie beyond a wide step.
-    steps = np.diff(ratings)
-    if steps[0] == 1 and steps[-1] > _WIDEST_STEP:
-        strays = ratings[-1:]
-    elif steps[0] > _WIDEST_STEP and steps[-1] == 1:
-        strays = ratings[:1]
-    elif len(ratings) > 4 and steps[0] == 1 and steps[-2] > _WIDEST_STEP and steps[-1] == 1:
-        strays = ratings[-2:]
-    else:
+    """Refuse a few numbers that lie apart from the rest: a 9 among ratings of 1 to 5 would add 9 points."""
+    ratings = np.unique([rating for weights in all_weights for rating in weights.values()])
+    runs = np.split(ratings, np.flatnonzero(np.diff(ratings) > _WIDEST_STEP) + 1)
+    scale = max(runs, key=len)
+    strays = np.setdiff1d(ratings, scale)
+    goes_up_by_one = len(scale) > 2 and np.diff(scale).min() == 1
+    if not goes_up_by_one or not 0 < len(strays) <= _MOST_CODES:
         return
     codes = ",".join(f"{rating:g}" for rating in strays)
     raise InputError(
@@ -180,9 +176,8 @@ def _with_weights(item: Item, weights: Weights) -> Item:
     """Return the item with its options in rising order, their weights, and no key."""
     options = tuple(sorted(item.options, key=weights.__getitem__))
     texts = tuple(map(item.text, options)) if item.texts else ()
-    return replace(
-        item, options=options, key=(), texts=texts, weights=tuple(map(weights.__getitem__, options))
-    )
+    points = tuple(weights[label] for label in options)
+    return replace(item, options=options, key=(), texts=texts, weights=points)
 
 
 def _reversed(item: Item, lowest: float, highest: float) -> Item:

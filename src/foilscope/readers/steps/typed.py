@@ -5,7 +5,6 @@ Pooling keeps an item's options few enough to model, and keeps what one person w
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -29,7 +28,7 @@ _GROUPED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 
 
 def mark_typed(draft: Draft) -> Draft:
-    """Return the `draft` with a question as typed if it has more answers than one offers, some rare."""
+    """Return the `draft` with a question marked as typed if it has many different answers, some rare."""
     undeclared = [
         question for question in draft.questions if not question.options and not question.is_select_all
     ]
@@ -60,16 +59,12 @@ def _n_stray_answers(question: Question, shared: set[str]) -> int:
     are_small_numbers = all(label.isdecimal() and len(label) < 4 for label in counts)
     if are_small_numbers and max(map(int, counts), default=0) <= _MOST_NUMBERS_PER_CODE * len(counts):
         return 0
-    if _share_of_single(question, str.isalpha) > 0.5:
+    n_letters = sum(count for label, count in counts.items() if len(label) == 1 and label.isalpha())
+    if n_letters > question.n_answered / 2:
         return 0
     n_rare = sum(count <= FEW and len(label) > 1 and label not in shared for label, count in counts.items())
+    # Answers past the limit of options cannot be on a list either, however many gave them.
     return n_rare + max(0, len(counts) - MAX_OPTIONS)
-
-
-def _share_of_single(question: Question, is_of_kind: Callable[[str], bool]) -> float:
-    """Return the share of the answers that are one character of some kind."""
-    n_single = sum(count for label, count in question.tally.items() if len(label) == 1 and is_of_kind(label))
-    return n_single / max(1, question.n_answered)
 
 
 def typed_numbers(question: Question) -> dict[str, float]:
@@ -97,10 +92,8 @@ def accept_close_numbers(question: Question) -> Question:
     targets = np.array([numbers[label] for label in stated])
     close = []
     for label, value in numbers.items():
-        if (
-            label not in question.key
-            and np.isclose(value, targets, rtol=1e-12, atol=question.tolerance).any()
-        ):
+        is_close = np.isclose(value, targets, rtol=1e-12, atol=question.tolerance).any()
+        if is_close and label not in question.key:
             close.append(label)
     return replace(question, key=(*question.key, *close), inferred_key=(*question.inferred_key, *close))
 
@@ -115,7 +108,7 @@ def pool_rare_answers(draft: Draft) -> Draft:
     messages = defaultdict(list)
     for question in draft.questions:
         could_be_coded = not question.is_typed and not draft.has_option_texts
-        is_coded = could_be_coded and _share_of_single(question, str.isalnum) > _MOSTLY_CODES
+        is_coded = could_be_coded and question.n_coded > _MOSTLY_CODES * question.n_answered
         hidden = personal_answers(question, vocabulary, is_coded) | _answers_past_limit(question)
         # What the file or the key spells out is no secret.
         hidden -= {*question.options, *question.key} - set(question.inferred_key)
@@ -150,8 +143,8 @@ def _answers_past_limit(question: Question) -> set[str]:
 def _with_right_answers_joined(question: Question, hidden: set[str]) -> Question:
     """Return the question with the inferred right answers that are numbers or `hidden` made one option."""
     numbers = typed_numbers(question)
-    joining = [label for label in question.inferred_key if label in hidden or label in numbers]
-    joining = [label for label in joining if label in question.key]
+    inferred = [label for label in question.key if label in question.inferred_key]
+    joining = [label for label in inferred if label in hidden or label in numbers]
     if not joining:
         return question
 

@@ -8,7 +8,7 @@ person on that version gives c there with a chance proportional to
 
 where the steepness stands for ability: 0 for a guesser, 1 for the average person, and more for a strong one.
 A sheet may also just favour some letters wherever they stand. The share of sheets with the wrong version is
-unknown, and is integrated over.
+unknown. It is integrated over to judge whether there are any, and is then set to its likeliest value.
 
 The answers are held as `letters` (positions, persons): each one's number among the file's letters, and -1 for
 no answer. All likelihoods are logarithms, and relative to that of a guesser.
