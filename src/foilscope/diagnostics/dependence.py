@@ -183,7 +183,7 @@ def measure_dependence(
 
 
 def holm(p_values: Probabilities) -> Probabilities:
-    """Return Holm's adjusted `p_values`: the k-th smallest of n times n - k + 1, and none below the last."""
+    """Return Holm's adjusted `p_values`: the k-th smallest of n, times n - k + 1, as a running maximum."""
     order = np.argsort(p_values)
     multipliers = np.arange(len(order), 0, -1)
     adjusted = np.empty_like(p_values)
