@@ -36,11 +36,14 @@ def test_a_rating_scale_runs_from_its_lowest_rating_up():
 def test_an_essays_name_and_the_readers_notes_are_withheld():
     marks = Marks(("Why is the sky blue?", "Explain"), np.ones(2), np.ones((1, 2)))
     item = replace(ITEM, name=marks.questions[0])
-    hidden = Disguise.of(answers([0], item, marks=marks, notes=(Note("key_doubt", "It is B."),))).hidden
+    notes = (Note("key_doubt", "It is B."), Note("key_row", "It is C."))
+    hidden = Disguise.of(answers([0], item, marks=marks, notes=notes)).hidden
     assert hidden.marks.questions == ("Item 1", "Other question 2")
     assert [note.message for note in hidden.notes] == [
-        "The reader's notes are withheld. Their kinds were: key doubt."
+        'Reading the file gave a warning of the kind "key doubt", whose text is withheld.',
+        "The reader's notes are withheld. Their kinds were: key row.",
     ]
+    assert hidden.notes[0].is_warning
 
 
 @pytest.mark.usefixtures("short_search")

@@ -16,6 +16,7 @@ from foilscope.arrays import Codes
 from foilscope.misconceptions import Misconceptions, Reason, read_known
 from foilscope.notes import Note, listing
 from foilscope.responses import Item, Marks, Responses
+from foilscope.screening import check_relabelled
 from foilscope.simulate.paper import SIMULATED
 
 # An item's name that is only a code, such as Q7, Item.12 or FCI3b. Any other name may be the question itself.
@@ -59,7 +60,9 @@ class Disguise:
             notes=_withheld(responses.notes),
             marks=_renamed(responses.marks, new_names) if responses.marks else None,
         )
-        return cls(responses, lettered, relabelled, hidden=relabelled.conform(in_new_order))
+        hidden = relabelled.conform(in_new_order)
+        check_relabelled(hidden, as_printed=lettered)
+        return cls(responses, lettered, relabelled, hidden)
 
     def known(self, source: Any) -> dict[str, list[tuple[str, str]]] | None:
         """Return the user's known misconceptions as (item, option) pairs of `lettered`, or None for none.
@@ -170,12 +173,21 @@ def _renamed(marks: Marks, new_names: dict[str, str]) -> Marks:
 def _withheld(notes: tuple[Note, ...]) -> tuple[Note, ...]:
     """Return what may be shown of the reader's notes. They quote labels and keys, so that is their kinds.
 
-    That the answers are simulated is no secret, and is still said.
+    A warning stays one, since it still casts doubt on the results. That the answers are simulated is no
+    secret, and is still said.
     """
-    kinds = dict.fromkeys(note.kind for note in notes)
-    shown = [SIMULATED] if "simulated" in kinds else []
-    kinds.pop("simulated", None)
-    if kinds:
-        in_words = ", ".join(kinds).replace("_", " ")
+    shown = []
+    other_kinds = []
+    for kind, note in {note.kind: note for note in notes}.items():
+        in_words = kind.replace("_", " ")
+        if kind == SIMULATED.kind:
+            shown.append(SIMULATED)
+        elif note.is_warning:
+            message = f'Reading the file gave a warning of the kind "{in_words}", whose text is withheld.'
+            shown.append(Note(kind, message))
+        else:
+            other_kinds.append(in_words)
+    if other_kinds:
+        in_words = ", ".join(other_kinds)
         shown.append(Note("withheld", f"The reader's notes are withheld. Their kinds were: {in_words}."))
     return tuple(shown)

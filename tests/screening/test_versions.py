@@ -6,6 +6,7 @@ import pytest
 from simulated_class import flagged, hard_class, note_kinds, with_cells, with_item
 
 import foilscope as fs
+from foilscope.disguise import Disguise
 from foilscope.screening.versions import check_versions
 from foilscope.simulate.wrong_rule import class_with_rule
 
@@ -208,3 +209,9 @@ def test_a_few_items_that_are_harder_on_one_form_do_not_condemn_its_map(n_items,
 
 def test_chance_differences_between_small_forms_do_not_condemn_a_map():
     assert check_versions(with_forms(hard_class(24, 1.5, n_items=40))).notes == ()
+
+
+def test_lines_that_lost_a_character_are_no_version_in_a_shareable_analysis(tmp_path):
+    hidden = Disguise.of(scanned(tmp_path / "sheets.txt", exam(1000), 45)).hidden
+    assert warnings_of(hidden, fs.diagnose(hidden)) == ["short_lines"]
+    assert (~check_versions(hidden).usable(hidden).answered)[:45].mean() > 0.7

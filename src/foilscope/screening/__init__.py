@@ -8,6 +8,6 @@ routing     tests that choose items to suit each person
 """
 
 from foilscope.screening.routing import Routing, Unrestricted, find_routing
-from foilscope.screening.versions import check_versions
+from foilscope.screening.versions import check_relabelled, check_versions
 
-__all__ = ["Routing", "Unrestricted", "check_versions", "find_routing"]
+__all__ = ["Routing", "Unrestricted", "check_relabelled", "check_versions", "find_routing"]

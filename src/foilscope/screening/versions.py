@@ -127,21 +127,31 @@ class Versions:
         )
 
 
-# The search for misconceptions and the checks of items both ask about the same responses.
+# The verdicts are kept, since the search for misconceptions and the checks of items both ask for them.
 _CHECKED: WeakKeyDictionary[Responses, Versions] = WeakKeyDictionary()
 
 
 def check_versions(responses: Responses) -> Versions:
     """Look for people on a version that no column names, and for slips between the versions that one does."""
     if responses not in _CHECKED:
-        _CHECKED[responses] = _check(responses)
+        _CHECKED[responses] = _check(responses, as_printed=responses)
     return _CHECKED[responses]
 
 
-def _check(responses: Responses) -> Versions:
-    """Do the work of `check_versions`. People on an unnamed version would spoil the search for slips."""
+def check_relabelled(responses: Responses, as_printed: Responses) -> None:
+    """Settle what `check_versions` says of `responses` whose options have lost their letters and their order.
+
+    A shifted line and a liking for one letter show only in the letters, so they would pass for a version.
+
+    as_printed  the same answers, with the options as they were on the test
+    """
+    _CHECKED[responses] = _check(responses, as_printed)
+
+
+def _check(responses: Responses, as_printed: Responses) -> Versions:
+    """Look for an unnamed version, and for slips only if there is none, since its people would hide them."""
     items = [index for index, item in enumerate(responses.items) if _can_be_shuffled(item)]
-    shuffled, shifted = _version_probabilities(responses, items)
+    shuffled, shifted = _version_probabilities(as_printed, items)
     if any(note.kind == "short_lines" for note in responses.notes):
         # The reader has named the cause and the rows, so these people need no second warning.
         elsewhere = shuffled
