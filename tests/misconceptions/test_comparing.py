@@ -8,7 +8,7 @@ from scipy import stats
 import foilscope as fs
 from foilscope.jackknife import mean
 from foilscope.misconceptions.comparison.contrasts import fit_adjustment
-from foilscope.responses import Responses
+from foilscope.responses import Missing, Responses
 from foilscope.simulate import planted, planted_course
 
 
@@ -212,10 +212,29 @@ def test_a_student_who_skipped_the_items_once_is_not_among_the_matched(course_fo
 
 
 @pytest.mark.usefixtures("short_search")
-def test_a_misconception_on_every_item_leaves_nothing_to_cut_thirds_by():
+@pytest.mark.parametrize("n_other_items", [0, 1, 2])
+def test_thirds_need_other_items_enough_to_cut_them_by(n_other_items):
     responses = planted_course(80, n_misconceptions=0, n_items=8).responses
-    known = {"all": [(item.name, item.options[item.is_key.argmin()]) for item in responses.items]}
+    its_items = responses.items[: 8 - n_other_items]
+    known = {"all": [(item.name, item.options[item.is_key.argmin()]) for item in its_items]}
     compared = fs.compare_misconceptions(fs.find_misconceptions(responses, known=known), occasion="occasion")
-    sizes = compared.changes.query("misconception == 'all'").set_index("students")["n_before"]
-    assert sizes.filter(like="third").tolist() == [0, 80, 0]
-    assert fs.plots.gain_by_band(compared, "all").data
+    thirds = (
+        compared.changes.query("misconception == 'all'").set_index("students").filter(like="third", axis=0)
+    )
+    has_thirds = n_other_items == 2
+    assert thirds["n_before"].sum() == 80 * has_thirds
+    assert thirds["gain"].notna().tolist() == [has_thirds] * 3
+    assert len(fs.plots.gain_by_band(compared, "all").layout.yaxis.ticktext) == 1 + 3 * has_thirds
+
+
+def test_someone_who_was_shown_no_other_item_is_in_no_third(course_found):
+    responses = course_found.responses
+    is_other = ~np.isin(
+        responses.item_names, course_found.options.query("misconception == 'changed'")["item"]
+    )
+    codes = responses.codes.copy()
+    codes[::4, is_other] = Missing.NOT_SHOWN
+    found = replace(course_found, responses=replace(responses, codes=codes))
+    changes = fs.compare_misconceptions(found, occasion="occasion").changes
+    sizes = changes.query("misconception == 'changed'").set_index("students")["n_before"]
+    assert sizes.filter(like="third").sum() == pytest.approx(0.75 * sizes["matched"], rel=0.05)

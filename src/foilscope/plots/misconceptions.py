@@ -231,7 +231,8 @@ def changes(compared: Comparison, group: str = EVERYONE) -> go.Figure:
 def gain_by_band(compared: Comparison, name: str, group: str = EVERYONE) -> go.Figure:
     """Draw the part of a misconception that is gone on each later occasion, with 95% intervals.
 
-    There is a row for the students together, and one for each third of them by their first score.
+    There is a row for the students together, and one for each third of them by their first score on the
+    other items, if those are enough to make thirds.
 
     compared  a result of `compare_misconceptions` with occasions
     name      the misconception's name
@@ -242,7 +243,8 @@ def gain_by_band(compared: Comparison, name: str, group: str = EVERYONE) -> go.F
     headline = _changes_in(compared, compared.headline, group)
     matched_occasions = headline["to"][headline["students"] == "matched"]
     is_superseded = (gains["students"] == "all") & gains["to"].isin(matched_occasions)
-    gains = gains[~is_superseded]
+    is_empty_third = gains["students"].isin(BANDS) & (gains["n_before"] == 0)
+    gains = gains[~is_superseded & ~is_empty_third]
 
     kinds = list(gains["students"].unique())
     occasions = list(gains["to"].unique())

@@ -48,7 +48,7 @@ from foilscope.plots.style import (
 
 # The most people in a comparison of two fits. More would not move the boxes.
 _MOST_COMPARED = 20_000
-# The people to a box on average, as far as the fewest and the most boxes that stay legible allow.
+# A comparison has a box for every so many people, but never fewer or more boxes than the next two numbers.
 _PEOPLE_PER_BOX = 20
 _FEWEST_BOXES = 5
 _MOST_BOXES = 50

@@ -26,6 +26,7 @@ from foilscope.groups import EVERYONE, Cells, Sittings
 from foilscope.jackknife import Estimate, mean, summing_matrix, with_ends
 from foilscope.misconceptions.model import share_right
 from foilscope.misconceptions.result import Misconceptions
+from foilscope.responses import Missing
 
 # The bands into which the matched students are cut by their first score.
 BANDS = ("lowest third", "middle third", "highest third")
@@ -130,18 +131,26 @@ class Contrasts:
                 yield self._frame(labels | self._interval_columns("difference", gap))
 
     def _bands(self, first_sittings: Indices) -> Indices:
-        """Return each row's position in `BANDS` as (rows, misconceptions), or -1 if it is not one of these.
+        """Return each row's position in `BANDS` as (rows, misconceptions), or -1 if it is in none.
 
         The thirds are of the score on the items outside the misconception. With its own items in the score,
-        chance alone would give the lowest third the largest gain. Equal scores stay in one band.
+        chance alone would give the lowest third the largest gain. Equal scores stay in one band, and if that
+        leaves a band empty, the others are no thirds and there are none at all.
+
+        first_sittings  the rows that are cut into thirds, as far as they were shown any such item
         """
         responses = self.found.responses.take(first_sittings)
+        is_keyed = np.array([bool(item.key) for item in responses.items])
+        is_scored = (responses.codes != Missing.NOT_SHOWN) & is_keyed
         bands = np.full(self.shares.shape, -1, dtype=np.int8)
         for misconception in range(len(self.found.names)):
             its_items = self.found.model.items_of(misconception)
-            scores = share_right(responses, its_items)
+            has_score = np.delete(is_scored, its_items, axis=1).any(axis=1)
+            scores = share_right(responses, its_items)[has_score]
             mid_ranks = pd.Series(scores).rank().to_numpy() - 0.5
-            bands[first_sittings, misconception] = len(BANDS) * mid_ranks // max(len(scores), 1)
+            thirds = len(BANDS) * mid_ranks // max(len(scores), 1)
+            if len(np.unique(thirds)) == len(BANDS):
+                bands[first_sittings[has_score], misconception] = thirds
         return bands
 
     def _change_columns(self, group: str, sittings: Sittings, among: Mask | bool = True) -> dict[str, object]:
