@@ -184,6 +184,7 @@ def test_moodle_lists_the_right_set_in_each_students_order():
         (["1", "2", "3", "10"], "12", ("12",)),
         ("1234", "1/2", ("1", "2")),
         ("1234", "2.5", None),
+        ("Aab", "item,key,options\nQ1,A|a,A|a|b\n", ("A", "a")),
         ("1234", "12", None),
         (["up", "down"], "2", None),
         (["12", "15"], "B", None),
@@ -293,6 +294,8 @@ def test_a_file_of_two_people_states_its_key():
         (["up", "down"] * 3, "item,key,A,B,C\nQ1,A,up,down,level\n", {}, ["up", "down", "level"]),
         (["1.0", "2.0"] * 3, "1.0", {}, ["1.0", "2.0"]),
         (["1.0", "2.0"] * 3, "item,key,options\nQ1,,1.0|2.0\n", {}, ["1.0", "2.0"]),
+        (["a/b", "A/b"] * 3, None, {}, ["A/b", "a/b"]),
+        (["1.5e+00", "2.0e+00"] * 3, None, {}, ["1.5e+00", "2.0e+00"]),
         (["v = 2", "V = 2"] * 3, None, {}, ["V = 2", "v = 2"]),
         (["1", "2", "3", "99"] * 3, None, {}, ["1", "2", "3", "99"]),
         (["+", "-", "0", "0"] * 3, None, {}, "0+-"),
@@ -302,6 +305,34 @@ def test_which_options_an_item_has(cells, key, options, expected):
     answers = pd.DataFrame({"Q1": list(cells)})
     key = key and (file(key) if "\n" in key else {"Q1": key})
     assert fs.read(answers, key, **options).items[0].options == tuple(expected)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1", "2", *["5", "10", "20", "50", "100"] * 4],
+        ["A;C", "A;D", "B;D", *["A;B", "B;C", "A", "B", "C", "D"] * 4],
+    ],
+    ids=["rare digits among amounts", "rare sets"],
+)
+def test_many_options_of_which_some_are_rare_need_not_be_typed(cells):
+    item = one_item(cells).items[0]
+    assert (item.is_typed, len(item.options)) == (False, len(set(cells)))
+
+
+def test_the_tolerance_is_not_measured_from_answers_that_only_earned_points():
+    question = asked(("9.8", 1), ("9.88", 1), ("9.96", 0), *((f"{n}.5", 0) for n in range(7)))
+    item = read(canvas(question)).item("77")
+    assert "9.96" not in item.key
+    assert "9.96" in item.options
+
+
+def test_declared_letters_keep_their_case_among_mixed_answers():
+    assert one_item("aAbBc" * 3, "item,key,options\nQ1,a,a|b|c\n").items[0].options == ("a", "b", "c")
+
+
+def test_three_double_marks_in_a_small_class_make_no_select_all_question():
+    assert one_item(["AB"] * 3 + list("ABC") * 3).missing_counts[Missing.MULTIPLE] == 3
 
 
 def test_a_letter_whose_case_earned_points_keeps_it():
@@ -478,6 +509,28 @@ def test_a_questions_text_gives_its_column_a_role(text, cell):
     )
 
 
+@pytest.mark.parametrize("pattern", ["State{}", "Wave1_Q{}"])
+def test_numbered_items_may_be_named_with_a_word_for_background(pattern):
+    names = [pattern.format(n) for n in range(1, 7)]
+    assert fs.read(frame().set_axis(names, axis=1)).item_names == names
+
+
+def test_a_column_headed_key_that_holds_words_names_no_versions():
+    assert fs.read(frame(Key=["locker", "desk"] * 20), KEYS).form_column == ""
+
+
+def test_a_chosen_id_is_used_as_it_stands():
+    assert list(fs.read(frame(id="7"), id="id").persons) == ["7"] * 40
+    ids = ["alee7", *IDS[1:]]
+    assert list(fs.read(frame(id=ids), id="id").persons) == ids
+
+
+def test_a_chosen_id_goes_before_an_address_in_finding_attempts():
+    answers = frame(id=IDS[:20] * 2, email=[f"s{n}@example.org" for n in N])
+    assert fs.read(answers, id="id", attempts="first").n_persons == 20
+    assert fs.read(answers, attempts="first").n_persons == 40
+
+
 def test_an_address_is_private_under_any_heading():
     assert list(fs.read(frame(section=[f"s{n % 2}@example.org" for n in N])).people) == []
 
@@ -609,6 +662,32 @@ def test_versions_of_a_long_table_need_no_map():
     assert (letters(r), notes(r, "pooled")) == ((ANSWERS, KEY), "")
 
 
+def test_versions_of_a_long_table_with_keys_that_differ_are_refused():
+    header, *rows = quiz.long()
+    rows = [[*row, *["AA", "BB"][int(row[0]) % 2]] for row in rows]
+    with pytest.raises(fs.InputError, match="key differs"):
+        read([[*header, "form", "key"], *rows])
+
+
+def test_one_key_is_not_used_for_versions_whose_own_keys_differ():
+    rows = quiz.zipgrade()
+    for row in rows[21:]:
+        row[11], row[13] = "B", "B"
+    with pytest.raises(fs.InputError, match="names the versions A, B"):
+        read(rows, KEY)
+
+
+def test_a_form_map_may_name_its_positions_as_the_columns_are_named():
+    rows = [["form", "position", "item"], *(["A", name, f"new {name}"] for name in NAMES)]
+    assert fs.read(frame(), forms=file(rows)).item_names == [f"new {name}" for name in NAMES]
+
+
+def test_versions_with_hundreds_of_worded_options_are_not_searched_for_wrong_sheets():
+    rng = np.random.default_rng(0)
+    answers = pd.DataFrame({f"Q{n}": rng.choice([f"word {n}{c}" for c in "abcd"], 40) for n in range(1, 41)})
+    assert not notes(fs.read(answers.assign(form=list("AB") * 20), pool_forms=True), "wrong_version")
+
+
 def test_versions_without_any_answer_are_refused():
     with pytest.raises(fs.InputError):
         fs.read(frame(form=list("AB") * 20, **dict.fromkeys(NAMES, "")), KEYS)
@@ -647,6 +726,22 @@ def test_other_answers_without_a_key_need_not_show_another_question(first, secon
     assert fs.read([pd.DataFrame({"Q1": first}), pd.DataFrame({"Q1": second})]).n_items == 1
 
 
+def test_a_stated_key_that_differs_between_files_shows_another_question():
+    terms = [
+        frame(**{f"{name}_correct": key for name, key in (KEYS | {"Q1": first}).items()}) for first in "AB"
+    ]
+    assert fs.read(terms).item_names == [*NAMES, "Q1 (2)"]
+
+
+def test_a_file_that_gives_no_worths_is_worth_what_was_earned():
+    terms = [
+        frame(**{f"{name}_score": worth * (frame()[name] == KEYS[name]) for name in NAMES})
+        for worth in (1, 2)
+    ]
+    r = fs.read(terms)
+    assert (letters(r)[1], r.points.tolist()) == (KEY, [*TOTALS, *2 * TOTALS])
+
+
 def test_a_key_by_position_is_refused_where_a_file_lacks_a_question():
     names = ["ball", "book", "power", "cart", "ratio", "graph"]
     answers = frame().set_axis(names, axis=1)
@@ -675,6 +770,17 @@ def test_a_file_marked_by_another_key_than_the_models_is_pointed_out():
     items = read(quiz.canvas(), rekey={"900": "falls"}).items
     r = read(quiz.canvas(), expect=items)
     assert ("900" in notes(r, "other_key"), r.points.tolist()) == (True, TOTALS.tolist())
+
+
+def test_an_exports_own_points_go_before_those_of_a_models_key():
+    key = [["item", "key", "points"], *([900 + n, text, 2] for n, text in enumerate(KEY_TEXTS))]
+    items = read(quiz.canvas(), file(key)).items
+    assert read(quiz.canvas(), expect=items).marks.worth.tolist() == [1] * 6
+
+
+def test_a_model_without_a_key_does_not_dispute_the_files():
+    items = [Item("900", tuple(quiz.TEXTS[0]), stem=STEMS[0])]
+    assert not notes(read(quiz.canvas(), expect=items), "other_key")
 
 
 def test_short_strings_are_the_first_items_of_a_model_that_numbers_them():

@@ -109,10 +109,12 @@ def pool_or_refuse(draft: Draft, is_allowed: bool) -> Draft:
     if any(len(folded(keys.sample)) > 1 for keys in key_columns):
         raise InputError(f"{seen}, and their keys differ. {advice}.")
 
+    # An export states the key on every row, while a wide table's one key row says nothing of other versions.
+    # Every question must have its stated key still, since the user's key removes those that differ.
+    states_all_keys = all(question.stated_keys for question in draft.usable)
     if is_allowed:
         why = "asked"
-    # An export states the key on every row, while a wide table's one key row says nothing of other versions.
-    elif key_columns and draft.naming is Naming.NUMBERS:
+    elif states_all_keys and draft.naming is Naming.NUMBERS:
         why = "their keys agree"
     elif _is_booklet_design(draft.usable, versions):
         why = "each leaves out some columns"
