@@ -1,13 +1,20 @@
 """Read a key in any of its shapes into a list of entries. Nothing here looks at the answers.
 
-A key may be a table with known headings, pairs of an item and its key, names above a row of keys, one key a
-line, or one string such as BADC. `steps/keys.py` matches the entries with the questions and their options.
+These are the shapes of a key file:
+
+    a table      pairs      names above keys    a key a line    one row or string
+    item,key     Q1,B       Q1,Q2,Q3            1. B            B,A,D
+    Q1,B         Q2,A       B,A,D               2. A            BAD
+
+A table is known by its headings. It has a row for each item or for each option, and may have further fields
+such as the points. `steps/keys.py` then matches the entries with the questions and their options.
 """
 
+import os
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -25,8 +32,6 @@ UNSCORED_WORDS = {"unscored", "not scored", "pretest", "pilot", "annulled"}
 
 # The header of a key table is sought in so many of the first rows.
 _HEADER_SEARCH_ROWS = 10
-# A longer text is no path, and the system may refuse even to look for it.
-_LONGEST_PATH = 199
 
 # Each field that a key table may have, with its squashed headings, the likeliest first.
 _HEADINGS = {
@@ -46,7 +51,9 @@ _HEADINGS = {
 }
 # The heading of a column with one option's text, such as A or Option B.
 _OPTION_HEADING = re.compile(r"((option|choice|text)[ _]?)?[a-j0-9]", re.IGNORECASE)
+# The squashed heading of a column of further right answers, such as Alternate key or key2.
 _FURTHER_KEY_HEADING = re.compile(r"alt\w*key|key\d")
+# A text that may be a whole key, and need not be a file's name.
 _KEY_STRING = re.compile(r"[A-JTXa-j0-9 ,;|?-]+")
 # A line such as `1. B` or `Q7: up`.
 _ITEM_AND_KEY = re.compile(r"(?P<item>\S*\d\w*)(?:[.):=]\s*|\s+)(?P<key>[^\d\s].*|\d)")
@@ -100,17 +107,15 @@ def load_key(source: Source) -> list[KeyEntry]:
         return [KeyEntry(tidy(cell_text(item)), as_labels(labels)) for item, labels in source.items()]
     if isinstance(source, list | tuple | np.ndarray):
         return _by_position(list(source))
-    if isinstance(source, str) and _KEY_STRING.fullmatch(source) and not _is_existing_path(source):
+    looks_like_key = isinstance(source, str) and _KEY_STRING.fullmatch(source)
+    # Path.exists would raise an error on a key that is too long to be a file's name.
+    if looks_like_key and not os.path.exists(source):  # noqa: PTH110
         return _from_string(source)
 
     rows = load_rows(source, key_sheet(source))
     if not rows:
         raise InputError("The key is empty.")
     return _from_rows(_trimmed(rows))
-
-
-def _is_existing_path(text: str) -> bool:
-    return len(text) <= _LONGEST_PATH and Path(text).exists()
 
 
 def _by_position(keys: list) -> list[KeyEntry]:
@@ -129,8 +134,9 @@ def _trimmed(rows: list[list[str]]) -> list[list[str]]:
 
 
 def _is_title(row: list[str]) -> bool:
-    """Return whether a row has nothing but its first cell, and that is no item, such as Q1, without a key."""
-    return len(row) > 1 and not any(row[1:]) and not re.fullmatch(r"\w*\d", row[0])
+    """Return whether a row has text in its first cell alone. If that is a name such as Q1, it is an item."""
+    is_item_name = re.fullmatch(r"\w*\d", row[0])
+    return len(row) > 1 and not any(row[1:]) and not is_item_name
 
 
 def _from_rows(rows: list[list[str]]) -> list[KeyEntry]:
@@ -179,36 +185,36 @@ def _from_table(header: list[str], columns: dict[str, int], rows: list[list[str]
     columns  the position of each field that the table has
     rows     the rows below the header
     """
-    option_letters = {}
-    further_keys = []
-    for position, heading in enumerate(header):
-        if _OPTION_HEADING.fullmatch(heading):
-            option_letters[position] = heading[-1]
-        elif _FURTHER_KEY_HEADING.fullmatch(squash(heading)):
-            further_keys.append(position)
-    # A key such as A,C that was written without quotes runs on into columns without a heading.
-    if "key" in columns and not any(header[columns["key"] + 1 :]):
-        further_keys += range(columns["key"] + 1, len(header))
-
-    entries: dict[tuple[str, str], KeyEntry] = {}
+    rows_by_item = defaultdict(list)
     for cells in rows:
         row = _as_row(cells, columns)
-        new_entry = KeyEntry(row["item"], [], form=row["form"])
-        entry = entries.setdefault((row["form"], row["item"]), new_entry)
+        rows_by_item[row["form"], row["item"]].append(cells)
+    return [_entry_from_rows(header, columns, item_rows) for item_rows in rows_by_item.values()]
+
+
+def _entry_from_rows(header: list[str], columns: dict[str, int], item_rows: list[list[str]]) -> KeyEntry:
+    """Return the entry that the rows of one item give. The other arguments are those of `_from_table`."""
+    rows = [_as_row(cells, columns) for cells in item_rows]
+    entry = KeyEntry(rows[0]["item"], _right_labels(rows), form=rows[0]["form"])
+
+    # A key such as A,C that was written without quotes runs on into columns without a heading.
+    key_position = columns.get("key", len(header))
+    runs_on = not any(header[key_position + 1 :])
+    for position, (heading, *cells) in enumerate(zip(header, *item_rows, strict=True)):
+        texts = as_labels(cells)
+        if texts and _OPTION_HEADING.fullmatch(heading):
+            entry.options[heading[-1]] = texts[-1]
+        elif _FURTHER_KEY_HEADING.fullmatch(squash(heading)) or (runs_on and position > key_position):
+            entry.labels += texts
+
+    for row in rows:
         entry.stem = entry.stem or row["stem"]
-        entry.labels += _right_labels(row)
-        entry.labels += as_labels([cells[position] for position in further_keys])
-        for position, letter in option_letters.items():
-            if cells[position]:
-                entry.options[letter] = cells[position]
         _add_options(entry, row)
         _add_points(entry, row)
         if "status" in columns:
             _apply_status(entry, heading=squash(header[columns["status"]]), status=fold(row["status"]))
-
-    for entry in entries.values():
-        _settle_partial_credit(entry)
-    return list(entries.values())
+    _settle_partial_credit(entry)
+    return entry
 
 
 def _as_row(cells: list[str], columns: dict[str, int]) -> _Row:
@@ -225,18 +231,27 @@ def _as_row(cells: list[str], columns: dict[str, int]) -> _Row:
     return row
 
 
-def _right_labels(row: _Row) -> list[str]:
-    """Return a row's right answers. In a row for one option, the key's cell may only say yes or no."""
-    repeats_option = row["key"] == row["option"] and row["key"] not in ("0", "1")
-    if not row["option"] or repeats_option:
-        return as_labels(row["key"])
+def _right_labels(rows: list[_Row]) -> list[str]:
+    """Return the right answers in one item's rows.
+
+    With a row for each option, the key's column either names the right one on every row, or has a flag for
+    each: yes or no, or its points.
+    """
+    keys = {row["key"] for row in rows}
+    if len(keys) == 1 and keys <= {row["option"] for row in rows}:
+        return as_labels(keys)
+    return as_labels([_label_for_flag(row) if row["option"] else row["key"] for row in rows])
+
+
+def _label_for_flag(row: _Row) -> str:
+    """Return an option's label if its row flags it as right, "" if as wrong, and otherwise the key's cell."""
     flag = fold(row["key"])
     points = parse_number(flag)
     if points is not None:
-        return [row["option"]] if points > 0 else []
-    if flag in _YES:
-        return [row["option"]]
-    return [] if flag in _NO else as_labels(row["key"])
+        return row["option"] if points > 0 else ""
+    if flag in _YES or row["key"] == row["option"]:
+        return row["option"]
+    return "" if flag in _NO else row["key"]
 
 
 def _add_options(entry: KeyEntry, row: _Row) -> None:
@@ -278,7 +293,7 @@ def _number_in(row: _Row, name: str) -> float | None:
 
 
 def _apply_status(entry: KeyEntry, heading: str, status: str) -> None:
-    """Apply the cell of a column such as include, scored or drop, whose yes and no mean what it is headed."""
+    """Apply the cell of a column such as include, scored or drop. The heading says what yes and no mean."""
     if heading == "scored":
         if status in _NO:
             entry.labels = []

@@ -6,13 +6,16 @@ from contextlib import contextmanager
 from foilscope.errors import InputError
 
 MAX_PEOPLE = 10_000_000
+# The rows of any table. Only one with a row for each answer may have more rows than there may be people.
 MAX_LONG_ROWS = 100_000_000
 MAX_ITEMS = 5_000
 # Blackboard spends six columns on an item, and further ones describe the people.
 MAX_COLUMNS = 6 * MAX_ITEMS + 1_000
 MAX_CELLS = 1_000_000_000
 MAX_FILE_BYTES = 4_000_000_000
+# The size of a workbook or a zip archive once it is unpacked.
 MAX_UNPACKED_BYTES = 500_000_000
+# The cells between the corners of a workbook's sheet, the empty ones included.
 MAX_SHEET_CELLS = 20_000_000
 
 

@@ -1,15 +1,19 @@
 """The second stage of reading: from a `Table` to a `Draft`, by the table's layout.
 
-Each layout is a `FileLayout`, which says how to recognise it and what its columns mean. It has one of three
-shapes, and the shapes do the work:
+Each layout is a `FileLayout`, which says how to recognise it and what its columns mean. Its questions are
+read by the function for one of three shapes (only LASSO, with two sittings in a row, has a function of its
+own):
 
     a column for each item            `wide`, and `strings` once the answer strings are cut into columns
     a group of columns for each item  `exports.read_column_groups`
     a row for each answer             `exports.read_answer_rows`
 
-The systems' layouts are in `learning_systems`, `moodle`, `online_forms` and `answer_sheets`, each beside the
-code for its quirks. To add one, describe it there and list it below. A table that none of them recognises is
+The systems' layouts are in `learning_systems`, `moodle`, `online_forms` and `answer_sheets`, which open with
+a sample of each. To add one, describe it there and list it below. A table that none of them recognises is
 read as wide, unless `unlisted` sees that it has another structure.
+
+Headings are compared *squashed*, with only their letters and digits in lower case, and cells *folded*, in one
+case and typography. `readers/text.py` has both.
 """
 
 from collections.abc import Mapping
@@ -77,8 +81,10 @@ def to_draft(table: Table, settings: Settings) -> tuple[str, Draft]:
 
 
 def _choose_layout(table: Table, asked: str | None) -> FileLayout:
-    """Return the first layout that recognises the table, among those with the name `asked` if it is given."""
-    candidates = [layout for layout in _FILE_LAYOUTS if asked is None or squash(layout.name) == squash(asked)]
+    """Return the first layout that recognises the table. One that is `asked` for is used in any case."""
+    candidates = _FILE_LAYOUTS
+    if asked is not None:
+        candidates = [layout for layout in candidates if squash(layout.name) == squash(asked)]
     if not candidates:
         raise InputError(f"There is no layout {asked}. The layouts are {listing(LAYOUTS, 30)}.")
     for layout in candidates:

@@ -1,4 +1,37 @@
-"""Scanned paper tests: ZipGrade, Gradescope, Auto-Multiple-Choice, Moodle Offline Quiz and ENEM."""
+"""Scanned paper tests: ZipGrade, Gradescope, Auto-Multiple-Choice, Moodle Offline Quiz and ENEM.
+
+The samples are made up, and leave out most of the columns on people.
+
+ZipGrade gives each answer with its key, its points, and C for correct or X:
+
+    StudentID,Key Version,Stu1,PriKey1,Points1,Mark1
+    101,A,B,B,1,C
+    102,A,D,B,0,X
+
+Gradescope gives the same under longer headings:
+
+    Student ID,Status,Question 1 Score,Question 1 Student Response(s),Question 1 Correct Response
+    101,Graded,1,B,B
+    102,Missing,--,--,--
+
+Auto-Multiple-Choice gives a question's points under its name, and the boxes ticked as letters or as 0;1;0;0:
+
+    Exam,Name,Mark,power,TICKED:power
+    1,Ann Lee,20,1,B
+    2,Bo Roe,0,0,D
+
+Moodle's Offline Quiz is a wide table with a row Correct for each version, which it calls a group:
+
+    First name,Last name,ID number,Group,Question 1,Question 2
+    ,,Correct,1,B,A
+    Ann,Lee,101,A,B,C
+
+Brazil's ENEM has a test for each area, such as MT, with the booklet, a string of answers and the key:
+
+    NU_INSCRICAO;CO_PROVA_MT;TX_RESPOSTAS_MT;TX_GABARITO_MT
+    101;1075;BA.DC;BACDE
+    102;1075;B*CDE;BACDE
+"""
 
 import re
 from dataclasses import replace
@@ -21,6 +54,7 @@ from foilscope.responses import Missing
 
 # The squashed heading of ENEM's answer strings, which the two letters of an area follow.
 _ENEM_ANSWERS = "txrespostas"
+# What ENEM writes for the items of the foreign language that a person did not take.
 _ENEM_NOT_SHOWN = "9"
 _ENEM_CODES = {".": "", "*": MISSING_TEXT[Missing.MULTIPLE], _ENEM_NOT_SHOWN: NOT_SHOWN}
 # ENEM's languages test opens with so many items in English or in Spanish.
@@ -58,10 +92,11 @@ GRADESCOPE = FileLayout(
 )
 
 
-# Auto-Multiple-Choice, which writes the boxes ticked as letters, or as 0;1;0;0.
+# Auto-Multiple-Choice.
 
 
 def _boxes_as_letters(cell: str) -> str:
+    """Return B for 0;1;0;0, and any other cell tidied."""
     cell = tidy(cell)
     if not re.fullmatch(r"[01](;[01])+", cell):
         return cell
@@ -78,22 +113,22 @@ AUTO_MULTIPLE_CHOICE = FileLayout(
 )
 
 
-# Moodle's Offline Quiz, a wide table with a row Correct for each version, which it calls a group.
+# Moodle's Offline Quiz.
 
 
 def _is_offline_quiz(table: Table) -> bool:
     """Return whether the table has groups and numbered questions, and a row Correct below its header."""
     if not table.find("group") or not table.matching(r"question\d+"):
         return False
-    return any("correct" in folded(table.row(row)[:4]) for row in range(min(2, len(table))))
+    first_rows = table.take(slice(2))
+    return any("correct" in folded(column.values) for column in first_rows.columns[:4])
 
 
 def _with_lettered_groups(table: Table) -> Table:
     """Return the table with its groups as letters on the key rows too, which give them as numbers."""
     groups = table.find("group")
     if groups is None:
-        # Without rows, the table is refused as having no items in this layout.
-        return table.take(slice(0))
+        raise InputError("The download of a Moodle Offline Quiz has a column Group, but this file has none.")
     letters = dict(zip("123456", "ABCDEF", strict=True))
     return table.replacing({groups: groups.map(tidy).recode(letters)})
 
@@ -107,7 +142,7 @@ MOODLE_OFFLINE = FileLayout(
 )
 
 
-# Brazil's ENEM microdata, which have for each area a booklet, a string of answers and that booklet's key.
+# ENEM.
 
 
 def _enem_groups(table: Table, settings: Settings) -> list[QuestionColumns]:
@@ -131,9 +166,8 @@ def _enem_groups(table: Table, settings: Settings) -> list[QuestionColumns]:
 
 def _enem_area(table: Table, asked: str | None) -> tuple[str, Column]:
     """Return the area asked for, or the only one that has answers, and its column of answer strings."""
-    areas = {
-        column.name[-2:].lower(): column for column in table.matching(_ENEM_ANSWERS + "..") if column.sample
-    }
+    columns = table.matching(_ENEM_ANSWERS + "..")
+    areas = {column.name[-2:].lower(): column for column in columns if column.sample}
     if asked and asked.lower() in areas:
         return asked.lower(), areas[asked.lower()]
     if len(areas) == 1 and not asked:
@@ -144,14 +178,17 @@ def _enem_area(table: Table, asked: str | None) -> tuple[str, Column]:
 
 
 def _with_both_languages(answers: Column, keys: Column, table: Table) -> Column:
-    """Return answers as long as their keys, which cover English and then Spanish where a person took one."""
-    n_lacking = np.where(answers.filled, keys.numbers(len) - answers.numbers(len), 0).astype(int)
+    """Return the answers with a gap for the foreign language that each person did not take.
+
+    The key to the languages test has the English items and then the Spanish ones. The answers may have only
+    one of the two, and the column TP_LINGUA says which.
+    """
+    n_lacking = keys.numbers(len) - answers.numbers(len)
+    n_lacking = n_lacking.astype(int) * answers.filled
     if not n_lacking.any():
         return answers
     languages = table.find("tplingua")
-    is_faulty = n_lacking != 0
-    if languages is not None:
-        is_faulty &= n_lacking != _ENEM_FOREIGN_ITEMS
+    is_faulty = ~np.isin(n_lacking, (0, _ENEM_FOREIGN_ITEMS) if languages else 0)
     if languages is None or is_faulty.any():
         raise InputError(f"The answers and the key differ in length on {table.mention_rows(is_faulty)}.")
 

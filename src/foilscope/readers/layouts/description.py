@@ -56,19 +56,20 @@ class FileLayout:
     """The way in which one system arranges a test in a table. Patterns match whole squashed headings.
 
     name              what the user calls the layout
-    read_shape        the function that reads a table of its shape
-    signs             patterns of headings, separated by spaces, all of which the export has; or a test
-    headings          part -> its pattern, as the shape takes them
-    find_groups       finds the groups of columns, where patterns cannot describe them
+    read_shape        the function that reads its questions: `read_wide`, `read_column_groups` or the like
+    signs             how it is recognised: patterns of headings, separated by spaces, all of which must
+                      occur; or a function of the table
+    headings          part -> its headings, as `find_column_groups` or `read_answer_rows` takes them
+    find_groups       a function that finds the groups of columns, where `headings` cannot describe them
     roles             role -> the pattern of the columns that have it, where their words do not tell
-    excluded          reason -> the patterns of a heading and a folded cell that mark a row as no sitting
+    excluded          reason -> the patterns of a heading and of a cell under it that rule a row out
     blank             the pattern of a folded cell without an answer
-    clean             undoes what the export does to a text
-    is_named_by_stem  whether items are named by their stems, their ids being places or too long to read
+    clean             a function that undoes what the export does to a text, such as adding HTML
+    is_named_by_stem  whether items are named by their stems, since the export's ids mean nothing to a reader
     naming, joiner, attempt_order
                       as in `Draft`
-    prepare           what is to be done to the table before the shape is read
-    finish            what is to be done to the draft afterwards
+    prepare           a function of the table, which is applied before the questions are read
+    finish            a function of the draft, which is applied afterwards
     """
 
     name: str
@@ -95,7 +96,7 @@ class FileLayout:
 
     def read(self, table: Table, settings: Settings) -> Draft | None:
         """Return the draft of a `table` under the user's `settings`, or None if it has no questions."""
-        if self.prepare and len(table):
+        if self.prepare:
             table = self.prepare(table)
         if not len(table):
             return None
@@ -121,10 +122,8 @@ class FileLayout:
 
     def cleaned(self, parts: Parts) -> Parts:
         """Return the `parts` without the export's markup in their texts, and with its blanks made empty."""
-        cleaned = {
-            part: parts[part].map(self._clean_cell) for part in ("answer", "key", "stem") if part in parts
-        }
-        return parts | cleaned
+        with_text = parts.keys() & {"answer", "key", "stem"}
+        return parts | {part: parts[part].map(self._clean_cell) for part in with_text}
 
     def _clean_cell(self, cell: str) -> str:
         if self.blank and re.fullmatch(self.blank, fold(cell)):
@@ -159,14 +158,13 @@ def with_kind_and_options(question: Question, parts: Parts) -> Question:
     kinds = parts["kind"].take(parts["kind"].filled)
     kind = squash(kinds.commonest)
     if kind not in _CHOICE_KINDS | _SELECT_ALL_KINDS | _TYPED_KINDS:
-        return replace(
-            question, unusable=f"its type is {quote(kinds, [kinds.commonest])}, not multiple choice"
-        )
+        quoted_kind = quote(kinds, [kinds.commonest])
+        return replace(question, unusable=f"its type is {quoted_kind}, not multiple choice")
     return replace(question, is_select_all=kind in _SELECT_ALL_KINDS, is_typed=kind in _TYPED_KINDS)
 
 
 def _listed_options(lists: Column) -> tuple[str, ...]:
-    """Return the options in a column that lists, a line each, those that every person was shown."""
+    """Return a question's options, from a column whose cells list those that each person saw, a line each."""
     times_shown: Counter[str] = Counter()
     for cell, count in lists.tally().items():
         for option in set(cell.split("\n")) - {""}:

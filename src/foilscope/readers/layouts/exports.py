@@ -1,5 +1,9 @@
 """The two shapes in which systems export a test: a group of columns for each item, or a row for each answer.
 
+    id,Answer 1,Points 1,Answer 2,Points 2          id,item,response
+    101,B,1,D,0                                     101,Q1,B
+    102,A,0,C,1                                     101,Q2,D
+
 Both may hold different questions for different people. A table with a row for each answer is a list of
 entries, each one person's answer to one question. Groups of columns whose questions were drawn or shuffled
 are stacked into such a list too. `_name_items` then says which question each entry belongs to, and `_pivot`
@@ -50,10 +54,9 @@ from foilscope.readers.text import (
     words,
 )
 
-# With so many repeated pairs of a person and an item, another column may explain them. Fewer are slips.
+# With so many repeated pairs of a person and an item, another column may explain them. Fewer are accidents.
 _MANY_REPEATS = 5
-# A column can explain repeats only if each of its values has so many rows on average. Otherwise it numbers
-# them.
+# A column explains repeats only if each of its values has so many rows on average, unlike a row number.
 _FEWEST_ROWS_PER_VALUE = 4
 # How the name of a question starts when its text may be someone's own words.
 _RARE_QUESTION = "(rare question"
@@ -115,28 +118,34 @@ def find_column_groups(table: Table, headings: Mapping[str, str]) -> list[Questi
 
 
 def _named_group(label: str, parts: Parts, headings: Mapping[str, str]) -> QuestionColumns:
-    """Return a group under the heading that is nothing but its name, or else its number or its answer's."""
+    """Return the group of `parts` whose headings share the squashed `label`, with a name that reads well."""
     name = label if label.isdecimal() else parts["answer"].name
+    # A heading that is nothing but the label, such as Q1 beside TICKED:Q1, has it as the user spelt it.
     for part, column in parts.items():
         if headings[part] == "*" and column.name:
             name = column.name
-    # Where the answers stand under a bare heading, that is the question itself.
+    # Where it is the answers that stand under such a heading, that is the question's wording.
     return QuestionColumns(name, name if headings["answer"] == "*" else "", parts)
 
 
 def _rows_not_shown(parts: Parts, layout: FileLayout) -> Mask:
-    """Return the rows that were not shown a question. A skipped one still has points, a stem or a sign."""
+    """Return the rows that were not shown a question, in which all its cells are empty.
+
+    A skipped question still has points, a key, a stem or the export's sign for a blank. An export that has
+    none of those cannot tell the two apart, and all count as shown.
+    """
     filled = [parts[part].filled for part in ("answer", "key", "points", "item", "stem") if part in parts]
     can_tell = len(filled) > 1 or bool(layout.blank)
     return ~np.any(filled, axis=0) & can_tell
 
 
 def _holds_several_questions(group: QuestionColumns) -> bool:
-    return any(len(folded(group.parts[part].sample)) > 1 for part in ("item", "stem") if part in group.parts)
+    columns = [group.parts[part] for part in ("item", "stem") if part in group.parts]
+    return any(len(folded(column.sample)) > 1 for column in columns)
 
 
 def _fixed_question(group: QuestionColumns, not_shown: Mask, layout: FileLayout) -> Question:
-    """Return the one question that everyone met in a group of columns."""
+    """Return the question of a group of columns that holds the same one for everyone."""
     stem = group.stem or _only_value(group.parts.get("stem"))
     if layout.naming is Naming.NUMBERS:
         name = group.name
@@ -174,25 +183,26 @@ def _drawn_questions(
 def read_answer_rows(table: Table, layout: FileLayout, settings: Settings) -> Draft | None:
     """Return the draft of a `table` with a row for each answer, or None if it has no items or answers.
 
-    The draft has a row for each sitting. Of several answers to one item in one sitting, one counts.
+    The draft has a row for each sitting, which is one person's taking of the test. Of several answers to one
+    item in one sitting, one counts. The layout's `headings` list each part's squashed headings, separated by
+    spaces, the likeliest first.
     """
-    item_column = _item_column(_find_parts(table, layout))
-    if item_column is None or not item_column.sample:
+    entries = _find_parts(table, layout)
+    if not _names_items(entries, fewest=1):
         return None
-    table = table.leave_out(~item_column.filled, "no item is named")
+    table = table.leave_out(~_item_column(entries).filled, "no item is named")
     entries = _find_parts(table, layout)
     person_table = table.without(entries.values())
+    person_table = person_table.with_columns(column.map(str.strip) for column in person_table.columns)
     person_table = person_table.with_roles({column: role_of(column) for column in person_table.columns})
 
     sitting_columns = _sitting_columns(person_table, settings)
-    sitting_columns = [column.map(str.strip) for column in sitting_columns]
     sitting_columns += _units_sharing_ids(person_table, sitting_columns, entries)
     sittings = group_rows(sitting_columns, len(table))
     sitting_starts = first_rows(sittings)
     people = _one_row_per_sitting(person_table, sittings, sitting_starts)
     entries = _with_item_points(layout.cleaned(entries), sittings, sitting_starts)
     items, ambiguous = _name_items(sittings, entries, layout, settings)
-    first_row_of_item = dict(zip(items.values, first_rows(items.codes), strict=True))
 
     keep = "last" if settings.attempts == "last" else "first"
     pairs = sittings * len(items.values) + items.codes
@@ -211,13 +221,11 @@ def read_answer_rows(table: Table, layout: FileLayout, settings: Settings) -> Dr
         items = items.take(~is_repeat)
 
     questions = _pivot(entries, sittings, items, len(people), ambiguous)
-    # Which of a person's repeats count must not change the order of the items.
-    questions.sort(key=lambda question: first_row_of_item[question.name])
     return Draft(questions, people, naming=Naming.CELLS, is_shuffled=_is_shuffled(sittings, items))
 
 
 def _find_parts(table: Table, layout: FileLayout) -> Parts:
-    """Return each part's column. In this shape a layout lists a part's headings, the likeliest first."""
+    """Return the column of each part that the table has. A column serves only one part."""
     parts: Parts = {}
     for part, headings in layout.headings.items():
         if column := table.without(parts.values()).find(*headings.split()):
@@ -225,9 +233,16 @@ def _find_parts(table: Table, layout: FileLayout) -> Parts:
     return parts
 
 
-def _item_column(parts: Parts) -> Column | None:
-    """Return the column that says which item each row answers, or None if that or the answer is lacking."""
-    return (parts.get("item") or parts.get("stem")) if "answer" in parts else None
+def _item_column(entries: Parts) -> Column:
+    """Return the column that says which item each entry answers."""
+    return entries.get("item") or entries["stem"]
+
+
+def _names_items(entries: Parts, fewest: int) -> bool:
+    """Return whether the entries have answers, and name `fewest` different items or more."""
+    if "answer" not in entries or entries.keys().isdisjoint({"item", "stem"}):
+        return False
+    return _item_column(entries).n_distinct >= fewest
 
 
 def _sitting_columns(table: Table, settings: Settings) -> list[Column]:
@@ -249,15 +264,15 @@ def _sitting_columns(table: Table, settings: Settings) -> list[Column]:
 
 
 def _units_sharing_ids(table: Table, sitting_columns: list[Column], entries: Parts) -> list[Column]:
-    """Return the column of colleges or courses, if that explains why one id answers an item several times."""
-    pair_columns = [*sitting_columns, entries.get("item") or entries["stem"]]
+    """Return the column of colleges or courses if they share ids, so that items seem answered twice."""
+    pair_columns = [*sitting_columns, _item_column(entries)]
     for column in filter(is_teaching_unit, table.columns):
         # In this shape, a section may be a part of the test that numbers its own items.
         if "section" in words(column.name):
             continue
         n_repeats = n_repeated_rows(pair_columns)
         if n_repeats >= _MANY_REPEATS and n_repeated_rows([*pair_columns, column]) < n_repeats / 2:
-            return [column.map(str.strip)]
+            return [column]
     return []
 
 
@@ -267,13 +282,15 @@ def _column_called(table: Table, asked: str) -> Column | None:
 
 
 def _likeliest_person_column(table: Table) -> Column | None:
-    """Return an id, else an account, else a name; but last of all one that has gaps or numbers the rows."""
+    """Return a column of ids, else of accounts, else of names, passing over faulty ones if possible."""
+
+    def faults(column: Column) -> tuple[bool, bool]:
+        has_gaps = not column.filled.all()
+        numbers_the_rows = len(column.values) == len(table)
+        return has_gaps, numbers_the_rows
+
     candidates = [column for role in IDENTIFYING_ROLES for column in table.by_role(role)]
-    return min(
-        candidates,
-        key=lambda column: (not column.filled.all(), len(column.values) == len(table)),
-        default=None,
-    )
+    return min(candidates, key=faults, default=None)
 
 
 def _varies_within_sittings(column: Column, sittings: Indices, sitting_starts: Indices) -> bool:
@@ -283,7 +300,6 @@ def _varies_within_sittings(column: Column, sittings: Indices, sitting_starts: I
 
 def _one_row_per_sitting(table: Table, sittings: Indices, sitting_starts: Indices) -> Table:
     """Return the first row of each sitting, with the columns whose value is the same on all of its rows."""
-    table = table.with_columns(column.map(str.strip) for column in table.columns)
     varying = [
         column for column in table.columns if _varies_within_sittings(column, sittings, sitting_starts)
     ]
@@ -339,17 +355,12 @@ def _is_shuffled(sittings: Indices, items: Column) -> bool:
     return bool((goes_back & is_same_sitting).any())
 
 
-def _is_long(table: Table) -> bool:
-    item_column = _item_column(_find_parts(table, LONG))
-    return item_column is not None and item_column.n_distinct > 1
-
-
 # Any table with a row for each answer. In the Item Response Warehouse, `text` is the answer and `resp` its
 # score.
-LONG = FileLayout(
+LONG: FileLayout = FileLayout(
     "long",
     read_answer_rows,
-    signs=_is_long,
+    signs=lambda table: _names_items(_find_parts(table, LONG), fewest=2),
     headings={
         "item": "item itemid itemname itemnumber itemno itemcode questionname questionnumber questionno "
         "questionid qid",
@@ -376,19 +387,19 @@ def _name_items(
     persons  (entries,) whose each entry is
     entries  the parts, each with a row for every entry
     """
-    ids = (entries.get("item") or entries["stem"]).map(layout.clean).in_one_spelling()
+    ids = _item_column(entries).map(layout.clean).in_one_spelling()
     names = ids
     ambiguous: set[str] = set()
     if layout.is_named_by_stem and "stem" in entries:
         stems = entries["stem"].in_one_spelling()
-        # An id that always comes with one stem tells equal stems apart. Any other is only a place on the
-        # page.
+        # Ids that each come with one stem tell equal stems apart. Otherwise they are places on the page.
         n_pairs = group_rows([ids, stems], len(ids)).max() + 1
         if "item" in entries and n_pairs == len(ids.values):
             names = _stem_for_each_id(ids, stems)
         else:
             names, ambiguous = _number_repeats(persons, stems)
 
+    # In a small class, every question is one that few people had.
     if persons.max() >= SMALL_CLASS:
         names = _with_rare_names_hidden(names, settings)
     return names, ambiguous
@@ -398,13 +409,14 @@ def _stem_for_each_id(ids: Column, stems: Column) -> Column:
     """Return the ids replaced by their stems, of which equal ones are numbered in the order of their ids."""
     rows = sorted(first_rows(ids.codes), key=lambda row: natural_order(ids[row]))
     names = made_distinct(stems[row] or ids[row] for row in rows)
-    return ids.recode({ids[row]: name for row, name in zip(rows, names, strict=True) if ids[row]})
+    name_of_id = {ids[row]: name for row, name in zip(rows, names, strict=True)}
+    return ids.recode(name_of_id | {"": ""})
 
 
 def _number_repeats(persons: Indices, names: Column) -> tuple[Column, set[str]]:
-    """Return the names with a number on a person's further entries under one, and all the names concerned."""
-    n_earlier = pd.Series(persons).groupby([persons, names.codes]).cumcount().to_numpy() * names.filled
-    repeats = np.flatnonzero(n_earlier)
+    """Return the names with (2), (3) added where a person has one again, and all the names concerned."""
+    n_earlier = pd.Series(persons).groupby([persons, names.codes]).cumcount().to_numpy()
+    repeats = np.flatnonzero((n_earlier > 0) & names.filled)
     if not len(repeats):
         return names, set()
     cells = names.cells()
@@ -415,7 +427,10 @@ def _number_repeats(persons: Indices, names: Column) -> tuple[Column, set[str]]:
 
 
 def _with_rare_names_hidden(names: Column, settings: Settings) -> Column:
-    """Return the names with a number in place of words that only one or two people have as a question."""
+    """Return the names with a number in place of words that only one or two entries have.
+
+    A damaged row may hold a person's name where the question belongs.
+    """
     known = {*settings.known_items, *(item.stem for item in settings.expect)}
     hidden: dict[str, str] = {}
     for name, count in names.tally().items():
@@ -437,11 +452,11 @@ def _pivot(
     """
     check_test_size(n_persons, len(items.values) - ("" in items.values))
     all_entries = question_from_parts(entries)
-    rows_by_item = np.split(np.argsort(items.codes, kind="stable"), np.cumsum(items.counts)[:-1])
+    rows_in_item_order = np.argsort(items.codes, kind="stable")
+    rows_by_item = np.split(rows_in_item_order, np.cumsum(items.counts)[:-1])
 
     questions = []
-    for rows in sorted(rows_by_item, key=lambda rows: rows[0]):
-        name = items[rows[0]]
+    for name, rows in zip(items.values, rows_by_item, strict=True):
         if not name:
             continue
         question = join_pieces([(persons[rows], all_entries.take(rows))], n_persons)

@@ -1,9 +1,43 @@
-"""The quiz exports of Canvas, Blackboard, Brightspace and Open edX. Moodle's needs a module of its own."""
+"""The quiz exports of Canvas, Blackboard, Brightspace and Open edX. Moodle's needs a module of its own.
+
+The samples are made up, and leave out most of the columns on people.
+
+Canvas Classic heads each question's answers with its id and stem, and its points with the most points:
+
+    name,id,attempt,901: The unit of power is,2.0,score
+    Ann Lee,101,1,watt,2.0,2.0
+    Bo Roe,102,1,joule,0.0,0.0
+
+Canvas New Quizzes has five columns for each question:
+
+    Name,ID,ItemID,ItemType,The unit of power is,EarnedPoints,Status
+    Ann Lee,101,51,choice,watt,2,Graded
+    Bo Roe,102,51,choice,joule,0,Graded
+
+Blackboard numbers the places on the page, at which people may meet different questions. Its other download
+has the same columns without numbers, and a row for each answer:
+
+    Username,Question ID 1,Question 1,Answer 1,Possible Points 1,Auto Score 1,Manual Score 1
+    alee,Question ID 1,The unit of power is,watt,2,2,
+    broe,Question ID 1,The unit of power is,<Unanswered>,2,0,
+
+Brightspace has a row for each option of each answer:
+
+    Org Defined ID,Section #,Q #,Q Type,Q Text,Answer,Answer Match,Score,Out Of
+    101,,1,MC,The unit of power is,watt,Checked,2,2
+    101,,1,MC,The unit of power is,joule,UnChecked,2,2
+
+Open edX has a row for each answer:
+
+    username,Answer,Answer ID,Correct Answer,Question,block_key
+    alee,watt,p1_2_1,watt,The unit of power is,block@p1
+    broe,joule,p1_2_1,watt,The unit of power is,block@p1
+"""
 
 import re
 from collections import defaultdict
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -15,7 +49,7 @@ from foilscope.readers.settings import Settings
 from foilscope.readers.table import Column, Role, Table, first_rows, group_rows
 from foilscope.readers.text import fold, made_distinct, parse_number, without_formatting, without_outer_tags
 
-# Empty answers in Canvas that earned more different points than this are graded uploads, not pictures.
+# Canvas leaves both pictures and uploads empty. More different scores than this show a graded upload.
 _MOST_POINTS_FOR_PICTURES = 3
 
 _CANVAS_QUESTION = re.compile(r"(?P<id>\d+):(?: (?P<stem>.*))?")
@@ -30,7 +64,7 @@ _CANVAS_NEW_HEADINGS = re.compile(r"itemid\d* itemtype\d* \S* earnedpoints\d* st
 
 def _is_canvas_classic(table: Table) -> bool:
     """Return whether some heading such as `123: stem` is followed by one that is a number of points."""
-    pairs = zip(table.names, table.names[1:], strict=False)
+    pairs = pairwise(table.names)
     return any(_CANVAS_QUESTION.fullmatch(name) and _points_in_heading(after) for name, after in pairs)
 
 
@@ -89,7 +123,7 @@ def _finish_canvas(draft: Draft, settings: Settings) -> Draft:
     is_graded_quiz = not all(map(_is_worthless, draft.questions))
     questions = []
     for question in map(_with_pictures, draft.questions):
-        if question.tally and all(map(_CANVAS_TYPED_NUMBER.fullmatch, question.tally)):
+        if all(map(_CANVAS_TYPED_NUMBER.fullmatch, question.tally)):
             question = replace(question, is_typed=True)
         if is_graded_quiz and _is_worthless(question):
             question = replace(question, unusable="worth no points")
@@ -98,6 +132,7 @@ def _finish_canvas(draft: Draft, settings: Settings) -> Draft:
 
 
 def _is_worthless(question: Question) -> bool:
+    """Return whether the export shows that a question is worth no points, and that nobody earned any."""
     return all(points and points.largest == 0 for points in (question.possible, question.earned))
 
 
@@ -172,11 +207,14 @@ BLACKBOARD_BY_USER = replace(
 )
 
 
-# Brightspace, which has a row for each option, checked or not.
+# Brightspace.
 
 
 def _join_brightspace_options(table: Table) -> Table:
-    """Return a row for each answer, with the columns place, answer and options, from one for each option."""
+    """Return the table with a row for each answer, in place of one for each option.
+
+    Its new columns are place (the section and the number), answer (the options checked) and options (all).
+    """
     texts, checks, sections, numbers = map(table.find, ("answer", "answermatch", "section", "q"))
     if not (texts and checks and numbers):
         return table

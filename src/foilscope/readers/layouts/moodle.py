@@ -1,5 +1,9 @@
 """Moodle's Responses report in any language: a grade, then one to three numbered columns for each slot.
 
+    Last name,First name,State,Grade/2.00,Question 1,Response 1,Right answer 1
+    Lee,Ann,Finished,2.00,The unit of power is: watt; joule,watt,watt
+    Roe,Bo,Finished,0.00,The unit of power is: joule; watt,-,watt
+
 A slot is a place in the quiz, which may draw a different question for each student. Its columns hold the
 question's text, the response and the right answer. The text is the stem, a colon, and the options in the
 order in which that student saw them, with semicolons between them. The report has no ids and no points for
@@ -19,7 +23,8 @@ from foilscope.arrays import Mask
 from foilscope.errors import InputError
 from foilscope.readers.draft import Draft, Naming, Question
 from foilscope.readers.layouts.description import FileLayout, Parts, QuestionColumns
-from foilscope.readers.layouts.exports import find_column_groups, read_column_groups
+from foilscope.readers.layouts.exports import read_column_groups
+from foilscope.readers.layouts.wide import numbered_series
 from foilscope.readers.privacy import FEW, SMALL_CLASS
 from foilscope.readers.roles import role_of
 from foilscope.readers.settings import Settings
@@ -33,8 +38,7 @@ _SPARE_GRADES = 3
 
 # A heading such as Grade/10.00.
 _GRADE_HEADING = re.compile(r"\D+/ ?(\d+([.,]\d+)?)")
-_NUMBERED_HEADING = re.compile(r"(?P<before>\D*)(?P<number>\d{1,4})(?P<after>\D*)")
-_ENGLISH_HEADINGS = {"stem": "question#", "answer": "response#", "key": "rightanswer#"}
+_ENGLISH_PARTS = {"question": "stem", "response": "answer", "rightanswer": "key"}
 _ENGLISH_PERSON_HEADINGS = r"state|status|surname|lastname|emailaddress|startedon"
 _DOWNLOAD_AGAIN = (
     "In Results > Responses, tick question text and right answer under 'Show the', and download again."
@@ -56,51 +60,42 @@ class _Wording(NamedTuple):
 
 
 def _is_moodle(table: Table) -> bool:
-    """Return whether the table's English headings, its question texts or its grade show it to be Moodle's."""
-    slots = _find_slots(table)
-    if not slots:
-        return False
-    has_several_parts = len(slots[0]) > 1
-    if table.matching(r"response\d+") and (
-        has_several_parts or len(table.matching(_ENGLISH_PERSON_HEADINGS)) > 1
-    ):
+    """Return whether the table's question texts, its English headings or its grade show it to be Moodle's."""
+    series = _series_by_part(table)
+    if "stem" in series and _holds_question_texts(series["stem"].values()):
         return True
-    if _holds_question_texts(parts["stem"] for parts in slots if "stem" in parts):
+    has_several_parts = len(series) > 1
+    has_english_people = len(table.matching(_ENGLISH_PERSON_HEADINGS)) > 1
+    if table.matching(r"response\d+") and (has_several_parts or has_english_people):
         return True
-    # A plain table may have a column Mark/20, but Moodle writes the decimals.
     grades = _grade_column(table)
-    return grades is not None and (has_several_parts or bool(re.search(r"[.,]\d+$", grades.name)))
+    if not series or grades is None:
+        return False
+    # A plain table may have a column Mark/20, but Moodle writes the decimals.
+    return has_several_parts or bool(re.search(r"[.,]\d+$", grades.name))
 
 
 def _grade_column(table: Table) -> Column | None:
     return next((column for column in table.columns if _GRADE_HEADING.fullmatch(column.name)), None)
 
 
-def _find_slots(table: Table) -> list[Parts]:
-    """Return the columns of each slot, by their English headings or else by their order."""
-    if table.matching(r"response\d+"):
-        present = {part: pattern for part, pattern in _ENGLISH_HEADINGS.items() if table.numbered(pattern)}
-        return [group.parts for group in find_column_groups(table, present)]
+def _series_by_part(table: Table) -> dict[str, dict[int, Column]]:
+    """Return part -> slot -> column, going by the English headings or else by the order of the columns."""
+    series = numbered_series(table.columns)
+    if ("response", "") in series:
+        return {part: series[word, ""] for word, part in _ENGLISH_PARTS.items() if (word, "") in series}
 
-    # In any language, each part is a family of headings that differ only in their number.
-    by_words: dict[tuple[str, str], dict[int, Column]] = defaultdict(dict)
-    for column in table.columns:
-        heading = _NUMBERED_HEADING.fullmatch(fold(column.name))
-        if heading and len(heading["before"] + heading["after"]) > 1:
-            by_words[heading["before"], heading["after"]][int(heading["number"])] = column
-    numbers = max(by_words.values(), key=len, default={}).keys()
-    families = [family for family in by_words.values() if family.keys() == numbers]
-    if not 1 <= len(families) <= 3:
-        return []
-
+    # In any language, the parts are the longest series that are headed by a word, and not a mere Q.
+    worded = [columns for (before, after), columns in series.items() if len(before + after) > 1]
+    slots = max(worded, key=len, default={}).keys()
+    longest = [columns for columns in worded if columns.keys() == slots]
+    if len(longest) > 3:
+        return {}
     # The parts always come in this order, but the texts and the right answers may each be absent.
-    are_texts = [_holds_question_texts(family.values()) for family in families]
-    starts_with_texts = len(families) == 3 or are_texts == [True, False]
+    are_texts = [_holds_question_texts(columns.values()) for columns in longest]
+    starts_with_texts = len(longest) == 3 or are_texts == [True, False]
     parts = ["stem", "answer", "key"] if starts_with_texts else ["answer", "key"]
-    slots = []
-    for number in sorted(numbers):
-        slots.append({part: family[number] for part, family in zip(parts, families, strict=False)})
-    return slots
+    return dict(zip(parts, longest, strict=False))
 
 
 def _holds_question_texts(columns: Iterable[Column]) -> bool:
@@ -125,7 +120,7 @@ def _options_in(answer: str) -> frozenset[str]:
 
 
 def _usual_texts(column: Column) -> list[str]:
-    """Return the texts of a column that are more than a slip in one or two rows."""
+    """Return a column's texts without the blanks, and without those that only a damaged row or two have."""
     least = 1 if len(column) < SMALL_CLASS else FEW + 1
     return [text for text, count in column.tally().items() if text.strip("- ") and count >= least]
 
@@ -135,8 +130,11 @@ def _usual_texts(column: Column) -> list[str]:
 
 def _moodle_groups(table: Table, settings: Settings) -> list[QuestionColumns]:
     """Return the columns of each slot, with the question's text split into a stem, options and an id."""
-    slots = _find_slots(table)
-    if not slots or any("stem" not in parts for parts in slots):
+    series = _series_by_part(table)
+    slots: list[Parts] = []
+    for number in sorted(series.get("answer", ())):
+        slots.append({part: columns[number] for part, columns in series.items() if number in columns})
+    if any("stem" not in parts for parts in slots):
         return [_slot_without_texts(number, parts) for number, parts in enumerate(slots, 1)]
 
     cleaned_slots = [{part: column.map(_clean) for part, column in parts.items()} for parts in slots]
@@ -148,10 +146,12 @@ def _moodle_groups(table: Table, settings: Settings) -> list[QuestionColumns]:
     groups = []
     for number, (parts, cleaned) in enumerate(zip(slots, cleaned_slots, strict=True), 1):
         texts = cleaned["stem"]
-        split = {"item": texts.recode(ids), "stem": texts.recode(stems), "options": texts.recode(options)}
         # The whole text stays a part, so that its column is not taken for one on people.
-        split["text"] = parts["stem"]
-        groups.append(QuestionColumns(str(number), "", parts | split))
+        parts["text"] = parts["stem"]
+        parts["item"] = texts.recode(ids)
+        parts["stem"] = texts.recode(stems)
+        parts["options"] = texts.recode(options)
+        groups.append(QuestionColumns(str(number), "", parts))
     return groups
 
 
@@ -261,9 +261,10 @@ def _finish_moodle(draft: Draft, settings: Settings) -> Draft:
 
 
 def _with_semicolons_settled(question: Question) -> Question:
-    """Return the question as a select-all question, or else with its options that hold a semicolon whole.
+    """Settle whether a semicolon in the question's answers joins several options, or is inside one.
 
-    Such an option is always given whole, while a part of several answers also turns up in other answers.
+    An option with a semicolon is always given whole. If a piece also turns up in another answer, the question
+    is a select-all question. Otherwise the pieces, which were listed as options, are put together again.
     """
     keys = _usual_texts(question.stated_keys) if question.stated_keys else []
     if len(set(map(_options_in, keys))) > 1:
@@ -287,7 +288,12 @@ def _with_semicolons_settled(question: Question) -> Question:
 
 
 def _with_worths(questions: list[Question], grades: Column) -> list[Question]:
-    """Return the questions with the worths that reproduce the `grades`: equal ones, or by least squares."""
+    """Return the questions with the worths w that reproduce the `grades`.
+
+        grade_p = sum_q is_right_pq w_q        for each person p, over the questions q
+
+    Equal worths are tried first, and then the least-squares solution. If neither fits, they stay equal.
+    """
     totals = grades.numbers()
     is_graded = ~np.isnan(totals)
     if not is_graded.any():
@@ -312,7 +318,7 @@ def _is_right(question: Question) -> Mask:
 
 
 def _unfinished_rows(draft: Draft) -> dict[str, Mask]:
-    """Return the rows that are open attempts or further tries, found without the help of English words."""
+    """Return the rows that are open attempts or further tries, by the reason, in any language."""
     people = draft.people
     # An open attempt has dashes for its end and its grade.
     n_dashes = np.zeros(len(draft), dtype=int)
@@ -320,8 +326,7 @@ def _unfinished_rows(draft: Draft) -> dict[str, Mask]:
         n_dashes += column.among(["-", "'-"])
     is_open = (n_dashes >= 2) | draft.excluded.get("not submitted", False)
 
-    # Of several tries only the last has a state or a grade, so a row without one is followed by a further
-    # try.
+    # Of several tries only the last has a state or a grade, so the row after one without is a further try.
     is_further_try = np.zeros(len(draft), dtype=bool)
     states = people.find("state", "status") or _grade_column(people)
     if states and states.sample:

@@ -1,7 +1,41 @@
-"""Tools for forms, surveys and games: Google and Microsoft Forms, Kahoot, Qualtrics and LASSO."""
+"""Tools for forms, surveys and games: Google and Microsoft Forms, Kahoot, Qualtrics and LASSO.
+
+The samples are made up, and leave out most of the columns on people.
+
+Google Forms heads three columns with each question's stem:
+
+    Timestamp,Total score,Unit of power?,Unit of power? [Score],Unit of power? [Feedback]
+    2024/03/01 10:05,2.00 / 2,watt,2.00 / 2,
+    2024/03/01 10:07,0.00 / 2,joule,0.00 / 2,
+
+So does Microsoft Forms:
+
+    ID,Email,Total points,Unit of power?,Points - Unit of power?,Feedback - Unit of power?
+    1,alee@example.org,2,watt,2,
+    2,broe@example.org,0,joule,0,
+
+Kahoot has a row for each answer, which repeats the options:
+
+    Question Number,Question,Answer 1,Answer 2,Correct Answers,Player,Answer,Score (points)
+    1 Quiz,Unit of power?,watt,joule,watt,Ann,watt,950
+    1 Quiz,Unit of power?,watt,joule,watt,Bo,joule,0
+
+Qualtrics has a wide table under three header rows: the names, the questions' texts and the import ids:
+
+    ResponseId,Finished,Q1
+    Response ID,Finished,Unit of power?
+    {"ImportId":"_recordId"},{"ImportId":"finished"},{"ImportId":"QID1"}
+    R_1a2b,True,watt
+
+LASSO has a student's pretest and post-test in one row:
+
+    student_id,course_id,pre_1,pre_2,post_1,post_2
+    101,7,a,c,B,C
+    102,7,d,c,,
+"""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +52,7 @@ from foilscope.responses import Missing
 
 # The largest of Qualtrics's codes for options, which count up from 1.
 _LARGEST_OPTION_CODE = 12
-# The smallest positive number that people choose as the code for a skip. Those between are quantities.
+# The smallest positive number that serves as the code for a skip. An answer between the two is a quantity.
 _LEAST_SKIP = 50
 # The largest share of a question's answers that skips make up. A commoner number is an option.
 _MOST_SKIPS = 0.2
@@ -44,12 +78,12 @@ def _google_headings(table: Table) -> dict[str, str]:
 
     The words in `stem [Score]` and `stem [Feedback]` are translated, so they are learnt from the table.
     """
-    holds_scores: dict[str, bool] = {}
+    holds_scores: dict[str, bool] = defaultdict(bool)
     for column in table.columns:
         heading = _GOOGLE_DETAIL.fullmatch(column.name)
+        # The rows of a grid are headed `stem [row]` too, but there is no column for that stem alone.
         if heading and squash(heading["stem"]) in table.squashed:
-            is_score = bool(_GOOGLE_SCORE.fullmatch(fold(column.commonest)))
-            holds_scores[heading["word"]] = is_score or holds_scores.get(heading["word"], False)
+            holds_scores[heading["word"]] |= bool(_GOOGLE_SCORE.fullmatch(fold(column.commonest)))
     if not any(holds_scores.values()):
         return {}
     headings = {"answer": "*"}
@@ -82,9 +116,8 @@ def _finish_form(draft: Draft, settings: Settings) -> Draft:
     questions = [question for question in draft.questions if not _asks_who(question)]
     questions = list(filter(_is_graded, questions)) or questions
     # Google writes the total as 4.00 / 6.
-    people = draft.people.replacing(
-        {grades: grades.map(_before_slash) for grades in draft.people.by_role(Role.GRADE)}
-    )
+    grades = draft.people.by_role(Role.GRADE)
+    people = draft.people.replacing({column: column.map(_before_slash) for column in grades})
     fields = [field.answers.recode({NOT_SHOWN: ""}) for field in draft.questions if field not in questions]
     return replace(draft, questions=questions, people=people.with_columns([*people.columns, *fields]))
 
@@ -166,8 +199,9 @@ def _n_qualtrics_header_rows(table: Table) -> int:
         if "importid" in row:
             return n_rows
     # People often delete the row of import ids, and the legacy export has none.
-    has_texts = {"startdate", "responseid"} <= set(table.squashed) and "start date" in rows[0]
-    is_legacy = "v1" in table.squashed and "responseid" in rows[0]
+    first_row = "".join(rows[:1])
+    has_texts = {"startdate", "responseid"} <= set(table.squashed) and "start date" in first_row
+    is_legacy = "v1" in table.squashed and "responseid" in first_row
     return 1 if has_texts or is_legacy else 0
 
 
@@ -179,24 +213,20 @@ def _use_qualtrics_header_rows(table: Table) -> Table:
         text = fold("".join(row))
         if "importid" not in text:
             titles = row
-        # Only where questions have ids of the usual kind does another id show embedded data.
+        # Unless the questions have ids such as QID7, the ids cannot tell them from other columns.
         elif '"qid' in text:
             import_ids = row
 
-    names = table.names
-    # The legacy export calls its first ten columns V1 to V10, and names them in the row of texts.
-    if "ResponseID" in titles:
-        names = [
-            title if re.fullmatch(r"V\d+", name) else name for name, title in zip(names, titles, strict=True)
-        ]
-
     body = table.take(slice(n_header_rows, None))
     columns = []
-    for column, name, title, import_id in zip(
-        body.columns, made_distinct(names), titles, import_ids, strict=True
-    ):
+    for column, title, import_id in zip(body.columns, titles, import_ids, strict=True):
+        # The legacy export calls its first ten columns V1 to V10, and names them in the row of texts.
+        is_legacy_name = "ResponseID" in titles and re.fullmatch(r"V\d+", column.name)
+        name = title if is_legacy_name else column.name
         columns.append(replace(column, name=name, title=title, role=_qualtrics_role(column, import_id)))
-    return body.with_columns(columns)
+    # Qualtrics lets two questions have the same name.
+    names = made_distinct(column.name for column in columns)
+    return body.with_columns(replace(column, name=name) for column, name in zip(columns, names, strict=True))
 
 
 def _qualtrics_role(column: Column, import_cell: str) -> Role | None:
@@ -204,6 +234,7 @@ def _qualtrics_role(column: Column, import_cell: str) -> Role | None:
     match = re.search(r'"importid": ?"([^"]*)"', fold(import_cell))
     import_id = match[1] if match else ""
     name = fold(column.name)
+    # A question's import id is QID7, or 2_QID7 in a loop. Any other is a record or embedded data.
     if import_id and not re.match(r"(\d+_)?qid", import_id):
         return role_of(column) or Role.OTHER
     # The text box beside an option (QID7_4_TEXT) is no item. A question that is all text entry may be one.
@@ -229,14 +260,14 @@ def _with_skip_code_read(draft: Draft, known_options: set[str]) -> Draft:
     """
     strays = {question: _stray_numbers(question) - known_options for question in draft.questions}
     n_questions_with: Counter[str] = Counter()
-    often_chosen = set()
+    often_chosen: set[str] = set()
     for question, labels in strays.items():
         n_questions_with.update(labels)
-        often_chosen |= {
-            label for label in labels if question.tally[label] > _MOST_SKIPS * question.n_answered
-        }
+        most_skips = _MOST_SKIPS * question.n_answered
+        often_chosen.update(label for label in labels if question.tally[label] > most_skips)
 
-    # An option such as 0 is chosen by many on a few questions, and a skip by few, or on most questions.
+    # A skip code occurs on several questions. If many chose it, it must occur on most, or else it is an
+    # option such as 0. The customary codes 99 and -99 need no such evidence.
     codes = set()
     for label, n_questions in n_questions_with.items():
         too_few = len(strays) / 2 if label in often_chosen else 1
@@ -257,11 +288,11 @@ def _stray_numbers(question: Question) -> set[str]:
     numbers = numbers_among(question.tally)
     if len(numbers) == 1 and len(question.tally) > 1:
         return set(numbers)
-    are_quantities = any(
-        0 < value < 1 or _LARGEST_OPTION_CODE < value < _LEAST_SKIP for value in numbers.values()
-    )
+    # Among quantities, any number may be an answer.
+    if any(0 < value < 1 or _LARGEST_OPTION_CODE < value < _LEAST_SKIP for value in numbers.values()):
+        return set()
     strays = {label for label, value in numbers.items() if value < 0 or value >= _LEAST_SKIP}
-    return strays if len(strays) == 1 and not are_quantities else set()
+    return strays if len(strays) == 1 else set()
 
 
 def _with_unfinished_ends(draft: Draft) -> Draft:

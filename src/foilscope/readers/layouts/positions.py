@@ -2,7 +2,12 @@
 
 The user may give the positions. Otherwise they are found from the kind of character that stands at each
 position of the lines, and whatever the characters do not settle is refused. For that, the lines are held as
-an array `chars` (lines, positions) of Unicode code points, padded with spaces.
+an array `chars` (lines, positions) of Unicode code points, padded with spaces. A *run* is a stretch of
+neighbouring positions.
+
+    LEE ANN    00101 1 BA.CADDB
+    ROE BO     00102 2 CADCA*DB
+    name       id  form answers
 """
 
 import re
@@ -40,7 +45,7 @@ _USUAL_KIND = 0.75
 _SHORTEST_ID = 4
 # The most characters in an id that is sought at the start of a run of answers.
 _LONGEST_ID = 10
-# If more than this share of the lines have a space that early, it ends an id and is no blank.
+# If more than this share of the lines have a space among those characters, it ends an id and is no blank.
 _NEARLY_ALL_LINES = 0.9
 # A position belongs to an id if more than this share of its digits are none that the answers have.
 _MOST_FOREIGN_DIGITS = 0.3
@@ -200,13 +205,13 @@ def _fields_around_version(lines: Column, form_map: FormMap) -> list[Column]:
     """
     n_answers = max(map(len, form_map.values()))
     line_length = max(map(len, lines.values), default=0)
-    at = line_length - n_answers - 1
-    if len(form_map) < 2 or at < 0:
+    start = line_length - n_answers
+    if len(form_map) < 2 or start < 1:
         return []
-    versions = lines.map(itemgetter(slice(at, at + 1)))
+    versions = lines.map(lambda line: line[start - 1 : start])
     if not set(versions.values) <= form_map.keys():
         return []
-    without_versions = lines.map(lambda line: line[:at] + " " + line[at + 1 :])
+    without_versions = lines.map(lambda line: f"{line[: start - 1]} {line[start:]}")
     *person_fields, answers = find_fields(without_versions, n_answers)
     return [*person_fields, replace(versions, name="form"), answers]
 
@@ -242,8 +247,8 @@ def _answer_positions(
     all_runs = np.concatenate(runs)
     start = all_runs[0]
 
-    # A reading that gives the known number of items settles it. An item that everyone left blank breaks a
-    # run, or shortens it at either end.
+    # The first reading that gives the known number of items settles it: one run of that length, or all the
+    # runs. An item that everyone left blank breaks a run or shortens it, so the gaps and ends are tried too.
     exact_runs = [run for run in runs if len(run) == n_items]
     with_gaps = np.arange(start, all_runs[-1] + 1)
     to_end_of_line = np.arange(start if used[0] < start else 0, len(kinds))
@@ -254,6 +259,7 @@ def _answer_positions(
         if len(positions) == n_items:
             return positions
 
+    # Otherwise the answers must be one run, or single characters with spaces between them.
     if len(runs) > 1:
         are_spaced = len(runs) == len(all_runs) > 2
         return all_runs if are_spaced else None
@@ -290,6 +296,7 @@ def _answer_runs(kinds: list[Kind], used: Indices, n_items: int | None) -> list[
     if len(runs) < 2:
         return runs
 
+    # Of several runs, the first may be the id.
     first = runs[0]
     if answer_kind == "digit":
         is_id = first[0] == used[0] and len(first) > 1
@@ -306,7 +313,10 @@ def _has_early_space(first_chars: Indices) -> bool:
 
 
 def _starts_with_id(chars: Indices) -> bool:
-    """Return whether a position in the first half of lines of digits has many that the second half lacks."""
+    """Return whether some lines of digits start with an id, which shows by digits that no answer has.
+
+    The answers' digits are taken to be 1 to 5, and any that occur in the second half of the lines.
+    """
     half = chars.shape[1] // 2
     later_digits = [point for point in np.unique(chars[:, half:]) if chr(point).isdigit()]
     always_answers = [ord(character) for character in _MARKS + "12345"]
@@ -323,6 +333,7 @@ def _person_fields(chars: Indices, kinds: list[Kind], used: Indices) -> dict[str
     if kinds[first[-1]] == "digit":
         fields = {"id": first}
     else:
+        # The line starts with a name, and the longest number after it is the id.
         fields = {"name": first}
         numbers = _runs(used[np.array(kinds)[used] == "digit"])
         longest_number = max(numbers, key=len, default=used[:0])

@@ -1,7 +1,14 @@
 """Answer strings, a character per item: as lines of text, or as one column of a table.
 
-The strings are cut into a column for each item, by `positions`, and then read as a wide table. What needs
-care is the first line, which may be a title, the key, or a person who forgot their id.
+    lines, with the key first     a column        Iteman, whose first four lines describe the rest
+    BADCA                         id,answers      5 O N 3
+    101 BA.CA                     101,BA.CA       BADCA
+    102 CADCB                     102,CADCB       44444
+                                                  YYYYY
+                                                  101BAOCA
+
+The module `positions` finds the answers in a line. They are cut into a column for each item, and then read as
+a wide table. What needs care is the first line, which may be a title, the key, or a person without an id.
 """
 
 import re
@@ -31,18 +38,19 @@ from foilscope.readers.table import Column, Role, Table
 from foilscope.readers.text import first_labels, squash, words
 from foilscope.responses import Missing
 
-# A column holds answer strings if this share of its first `_VALUES_TRIED` values look like one.
+# A column holds answer strings if this share of its values look like one.
 _MOSTLY_STRINGS = 0.8
+# So many of a column's values are enough to tell that.
 _VALUES_TRIED = 100
 # So many lines are enough to show what a person's line looks like.
 _LINES_TRIED = 2000
 # If more lines than this share end early, that is the file's habit or a shorter form, and no accident.
 _MOST_SHORT_LINES = 0.05
 # Among lines without ids, the first stands out as a possible key if no more than this share of the others are
-# as close to the commonest answers. That takes `_FEWEST_LINES` lines of `_FEWEST_ITEMS` answers.
+# as close to the commonest answers.
 _MOST_AS_CLOSE = 0.002
+# With fewer lines than this, a person often stands out like that by chance.
 _FEWEST_LINES = 20
-_FEWEST_ITEMS = 5
 # The lines are sorted by score if less than this share of them score higher than the line before.
 _FEWEST_RISES = 0.1
 
@@ -51,9 +59,11 @@ _STRING_HEADINGS = set(words("answers responses answerstring responsestring stri
 _ANY_ANSWERS = re.compile(r"[A-JTFNOXa-j0-9 .*_?-]{3,}")
 _LETTERED_ANSWERS = re.compile(r"[A-JTF .*_-]{5,}|[a-j .*_-]{5,}")
 _KEY_LINE = re.compile(r"[A-JTXa-jtx]{3,}|[0-9]{3,}")
+# Answers after a gap where other lines have their id.
 _SHEET_WITHOUT_ID = re.compile(r"   [A-JTXa-jtx0-9 .*_?-]+")
 _BLANK_CHARACTERS = " ._-9"
-# Iteman's first lines: the control line, the key, the options per item and the flags for including each.
+# Iteman's first lines. The first has the number of items, the codes for omitted and not reached, and the
+# length of the ids. Then come the key, the number of options of each item, and whether to include it.
 _ITEMAN_LINES = [r"\s*\d{1,4} +\S +\S +\d{1,3}\s*", r".+", r"\s*[0-9]+\s*", r"\s*[YNyn0-9]+\s*"]
 
 
@@ -80,12 +90,10 @@ STRINGS = FileLayout("strings", _read_strings, signs=_has_strings)
 
 def _string_column(table: Table) -> Column | None:
     """Return the one column of answer strings, unless three columns or more look like single items."""
-    n_like_items = sum(
-        column.has_single_characters and not role_by_name(column.name) for column in table.columns
-    )
-    if n_like_items >= 3:
+    without_role = [column for column in table.columns if not role_by_name(column.name)]
+    if sum(column.has_single_characters for column in without_role) >= 3:
         return None
-    candidates = table.columns if any(table.names) else table.columns[-1:]
+    candidates = without_role if any(table.names) else table.columns[-1:]
     with_strings = list(filter(_holds_strings, candidates))
     return with_strings[0] if len(with_strings) == 1 else None
 
@@ -93,7 +101,7 @@ def _string_column(table: Table) -> Column | None:
 def _holds_strings(column: Column) -> bool:
     """Return whether a column's values look like answer strings, and half of them have the full length."""
     values = [value for value in column.values[:_VALUES_TRIED] if value.strip()]
-    if not values or role_by_name(column.name):
+    if not values:
         return False
     is_expected = not column.name or squash(column.name) in _STRING_HEADINGS
     pattern = _ANY_ANSWERS if is_expected else _LETTERED_ANSWERS
@@ -111,7 +119,7 @@ def _to_draft(table: Table, strings: Column) -> Draft:
         people.append(replace(column, name=name, role=role_by_name(name) or Role.OTHER))
 
     are_spaced = not any(value[1::2].strip() for value in strings.values)
-    if are_spaced and max(map(len, strings.values)) > 2:
+    if are_spaced:
         strings = strings.map(lambda value: value[::2])
     items = [replace(column, name=str(n)) for n, column in enumerate(split_characters(strings), 1)]
     return replace(draft_from_roles(table.with_columns([*people, *items])), naming=Naming.NONE)
@@ -161,7 +169,7 @@ def _without_preface(table: Table, n_items: int | None, positions: str | None) -
     n_preface = 0
     for line in (lines[0], lines[1]):
         is_count = counts.issuperset(line.split())
-        if _is_sheet_without_id(line, body) or (not is_count and _could_be_person(line, body)):
+        if not is_count and _could_be_person(line, body):
             break
         n_preface += 1
         entries = re.sub(r"^(answer)?key:?", "", "".join(line.split()), flags=re.IGNORECASE)
@@ -171,16 +179,12 @@ def _without_preface(table: Table, n_items: int | None, positions: str | None) -
     return table.leave_out(np.arange(len(table)) < n_preface, reason), key
 
 
-def _is_sheet_without_id(line: str, body: Column) -> bool:
-    """Return whether a line has answers after a gap where others have their id. It may be a person's."""
-    n_answers = len("".join(line.split()))
-    return bool(_SHEET_WITHOUT_ID.fullmatch(line)) and n_answers >= 3 and not has_uneven_ids(body)
-
-
 def _could_be_person(line: str, body: Column) -> bool:
-    """Return whether a line is like those of the `body`: of the same characters, and with the same gaps."""
+    """Return whether a line is like the people's lines in `body`: of such characters, and with their gaps."""
     if has_uneven_ids(body):
         return ID_THEN_ANSWERS.fullmatch(line) is not None
+    if _SHEET_WITHOUT_ID.fullmatch(line):
+        return True
     chars = code_points(body.values)
     first_characters = set(map(chr, np.unique(chars[:, 0])))
     if kind_of(line[:1]) not in {"mark", *map(kind_of, first_characters)}:
@@ -189,16 +193,17 @@ def _could_be_person(line: str, body: Column) -> bool:
     if len(line.rstrip()) > chars.shape[1] + 2:
         return False
 
-    gaps = np.flatnonzero((chars == SPACE).all(axis=0))
-    if not len(gaps):
+    is_gap = (chars == SPACE).all(axis=0)
+    gap_ends = np.flatnonzero(is_gap[:-1] & ~is_gap[1:])
+    if not len(gap_ends):
         # With no gap to go by, a title shows by characters that no answer and no other line has.
         unseen = set(line) - set(map(chr, np.unique(chars)))
         return sum(kind_of(character) == "other" for character in unseen) < 2
-    fills_first_gap = bool(line[gaps[0] : gaps[0] + 1].strip())
-    starts_with_answer = chr(chars[0, 0]) in "ABCDEabcde"
-    all_have_ids = len(body) > 1 and " " not in first_characters and not starts_with_answer
-    lacks_id = all_have_ids and not line[:1].strip()
-    return not fills_first_gap and not lacks_id
+    all_have_ids = " " not in first_characters and chr(chars[0, 0]) not in "ABCDEabcde"
+    if all_have_ids and line.startswith(" "):
+        return False
+    # A long name may reach into the first gap, but not to its end. A blank sheet may be cut off after its id.
+    return line[gap_ends[0]] == " " if len(line) > gap_ends[0] else line.isdigit()
 
 
 def _is_key(entries: str, body: Column, n_items: int | None, positions: str | None) -> bool:
@@ -215,7 +220,10 @@ def _is_key(entries: str, body: Column, n_items: int | None, positions: str | No
 
 
 def _note_short_lines(table: Table) -> Table:
-    """Return the table with a warning on a few lines that end early, if others end in blanks."""
+    """Return the table with a warning on a few lines that end early, which may have lost a character.
+
+    That is given only if some full line ends in a blank, which shows that the file does not trim them.
+    """
     lines = table.columns[0]
     lengths = np.fromiter(map(len, lines.values), int, len(lines.values))
     usual_length = np.bincount(lengths, lines.counts, minlength=1).argmax()
@@ -239,7 +247,9 @@ def _settle_first_line(draft: Draft, settings: Settings) -> Draft:
     """Settle whether a first line of answers that has no id is the key or a person.
 
     A scanner's key sheet has no id, and nor has a student's who forgot it. Where nobody has one, the key
-    looks like the best student. Everyone would be regraded by a wrong guess, so it takes two signs.
+    looks like the best student. A wrong guess would misgrade everyone, so the line is the key only if it is
+    the closest to the commonest answers, and also is the only one without an id or is borne out by the
+    scores. With just one of those signs the file is refused.
     """
     if draft.questions[0].stated_keys is not None or not len(draft):
         return draft
@@ -251,12 +261,14 @@ def _settle_first_line(draft: Draft, settings: Settings) -> Draft:
     if not all(map(str.isalnum, first_answers)) or any(draft.people.row(0)):
         return draft
 
+    # The key is known already, so the line is left out only if it is that very key.
     if settings.first_row_is_key is False or settings.expect:
         known_key = [entry.labels for entry in settings.key] or [list(item.key) for item in settings.expect]
         if has_ids and known_key == [[label] for label in first_answers]:
             return draft.leave_out(draft.people.only_row(0), "the key, not a person")
         return draft
 
+    # (lines,) on how many items each line has the commonest answer.
     agreement = np.zeros(len(draft), dtype=int)
     for question in draft.questions:
         agreement += question.answers.codes == question.answers.counts.argmax()
@@ -267,8 +279,7 @@ def _settle_first_line(draft: Draft, settings: Settings) -> Draft:
         raise _key_or_person_error(draft, "has no id")
 
     n_as_close = (agreement[1:] >= agreement[0]).sum()
-    is_large = len(draft) >= _FEWEST_LINES and len(first_answers) >= _FEWEST_ITEMS
-    if not is_large or n_as_close > _MOST_AS_CLOSE * len(draft):
+    if len(draft) < _FEWEST_LINES or n_as_close > _MOST_AS_CLOSE * len(draft):
         message = "The first line is read as a person. If it is the key, give --key first-row."
         return draft.with_note("key_doubt", message)
     if _answers_bear_out_first_line(draft.questions):
@@ -277,6 +288,7 @@ def _settle_first_line(draft: Draft, settings: Settings) -> Draft:
 
 
 def _key_or_person_error(draft: Draft, why: str) -> InputError:
+    """Return the error that asks the user what the first line is, and says `why` that is in doubt."""
     return InputError(
         f"Line {draft.people.row_numbers[0]} {why}, so it may be the key or a person. "
         "Give --key first-row if it is the key; otherwise give the key, or --key none."
@@ -286,8 +298,9 @@ def _key_or_person_error(draft: Draft, why: str) -> InputError:
 def _answers_bear_out_first_line(questions: list[Question]) -> bool:
     """Return whether the first line has, on every item, the option that goes best with the rest of the score.
 
-    A strong student fails this by one slip. In a file sorted by score even a flawless one would come first,
-    so such a file bears nothing out.
+    The other lines are scored with the first as their key. The best option is that whose choice has the
+    largest covariance with the score on the other items. A strong student fails this by one wrong answer. In
+    a file sorted by score even a flawless student would come first, so such a file bears nothing out.
     """
     columns = [question.answers.codes for question in questions]
     scores = np.zeros(len(columns[0]) - 1)
@@ -307,6 +320,7 @@ def _answers_bear_out_first_line(questions: list[Question]) -> bool:
 
 
 def _is_iteman(table: Table) -> bool:
+    """Return whether the table's one column starts with Iteman's four lines, and has people below them."""
     lines = table.columns[0]
     if len(lines) <= len(_ITEMAN_LINES):
         return False

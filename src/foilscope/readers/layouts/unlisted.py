@@ -1,11 +1,10 @@
 """Refuse an export that no layout recognises, if it shows signs of being more than a plain table.
 
 Read as a column for each item, such an export would have its points, keys or question numbers analysed as if
-they were answers. Each test here returns what it saw, in words for the user, or "" if it saw nothing.
+they were answers. Each check here returns what it saw, in words for the user, or "" if it saw nothing.
 """
 
 import re
-from collections import defaultdict
 from dataclasses import replace
 from itertools import permutations
 
@@ -13,25 +12,26 @@ import numpy as np
 
 from foilscope.errors import InputError
 from foilscope.readers.draft import Draft
-from foilscope.readers.layouts.wide import family
+from foilscope.readers.layouts.wide import family, numbered_series
 from foilscope.readers.privacy import FEW, SMALL_CLASS, looks_like_name
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import IDENTIFYING_ROLES, NAMING_ROLES, Column, Role, first_rows, group_rows
-from foilscope.readers.text import Matcher, fold, mention, squash
+from foilscope.readers.text import Matcher, mention, squash
 
 # So many rows and columns are enough to show how a table is built.
 _ROWS_TRIED = 400
 _COLUMNS_TRIED = 60
 # A heading of more words than this is a question's wording, and no person's name.
 _MOST_WORDS_IN_NAME = 4
-# A table with a row per answer has at most so many columns that pass for items, and as a rule `_FEW_COLUMNS`.
+# A table with a row per answer has at most so many columns that pass for items.
 _MOST_COLUMNS_IF_LONG = 20
+# As a rule it has no more than these: the question, the answer and the key.
 _FEW_COLUMNS = 3
-# Two columns are crossed by design if this share of their pairs of values, and `_FEWEST_PAIRS` or more, have
-# the same number of rows. By chance the numbers would differ.
+# Two columns are crossed by design if this share of the pairs of their values have the same number of rows.
 _LEAST_BALANCE = 0.97
+# With fewer pairs than this, those numbers could be the same by chance.
 _FEWEST_PAIRS = 12
-# One column follows from another if their agreement has a chance below e to the minus this.
+# One column follows from another if minus the log of the chance of their agreement is above this.
 _LEAST_EVIDENCE = 10
 # The table is refused if one in so many of its columns follows from another. Two items may do so by design.
 _COLUMNS_PER_FOLLOWER = 6
@@ -46,7 +46,6 @@ _MOST_UNIQUE_CELLS_IF_FEW = 0.9
 _FEWEST_ROWS_FOR_CONSTANT = 5
 
 _ITEM_NAME = re.compile(r"(q|item|question)[ _.]?\d{1,3}\b.*", re.IGNORECASE)
-_NUMBERED_HEADING = re.compile(r"(?P<prefix>\D*)(?P<number>\d+)[ _.-]*(?P<suffix>\D*)")
 # The end of a heading such as `Q. 1 /1.00` or `Question 1 (2 pts)`.
 _WORTH_IN_HEADING = re.compile(r"\d ?/ ?\d+[.,]\d\d$|\([\d.,]+ (pts|points?)\)$")
 
@@ -67,7 +66,7 @@ def refuse_unless_plain(draft: Draft, settings: Settings) -> None:
     )
     if not settings.scale:
         _refuse(
-            _columns_that_follow(items, unkeyed) or _parallel_families(unkeyed),
+            _columns_that_follow(items, unkeyed) or _parallel_series(unkeyed),
             "Name the items with --items, or the parts as in "
             '--columns "answer=Resp *,key=Key *,points=Pts *"',
         )
@@ -91,10 +90,9 @@ def _rows_are_questions(draft: Draft, unkeyed: list[Column]) -> str:
         return ""
     seen = "the rows are questions"
     for column in [*draft.people.columns, *unkeyed[:2]]:
-        lists_items = squash(column.name) in ("item", "question") or all(
-            map(_ITEM_NAME.fullmatch, column.sample)
-        )
-        if lists_items and column.n_distinct == len(draft):
+        has_item_heading = squash(column.name) in ("item", "question")
+        has_item_names = all(map(_ITEM_NAME.fullmatch, column.sample))
+        if (has_item_heading or has_item_names) and column.n_distinct == len(draft):
             return seen
     short_headings = [column.name for column in unkeyed if len(column.name.split()) <= _MOST_WORDS_IN_NAME]
     are_names = sum(map(looks_like_name, short_headings)) > len(unkeyed) / 2
@@ -102,14 +100,17 @@ def _rows_are_questions(draft: Draft, unkeyed: list[Column]) -> str:
 
 
 def _person_on_many_rows(draft: Draft, items: list[Column], settings: Settings) -> str:
-    """Look for a column that lists the same questions or options for every value of another."""
+    """Look for a row per answer: one column lists the same questions or options for each value of another."""
     people = draft.people
-    if len(items) > _MOST_COLUMNS_IF_LONG or len(draft) < SMALL_CLASS or people.by_role(Role.COUNT):
+    # A table of answer patterns with their counts crosses its columns too.
+    if len(items) > _MOST_COLUMNS_IF_LONG or people.by_role(Role.COUNT):
         return ""
+    # If most rows have a name of their own, the rows are people.
     if any(len(column.values) > len(draft) / 2 for column in people.by_role(*NAMING_ROLES)):
         return ""
     has_few_columns = len(items) <= _FEW_COLUMNS
     identifying = people.by_role(*IDENTIFYING_ROLES)
+    # In a narrow table, the column of questions may have been taken for one on people.
     chosen = Matcher(settings.person_columns)
     unexplained = [
         column for column in people.by_role(Role.OTHER, Role.TEXT, Role.ID) if not chosen.find(column.name)
@@ -127,7 +128,8 @@ def _person_on_many_rows(draft: Draft, items: list[Column], settings: Settings) 
             continue
         rows_per_pair = np.bincount(group_rows([persons, questions], len(draft)))
         n_pairs = len(rows_per_pair)
-        is_crossed = n_pairs >= len(persons.values) * max(3, len(questions.values) / 2)
+        questions_per_person = n_pairs / len(persons.values)
+        is_crossed = questions_per_person >= max(3, len(questions.values) / 2)
         is_balanced = np.bincount(rows_per_pair).max() >= max(_FEWEST_PAIRS, _LEAST_BALANCE * n_pairs)
         # Where each person met other questions the columns are not crossed, but still no pair recurs.
         is_sparse = has_few_columns and persons in identifying and n_pairs == len(draft)
@@ -139,9 +141,11 @@ def _person_on_many_rows(draft: Draft, items: list[Column], settings: Settings) 
 def _columns_that_follow(items: list[Column], unkeyed: list[Column]) -> str:
     """Look for columns that follow from others, as points do from answers.
 
-    A column follows from a source if rows that agree in the source always agree in it. Two rows agree by
-    chance with probability a = sum(share^2) over its values. That must happen once for each row beyond the
-    source's number of values, so the evidence against chance is -log(a) (rows - values).
+    A column follows from a source column if rows that agree in the source always agree in it. By chance, two
+    rows agree in it with probability a = sum_v share_v^2 over its values v. Each row but the first with each
+    of the source's values must agree with an earlier one, so the evidence against chance is
+
+        -log(a) (filled rows - the source's number of values)
     """
     if not unkeyed:
         return ""
@@ -151,7 +155,7 @@ def _columns_that_follow(items: list[Column], unkeyed: list[Column]) -> str:
     n_values = np.array([len(column.values) for column in items])
 
     followers = []
-    # An odd step meets both members of alternating pairs of columns.
+    # Only some columns are tried. Answers and points may alternate, so the step is odd and meets both.
     step = len(unkeyed) // _COLUMNS_TRIED * 2 + 1
     for column in unkeyed[::step]:
         position = items.index(column)
@@ -173,32 +177,29 @@ def _columns_that_follow(items: list[Column], unkeyed: list[Column]) -> str:
     return f"{mention('column', followers)} follow from others, as points do from answers"
 
 
-def _parallel_families(columns: list[Column]) -> str:
-    """Look for two families with the same numbers, such as Q1 and Q1_key, of which one holds no answers."""
-    families: dict[tuple[str, str], dict[str, Column]] = defaultdict(dict)
-    for column in columns:
-        if heading := _NUMBERED_HEADING.fullmatch(fold(column.name)):
-            families[heading["prefix"], heading["suffix"]][heading["number"]] = column
-    large = [name for name, members in families.items() if len(members) >= 3]
-
-    for first_name, second_name in permutations(large, 2):
-        first, second = families[first_name], families[second_name]
+def _parallel_series(columns: list[Column]) -> str:
+    """Look for two series with the same numbers, such as Q1 and Q1_key, of which one holds no answers."""
+    series = numbered_series(columns)
+    long_enough = [name for name, members in series.items() if len(members) >= 3]
+    for first_name, second_name in permutations(long_enough, 2):
+        first, second = series[first_name], series[second_name]
         if first.keys() != second.keys():
             continue
         # Q1_time describes Q1, while Q1a and Q1b, or the items of two scales, stand on their own.
         prefix, suffix = second_name
         is_named_as_detail = prefix == first_name[0] and len(suffix) > 1
         if is_named_as_detail or _holds_details(second, answers=first):
-            examples = [next(iter(members.values())).name for members in (first, second)]
-            return f"each question has several columns, such as {examples[0]} and {examples[1]}"
+            number = next(iter(first))
+            examples = f"{first[number].name} and {second[number].name}"
+            return f"each question has several columns, such as {examples}"
     return ""
 
 
-def _holds_details(details: dict[str, Column], answers: dict[str, Column]) -> bool:
-    """Return whether a family of columns, by number, holds the keys, points or other boxes of `answers`."""
-    if all(
-        column.n_distinct == 1 and len(column) >= _FEWEST_ROWS_FOR_CONSTANT for column in details.values()
-    ):
+def _holds_details(details: dict[int, Column], answers: dict[int, Column]) -> bool:
+    """Return whether a series of columns holds the keys, the points or further boxes of that of `answers`."""
+    are_constant = all(column.n_distinct == 1 for column in details.values())
+    n_rows = max(map(len, details.values()))
+    if are_constant and n_rows >= _FEWEST_ROWS_FOR_CONSTANT:
         return True
     answer_labels = {label for column in answers.values() for label in column.sample}
     detail_labels = {label for column in details.values() for label in column.sample}
@@ -228,7 +229,7 @@ def _columns_hold_points(draft: Draft, unkeyed: list[Column]) -> str:
 
 
 def _rows_unlike_people(draft: Draft, items: list[Column]) -> str:
-    """Look for a second header or a footer, which has values of its own where people chose among a few."""
+    """Look for a second header or a footer: a row with unique values where people chose among a few."""
     # Among typed answers, many values are unique in any case.
     choices = [column for column in items if (column.counts <= FEW).sum() <= len(column.values) / 2 + 1]
     if len(draft) < SMALL_CLASS or len(choices) < max(3, len(items) / 2):

@@ -1,13 +1,18 @@
 """The shape with a row per person and a column per item, in which the items must be told from the rest.
 
+    id,section,Q1,Q2,Q3,total
+    KEY,,B,A,D,
+    101,North,B,C,D,2
+
 A column's heading and values settle most cases. For the others, the columns that the key names, or else the
 families of names such as Q1 to Q30, show what an item looks like in this file. Rows that hold the key or the
 items' points are then taken out from among the people.
 """
 
 import re
-from collections import Counter
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,8 +29,10 @@ from foilscope.readers.text import Matcher, fold, parse_number, select, squash, 
 
 # A column with more different numbers than this is a measure, such as a score or an age, and no item.
 _MOST_NUMBERED_OPTIONS = 12
-# The items share their labels, such as A to E, if this share of them mostly has labels that others have too.
-_MOST_ITEMS = 0.7
+# A test has common labels, such as A to E, if this share of its items are mostly answered with shared ones.
+_LEAST_SHARING = 0.7
+# A heading of so many words is a question's wording.
+_FEWEST_WORDS_IN_STEM = 5
 # A column without a heading holds ids if it has this many different values for each row.
 _LEAST_DISTINCT_IDS = 0.9
 # In a table of fewer rows, a person's answers in words can all be unique, as a second header's are.
@@ -39,6 +46,7 @@ _KEY_LABEL = re.compile(
 _POINTS_LABEL = re.compile(r"\W*((possible |max )?points( possible)?|marks|weights?)\W*", re.IGNORECASE)
 # Words that people write beside KEY on a key sheet, and which are no one's name.
 _KEY_SHEET_WORDS = re.compile(r"key|answer|master|test|exam|quiz|version|form", re.IGNORECASE)
+_NUMBERED_HEADING = re.compile(r"(?P<prefix>\D*)(?P<number>\d{1,6})(?P<suffix>\D*)")
 # A heading such as Q1_confidence.
 _ABOUT_AN_ITEM = re.compile(r"(?P<item>.*\d)[ _.-]*[^\W\d]{2,}")
 
@@ -61,9 +69,9 @@ WIDE = FileLayout("wide", read_wide)
 
 
 def draft_from_roles(table: Table, first_row_is_key: bool = False) -> Draft:
-    """Return the draft of a table in which just the items have no role. Rows that are no people are used up.
+    """Return the draft of a table whose items are known, with its empty, key and points rows taken out.
 
-    table             has a name for every column
+    table             every column has a name, and every column but the items has a role
     first_row_is_key  whether the first row holds the key, even if no id says so
     """
     table = table.leave_out(_spacer_rows(table), "empty")
@@ -85,15 +93,25 @@ def family(name: str) -> str:
     return match[1] + "#" if match else ""
 
 
+def numbered_series(columns: Iterable[Column]) -> dict[tuple[str, str], dict[int, Column]]:
+    """Return the series of `columns` whose headings differ only in their number, such as Q1_key to Q9_key.
+
+    The result is (squashed text before the number, that after it) -> number -> column.
+    """
+    series: dict[tuple[str, str], dict[int, Column]] = defaultdict(dict)
+    for column in columns:
+        if heading := _NUMBERED_HEADING.fullmatch(column.name):
+            series[squash(heading["prefix"]), squash(heading["suffix"])][int(heading["number"])] = column
+    return dict(series)
+
+
 # Headings.
 
 
 def _without_second_header(table: Table) -> Table:
     """Return the table with its first row as the columns' titles, if it has words that nobody else gave."""
-    if len(table) < 4 or any(map(_KEY_LABEL.fullmatch, table.row(0))):
-        return table
     titled = [column for column in table.columns if tidy(column[0]) and role_by_name(column.name) is None]
-    if len(titled) < 3 or not all(map(_starts_with_title, titled)):
+    if len(table) < 4 or len(titled) < 3 or not all(map(_starts_with_title, titled)):
         return table
     # In a small class a person's words can be unique too, unless everyone else answered in letters.
     n_lettered = sum(column.take(slice(1, None)).has_single_characters for column in titled)
@@ -109,10 +127,14 @@ def _starts_with_title(column: Column) -> bool:
 
 
 def _with_nameless_columns_marked(table: Table, has_header: bool) -> Table:
-    """Return the table with a nameless first column as the ids if all differ, and others as remarks."""
+    """Return the table with roles for the columns that lack a heading.
+
+    The first holds the ids if its values all differ. Where other columns have headings, the rest are no
+    items.
+    """
     marked = {}
     for position, column in enumerate(table.columns):
-        if column.name or column.role:
+        if column.name:
             continue
         could_be_ids = position == 0 and column.n_distinct >= column.filled.sum() > 1
         if has_header and could_be_ids:
@@ -183,11 +205,6 @@ def _is_measure(column: Column) -> bool:
     return column.n_distinct > _MOST_NUMBERED_OPTIONS and column.is_numeric and not column.order
 
 
-def _is_constant(column: Column) -> bool:
-    """Return whether everyone has the same value, in a class too large for that to be chance."""
-    return len(column.values) == 1 and len(column) >= SMALL_CLASS
-
-
 def _unlike_items(candidates: list[Column], keyed: set[str], key_length: int | None) -> list[Column]:
     """Return those of the candidates that are no items.
 
@@ -200,11 +217,14 @@ def _unlike_items(candidates: list[Column], keyed: set[str], key_length: int | N
         return _unlike_sure_items(candidates, sure_items, are_keyed=bool(keyed))
     if key_length == len(candidates):
         return []
-    return [column for column in _odd_ones_out(candidates) if not _is_headed_by_stem(column)]
+    # Where no column is sure to be an item, each is compared with all the others, if they are enough.
+    labels = _common_labels(candidates) if len(candidates) >= 4 else set()
+    doubtful = [column for column in candidates if column.sample and not _is_headed_by_stem(column)]
+    return [column for column in doubtful if not _has_like_answers(column, labels)]
 
 
 def _is_headed_by_stem(column: Column) -> bool:
-    return column.name.endswith(("?", ":")) or len(column.name.split()) >= 5
+    return column.name.endswith(("?", ":")) or len(column.name.split()) >= _FEWEST_WORDS_IN_STEM
 
 
 def _in_families(candidates: list[Column]) -> list[Column]:
@@ -215,26 +235,32 @@ def _in_families(candidates: list[Column]) -> list[Column]:
     return members if len(members) >= len(candidates) / 2 else []
 
 
-@dataclass(frozen=True)
-class _SharedLabels:
-    """The labels that a test's items have in common, such as A to E; none if each has options of its own."""
+def _common_labels(items: list[Column]) -> set[str]:
+    """Return the labels that several `items` have, such as A to E, or none if most have their own options."""
+    answered = [column for column in items if _label_counts(column)]
+    n_items_with = Counter(label for column in answered for label in _label_counts(column))
+    labels = {label for label, n_items in n_items_with.items() if n_items > 1 or label == "a"}
+    n_sharing = sum(_is_mostly_among(column, labels) for column in answered)
+    return labels if n_sharing >= _LEAST_SHARING * len(answered) else set()
 
-    labels: set[str]
 
-    @classmethod
-    def among(cls, items: list[Column]) -> "_SharedLabels":
-        """Return the labels that several of the `items` have, if most items are answered with those."""
-        answered = [column for column in items if _label_counts(column)]
-        n_items_with = Counter(label for column in answered for label in _label_counts(column))
-        shared = cls({label for label, n_items in n_items_with.items() if n_items > 1 or label == "a"})
-        n_fitting = sum(map(shared.fits, answered))
-        return shared if n_fitting >= _MOST_ITEMS * len(answered) else cls(set())
+def _is_mostly_among(column: Column, labels: set[str]) -> bool:
+    """Return whether half of a column's answers or more are among the `labels`."""
+    counts = _label_counts(column)
+    n_among = sum(counts[label] for label in labels.intersection(counts))
+    return n_among >= max(1, counts.total()) / 2
 
-    def fits(self, column: Column) -> bool:
-        """Return whether half of the `column`'s answers or more are among the labels."""
-        counts = _label_counts(column)
-        n_shared = sum(counts[label] for label in self.labels.intersection(counts))
-        return n_shared >= max(1, counts.total()) / 2
+
+def _has_like_answers(column: Column, labels: set[str]) -> bool:
+    """Return whether a column's values could be answers to an item of a test with these common `labels`."""
+    # A total may share its low values with the options, but has many more.
+    if _is_measure(column) and column.n_distinct > 2 * len(labels):
+        return False
+    if labels:
+        return _is_mostly_among(column, labels)
+    # A whole class may choose the same letter, but a constant word is a label such as the topic.
+    is_constant = len(column.values) == 1 and len(column) >= SMALL_CLASS
+    return not (is_constant and len(column[0]) > 1)
 
 
 def _label_counts(column: Column) -> Counter[str]:
@@ -251,7 +277,7 @@ def _label_counts(column: Column) -> Counter[str]:
 
 def _unlike_sure_items(candidates: list[Column], sure_items: list[Column], are_keyed: bool) -> list[Column]:
     """Return the candidates too unlike the `sure_items`. With `are_keyed`, the key named those items."""
-    shared = _SharedLabels.among(sure_items)
+    labels = _common_labels(sure_items)
     item_names = {column.name for column in sure_items}
     item_families = set(map(family, item_names)) - {""}
     family_sizes = Counter(family(column.name) for column in candidates)
@@ -259,43 +285,24 @@ def _unlike_sure_items(candidates: list[Column], sure_items: list[Column], are_k
 
     def is_item(column: Column) -> bool:
         """Return whether a column is in a family of items, or has their answers and stands among them."""
-        column_family = family(column.name)
-        is_alone = family_sizes[column_family] < 2
-        if _is_constant(column) and is_alone:
-            return False
         if are_keyed:
             about = _ABOUT_AN_ITEM.fullmatch(column.name)
             if about and about["item"] in item_names:
                 return False
             # Among lettered items, a column of words that the key passes over asks for names or remarks.
-            if shared.labels and _is_answered_in_words(column) and not shared.fits(column):
+            if labels and _is_answered_in_words(column) and not _is_mostly_among(column, labels):
                 return False
-        if column_family in item_families or (column_family and not is_alone and not _is_measure(column)):
+        column_family = family(column.name)
+        has_relatives = column_family and family_sizes[column_family] >= 2
+        if column_family in item_families or (has_relatives and not _is_measure(column)):
             return True
 
-        has_like_answers = shared.fits(column) if shared.labels else not _is_measure(column)
         has_like_name = bool(column_family) or not item_families
-        return has_like_answers and (has_like_name or candidates.index(column) in among_items)
+        stands_among_items = candidates.index(column) in among_items
+        return _has_like_answers(column, labels) and (has_like_name or stands_among_items)
 
     sure = set(sure_items)
     return [column for column in candidates if column not in sure and not is_item(column)]
-
-
-def _odd_ones_out(candidates: list[Column]) -> list[Column]:
-    """Return the candidates that are unlike most of the others, where none is sure to be an item."""
-    shared = _SharedLabels.among(candidates)
-    has_usual_labels = bool(shared.labels) and len(candidates) >= 4
-    odd = []
-    for column in candidates:
-        if has_usual_labels:
-            # A total shares its low values with the options, but has many more.
-            is_total = _is_measure(column) and column.n_distinct > 2 * len(shared.labels)
-            is_odd = bool(column.sample) and (is_total or not shared.fits(column))
-        else:
-            is_odd = _is_measure(column) or (_is_constant(column) and len(column[0]) > 1)
-        if is_odd:
-            odd.append(column)
-    return odd
 
 
 def _with_points_columns(draft: Draft) -> Draft:
@@ -307,11 +314,11 @@ def _with_points_columns(draft: Draft) -> Draft:
             continue
         columns = {question: totals[heading] for question, heading in headings.items()}
         if ending == "correct" and all(column.n_distinct == 1 for column in columns.values()):
-            draft = draft.with_questions(
-                replace(each, stated_keys=column) for each, column in columns.items()
-            )
+            with_keys = [replace(question, stated_keys=column) for question, column in columns.items()]
+            draft = draft.with_questions(with_keys)
         elif all(column.is_numeric for column in columns.values()):
-            draft = draft.with_questions(replace(each, earned=column) for each, column in columns.items())
+            with_points = [replace(question, earned=column) for question, column in columns.items()]
+            draft = draft.with_questions(with_points)
     return draft
 
 

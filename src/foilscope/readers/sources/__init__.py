@@ -33,8 +33,9 @@ Source = Any
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _SEPARATORS = [",", ";", "\t", "|"]
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-# The separator is sought in the start of the first lines of the file, since the search is slow on more.
+# So many characters from the start of a text file are enough to show how it is written.
 _SAMPLE_CHARACTERS = 500_000
+# The separator is sought in so many lines, and so many characters of each, since the search is slow on more.
 _SAMPLE_LINES = 16
 _SAMPLE_WIDTH = 120
 # The most characters in a cell. Essays with pictures pasted in pass the csv module's own limit.
@@ -42,11 +43,16 @@ _LONGEST_CELL = 50_000_000
 # The most cells in a key or another file that is read row by row.
 _MOST_CELLS_IN_SMALL_FILE = 5_000_000
 
-# The first bytes of gzip, PDF, PNG and JPEG files.
+# The first bytes of each format. Parquet's are taken with the byte after them, since PAR1 may head a column.
+_PARQUET = b"PAR1\x15"
+_SPSS = (b"$FL2", b"$FL3")
+_STATA = b"<stata_dta>"
+# Those of gzip, PDF, PNG and JPEG files.
 _NOT_TABLES = (b"\x1f\x8b", b"%PDF", b"\x89PNG", b"\xff\xd8\xff")
 _WEB_PAGE = re.compile(r"\s*<(!doctype|html|table|\?xml)", re.IGNORECASE)
 # A row of names with spaces between them, in which each quoted name has been replaced by "text".
 _SPACED_HEADER = re.compile(r" *((text|id|[A-Za-z_.]+\d\w*)( +|$)){3,}")
+# A heading that a table with a row for each answer has, such as item or question_id, but not question_12.
 _ITEM_HEADING = re.compile(r"\b(item|question|qid)\D{0,8}\W", re.IGNORECASE)
 
 
@@ -97,6 +103,7 @@ def key_sheet(source: Source) -> str | None:
     """Return the name of the sheet that holds the key, if `source` is the path of a workbook with one."""
     if not _is_path(source) or not Path(source).is_file():
         return None
+    # The signature is read first, so that a large text file is not read twice.
     if not _read_bytes(source, most=8).startswith(workbook.SIGNATURES):
         return None
     data = _unzipped(_read_bytes(source))
@@ -107,12 +114,7 @@ def is_several(source: Source) -> bool:
     """Return whether `source` is a list of files or frames to pool, and not of rows or answer strings."""
     if not isinstance(source, list | tuple) or not source:
         return False
-    for entry in source:
-        if isinstance(entry, str) and not re.search(r"\.[a-z]\w+$|/", entry, re.IGNORECASE):
-            return False
-        if not _is_file(entry) and not hasattr(entry, "columns"):
-            return False
-    return True
+    return all(map(_is_file_or_frame, source))
 
 
 def describe(source: Source, otherwise: str) -> str:
@@ -126,6 +128,13 @@ def _is_path(source: Source) -> bool:
 
 def _is_file(source: Source) -> bool:
     return _is_path(source) or hasattr(source, "read")
+
+
+def _is_file_or_frame(entry: object) -> bool:
+    """Return whether a list's entry is a whole source. A text is one only if it has a suffix or a folder."""
+    if isinstance(entry, str):
+        return bool(re.search(r"\.[a-z]\w+$|/", entry, re.IGNORECASE))
+    return _is_file(entry) or hasattr(entry, "columns")
 
 
 def _load(
@@ -147,13 +156,12 @@ def _load(
         raise InputError("A sheet was chosen, but this is no workbook.")
     if data.startswith(_NOT_TABLES):
         raise InputError("This is a compressed file, a PDF or a picture. Unpack it, or export a CSV file.")
-    # A text file may start with a column named PAR1, but it has no zero bytes.
-    if data.startswith(b"PAR1") and b"\x00" in data[:1000]:
+    if data.startswith(_PARQUET):
         return frames.read_parquet(data)
-    if data.startswith((b"$FL2", b"$FL3")):
+    if data.startswith(_SPSS):
         return frames.read_labelled(data, "sav")
     # Older Stata files have no signature.
-    if data.startswith(b"<stata_dta>") or describe(source, "").lower().endswith(".dta"):
+    if data.startswith(_STATA) or describe(source, "").lower().endswith(".dta"):
         return frames.read_labelled(data, "dta")
 
     if encoding is None:
@@ -240,14 +248,17 @@ def _read_text(data: bytes, encoding: str, separator: str | None, as_lines: bool
     if len(separator) > 1 or separator in ('"', "\n", "\r"):
         raise InputError(f"The separator must be one character, or tab or space, not {separator}.")
 
-    n_separators = max((line.count(separator) for line in first_lines), default=0) if separator else 0
+    if not separator:
+        _check_text_size(data, sample, n_columns=1)
+        return _split_into_lines(text)
+    n_separators = max((line.count(separator) for line in first_lines), default=0)
     _check_text_size(data, sample, n_columns=n_separators + 1)
-    return _split_into_cells(text, separator, sample) if separator else _split_into_lines(text)
+    return _split_into_cells(text, separator, sample)
 
 
 def _check_text_size(data: bytes, sample: str, n_columns: int) -> None:
     """Refuse too large a text file before it is parsed, given a `sample` from its start."""
-    n_lines = data.count(b"\n" if "\n" in sample else b"\r")
+    n_lines = data.count(b"\n")
     # Quoted cells may hold line breaks, so that lines need not be rows.
     check_table_size(0 if '"' in sample else n_lines, n_columns)
     # Only a table with a row per answer may have more rows than there may be people.
@@ -261,6 +272,7 @@ def _split_into_lines(text: io.TextIOWrapper) -> Table:
     for line in text:
         # DOS ends a file with the character 1A.
         line = line.rstrip("\r\n\x1a")
+        # R puts quotes around the texts of a table of one column.
         is_quoted = line[:1] == line[-1:] == '"'
         lines.append(line[1:-1] if is_quoted else line)
     return without_ruled_lines(Table.from_columns([Column.from_cells(lines)], len(lines)))

@@ -74,6 +74,9 @@ def _from_other_frame(source: Any) -> Table:
     if not isinstance(frame, nw.DataFrame):
         raise InputError(f"A {type(source).__name__} cannot be read. Give a path, a data frame or an array.")
     check_table_size(*frame.shape)
+    # narwhals does not tell the order of Arrow's categories, but pandas keeps it.
+    if frame.implementation is nw.Implementation.PYARROW:
+        return _from_pandas(frame.to_pandas())
 
     columns = []
     for name in frame.columns:
@@ -81,8 +84,6 @@ def _from_other_frame(source: Any) -> Table:
         column = _as_column(name, np.fromiter(series.to_list(), object, len(frame)))
         if isinstance(series.dtype, nw.Enum):
             column = replace(column, order=tuple(map(tidy, series.dtype.categories)))
-        elif nw.is_ordered_categorical(series):
-            column = replace(column, order=tuple(map(tidy, series.cat.get_categories())))
         columns.append(column)
     return Table.from_columns(columns, len(frame))
 
@@ -119,7 +120,10 @@ def _import_extra(module: str, extra: str, formats: str) -> ModuleType:
 
 
 def _with_labels(column: Column, metadata: Any) -> Column:
-    """Return a column with its labels, and each missing code as the kind that its label names."""
+    """Return a column with the labels in pyreadstat's `metadata`, and its missing codes as missing answers.
+
+    A code is missing if the file declares it so, or if its label names a kind, as "Not reached" does.
+    """
     declared = metadata.variable_value_labels.get(column.name, {})
     labels = {tidy(cell_text(code)): tidy(str(label)) for code, label in declared.items()}
 
@@ -136,13 +140,10 @@ def _with_labels(column: Column, metadata: Any) -> Column:
 
 def _is_declared_missing(code: str, column_name: str, metadata: Any) -> bool:
     """Return whether a statistics file declares a code to be missing in a column."""
-    value = parse_number(code)
-    # SPSS gives ranges, which for a text hold that one text.
+    # SPSS gives ranges, of numbers or of texts.
     for span in metadata.missing_ranges.get(column_name, ()):
-        if isinstance(span["lo"], str):
-            if code == span["lo"]:
-                return True
-        elif value is not None and span["lo"] <= value <= span["hi"]:
+        value = code if isinstance(span["lo"], str) else parse_number(code)
+        if value is not None and span["lo"] <= value <= span["hi"]:
             return True
     # Stata lists the codes.
     return code in metadata.missing_user_values.get(column_name, ())

@@ -27,9 +27,9 @@ _HEADER_SEARCH_ROWS = 40
 _LEAST_HEADER_FILL = 0.6
 # Headings such as id or name are sought in so many of the first columns.
 _PERSON_SEARCH_COLUMNS = 50
-# A heading recurs in at most this share of its column's rows, where exports were pasted together.
+# A heading may recur in this share of the rows, as where exports were pasted together. More makes it a value.
 _MOST_HEADER_REPEATS = 0.1
-# If the first cell is the commonest in more than this share of the columns, it is the right answer.
+# The headings are the right answers if more than this share of them are their column's commonest value.
 _MOSTLY_COMMONEST = 0.7
 # Totals and remarks are sought in so many of the last rows.
 _FOOTER_ROWS = 10
@@ -43,6 +43,7 @@ SUMMARY_LABEL = re.compile(
 )
 # A cell of a ruled line or of a code fence.
 _RULED_CELL = re.compile(r"\s*(```\w*|[-–—][-–— ]*|[-=_+|: ]{3,})?\s*")
+# A whole sheet of answers in one cell, which no heading looks like.
 _ANSWER_STRING = re.compile(r"[A-E .*]{4,}|[a-e .*]{5,}|[0-9 .*]{5,}")
 # A cell of a row of units, as in (s) or %.
 _UNIT_CELL = re.compile(r"|-|%|\[.*\]|\(.*\)")
@@ -164,15 +165,13 @@ class Sheet:
 
         Some programs leave out the empty cells at the end of every row. Short rows pass only in such a file.
         """
-        used = [position for position, column in enumerate(table.columns) if column.name or column.sample]
-        n_needed = max(used, default=-1) + 1
+        n_needed = max(_used_positions(table), default=-1) + 1
         widths = self._widths_of(table)
-        is_short = widths < n_needed
-        if is_short.any():
-            is_short &= ~table.empty_rows()
+        is_short = (widths < n_needed) & ~table.empty_rows()
         if not is_short.any():
             return
 
+        # A row that ends in an empty cell shows that this file writes such cells out.
         writes_empty_ends = False
         for width, column in enumerate(table.columns, 1):
             writes_empty_ends |= not column.filled[widths == width].all()
@@ -185,7 +184,7 @@ class Sheet:
 
 
 def _number_cells(cells: list[str], text_numbers: dict[str, int]) -> Indices:
-    """Return the number of each cell's text.
+    """Return the number of each cell's text in `text_numbers`, which numbers new texts as it meets them.
 
     Most cells are one letter or digit, whose number is its code in ASCII. Those are read from the bytes of
     all the cells at once, and only the others are looked up.
@@ -198,6 +197,7 @@ def _number_cells(cells: list[str], text_numbers: dict[str, int]) -> Indices:
         # There is no cell, or one holds a zero byte of its own.
         return np.fromiter(map(text_numbers.__getitem__, cells), np.int32, len(cells))
 
+    # Each cell's first byte is its number, unless the cell is longer than that or outside ASCII.
     numbers = characters[1:].take(bounds[:-1]).astype(np.int32)
     to_look_up = np.flatnonzero((np.diff(bounds) > 2) | (numbers == ord("?")))
     texts = map(cells.__getitem__, to_look_up.tolist())
@@ -209,7 +209,10 @@ def _number_cells(cells: list[str], text_numbers: dict[str, int]) -> Indices:
 
 
 def _header_position(table: Table, rows: Indices) -> int:
-    """Return the header's position among some first `rows`: the first that is nearly as full as any."""
+    """Return the header's position among some first `rows`.
+
+    It is the first row that is nearly as full as any, unless the next row names the columns better.
+    """
     cells = [table.row(row) for row in rows]
     # The corner above a column of ids is often empty, so the first cell always counts as filled.
     n_filled = np.array([1 + sum(map(bool, row[1:])) for row in cells])
@@ -225,7 +228,10 @@ def _header_position(table: Table, rows: Indices) -> int:
 
 
 def _is_better_header(row: list[str], above: list[str], below: list[list[str]]) -> bool:
-    """Return whether `row` names the columns, while `above` only groups them or describes the export."""
+    """Return whether `row` names the columns, while `above` only groups them or describes the export.
+
+    Such a row is mostly words, has clearly more different cells, and shares no word with the rows `below`.
+    """
     worded = [position for position, cell in enumerate(row) if cell and parse_number(cell) is None]
     n_distinct = len(set(row) - {""})
     n_distinct_above = len(set(above) - {""})
@@ -235,34 +241,38 @@ def _is_better_header(row: list[str], above: list[str], below: list[list[str]]) 
 
 
 def _has_header(table: Table) -> bool:
-    """Return whether the first row is a header. A person's cells are single characters, or recur below."""
+    """Return whether the first row is a header, and not a person."""
     columns = [column for column in table.columns if tidy(column[0])]
-    cells = [tidy(column[0]) for column in columns]
     if any(map(_starts_with_answer_string, columns)):
         return False
-    all_differ = len(set(table.row(0))) == len(table.columns)
-    if _person_columns(table) and all_differ and min(map(len, cells)) > 1:
-        return True
-    if _is_headed_by_right_answers(table):
+    if _is_headed_by_right_answers(table) or (_person_columns(table) and _starts_with_distinct_words(table)):
         return True
 
+    # A person's answers are single characters, or recur in the rows below.
     n_copies_of_row = _rows_like_first(table).sum()
     n_recurring = 0
     like_answers = []
-    for column, cell in zip(columns, cells, strict=True):
+    for column in columns:
+        cell = tidy(column[0])
         # A header may be repeated whole, and a heading of several characters may be typed once by accident.
         recurs = column.count_of(0) > n_copies_of_row + (len(cell) > 1)
         n_recurring += recurs
         if recurs or len(cell) == 1:
             like_answers.append(cell)
-    if len(like_answers) <= len(cells) / 2:
+    if len(like_answers) <= len(columns) / 2:
         return True
 
     # Headings such as 1, 2, 3 look like answers, but are all different, and as a rule in order.
     if len(set(like_answers)) < len(like_answers):
         return False
     is_in_order = sorted(like_answers, key=natural_order) in (like_answers, like_answers[::-1])
-    return is_in_order or n_recurring <= len(cells) / 2
+    return is_in_order or n_recurring <= len(columns) / 2
+
+
+def _starts_with_distinct_words(table: Table) -> bool:
+    """Return whether the cells of the first row all differ, and none is a single character."""
+    cells = table.row(0)
+    return len(set(cells)) == len(cells) and all(len(cell) != 1 for cell in cells)
 
 
 def _person_columns(table: Table) -> list[Column]:
@@ -280,8 +290,7 @@ def _person_columns(table: Table) -> list[Column]:
 def _is_headed_by_right_answers(table: Table) -> bool:
     """Return whether the items are named by their right answers, as when children name pictures."""
     cells = table.row(0)
-    are_words = all(cell.isalpha() and len(cell) > 1 for cell in cells)
-    if not are_words or len(cells) < 3 or len(set(cells)) < len(cells):
+    if not all(map(str.isalpha, cells)) or not _starts_with_distinct_words(table):
         return False
     is_commonest = [column.counts.argmax() == column.codes[0] for column in table.columns]
     return bool(np.mean(is_commonest) > _MOSTLY_COMMONEST)
@@ -289,11 +298,11 @@ def _is_headed_by_right_answers(table: Table) -> bool:
 
 def _starts_with_answer_string(column: Column) -> bool:
     """Return whether the first cell is a string of answers, as long as most of those below it."""
-    first, *below = column.values[:50]
-    if not first.strip() or not _ANSWER_STRING.fullmatch(first):
+    first = column[0]
+    if not _ANSWER_STRING.fullmatch(first):
         return False
-    n_as_long = sum(len(cell) == len(first) for cell in below)
-    return n_as_long > len(below) / 2
+    lengths = [len(cell) for cell in column.values[:SAMPLE_SIZE] if cell != first]
+    return lengths.count(len(first)) > len(lengths) / 2
 
 
 def _rows_like_first(table: Table) -> Mask:
@@ -305,7 +314,7 @@ def _rows_like_first(table: Table) -> Mask:
 
 
 def _starts_of_further_tables(table: Table) -> list[int]:
-    """Return the rows on which a header starts with the first one's person columns but other questions."""
+    """Return the rows that start a pasted export: a header with the same person columns, but other items."""
     person_columns = _person_columns(table)
     # One heading alone proves little, unless its column tells people apart.
     if len(person_columns) == 1 and len(person_columns[0].values) < len(table) / 2:
@@ -323,7 +332,10 @@ def _starts_of_further_tables(table: Table) -> list[int]:
 
 
 def without_ruled_lines(table: Table) -> Table:
-    """Return the table without code fences and lines of dashes, unless such dashes are blanks elsewhere."""
+    """Return the table without code fences and lines of dashes.
+
+    Where other rows use those same dashes for blanks, the line is a person who answered nothing, and stays.
+    """
     is_ruled = table.rows_where_all(_RULED_CELL.fullmatch)
     if is_ruled.any():
         is_ruled &= ~table.empty_rows()
@@ -342,8 +354,6 @@ def without_ruled_lines(table: Table) -> Table:
 
 def _without_remarks_below(table: Table) -> Table:
     """Return the table without last rows that hold only a sentence in the first cell, longer than any id."""
-    if len(table.columns) <= 2:
-        return table
     # The header and the next three rows are never remarks, and show how long an id is.
     first_ids = table.columns[0].take(slice(1, 4)).values
     id_length = max(map(len, map(tidy, first_ids)), default=0)
@@ -398,9 +408,14 @@ def _refuse_long_rows(body: Table, n_headings: int) -> None:
             )
 
 
+def _used_positions(table: Table) -> list[int]:
+    """Return the positions of the columns that have a heading or a filled cell."""
+    return [position for position, column in enumerate(table.columns) if column.name or column.sample]
+
+
 def _without_margins(table: Table) -> Table:
-    """Return the table without the columns that have neither a heading nor a filled cell."""
-    used = [position for position, column in enumerate(table.columns) if column.name or column.sample]
+    """Return the table without its unused columns."""
+    used = _used_positions(table)
     # Without a header, an empty column between others is an item that nobody answered.
     if used and not any(table.names):
         return table.with_columns(table.columns[used[0] : used[-1] + 1])
