@@ -426,6 +426,17 @@ def test_a_canvas_question_may_be_a_picture_or_worth_one_and_a_half():
     assert r.marks.worth[0] == 1.5
 
 
+def test_a_stray_space_in_a_players_name_makes_no_other_player():
+    rows = quiz.kahoot()
+    rows[1][9] = rows[1][9].replace(" ", "\xa0")
+    assert letters(read(rows)) == (ANSWERS, KEY)
+
+
+def test_an_offline_quiz_whose_columns_were_moved():
+    r = read([[*row[4:], *row[:4]] for row in quiz.moodle_offline()])
+    assert (r.layout, letters(r)) == ("moodle-offline", (ANSWERS, KEY))
+
+
 def test_an_empty_row_in_an_export_is_no_absent_person():
     assert "row 42: empty" in notes(read([*quiz.zipgrade(), [""] * 36]))
 

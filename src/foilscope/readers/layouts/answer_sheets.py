@@ -118,10 +118,11 @@ AUTO_MULTIPLE_CHOICE = FileLayout(
 
 def _is_offline_quiz(table: Table) -> bool:
     """Return whether the table has groups and numbered questions, and a row Correct below its header."""
-    if not table.find("group") or not table.matching(r"question\d+"):
+    questions = table.matching(r"question\d+")
+    if not table.find("group") or not questions:
         return False
-    first_rows = table.take(slice(2))
-    return any("correct" in folded(column.values) for column in first_rows.columns[:4])
+    first_people = table.without(questions).take(slice(2))
+    return any("correct" in folded(column.values) for column in first_people.columns)
 
 
 def _with_lettered_groups(table: Table) -> Table:

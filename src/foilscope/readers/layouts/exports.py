@@ -35,6 +35,7 @@ from foilscope.readers.roles import is_teaching_unit, role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import (
     IDENTIFYING_ROLES,
+    NAMING_ROLES,
     Column,
     Role,
     Table,
@@ -50,6 +51,7 @@ from foilscope.readers.text import (
     made_distinct,
     mention,
     natural_order,
+    tidy,
     without_outer_tags,
     words,
 )
@@ -192,9 +194,7 @@ def read_answer_rows(table: Table, layout: FileLayout, settings: Settings) -> Dr
         return None
     table = table.leave_out(~_item_column(entries).filled, "no item is named")
     entries = _find_parts(table, layout)
-    person_table = table.without(entries.values())
-    person_table = person_table.with_columns(column.map(str.strip) for column in person_table.columns)
-    person_table = person_table.with_roles({column: role_of(column) for column in person_table.columns})
+    person_table = table.with_columns(map(_as_person_column, table.without(entries.values()).columns))
 
     sitting_columns = _sitting_columns(person_table, settings)
     sitting_columns += _units_sharing_ids(person_table, sitting_columns, entries)
@@ -243,6 +243,13 @@ def _names_items(entries: Parts, fewest: int) -> bool:
     if "answer" not in entries or entries.keys().isdisjoint({"item", "stem"}):
         return False
     return _item_column(entries).n_distinct >= fewest
+
+
+def _as_person_column(column: Column) -> Column:
+    """Return a column with its role, and without the stray spaces that would make two people of one."""
+    role = role_of(column)
+    # Names have spaces inside them too. Tidying every column would be slow, since some differ on each row.
+    return replace(column.map(tidy if role in NAMING_ROLES else str.strip), role=role)
 
 
 def _sitting_columns(table: Table, settings: Settings) -> list[Column]:
