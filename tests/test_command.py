@@ -127,6 +127,10 @@ def test_unusable_input_gets_one_message_and_status_2(quiz, arguments, cause):
     assert sorted(path.name for path in quiz.iterdir()) == ["key.csv", "quiz.csv"]
 
 
+def test_a_command_that_compares_nothing_also_takes_an_empty_cluster(quiz):
+    assert run("inspect", "quiz.csv", "--key", "key.csv", "--cluster", "").exit_code == 0
+
+
 def loaded_by(code, *packages):
     """Those of the packages that a fresh interpreter has imported after running the code."""
     code = f"import sys; from foilscope.cli import main; {code}; print(set({packages}) & set(sys.modules))"

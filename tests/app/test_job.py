@@ -235,6 +235,16 @@ def test_a_file_is_mended_on_the_page(app, open_tab, tmp_path):
         assert key() == meant
 
 
+def test_a_key_is_sent_last_although_the_answers_have_its_letters_in_their_name(open_tab, tmp_path):
+    (tmp_path / "turkey.csv").write_text("Q1,Q2,Q3\nA,B,A\nB,B,C\nA,C,C\nA,B,C\n")
+    (tmp_path / "key.csv").write_text("item,key\nQ1,A\nQ2,B\nQ3,C\n")
+    page = open_tab()
+    with page.expect_navigation():
+        page.locator("[data-upload]").set_input_files([tmp_path / "key.csv", tmp_path / "turkey.csv"])
+    expect(page.locator("h1")).to_have_text("turkey")
+    expect(page.locator(".tiles")).to_contain_text("3 all with a key")
+
+
 def test_the_demo_opens_and_its_analysis_can_be_cancelled(open_tab):
     page = open_tab()
     press(page, "Try the demo")

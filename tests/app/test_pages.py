@@ -28,7 +28,7 @@ def grades(tmp_path_factory):
 )
 def test_only_an_urgent_action_is_advised_and_no_drop_while_the_key_is_in_doubt(grades, remarks, advised):
     flags = [{"level": level, "action": action, "option": "B"} for level, action in remarks]
-    results = _Results(None, {"cards": {"101": {"flags": flags}}}, grades, True)
+    results = _Results(None, {"cards": {"101": {"remarks": flags}}}, grades, True)
     assert _question(results, 1, grades.before.items[0]).advised == advised
 
 

@@ -13,7 +13,7 @@ from foilscope.cli.terminal import print_notes
 from foilscope.demo import demo_responses
 from foilscope.notes import Note
 from foilscope.report import headlines, review
-from foilscope.report.page import _reliability_verdict, _triage, report_page
+from foilscope.report.page import _reliability_verdict, _triage, methods_text, report_page
 from foilscope.report.rendering import has_interval, new_environment
 
 
@@ -54,6 +54,19 @@ def test_a_long_test_gives_its_cards_to_flagged_items_first(analysis, monkeypatc
     monkeypatch.setattr("foilscope.report.review._MOST_CARDS", 4)
     cards = review.cards(analysis)
     assert (len(cards), "Q14" in cards) == (4, True)
+
+
+def test_a_lesser_flag_also_earns_a_card_before_an_unflagged_item(analysis, monkeypatch):
+    monkeypatch.setattr("foilscope.report.review._MOST_CARDS", 1)
+    flags = analysis.diagnosis.flags.head(1).assign(item="Q20", flag="group_difference")
+    diagnosis = replace(analysis.diagnosis, flags=flags, worth_a_look=flags.head(0))
+    assert list(review.cards(replace(analysis, diagnosis=diagnosis))) == ["Q20"]
+
+
+@pytest.mark.parametrize(("references", "said"), [("aa", "group a,"), ("ab", "a reference group that met")])
+def test_the_methods_name_the_reference_group_only_if_all_items_have_the_same(analysis, references, said):
+    diagnosis = replace(analysis.diagnosis, dif=pd.DataFrame({"reference": list(references)}))
+    assert f"delta against {said}" in methods_text(replace(analysis, diagnosis=diagnosis))
 
 
 def test_a_long_test_leaves_the_nominal_model_off_its_cards(analysis, monkeypatch):

@@ -14,7 +14,7 @@ import secrets
 import socket
 import webbrowser
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from threading import Thread
 
@@ -48,9 +48,7 @@ _SECURITY_HEADERS = {
 }
 
 
-def serve(
-    folder: Path, *, port: int = 0, open_browser: bool = True, on_ready: Callable[[str], object] = print
-) -> None:
+def serve(folder: Path, *, port: int, open_browser: bool, on_ready: Callable[[str], object]) -> None:
     """Serve the app until it is interrupted, or until the user quits on the page.
 
     folder        where the analyses are kept
@@ -85,7 +83,7 @@ def serve(
     if open_browser:
         # A browser that runs in the terminal would not return until it is closed.
         Thread(target=webbrowser.open, args=[address], daemon=True).start()
-    with listener, app.state.workers, suppress(KeyboardInterrupt):
+    with listener, closing(app.state.workers), suppress(KeyboardInterrupt):
         app.state.server.run([listener])
 
 

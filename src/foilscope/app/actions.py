@@ -42,6 +42,7 @@ _LONGEST_TITLE = 100
 # The simulated students of the demo: enough to show its misconceptions, and few enough to take seconds.
 _DEMO_STUDENTS = 400
 # A file is taken for the key if its name has the word key, as in answerkey.csv but not in turkey.csv.
+# app.js has the same pattern, in order to send the key last.
 _NAME_OF_A_KEY = re.compile(r"(?<![a-z])(answer)?keys?(?![a-z])", re.IGNORECASE)
 
 

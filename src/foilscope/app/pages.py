@@ -5,7 +5,6 @@ each its address.
 """
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -20,7 +19,7 @@ from foilscope.errors import InputError, explained
 from foilscope.readers import load_people, load_tables
 from foilscope.report import PAGE
 from foilscope.report.rendering import asset, new_environment
-from foilscope.report.review import Card, Remark
+from foilscope.report.review import Card, Level, Remark
 from foilscope.responses import Item
 from foilscope.runs import Grades, Run, exports
 from foilscope.runs.decisions import match_named
@@ -30,8 +29,14 @@ from foilscope.runs.grades import read_as_marked
 _MOST_ROWS = 1000
 # The report and the feedback sheets embed their styles and scripts, and bring their own policy on those.
 _STANDALONE_HEADERS = {"Content-Security-Policy": "frame-ancestors 'none'"}
-_APP_ASSETS = ("app.css", "app.js")
-_REPORT_ASSETS = ("report.css", "report.js", "plotly.js")
+# The style sheets and scripts that are served, each with the package that holds it.
+_ASSETS = {
+    "app.css": "foilscope.app",
+    "app.js": "foilscope.app",
+    "report.css": "foilscope.report",
+    "report.js": "foilscope.report",
+    "plotly.js": "foilscope.report",
+}
 
 
 def address(project: Project, page: str = "", **query: str) -> str:
@@ -103,16 +108,12 @@ def _home(request: Request) -> Response:
 def _static(request: Request) -> Response:
     """Send one of the style sheets and scripts."""
     name = request.path_params["file"]
-    if name in _APP_ASSETS:
-        text = (Path(__file__).with_name("templates") / name).read_text("utf-8")
-    elif name in _REPORT_ASSETS:
-        text = str(asset(name))
-    else:
+    if name not in _ASSETS:
         raise HTTPException(404)
     media_type = "text/css" if name.endswith(".css") else "text/javascript"
     # Plotly is large, and is wanted again after every decision.
     headers = {"Cache-Control": "private, max-age=3600"} if name == "plotly.js" else None
-    return Response(text, media_type=media_type, headers=headers)
+    return Response(asset(name, _ASSETS[name]), media_type=media_type, headers=headers)
 
 
 def _files(request: Request) -> Response:
@@ -229,7 +230,8 @@ def _requested_results(request: Request) -> _Results:
         grades = project.grades(run)
     except InputError as error:
         raise _StepMissing(address(project, "files")) from error
-    return _Results(project, review, grades, is_current=review["report"] == project.stamp(run, "report"))
+    is_current = review["report_stamp"] == project.stamp(run, "report")
+    return _Results(project, review, grades, is_current)
 
 
 def _results_page(request: Request, name: str, results: _Results, **data: Any) -> Response:
@@ -260,9 +262,9 @@ class _Question(NamedTuple):
     advised: str
 
     @property
-    def rank(self) -> int | None:
-        """Its position among the questions to check, or None if it is not one of them."""
-        return self.card["rank"] if self.card else None
+    def level(self) -> Level:
+        """That of its most pressing remark. Without any, it counts as "minor"."""
+        return self.remarks[0]["level"] if self.remarks else "minor"
 
 
 def _questions(request: Request) -> Response:
@@ -271,20 +273,18 @@ def _questions(request: Request) -> Response:
     questions = [
         _question(results, number, item) for number, item in enumerate(results.grades.before.items, 1)
     ]
-    to_check = [question for question in questions if question.rank is not None]
-    to_check.sort(key=lambda question: question.rank or 0)
-    unflagged = [question for question in questions if question.rank is None]
-
-    undecided = [question.item.name for question in to_check if not question.actions]
-    n_urgent = sum(name in results.review["urgent"] for name in undecided)
+    to_check = [question for question in questions if question.level != "minor"]
+    to_check.sort(key=lambda question: question.remarks[0]["rank"])
+    unflagged = [question for question in questions if question.level == "minor"]
+    undecided_levels = [question.level for question in to_check if not question.actions]
     return _results_page(
         request,
         "questions",
         results,
         pressing=to_check + [question for question in unflagged if question.actions],
         others=[question for question in unflagged if not question.actions],
-        n_urgent=n_urgent,
-        n_doubtful=len(undecided) - n_urgent,
+        n_urgent=undecided_levels.count("urgent"),
+        n_doubtful=undecided_levels.count("doubt"),
         offers_file=_offers_file(results),
     )
 
@@ -292,7 +292,7 @@ def _questions(request: Request) -> Response:
 def _question(results: _Results, number: int, item: Item) -> _Question:
     """Return what the page shows and suggests for one item."""
     card = results.review["cards"].get(item.name)
-    remarks = card["flags"] if card else []
+    remarks = card["remarks"] if card else []
     suggested = [remark["option"] for remark in remarks if remark["action"] in ("rekey", "accept")]
     advice = [remark["action"] for remark in remarks if remark["action"] and remark["level"] == "urgent"]
     advised = advice[0] if advice else ""

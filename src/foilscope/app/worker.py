@@ -29,16 +29,14 @@ _KILLED = "The analysis stopped before its end, perhaps for lack of memory. Your
 
 
 class Workers:
-    """The latest job of each project. Leaving the context ends those that still run."""
+    """The latest job of each project."""
 
     def __init__(self) -> None:
         self._jobs: dict[Project, Job] = {}
         self._lock = Lock()
 
-    def __enter__(self) -> "Workers":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
+        """Stop all jobs that still run."""
         for project in list(self._jobs):
             self.cancel(project)
 
@@ -140,15 +138,16 @@ def _analyse(project: Project, shareable: bool) -> None:
     """Execute the project's run file, and stamp the results with what they rest on."""
     run = project.load_run()
     # The stamps are taken before the fits, during which the user may change the run or its files.
-    stamps = {"evidence": project.stamp(run, "evidence"), "report": project.stamp(run, "report")}
+    evidence_stamp = project.stamp(run, "evidence")
+    report_stamp = project.stamp(run, "report")
 
     def review_file(analysis: Analysis) -> dict[str, str]:
-        review = {**stamps, **review_for_app(analysis)}
+        review = {**review_for_app(analysis), "evidence_stamp": evidence_stamp, "report_stamp": report_stamp}
         return {REVIEW: json.dumps(review, default=lambda array: array.tolist())}
 
     if shareable:
         runs.execute(run, project.folder / SHAREABLE, shareable=True, progress=_send_progress)
-        files.replace_file(project.folder / SHAREABLE_STAMP, stamps["report"])
+        files.replace_file(project.folder / SHAREABLE_STAMP, report_stamp)
     else:
         runs.execute(
             run, project.folder, keep_run_file=True, extra_files=review_file, progress=_send_progress

@@ -47,10 +47,10 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECA
 
 
 class StampedReview(Review):
-    """The contents of review.json: the review, with the stamps of the "evidence" and the "report"."""
+    """The contents of review.json: the review, with two stamps from `Project.stamp`."""
 
-    evidence: str
-    report: str
+    evidence_stamp: str
+    report_stamp: str
 
 
 class Workspace:
@@ -169,7 +169,7 @@ class Project:
         """Return the worker's evidence, or None if there is none that is up to date with `run`."""
         with suppress(OSError, ValueError, KeyError):
             review = json.loads((self.folder / REVIEW).read_text("utf-8"))
-            if review["evidence"] == self.stamp(run, "evidence"):
+            if review["evidence_stamp"] == self.stamp(run, "evidence"):
                 return review
         return None
 

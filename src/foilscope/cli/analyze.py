@@ -149,7 +149,7 @@ def _run_from_options(responses: tuple[Path, ...], options: dict[str, Any]) -> "
 
     reading = keywords_from_options(options)
     for name in FILE_OPTIONS["reading"]:
-        if name in reading and names_a_file(name, reading[name], folder=Path()):
+        if name in reading and names_a_file(name, str(reading[name]), folder=Path()):
             reading[name] = Path(reading[name]).expanduser()
 
     # Corrections are decisions and not part of the reading, so that the old grades stay as they were marked.

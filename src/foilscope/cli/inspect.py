@@ -2,10 +2,12 @@
 
 import shutil
 import textwrap
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from foilscope.cli.options import FILE
 from foilscope.cli.reading import read_from_options, reading_options
 
 if TYPE_CHECKING:
@@ -22,9 +24,9 @@ _LEAST_WIDTH = 60
 
 
 @click.command()
-@click.argument("responses", nargs=-1, required=True, type=click.Path(dir_okay=False))
+@click.argument("responses", nargs=-1, required=True, type=FILE)
 @reading_options
-def inspect(responses: tuple[str, ...], **options: Any) -> None:
+def inspect(responses: tuple[Path, ...], **options: Any) -> None:
     """Show what is understood of files of answers, and what is left out."""
     answers = read_from_options(responses, options)
     terminal = shutil.get_terminal_size(fallback=(110, 24))

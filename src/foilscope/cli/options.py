@@ -30,7 +30,7 @@ def folder_option(default: str, help_text: str = "The results' folder.") -> Call
 
 engine_option = choice_option("--engine", ["newton", "svi"], "The nominal model's engine.")
 seed_option = click.option(
-    "--seed", type=click.IntRange(0, 2**31 - 1), default=0, metavar="N", help="For all random draws."
+    "--seed", type=click.IntRange(0, 2**31 - 1), default=0, metavar="N", help="For the random draws."
 )
 threshold_option = click.option(
     "--threshold", "thresholds", metavar="NAME=VALUE", multiple=True, help="Adjust a flag's threshold."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
 
-from foilscope.cli.options import parse_pairs
+from foilscope.cli.options import FILE, parse_pairs
 
 if TYPE_CHECKING:
     from foilscope.responses import Responses
@@ -47,15 +47,13 @@ class _Option(NamedTuple):
     is_flag: bool | None = None
 
 
-_FILE = click.Path(dir_okay=False)
-
 # The options, by the keyword of `foilscope.read` that each sets, in the order of --help.
 _OPTIONS = {
     "key": _Option("FILE", "The right answers: a file, a string such as BADC, first-row or none."),
     "layout": _Option("NAME", f"Override the layout: {', '.join(LAYOUTS)}.", type=click.Choice(LAYOUTS)),
     "sheet": _Option("NAME", "The workbook's sheet, by name or number."),
     "encoding": _Option("NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
-    "separator": _Option("CHARACTER", "What parts the cells of a text file, as in ; or tab."),
+    "separator": _Option("CHARACTER", "What stands between a text file's cells, as in ; or tab."),
     "columns": _Option(
         "PART=NAME",
         'Describe an unknown export, as in "answer=Resp *,key=Key *,points=Pts *".',
@@ -66,7 +64,7 @@ _OPTIONS = {
     "occasion": _Option("COLUMN", "The column that tells sittings apart, such as pre and post."),
     "cluster": _Option("COLUMN", "The column of classes or schools."),
     "case_weights": _Option("COLUMN", "The column of sampling weights."),
-    "people": _Option("FILE", "More columns on people, matched by id or row by row.", type=_FILE),
+    "people": _Option("FILE", "More columns on people, matched by id or row by row.", type=FILE),
     "items": _Option("NAMES", "Just these are items: Q1,Q2 or Q1:Q30 or Q*.", multiple=True),
     "ignore": _Option("NAMES", "These columns are no items.", multiple=True),
     "only": _Option("COLUMN=VALUE", "Read just the rows with this value.", multiple=True),
@@ -80,7 +78,7 @@ _OPTIONS = {
     ),
     "n_options": _Option("N", "Options per item; codes beyond them are invalid.", type=int),
     "forms": _Option(
-        "FILE", "A form map (form,position,item[,letter,option]) for several versions.", type=_FILE
+        "FILE", "A form map (form,position,item[,letter,option]) for several versions.", type=FILE
     ),
     "form": _Option("COLUMN", "The column that names each person's version."),
     "pool_forms": _Option(None, "All versions have the same item in each column.", is_flag=True),
@@ -107,7 +105,7 @@ def reading_options(command: Command) -> Command:
 
 
 def keywords_from_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Return the keywords of `read` that the user set, as the lists, dicts, texts and numbers of a run file.
+    """Return the keywords of `read` that the user set, in the form in which a run file holds them.
 
     options  a subcommand's parameters, as Click passes them. Those that are not for reading are passed over
     """
@@ -131,7 +129,7 @@ def _values_by_name(flag: str, texts: Sequence[str]) -> dict[str, list[str]]:
     return values
 
 
-def read_from_options(paths: Sequence[str | Path], options: dict[str, Any], **keywords: Any) -> "Responses":
+def read_from_options(paths: Sequence[Path], options: dict[str, Any], **keywords: Any) -> "Responses":
     """Read one file of answers, or pool several, as the reading options say.
 
     paths     the files
@@ -140,6 +138,7 @@ def read_from_options(paths: Sequence[str | Path], options: dict[str, Any], **ke
     """
     from foilscope.readers import read
 
-    files = [Path(path) for path in paths]
-    source = files if len(files) > 1 else files[0]
-    return read(source, **keywords_from_options(options), **keywords)
+    source = list(paths) if len(paths) > 1 else paths[0]
+    # With --cluster "" the user asks for no clusters, and names no column to read.
+    reading = {name: value for name, value in keywords_from_options(options).items() if value != ""}
+    return read(source, **reading, **keywords)

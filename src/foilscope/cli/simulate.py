@@ -39,7 +39,7 @@ def _count_option(flag: str, *, default: int, least: int, most: int, help_text: 
 @_count_option("--options", default=5, least=2, most=26, help_text="Options of an item.")
 @_count_option("--dims", default=9, least=1, most=50, help_text="Paper: dimensions.")
 @click.option(
-    "--gamma", default=0.8, show_default=True, help="Paper: a dimension's strength over the last's."
+    "--gamma", default=0.8, show_default=True, help="Paper: a dimension's strength over the previous one's."
 )
 @_count_option("--misconceptions", default=8, least=0, most=50, help_text="Planted: how many.")
 @seed_option

@@ -44,17 +44,17 @@ def write_report(
     *,
     title: str = _PLAIN_TITLE,
     progress: Progress = silent,
-    more: Mapping[str, files.Content] | None = None,
+    extra_files: Mapping[str, files.Content] | None = None,
     untouched: Collection[str] = (),
 ) -> Path:
     """Write all results to a folder, replacing those of an earlier run, and return the page's path.
 
-    analysis   as `analyze` returns it
-    directory  the folder, which is made if need be
-    title      the page's heading; a shareable page has a plain one
-    progress   is called with the stage, the steps done and the steps in all
-    more       further files by name, which appear together with the results
-    untouched  names of files that stay as they are, even if the user has edited them
+    analysis     as `analyze` returns it
+    directory    the folder, which is made if need be
+    title        the page's heading; a shareable page has a plain one
+    progress     is called with the stage, the steps done and the steps in all
+    extra_files  further files by name, which appear together with the results
+    untouched    names of files that stay as they are, even if the user has edited them
     """
     progress("Drawing the report", 0, None)
     shareable = analysis.settings.shareable
@@ -66,7 +66,7 @@ def write_report(
         contents[MODEL] = analysis.model.save
     for name, table in analysis.tables().items():
         contents[f"tables/{name}.csv"] = partial(write_csv, table)
-    contents |= more or {}
+    contents |= extra_files or {}
 
     files.publish(
         Path(directory),
@@ -87,7 +87,7 @@ def check_folder(
 
     directory    the folder
     untouched    as for `write_report`
-    extra_names  the names of the further files that `write_report` will be given
+    extra_names  the names of the `extra_files` that `write_report` will be given
     """
     tables = [f"tables/{name}.csv" for name in _TABLES_OF_EVERY_RUN]
     names = [PAGE, METHODS, *_PRIVATE_FILES, *tables, *extra_names]

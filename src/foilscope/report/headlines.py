@@ -11,6 +11,7 @@ import pandas as pd
 
 from foilscope.analysis import Analysis
 from foilscope.diagnostics import Diagnosis
+from foilscope.groups import EVERYONE
 from foilscope.misconceptions import Misconceptions
 from foilscope.notes import counted, listing
 from foilscope.plots.style import item_label, short
@@ -152,17 +153,20 @@ def _misconception_line(found: Misconceptions, name: str) -> str:
 
 
 def typical_need(found: Misconceptions) -> pd.Series:
-    """Return the row of `found.detectable` for a typical misconception, or a smaller one in a short test."""
+    """Return the row of `found.detectable` that says how many people it takes to show a misconception.
+
+    It is the row for a typical number of options, or for fewer if the test is too short for that many.
+    """
     detectable = found.detectable
     return detectable[detectable["n_options"] <= _TYPICAL_N_OPTIONS].iloc[-1]
 
 
 def changes_of_everyone(analysis: Analysis) -> pd.DataFrame:
-    """Return the rows of the comparison's `headline` that are about all people; none without occasions."""
+    """Return each misconception's changes among all people, as rows of the comparison's `headline`."""
     if not analysis.comparison or analysis.comparison.changes.empty:
         return pd.DataFrame(columns=["misconception"])
     changes = analysis.comparison.headline
-    return changes[changes["group"] == "(all)"]
+    return changes[changes["group"] == EVERYONE]
 
 
 def _change_lines(analysis: Analysis) -> list[str]:
@@ -195,7 +199,7 @@ def _gain_sentence(analysis: Analysis) -> str:
     gains = analysis.gains
     if not gains or gains.changes.empty:
         return ""
-    is_of_everyone = gains.changes["group"] == "(all)"
+    is_of_everyone = gains.changes["group"] == EVERYONE
     ends_last = gains.changes["to"] == gains.occasions[-1]
     changes = gains.changes[is_of_everyone & ends_last]
     if changes.empty:

@@ -5,6 +5,7 @@ The templates hold the words and the layout. What takes a calculation or a rule 
 
 import math
 import platform
+import statistics
 from functools import partial
 from importlib import metadata
 from typing import Any, NamedTuple
@@ -40,10 +41,9 @@ def report_page(analysis: Analysis, title: str) -> str:
     """Return the whole page of `analysis` as HTML, under the heading `title`."""
     responses = analysis.responses
     diagnosis = analysis.diagnosis
-    remarks = review.remarks(diagnosis)
     findings = review.findings(analysis, with_holders=False)
     why_none_found = [] if findings else review.why_none_found(analysis)
-    # Each dimension has two grids, one sparse and one principal, with a dot for every option.
+    # Each dimension is drawn before and after rotation, as two grids with a dot for every option.
     most_grids = max(1, _MOST_GRID_DOTS // (2 * len(responses.option_index)))
     return render(
         "report.html",
@@ -56,15 +56,15 @@ def report_page(analysis: Analysis, title: str) -> str:
         common_errors=review.common_errors(analysis),
         section_notes=partial(_section_notes, analysis, why_none_found),
         # For the overview.
-        triage=_triage(diagnosis, remarks),
+        triage=_triage(diagnosis, review.remarks(diagnosis)),
         findings=findings,
         why_none_found=why_none_found,
         overall_changes=_overall_changes(analysis),
         precision=_precision(responses, diagnosis),
         # For one section each.
         item_columns=_item_columns(responses, diagnosis),
-        item_tags=_item_tags(remarks),
-        findings_by_dimension=_findings_by_dimension(analysis, findings),
+        remarks_by_item=review.remarks_by_item(diagnosis),
+        dimensions_by_misconception=_dimensions_by_misconception(analysis),
         most_grids=most_grids,
         methods=methods_text(analysis),
     )
@@ -206,8 +206,8 @@ def _precision(responses: Responses, diagnosis: Diagnosis) -> _Precision:
         reliability, interval = diagnosis.alpha, diagnosis.alpha_interval
     verdict = _reliability_verdict(*interval, diagnosis.n_persons) if math.isfinite(reliability) else ""
 
-    answers_by_item = sorted(int(counts.sum()) for counts in responses.counts)
-    typical_answers = max(1, answers_by_item[responses.n_items // 2])
+    answers_by_item = [int(counts.sum()) for counts in responses.counts]
+    typical_answers = max(1, statistics.median_high(answers_by_item))
     return _Precision(
         verdict=verdict,
         total_margin=_Z_95 * diagnosis.sem,
@@ -269,36 +269,9 @@ def _item_columns(responses: Responses, diagnosis: Diagnosis) -> list[_Column]:
     return columns
 
 
-class _Tags(NamedTuple):
-    """The last cell of an item's row in the item table.
-
-    rank     the position of its most pressing remark among all remarks, by which the column sorts
-    remarks  its remarks, of which no two have the same words
-    """
-
-    rank: int
-    remarks: list[Remark]
-
-
-def _item_tags(remarks: list[Remark]) -> dict[str, _Tags]:
-    """Return the tags of each item that has any, by its name."""
-    tags_by_item: dict[str, _Tags] = {}
-    for rank, remark in enumerate(remarks):
-        tags = tags_by_item.setdefault(remark["item"], _Tags(rank, []))
-        if all(remark["words"] != earlier["words"] for earlier in tags.remarks):
-            tags.remarks.append(remark)
-    return tags_by_item
-
-
-def _findings_by_dimension(
-    analysis: Analysis, findings: list[review.Finding]
-) -> dict[str | None, list[review.Finding]]:
-    """Return the findings by the name of the sparse dimension that shows them, or under None if none does."""
+def _dimensions_by_misconception(analysis: Analysis) -> dict[str, str | None]:
+    """Return for each misconception the name of the rotated dimension that shows it, or None if none does."""
     if not (analysis.misconceptions and analysis.rotated):
         return {}
-    options = analysis.misconceptions.options
-    by_dimension: dict[str | None, list[review.Finding]] = {}
-    for finding in findings:
-        dimension = analysis.rotated.showing(options[options["misconception"] == finding["name"]])
-        by_dimension.setdefault(dimension, []).append(finding)
-    return by_dimension
+    options_by_name = analysis.misconceptions.options.groupby("misconception")
+    return {name: analysis.rotated.showing(options) for name, options in options_by_name}

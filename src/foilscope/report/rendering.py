@@ -6,10 +6,8 @@ The app's templates build on the report's, and so share this environment.
 import json
 import math
 from collections.abc import Mapping
-from copy import deepcopy
-from functools import cache
 from importlib import resources
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
@@ -20,7 +18,7 @@ from plotly.offline import get_plotlyjs
 
 from foilscope import plots
 from foilscope.notes import counted, listing
-from foilscope.plots.style import item_label, plain, short
+from foilscope.plots.style import group_label, item_label, plain, short
 from foilscope.report import headlines
 from foilscope.responses import Item
 
@@ -33,18 +31,10 @@ _NARROWEST_INTERVAL = 1e-4
 # The top margin, in pixels, of a figure whose own buttons have been taken away.
 _TOP_MARGIN = 30
 
-# A Plotly figure, or the same as plain data.
-Figure: TypeAlias = go.Figure | dict[str, Any]
-
 
 def render(template: str, **data: Any) -> str:
     """Return the text of the report's `template`, filled with `data`."""
-    return _report_environment().get_template(template).render(data)
-
-
-@cache
-def _report_environment() -> jinja2.Environment:
-    return new_environment()
+    return _TEMPLATES.get_template(template).render(data)
 
 
 def new_environment(*packages: str) -> jinja2.Environment:
@@ -62,6 +52,7 @@ def new_environment(*packages: str) -> jinja2.Environment:
         "asset": asset,
         "distinct_stem": distinct_stem,
         "embedded": embedded,
+        "group_label": group_label,
         "has_interval": has_interval,
         "headlines": headlines,
         "item_heading": item_heading,
@@ -77,7 +68,9 @@ def new_environment(*packages: str) -> jinja2.Environment:
         "percent": lambda value: _number(value, "z.0%"),  # 25%
         "plain_number": lambda value: _number(round(value, 2), "z,g"),  # 0.25, with no zeros at the end
         "points": lambda value: _number(100 * value, "+z.1f"),  # +25.4
-        "styled": _styled,
+        "tenths": lambda value: _number(value, "z,.1f"),  # 0.3
+        # A number as the filter named `style` formats it, for macros and columns that take a style.
+        "styled": lambda value, style: environment.filters[style](value),
         # Texts and tables.
         "counted": counted,
         "for_plotly": plain,
@@ -87,13 +80,6 @@ def new_environment(*packages: str) -> jinja2.Environment:
     }
     environment.tests["known"] = math.isfinite
     return environment
-
-
-@jinja2.pass_environment
-def _styled(environment: jinja2.Environment, value: float, style: str, digits: int | None = None) -> str:
-    """Return a number as the filter named `style` formats it, for macros that take a style."""
-    arguments = [] if digits is None else [digits]
-    return environment.call_filter(style, value, arguments)
 
 
 def _number(value: float, format_spec: str) -> str:
@@ -132,16 +118,16 @@ def option_words(item: Item, option: str) -> str:
     return option if text in ("", option) else f"{option}: {text}"
 
 
-def asset(name: str) -> Markup:
-    """Return the script or style sheet with this `name`, to embed in a page as it is."""
+def asset(name: str, package: str = "foilscope.report") -> Markup:
+    """Return the script or style sheet with this `name` among the templates of `package`, as it is."""
     if name == "plotly.js":
         return Markup(get_plotlyjs())
-    path = resources.files("foilscope.report") / "templates" / name
+    path = resources.files(package) / "templates" / name
     return Markup(path.read_text("utf-8"))
 
 
 class Button(NamedTuple):
-    """A button under a figure, which report.js brings to life.
+    """A button under a figure, whose clicks report.js handles.
 
     label     its text
     source    the position of the figure that it shows, among those embedded together
@@ -166,40 +152,36 @@ class EmbeddedFigures(NamedTuple):
     height: int
 
 
-def embedded(figures: go.Figure | Mapping[str, Figure]) -> EmbeddedFigures:
+def embedded(figures: go.Figure | Mapping[str, go.Figure | dict[str, Any]]) -> EmbeddedFigures:
     """Return one figure, or several `figures` by the label of their button, in the form that a page embeds.
 
-    Plotly's own buttons cannot be reached by keyboard, so the page's take their place.
+    A figure may be plain data already. Plotly's own buttons cannot be reached by keyboard, so the page's
+    take their place.
     """
     figures_by_label = figures if isinstance(figures, Mapping) else {"": figures}
     sources = []
     buttons = []
     heights = []
     for position, (label, figure) in enumerate(figures_by_label.items()):
-        data = _editable_data(figure)
-        plotly_buttons = _take_buttons(data["layout"], position)
-        buttons += plotly_buttons or [Button(label, position)]
-        heights.append(data["layout"]["height"])
+        data = figure if isinstance(figure, dict) else figure.to_dict()
+        # The layout is copied, so that the caller's figure keeps its buttons.
+        layout = dict(data["layout"])
+        heights.append(layout["height"])
+
+        menus = layout.pop("updatemenus", ())
+        for menu in menus:
+            for button in menu["buttons"]:
+                layout_changes = button["args"][0]
+                buttons.append(Button(button["label"], position, json.dumps(layout_changes)))
+        if menus:
+            layout["margin"] = layout["margin"] | {"t": _TOP_MARGIN}
+        else:
+            buttons.append(Button(label, position))
+
         # With no "<" left, nothing in users' text can end the script element that holds it.
-        text = to_json_plotly(data, engine="json").replace("<", "\\u003c")
-        sources.append(Markup(text))
+        text = to_json_plotly(data | {"layout": layout}, engine="json")
+        sources.append(Markup(text.replace("<", "\\u003c")))
     return EmbeddedFigures(sources, buttons, height=heights[0])
 
 
-def _editable_data(figure: Figure) -> dict[str, Any]:
-    """Return a figure as plain data with a layout of its own, since the caller may show the figure again."""
-    if isinstance(figure, dict):
-        return {**figure, "layout": deepcopy(figure["layout"])}
-    return figure.to_dict()
-
-
-def _take_buttons(layout: dict[str, Any], source: int) -> list[Button]:
-    """Remove Plotly's buttons and the room for them from a layout, and return the page's equivalents."""
-    buttons = []
-    for menu in layout.pop("updatemenus", ()):
-        for button in menu["buttons"]:
-            layout_changes = button["args"][0]
-            buttons.append(Button(button["label"], source, json.dumps(layout_changes)))
-    if buttons:
-        layout["margin"]["t"] = _TOP_MARGIN
-    return buttons
+_TEMPLATES = new_environment()

@@ -2,6 +2,9 @@
 
 The report, the terminal and the app all choose through this module, so they never disagree. The records are
 plain dicts, since the app stores them as JSON in order to show them without the fits.
+
+A remark is one thing that is said of an item, and a card is all the evidence on an item. A finding is a
+misconception that the answers support, and a lead is a set of wrong answers with weaker evidence.
 """
 
 import math
@@ -50,11 +53,12 @@ Level = Literal["urgent", "doubt", "minor"]
 
 
 class Remark(TypedDict):
-    """Something that is said of an item: a row of the diagnosis's `flags` or `worth_a_look`, and two fields.
+    """A row of the diagnosis's `flags` or `worth_a_look`, with three further fields.
 
     level  "urgent" for a flag that can make scores wrong, "doubt" for a key that is in doubt but not
            flagged, and "minor" for a flag that only informs
     words  what the reader sees in place of the flag's name
+    rank   its position among all the remarks, of which the most pressing is 0
     """
 
     item: str
@@ -65,23 +69,22 @@ class Remark(TypedDict):
     probability: float
     level: Level
     words: str
+    rank: int
 
 
 class Card(TypedDict):
     """The evidence on one item.
 
-    flags    the remarks on it
+    remarks  those on it, the most pressing first
     options  an option's label -> its row of the diagnosis's `options`; empty if nobody answered
     views    a button's label -> the Plotly figure that it shows, as plain data; empty if nobody answered
     right    the share of right answers; NaN on a rating scale
-    rank     its position among the items to check, or None if it is not one of them
     """
 
-    flags: list[Remark]
+    remarks: list[Remark]
     options: dict[str, dict[str, Any]]
     views: dict[str, dict[str, Any]]
     right: float
-    rank: int | None
 
 
 class WrongAnswers(TypedDict):
@@ -99,7 +102,7 @@ class Finding(WrongAnswers):
     """A misconception that the answers support, with its most chosen option first.
 
     name           the user's name for it, or its label
-    place          its number among all the listed misconceptions, from 1
+    number         its position among all the listed misconceptions, from 1
     is_known       whether the user listed it beforehand
     share          the share of the rows that hold it
     probability    that it is real
@@ -108,7 +111,7 @@ class Finding(WrongAnswers):
     """
 
     name: str
-    place: int
+    number: int
     is_known: bool
     share: float
     probability: float
@@ -121,7 +124,6 @@ class Review(TypedDict):
 
     warnings       the messages that cast doubt on the results
     caveats        the messages that say why a lack of flags proves little
-    urgent         the items that have an urgent remark
     cards          the evidence on each item, by its name
     findings       the misconceptions that the answers support
     nothing_found  the messages that say why there are none
@@ -131,7 +133,6 @@ class Review(TypedDict):
 
     warnings: list[str]
     caveats: list[str]
-    urgent: list[str]
     cards: dict[str, Card]
     findings: list[Finding]
     nothing_found: list[str]
@@ -141,15 +142,13 @@ class Review(TypedDict):
 
 def review_for_app(analysis: Analysis) -> Review:
     """Return the evidence of `analysis` that the app shows."""
-    diagnosis = analysis.diagnosis
     leads = []
     if analysis.misconceptions:
         for _, lead in analysis.misconceptions.leads.groupby("misconception", sort=False):
             leads.append(_wrong_answers(lead, share_column="chosen"))
     return Review(
         warnings=[note.message for note in analysis.notes if note.is_warning],
-        caveats=caveats(diagnosis),
-        urgent=[remark["item"] for remark in remarks(diagnosis) if remark["level"] == "urgent"],
+        caveats=caveats(analysis.diagnosis),
         cards=cards(analysis),
         findings=findings(analysis),
         nothing_found=why_none_found(analysis),
@@ -167,12 +166,20 @@ def remarks(diagnosis: Diagnosis) -> list[Remark]:
         "doubt": diagnosis.worth_a_look.head(_MOST_DOUBTS),
         "minor": flags[~is_urgent],
     }
-    all_remarks = []
+    all_remarks: list[Remark] = []
     for level, table in tables_by_level.items():
         for row in table.to_dict("records"):
             words = _flag_words(row["flag"], row["action"], level, is_scale=diagnosis.scale)
-            all_remarks.append(row | {"level": level, "words": words})
+            all_remarks.append(row | {"level": level, "words": words, "rank": len(all_remarks)})
     return all_remarks
+
+
+def remarks_by_item(diagnosis: Diagnosis) -> dict[str, list[Remark]]:
+    """Return the remarks of `diagnosis` on each item that has any, with the most pressing item first."""
+    by_item: dict[str, list[Remark]] = {}
+    for remark in remarks(diagnosis):
+        by_item.setdefault(remark["item"], []).append(remark)
+    return by_item
 
 
 def _flag_words(flag: str, action: str, level: Level, is_scale: bool) -> str:
@@ -190,12 +197,11 @@ def caveats(diagnosis: Diagnosis) -> list[str]:
 
 
 def cards(analysis: Analysis) -> dict[str, Card]:
-    """Return each item's card by its name. In a long test, the items to check and then the first have one."""
+    """Return each item's card by its name. In a long test, flagged items and then the first get one."""
     responses = analysis.responses
     diagnosis = analysis.diagnosis
-    all_remarks = remarks(diagnosis)
-    to_check = [remark["item"] for remark in all_remarks if remark["level"] != "minor"]
-    by_priority = list(dict.fromkeys([*to_check, *responses.item_names]))
+    item_remarks = remarks_by_item(diagnosis)
+    by_priority = list(dict.fromkeys([*item_remarks, *responses.item_names]))
     with_card = set(by_priority[:_MOST_CARDS])
 
     cards_by_item = {}
@@ -204,17 +210,16 @@ def cards(analysis: Analysis) -> dict[str, Card]:
             continue
         was_answered = counts.any()
         cards_by_item[name] = Card(
-            flags=[remark for remark in all_remarks if remark["item"] == name],
+            remarks=item_remarks.get(name, []),
             options=diagnosis.options.loc[name].to_dict("index") if was_answered else {},
             views=_curve_views(analysis, name) if was_answered else {},
             right=math.nan if responses.scale else diagnosis.items.at[name, "difficulty"],
-            rank=to_check.index(name) if name in to_check else None,
         )
     return cards_by_item
 
 
 def _curve_views(analysis: Analysis, item: str) -> dict[str, dict[str, Any]]:
-    """Return an item's figures by the label of their button. The first brings buttons of its own."""
+    """Return an item's figures by their button's label. The first has its own buttons, so no label."""
     views = {"": item_curves_dict(analysis.curves, item)}
     if analysis.lines and analysis.responses.n_items <= _MOST_CARDS_WITH_NOMINAL_VIEW:
         views["Nominal model"] = item_curves_dict(analysis.lines, item, bands=False, switch=False)
@@ -244,7 +249,7 @@ def findings(analysis: Analysis, *, with_holders: bool = True) -> list[Finding]:
         options = options.sort_values("chosen", ascending=False, kind="stable")
         finding = Finding(
             name=row.misconception,
-            place=row.Index + 1,
+            number=row.Index + 1,
             is_known=row.kind == "known",
             **_wrong_answers(options, share_column="chosen"),
             share=row.holders,

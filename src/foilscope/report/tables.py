@@ -21,7 +21,7 @@ Bytes = NDArray[np.uint8]
 
 # The significant digits of a number.
 _DIGITS = 10
-# Those of a person's measure, whose standard error lies in the second digit, so that six lose nothing.
+# Those of a person's measure, which is uncertain from its second digit on, so that six lose nothing.
 _PERSON_DIGITS = 6
 # Those of a number in single precision, which has no more.
 _SINGLE_PRECISION_DIGITS = 7
@@ -49,9 +49,9 @@ _INFINITY = tuple(b"inf")
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write `table`, without its index, to `path` in UTF-8.
 
-    Text that a spreadsheet would take for a formula gets an apostrophe before it. Otherwise the file is that
-    of `to_csv(float_format="%.10g")`, with six digits for the measures in a table whose first column is
-    `person`.
+    The file is that of `to_csv(float_format="%.10g")` with CRLF line ends, but for three things. Text that a
+    spreadsheet would take for a formula gets an apostrophe before it. Numbers in single precision have seven
+    digits. In a table whose first column is `person`, all numbers but grades and counts have six.
     """
     is_person_table = list(table.columns[:1]) == ["person"]
     columns = []

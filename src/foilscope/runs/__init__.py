@@ -6,7 +6,6 @@ grades     a run's answers and grades, before and after those decisions
 exports    gradebook files and feedback sheets, which are the only files that name students
 """
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from foilscope import analysis, files, report
 from foilscope.analysis import Analysis
 from foilscope.diagnostics import Thresholds
 from foilscope.errors import naming
+from foilscope.misconceptions import is_label
 from foilscope.notes import Note
 from foilscope.progress import Progress, silent
 from foilscope.readers import find_name
@@ -31,8 +31,6 @@ __all__ = ["Decisions", "Grades", "Named", "Run", "execute", "load_run"]
 # The folder of gradebook files and the page of feedback sheets, among the results.
 GRADES = "grades"
 FEEDBACK = "feedback.html"
-# The search labels its findings M1, M2 and so on, so a user's name of that form could clash with a label.
-_LABEL = re.compile(r"M\d+")
 
 
 def execute(
@@ -63,10 +61,7 @@ def execute(
     on_read        is given the reader's notes before the fits start
     progress       is called with the stage, the steps done and the steps in all
     """
-    untouched = [report.RUN] if keep_run_file else []
-    report.check_folder(folder, untouched, extra_names=[FEEDBACK] if feedback else [])
-
-    # Read. Grades need the answers both before and after the decisions, so they are made only on demand.
+    # Read. Grades take a second reading, without the decisions, so they are made only on demand.
     progress("Reading the answers", 0, None)
     checksums = {path: files.checksum(path) for path in run.files}
     grades = Grades.read(run) if gradebooks or feedback else None
@@ -76,12 +71,14 @@ def execute(
         cautions = grades.cautions if grades else []
         on_read([*responses.notes, *cautions])
 
-    # Gradebook files rest on no fit, so one that cannot be made or placed is refused now.
+    # Gradebook files rest on no fit, so they are made now, and then the folder is checked.
     contents: dict[str, files.Content] = {}
     if grades:
         for name, text in gradebook_files(grades, gradebooks).items():
             contents[f"{GRADES}/{name}"] = text
-    report.check_folder(folder, untouched, extra_names=list(contents))
+    untouched = [report.RUN] if keep_run_file else []
+    extra_names = [*contents, FEEDBACK] if feedback else list(contents)
+    report.check_folder(folder, untouched, extra_names)
 
     # Fit.
     with naming(run.title):
@@ -99,7 +96,7 @@ def execute(
     if extra_files:
         contents |= extra_files(results)
     report.write_report(
-        results, folder, title=run.title, progress=progress, more=contents, untouched=untouched
+        results, folder, title=run.title, progress=progress, extra_files=contents, untouched=untouched
     )
     return results
 
@@ -131,7 +128,8 @@ def _analysis_keywords(run: Run, responses: Responses) -> dict[str, Any]:
 
     options_by_name = {}
     for entry in run.misconceptions:
-        if entry.name and not _LABEL.fullmatch(entry.name):
+        # A name such as M2 could clash with the label that the search gives to another finding.
+        if entry.name and not is_label(entry.name):
             options_by_name[entry.name] = entry.options
     keywords["names"] = options_by_name | run.settings.get("names", {})
     return keywords
@@ -148,6 +146,5 @@ def _with_names_stored_by_options(run: Run, results: Analysis) -> Run:
         if finding["name"] in new_names:
             entries.append(Named(finding["options"], finding["name"]))
 
-    # The names have moved to the entries, and an empty table would only clutter the run file.
-    settings = {name: value for name, value in run.settings.items() if name != "names" and value != {}}
+    settings = {name: value for name, value in run.settings.items() if name != "names"}
     return replace(run, settings=settings, misconceptions=entries)

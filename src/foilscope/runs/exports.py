@@ -5,7 +5,6 @@ one of the pooled files of answers (see `Grades.parts`). The part "" stands for 
 """
 
 import csv
-import io
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -62,10 +61,9 @@ def gradebook_text(grades: Grades, system: str, version: str = "new", part: str 
 
     rows = _rows_in_part(grades, part)
     if system == "csv":
-        return _BYTE_ORDER_MARK + _as_csv(_plain_table(grades, rows), csv.QUOTE_MINIMAL)
-    # Blackboard wants every field in quotes.
-    quoting = csv.QUOTE_ALL if system == "blackboard" else csv.QUOTE_MINIMAL
-    return _as_csv(_import_table(grades, system, version, rows), quoting)
+        return _BYTE_ORDER_MARK + _as_csv(_plain_table(grades, rows))
+    table = _import_table(grades, system, version, rows)
+    return _as_csv(table, quote_all=system == "blackboard")
 
 
 def gradebook_name(grades: Grades, system: str, version: str, part: str) -> str:
@@ -173,13 +171,11 @@ def _filled_columns(table: pd.DataFrame) -> pd.Series:
     return table.ne("").any()
 
 
-def _as_csv(table: pd.DataFrame, quoting: Any) -> str:
-    """Return `table` as CSV, with one of the `csv` module's constants for `quoting`."""
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=quoting)
-    for row in [table.columns, *table.itertuples(index=False)]:
-        writer.writerow([_cell_text(cell) for cell in row])
-    return text.getvalue()
+def _as_csv(table: pd.DataFrame, *, quote_all: bool = False) -> str:
+    """Return `table` as CSV in which no cell is a formula. Blackboard wants all fields in quotes."""
+    texts = table.map(_cell_text).rename(columns=escape_formula)
+    quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
+    return texts.to_csv(index=False, quoting=quoting, lineterminator="\r\n")
 
 
 def _cell_text(cell: object) -> str:

@@ -39,9 +39,10 @@ def _keyword_types(function: Callable, without: Collection[str] = ()) -> dict[st
 
 # The entries of [reading], with their types.
 READING = _keyword_types(read, without=("source", "expect"))
-# The entries of [settings], with their types. The three columns are chosen under [reading], and the other
-# two keywords say how a run is carried out and not what it computes.
+# The entries of [settings], with their types. Group, occasion and cluster are chosen under [reading]. The
+# other two that are left out say how a run is carried out, and are given to `execute`.
 SETTINGS = _keyword_types(Settings, without=("group", "occasion", "cluster", "shareable", "scheduler"))
+# A file holds the thresholds as a table, and the order as a list or as one text with commas.
 SETTINGS |= {"thresholds": dict, "order": list[str] | str}
 # The entries and tables at the top of the file, with their types.
 _TOP_LEVEL = {
@@ -121,15 +122,13 @@ class Run:
         def storable(value: Any) -> Any:
             return _path_from(folder, value) if isinstance(value, Path) else value
 
-        # TOML has no None. A setting of False or 0 is a choice, and stays.
-        settings = {name: value for name, value in self.settings.items() if value is not None}
         document = {
             "format": FORMAT,
             "written_by": f"foilscope {__version__}",
             "title": self.title,
             "inputs": [storable(path) for path in self.inputs],
             "reading": {name: storable(value) for name, value in self.reading.items()},
-            "settings": {name: storable(value) for name, value in settings.items()},
+            "settings": {name: storable(value) for name, value in self.settings.items()},
             "decisions": _without_empty(asdict(self.decisions)),
             "checksums": {storable(path): checksum for path, checksum in self.checksums.items()},
             "gradebook": _without_empty(asdict(self.gradebook)),

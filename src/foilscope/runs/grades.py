@@ -62,7 +62,13 @@ class Grades:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row per person: name, file, old, old_out_of, new, new_out_of and change."""
+        """A row per person, with these columns.
+
+        name                    what to call them
+        file                    the pooled file that they come from, or ""
+        old, new, change        their points before and after the decisions, and new - old
+        old_out_of, new_out_of  the points that they could earn
+        """
         old, old_out_of = self._points_and_possible(self.before)
         new, new_out_of = self._points_and_possible(self.after)
         is_pooled = len(self.run.inputs) > 1
@@ -93,7 +99,7 @@ class Grades:
 
     @property
     def cautions(self) -> list[Note]:
-        """Notes on why the points may not be those that a gradebook expects. Scaling the grades ends them."""
+        """Notes on why the points may not be those that a gradebook expects. Scaled grades have none."""
         if self.run.gradebook.out_of or not self.after.scored:
             return []
         reasons = []

@@ -29,9 +29,9 @@ function showError(message) {
 
 const fileInput = document.querySelector("[data-upload]");
 
-// Terms go in the order of their names, and a key comes after the answers.
+// Terms go in the order of their names, and a key comes last. actions.py knows a key by the same pattern.
 function inUploadOrder(files) {
-  const isKey = (file) => /key/i.test(file.name);
+  const isKey = (file) => /(?<![a-z])(answer)?keys?(?![a-z])/i.test(file.name);
   return [...files].sort((a, b) => isKey(a) - isKey(b) || a.name.localeCompare(b.name, "en", { numeric: true }));
 }
 

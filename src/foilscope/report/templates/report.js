@@ -112,7 +112,7 @@ function redrawLazily() {
   }
 }
 
-// Paper cannot scroll, so all that it will show is drawn first. Folded parts and quiet cards show no figures.
+// Paper cannot scroll, so its figures are all drawn first. Folded parts and cards with nothing to check show none.
 function drawForPaper() {
   lazyDrawer.disconnect();
   for (const figure of figures) {
