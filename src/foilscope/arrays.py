@@ -17,7 +17,6 @@ Probabilities = NDArray[np.floating]
 LogProbabilities = NDArray[np.floating]
 # Any other real numbers, such as slopes, abilities and weights.
 Floats = NDArray[np.floating]
-Ints = NDArray[np.integer]
 
 
 def row_patterns(mask: Mask) -> tuple[Mask, Indices]:

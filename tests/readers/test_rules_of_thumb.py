@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from canvas_quiz import write_export
 from readers import quiz
 from readers.quiz import ANSWERS, IDS, KEY, KEYS, NAMES, PEOPLE, file, letters, notes, read
 from readers.test_layouts import lines, only_columns, with_canvas_question
@@ -389,3 +390,28 @@ def test_where_most_questions_are_typed_one_stray_answer_shows_another():
 def test_a_title_that_has_a_space_where_the_ids_end_is_no_person():
     r = read("Final exam of the spring term\n" + lines("A{n:04} {a}"), KEY)
     assert letters(r) == (ANSWERS, KEY)
+
+
+@pytest.mark.parametrize("n_persons", [5, 9, 14])
+@pytest.mark.parametrize("titles", [[], [["Who are you?", *quiz.STEMS]]], ids=["one header", "two headers"])
+def test_a_numbered_question_for_names_is_no_item_however_small_the_class(titles, n_persons):
+    names = ["Ann", "Bo", "Cy", "Di", "Ed", "Flo", "Gus", "Hal", "Ida", "Jo", "Kai", "Lu", "Mo", "Ned"][
+        :n_persons
+    ]
+    rows = [[name, *answers] for name, answers in zip(names, ANSWERS, strict=False)]
+    r = read([["Q0", *NAMES], *titles, *rows])
+    assert (r.item_names, r.n_persons) == (NAMES, n_persons)
+
+
+def test_a_key_too_short_for_digits_that_run_into_their_ids_is_refused(tmp_path):
+    answers = np.random.default_rng(0).integers(1, 5, (40, 12)).astype(str)
+    path = tmp_path / "sheets.txt"
+    path.write_text("\n".join(f"{1000 + row}{''.join(answers[row])}" for row in N))
+    assert fs.read(path, key="123412341234").to_frame().to_numpy().tolist() == answers.tolist()
+    with pytest.raises(fs.InputError, match="unclear where the answers stand"):
+        fs.read(path, key="1234123412")
+
+
+def test_the_same_essay_in_two_terms_is_no_edited_question(tmp_path):
+    terms = [write_export(tmp_path / "1.csv", 60), write_export(tmp_path / "2.csv", 60, seed=1, first_id=701)]
+    assert "edited" not in [note.kind for note in fs.read(terms).notes]

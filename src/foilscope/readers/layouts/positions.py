@@ -272,8 +272,17 @@ def _answer_positions(
     if not n_items or n_items > len(all_runs):
         return None
     ids, answers = all_runs[:-n_items], all_runs[-n_items:]
-    are_ids_distinct = len(np.unique(chars[:, ids], axis=0)) == len(chars)
-    return answers if are_ids_distinct and not _starts_with_id(chars[:, answers]) else None
+    if not _are_distinct(chars[:, ids]) or _starts_with_id(chars[:, answers]):
+        return None
+    # With a key that is too short, the id would end in a digit that it does not need and that only answers
+    # have.
+    could_be_answer = np.isin(chars[:, ids[-1]], chars[:, answers]).all()
+    return None if could_be_answer and _are_distinct(chars[:, ids[:-1]]) else answers
+
+
+def _are_distinct(fields: Indices) -> bool:
+    """Return whether no two lines have the same characters in `fields` (lines, positions)."""
+    return len(np.unique(fields, axis=0)) == len(fields)
 
 
 def _answer_runs(kinds: list[Kind], used: Indices, n_items: int | None) -> list[Indices]:

@@ -21,7 +21,7 @@ from foilscope.errors import InputError
 from foilscope.notes import listing
 from foilscope.readers.draft import MISSING_KIND, Draft, Naming, Question
 from foilscope.readers.layouts.description import FileLayout
-from foilscope.readers.privacy import SMALL_CLASS, is_code
+from foilscope.readers.privacy import FEW, SMALL_CLASS, is_code
 from foilscope.readers.roles import is_free_text, role_by_name, role_of
 from foilscope.readers.settings import Settings
 from foilscope.readers.table import IDENTIFYING_ROLES, NAMING_ROLES, SAMPLE_SIZE, Column, Role, Table
@@ -113,6 +113,11 @@ def _without_second_header(table: Table) -> Table:
     titled = [column for column in table.columns if tidy(column[0]) and role_by_name(column.name) is None]
     if len(table) < 4 or len(titled) < 3 or not all(map(_starts_with_title, titled)):
         return table
+    # A column of names has no value twice, but most columns of a test do. If none did, every row would be
+    # unique.
+    n_recurring = sum(len(column.values) < len(column) for column in titled)
+    if n_recurring <= len(titled) / 2:
+        return table
     # In a small class a person's words can be unique too, unless everyone else answered in letters.
     n_lettered = sum(column.take(slice(1, None)).has_single_characters for column in titled)
     if len(table) < _FEWEST_ROWS_FOR_UNIQUE_TEXTS and n_lettered < len(titled) / 2:
@@ -122,8 +127,8 @@ def _without_second_header(table: Table) -> Table:
 
 
 def _starts_with_title(column: Column) -> bool:
-    """Return whether the first cell is a text that no other row has, in a column whose values recur."""
-    return len(tidy(column[0])) > 1 and column.count_of(0) == 1 and len(column.values) < len(column)
+    """Return whether the first cell is a text that no other row has."""
+    return len(tidy(column[0])) > 1 and column.count_of(0) == 1
 
 
 def _with_nameless_columns_marked(table: Table, has_header: bool) -> Table:
@@ -198,6 +203,14 @@ def _role_if_scattered(column: Column) -> Role | None:
 def _is_answered_in_words(column: Column) -> bool:
     """Return whether a column is named like a question, as Q7 is, and holds words."""
     return bool(family(column.name)) and not all(map(is_code, column.sample)) and not column.is_numeric
+
+
+def _is_worded_among_lettered(column: Column, labels: set[str]) -> bool:
+    """Return whether a column holds words in a test whose items share these `labels`.
+
+    It then asks for names or remarks, if the key passes it over or no two people agree.
+    """
+    return bool(labels) and _is_answered_in_words(column) and not _is_mostly_among(column, labels)
 
 
 def _is_measure(column: Column) -> bool:
@@ -289,8 +302,7 @@ def _unlike_sure_items(candidates: list[Column], sure_items: list[Column], are_k
             about = _ABOUT_AN_ITEM.fullmatch(column.name)
             if about and about["item"] in item_names:
                 return False
-            # Among lettered items, a column of words that the key passes over asks for names or remarks.
-            if labels and _is_answered_in_words(column) and not _is_mostly_among(column, labels):
+            if _is_worded_among_lettered(column, labels):
                 return False
         column_family = family(column.name)
         has_relatives = column_family and family_sizes[column_family] >= 2
@@ -302,7 +314,12 @@ def _unlike_sure_items(candidates: list[Column], sure_items: list[Column], are_k
         return _has_like_answers(column, labels) and (has_like_name or stands_among_items)
 
     sure = set(sure_items)
-    return [column for column in candidates if column not in sure and not is_item(column)]
+    unlike = [column for column in candidates if column not in sure and not is_item(column)]
+    if are_keyed:
+        return unlike
+    # A tiny class has too few names to be known as free text by their number.
+    all_differ = [column for column in sure_items if column.n_distinct == len(column) > FEW]
+    return unlike + [column for column in all_differ if _is_worded_among_lettered(column, labels)]
 
 
 def _with_points_columns(draft: Draft) -> Draft:

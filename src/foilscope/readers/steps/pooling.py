@@ -111,6 +111,9 @@ def _first_agreeing(items: list[_PooledItem], question: Question) -> _PooledItem
 
 def _differ(first: Question, second: Question) -> bool:
     """Return whether an answer is right in one and wrong in the other, or an option was replaced."""
+    # No two essays are alike, and their points show no key.
+    if is_free_text(first.answers) and is_free_text(second.answers):
+        return False
     first_key, second_key = _right_answers(first), _right_answers(second)
     first_answers, second_answers = _answers_given(first), _answers_given(second)
     # Typed numbers may differ from file to file and still answer one question. Options in words may not.
@@ -126,7 +129,7 @@ def _differ(first: Question, second: Question) -> bool:
     elif not first_key and not second_key:
         both_vary = len(first_answers) > 1 and len(second_answers) > 1
         if are_words and both_vary and first_answers.isdisjoint(second_answers):
-            return not is_free_text(first.answers)
+            return True
     return _has_option_absent_from(first, second) and _has_option_absent_from(second, first)
 
 
