@@ -79,10 +79,18 @@ def test_a_link_is_called_weak_when_as_many_have_drifted_as_may_be_set_free():
     assert any("rests on only 6 of 10" in note.message for note in curves.notes)
 
 
-def test_a_link_is_called_weak_when_a_third_of_the_anchors_have_leaked(saved):
-    """They take the mean up by a quarter of a standard deviation, and none of them stands out."""
+def test_a_third_of_the_anchors_are_set_free_when_they_have_leaked_together(saved):
+    """Held, they would take the mean up by a quarter of a standard deviation."""
     curves = fs.fit_curves(cohort(TRUE, 1_000, 0, 2, dict.fromkeys([0, 2, 4, 5], -1.2)), anchor=saved)
+    assert list(curves.anchors.index[~curves.anchors["held"]]) == ["Q1", "Q3", "Q5", "Q6"]
+    assert curves.populations["mean"].item() == pytest.approx(0, abs=0.1)
+
+
+def test_a_link_is_called_weak_when_all_the_anchors_scatter(saved):
+    drifts = dict(enumerate(np.linspace(-0.8, 0.8, 12)))
+    curves = fs.fit_curves(cohort(TRUE, 1_000, 0, 2, drifts), anchor=saved)
     assert kinds(curves) == ["anchored", "weak_link"]
+    assert curves.populations["mean_se"].item() > 0.1
 
 
 def test_a_link_through_four_anchors_is_called_weak(saved):

@@ -1,9 +1,10 @@
 """Whether the anchors still behave as they did in the saved model, and what the user is told of the link.
 
 An anchor's *shift* is how much harder it is than its saved curves say, in units of theta. Its *drift* is that
-shift less the other anchors' mean. If the drift is beyond chance and large enough to matter, the anchor is
-set free and fitted like a new item. Where most anchors move, none stands out, and their *scatter* widens the
-errors of the link instead.
+shift less the other anchors' mean. The majority of anchors whose shifts lie closest together is taken to be
+sound. Any other anchor is set free, and fitted like a new item, if its drift from them is beyond chance and
+large enough to matter. Where most anchors move, none stands out, and their *scatter* widens the errors of the
+link instead.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import chdtrc, ndtri
 
 from foilscope.arrays import Floats, Mask
@@ -62,19 +64,28 @@ class Shifts:
         is_known = np.isfinite(errors) & (other_weights > 1e-12)
         return np.where(is_known, self.sizes - other_means, np.nan), np.where(is_known, errors, np.nan)
 
-    def scatter(self, held: Mask) -> float:
-        """Return the variance of the true shifts of the `held` (items,) anchors, or 0 if they hardly vary.
+    def closest(self, anchors: Mask, count: int) -> Mask:
+        """Mark the `count` of the `anchors` (items,) whose shifts span the shortest interval."""
+        by_size = np.flatnonzero(anchors)[self.sizes[anchors].argsort()]
+        runs = sliding_window_view(by_size, count)
+        spans = np.ptp(self.sizes[runs], axis=1)
+        return np.isin(np.arange(len(anchors)), runs[spans.argmin()])
+
+    def scatter(self, anchors: Mask, centre: float | None = None) -> float:
+        """Return the variance of the true shifts of the `anchors` (items,), or 0 if they hardly vary.
 
         Anchors scatter between countries or curricula, for example. The spread comes from the median absolute
-        deviation, which a few drifted anchors do not raise. If it is t times what chance explains, then
+        deviation about the `centre`, by default the median shift. If it is t times what chance explains, then
 
             scatter = (t² - 1) * the median error variance
         """
-        is_measured = held & np.isfinite(self.variances)
+        is_measured = anchors & np.isfinite(self.variances)
         if is_measured.sum() < FEW_ANCHORS:
             return 0.0
         sizes, variances = self.sizes[is_measured], self.variances[is_measured]
-        deviations = np.abs(sizes - np.median(sizes)) / np.sqrt(variances)
+        if centre is None:
+            centre = float(np.median(sizes))
+        deviations = np.abs(sizes - centre) / np.sqrt(variances)
         times_chance = np.median(deviations) / ndtri(0.75)
         if times_chance <= SCATTER_OVER_CHANCE:
             return 0.0
@@ -154,25 +165,21 @@ def _measure_shifts(solution: Solution, anchors: Anchors, keying: Floats) -> Shi
 def _find_drifted(shifts: Shifts, held: Mask, n_shared: int) -> Mask:
     """Mark the `held` anchors that have drifted, as (items,).
 
-    Each is judged by a z test, with Bonferroni's correction for the `n_shared` items. The clearest case is
-    set free, and the others are judged again without it.
+    Several that drift the same way would pull a mean or a median along, and so hide each other. Each anchor
+    is therefore compared with the closest majority, which is always held. The test is a z test, with
+    Bonferroni's correction for the `n_shared` items.
     """
-    shifts = replace(shifts, variances=shifts.variances + shifts.scatter(held))
+    is_measured = held & np.isfinite(shifts.variances)
+    n_freed = n_shared - held.sum()
+    majority_size = (is_measured.sum() + n_freed) // 2 + 1
+    if is_measured.sum() <= majority_size:
+        return np.zeros_like(held)
+    majority = shifts.closest(is_measured, majority_size)
+
+    scatter = shifts.scatter(held, centre=shifts.sizes[majority].mean())
+    drifts, errors = replace(shifts, variances=shifts.variances + scatter).drifts(majority)
     critical_value = -ndtri(DRIFT_LEVEL / n_shared / 2)
-    remaining = held.copy()
-    while _may_free_another(int(remaining.sum()), n_shared):
-        drifts, errors = shifts.drifts(remaining)
-        matters = remaining & (np.abs(drifts) > LEAST_DRIFT)
-        z_scores = np.where(matters, np.abs(drifts) / errors, 0)
-        if z_scores.max() < critical_value:
-            break
-        remaining[z_scores.argmax()] = False
-    return held & ~remaining
-
-
-def _may_free_another(n_held: int, n_shared: int) -> bool:
-    """Return whether most shared items would still be held. Only a majority can say what has not moved."""
-    return n_held - 1 > n_shared / 2
+    return held & ~majority & (np.abs(drifts) > np.maximum(critical_value * errors, LEAST_DRIFT))
 
 
 def _distractors_moved(solution: Solution, anchors: Anchors) -> Mask:
@@ -206,9 +213,12 @@ def _distractors_moved(solution: Solution, anchors: Anchors) -> Mask:
 
 
 def link_scatter(table: pd.DataFrame) -> float:
-    """Return the scatter of the held anchors, as a variance, from the `table` of `Curves.anchors`."""
+    """Return the scatter of the shared items, as a variance, from the `table` of `Curves.anchors`.
+
+    Those that were set free count too, or the choice of the closest ones would understate it.
+    """
     drifts = Shifts(sizes=table["drift"].to_numpy(), variances=table["drift_se"].to_numpy() ** 2)
-    return drifts.scatter(table["held"].to_numpy())
+    return drifts.scatter(np.ones(len(table), dtype=bool))
 
 
 def link_notes(table: pd.DataFrame) -> list[Note]:
@@ -235,7 +245,7 @@ def link_notes(table: pd.DataFrame) -> list[Note]:
         )
         notes.append(Note("distractors_moved", message))
 
-    more_may_have_drifted = len(drifted) and not _may_free_another(n_held, len(table))
+    more_may_have_drifted = len(drifted) and n_held <= len(table) // 2 + 1
     if n_held < FEW_ANCHORS or more_may_have_drifted:
         message = (
             f"The link to the anchor rests on only {n_held} of {counted(len(table), 'shared item')}. "
