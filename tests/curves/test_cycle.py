@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from curves.simulated import truth
+from curves.simulated import adaptive, truth
 from scipy.special import ndtr, ndtri
 
 import foilscope as fs
@@ -43,6 +43,23 @@ def test_bins_in_which_nobody_saw_an_item_do_not_pull_on_its_curves():
     responses.codes[(responses.codes[:, 5:] == 0).sum(axis=1) < 19, :5] = Missing.NOT_SHOWN
     keys = fs.fit_curves(responses, "cycle", cycles=1).probabilities(80).xs("A", level="option")
     assert keys[:5].to_numpy() == pytest.approx(true.at(ndtri([0.8]))[:5, 0], abs=0.1)
+
+
+def test_items_shown_only_to_the_strong_do_not_lengthen_the_scope():
+    """With nothing to hold their curves among the weak, the scope would be five times as long."""
+    responses, _ = truth("lines", 4, n_items=30).draw(3_000, 4)
+    complete = fs.fit_curves(responses, "cycle", cycles=5).scope
+    responses.codes[(responses.codes[:, 5:] == 0).sum(axis=1) < 19, :5] = Missing.NOT_SHOWN
+    assert fs.fit_curves(responses, "cycle", cycles=5).scope == pytest.approx(complete, rel=0.15)
+
+
+def test_an_adaptive_test_starts_from_the_level_of_the_items_given():
+    """The cycle's scope is about one and a half times the marginal one on complete data too."""
+    responses, theta = adaptive(2_000, 2, length=25)
+    assert np.corrcoef(jittered_ranks(encoded(responses), seed=0), theta)[0, 1] > 0.9
+    curves = fs.fit_curves(responses, "cycle", cycles=5)
+    assert curves.scope < 2 * fs.fit_curves(responses).scope
+    assert not curves.notes
 
 
 def test_a_short_form_does_not_crowd_the_middle_of_the_first_ranks():

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import helmert
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from foilscope.arrays import Floats, Indices
 from foilscope.curves import density
@@ -24,7 +24,14 @@ from foilscope.curves.estimate import Bins, Estimate, choose_n_bins
 from foilscope.curves.information import Covariance, known_moments
 from foilscope.curves.model import CurveModel
 from foilscope.curves.scoring import refine_minimum
-from foilscope.curves.start import centred_points, first_scores, has_points, percent_ranks, points_fall
+from foilscope.curves.start import (
+    centred_points,
+    first_scores,
+    has_points,
+    percent_ranks,
+    points_fall,
+    routed_abilities,
+)
 from foilscope.progress import Progress
 
 # The grid of the index, and the paper's seven splines of order five.
@@ -38,6 +45,9 @@ FEWEST_SPLINES = 3
 JITTER = 1e-3
 # An option that nobody in a bin chose counts as this many people, which keeps its surprisal finite.
 EMPTY_CELL = 0.5
+# A bin is filled in if it holds under this part of an item's usual share of answers. Where items are handed
+# out at random, chance seldom leaves so few.
+THIN_BIN = 0.5
 # How much each parameter per person widens a score's interval. It is three times the marginal method's, as
 # these curves have no prior and were fitted to the scores themselves. The score is not moved.
 ERROR_PER_PARAMETER = 1 / 4
@@ -65,9 +75,11 @@ def fit_cycle(answers: Answers, index: Floats, n_cycles: int, progress: Progress
         bins = equal_bins(answers, index, n_bins)
 
         design = basis.values(bins.positions)
+        bin_sizes = layout.item_sums(bins.counts).max(axis=0)
         coefficients = np.zeros((layout.n_rows, basis.size))
         for _, rows in layout.groups:
-            coefficients[rows] = smooth_surprisals(bins.counts[rows], design, layout.blank_option)
+            counts = _with_thin_bins_filled(bins.counts[rows], bin_sizes, layout.blank_option)
+            coefficients[rows] = smooth_surprisals(counts, design, layout.blank_option)
         model = CurveModel(
             method="cycle",
             layout=layout,
@@ -108,12 +120,13 @@ def _choose_basis(n_bins: int) -> Basis:
 def jittered_ranks(answers: Answers, seed: int) -> Floats:
     """Return the paper's first scores (persons,): the percent ranks of the sum scores, from 0 to 100.
 
-    answers  the people's answers. With no key or weights, a principal component stands in for the sum.
+    answers  the people's answers. With no key or weights, or on an adaptive test, the sum says little, and
+             `first_scores` stand in for it.
     seed     breaks the ties at random
     """
     layout = answers.layout
     scores = first_scores(answers)
-    if not has_points(answers):
+    if not has_points(answers) or routed_abilities(answers) is not None:
         return 100 * percent_ranks(scores, answers.weights)
 
     points = centred_points(answers)
@@ -142,6 +155,23 @@ def equal_bins(answers: Answers, index: Floats, n_bins: int) -> Bins:
     bin_of_person = np.searchsorted(edges[1:-1], index)
     centres = (edges[1:] + edges[:-1]) / 2
     return Bins(counts=answers.cross_table(bin_of_person, n_bins), positions=centres)
+
+
+def _with_thin_bins_filled(counts: Floats, bin_sizes: Floats, blank_option: bool) -> Floats:
+    """Return the `counts` (items, M, bins), with answers added where few of a bin's people met an item.
+
+    An adaptive or multistage test shows an item only to people of one level. At other levels nothing would
+    hold its splines, which have no penalty. The added answers follow straight logits through the real ones.
+
+    bin_sizes     (bins,) how many in each bin answered its most answered item
+    blank_option  whether the last option is the blank
+    """
+    totals = counts.sum(axis=1, keepdims=True)
+    usual_shares = totals.sum(axis=2, keepdims=True) / bin_sizes.sum()
+    n_added = np.maximum(THIN_BIN * usual_shares * bin_sizes - totals, 0)
+    trends = _straight_trends(binned_surprisals(counts, blank_option), _bin_weights(counts))
+    is_chosen = counts.any(axis=2, keepdims=True)
+    return counts + n_added * softmax(-trends, axis=1) * is_chosen
 
 
 def smooth_surprisals(counts: Floats, design: Floats, blank_option: bool) -> Floats:
@@ -210,8 +240,7 @@ def binned_surprisals(counts: Floats, blank_option: bool) -> Floats:
     item_totals = bin_totals.sum(axis=2, keepdims=True)
     surprisals = np.where(is_unchosen, np.log(item_totals / EMPTY_CELL + 1), surprisals)
     if blank_option:
-        line = np.vander(np.linspace(-1, 1, counts.shape[2]), 2).T
-        trends = _ridge_regression(surprisals[:, -1:], _bin_weights(counts), line) @ line
+        trends = _straight_trends(surprisals[:, -1:], _bin_weights(counts))
         has_no_blank = (counts[:, -1] == 0) & (bin_totals[:, 0] > 0)
         is_rare = has_no_blank.any(axis=1)
         surprisals[is_rare, -1] = trends[is_rare, 0]
@@ -221,10 +250,16 @@ def binned_surprisals(counts: Floats, blank_option: bool) -> Floats:
 def _bin_weights(counts: Floats) -> Floats:
     """Weigh each bin by how many in it answered the item, as (items, 1, bins) with a mean of one.
 
-    Otherwise the bins in which nobody saw an item would pull its curves towards equal chances.
+    Otherwise an empty bin would pull the curves towards equal chances.
     """
     totals = counts.sum(axis=1, keepdims=True)
     return totals / np.maximum(totals.mean(axis=2, keepdims=True), 1e-9)
+
+
+def _straight_trends(surprisals: Floats, weights: Floats) -> Floats:
+    """Return the straight lines over the bins that are nearest to `surprisals` (items, options, bins)."""
+    line = np.vander(np.linspace(-1, 1, surprisals.shape[2]), 2).T
+    return _ridge_regression(surprisals, weights, line) @ line
 
 
 def _ridge_regression(targets: Floats, weights: Floats, design: Floats) -> Floats:
