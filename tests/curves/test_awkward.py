@@ -119,7 +119,7 @@ def test_an_option_may_be_called_blank(quiz):
 
 
 def test_a_fit_cut_short_says_so(quiz):
-    with pytest.warns(ConvergenceWarning, match="not settled"):
+    with pytest.warns(ConvergenceWarning, match="not settled after 2 cycles"):
         curves = fs.fit_curves(quiz, cycles=2)
     assert not curves.converged
     assert "not_converged" in kinds(curves)

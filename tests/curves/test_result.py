@@ -34,6 +34,11 @@ def test_slopes_and_fisher_information_are_derivatives(fitted):
     assert fitted.fisher_information(40)[40].sum() == pytest.approx(fisher.sum(), rel=1e-4)
 
 
+def test_the_history_ends_without_a_jump_when_blanks_count(quiz):
+    history = fs.fit_curves(quiz).history
+    assert history.iloc[-1].to_numpy() == pytest.approx(history.iloc[-2].to_numpy(), rel=1e-3)
+
+
 def test_scopes_add_up_and_integrate_power(fitted):
     assert fitted.scope_between(0, 37) + fitted.scope_between(37, 100) == pytest.approx(
         fitted.scope, rel=1e-4

@@ -179,17 +179,6 @@ class Likelihood:
             mean_square_score=squared_scores / answers.effective_size,
         )
 
-    def log_likelihood(self, coefficients: Floats, population_parameters: Floats) -> float:
-        """Return only the `log_likelihood` that `expect` gives for the same arguments, at half the cost."""
-        answers = self.answers
-        model, _, constant = self._tabulate(coefficients, population_parameters)
-
-        def sum_block(block: slice) -> float:
-            return float(answers.weights[block] @ self.posterior(model, block).log_likelihoods)
-
-        total = constant + sum(answers.map(sum_block, answers.blocks))
-        return total - self.populations.penalty(population_parameters)
-
     def model_at(self, e_step: Expectation) -> GridModel:
         """Return the curves and densities at which `e_step` was taken, to pass to `posterior`."""
         return self._tabulate(e_step.coefficients, e_step.population_parameters).model

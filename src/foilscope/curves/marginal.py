@@ -22,7 +22,7 @@ from foilscope.curves.anchors import Anchors
 from foilscope.curves.answers import Answers
 from foilscope.curves.basis import LINES, SCORING_NODES, SCORING_WEIGHTS, SPLINES, Basis, Grid
 from foilscope.curves.drift import fit_without_drifted, link_scatter
-from foilscope.curves.em import LONGEST_STEP, Solution, Step, largest_changes, maximise, newton_solver
+from foilscope.curves.em import LONGEST_STEP, Solution, largest_changes, maximise, newton_solver
 from foilscope.curves.estimate import Bins, Estimate, choose_n_bins, coefficient_errors
 from foilscope.curves.likelihood import Expectation, Likelihood, Populations
 from foilscope.curves.model import CurveModel, arc_lengths
@@ -152,7 +152,7 @@ def fit_marginal(problem: Problem, anchors: Anchors | None, progress: Progress) 
         model = anchors.restore(model)
     return Estimate(
         model=model,
-        history=_history(model, to_splines, solution, shown, with_blanks),
+        history=_history(model, to_splines, solution),
         to_splines=to_splines,
         covariance=errors.covariance,
         noise=errors.noise,
@@ -351,32 +351,28 @@ def _posterior_bins(e_step: Expectation, thetas: Floats, n_persons: int) -> Bins
     )
 
 
-def _history(
-    model: CurveModel, to_splines: Floats, solution: Solution, shown: Expectation, with_blanks: Answers
-) -> list[tuple[float, float]]:
-    """Return the mean fit and the scope in M-bits after each step of the EM, and after the last M step.
+def _history(model: CurveModel, to_splines: Floats, solution: Solution) -> list[tuple[float, float]]:
+    """Return the mean fit and the scope after each step of the EM, in M-bits of the real options.
 
-    Scopes are measured on a few chords, and scaled so that the last one is exact.
+    The mean fit is minus the log-likelihood per person. The scopes are those of the EM's curves, measured on
+    a few chords, and all are scaled by one factor so that the last is the `model`'s.
     """
-    steps = [(solution.likelihood.answers, step) for step in solution.steps]
-    if shown is not solution.e_step:
-        likelihood = replace(solution.likelihood, answers=with_blanks, correction=None)
-        total = likelihood.log_likelihood(shown.coefficients, shown.population_parameters)
-        steps.append((with_blanks, Step(total / with_blanks.effective_size, shown.coefficients)))
+    answers = solution.likelihood.answers
+    layout = answers.layout
+    nats_per_bit = layout.nats_per("M-bits")[layout.item_of]
+    log_likelihoods = np.array([step.log_likelihood for step in solution.steps])
+    fits = -log_likelihoods / np.average(nats_per_bit, weights=answers.counts)
 
     thetas = np.linspace(*model.basis.ends, HISTORY_POINTS)
     design = to_splines @ model.basis.values(thetas)
-    fits, lengths = [], []
-    for answers, step in steps:
-        layout = answers.layout
-        nats_per_bit = layout.nats_per("M-bits")[layout.item_of]
-        fits.append(-step.log_likelihood / np.average(nats_per_bit, weights=answers.counts))
-        # As in `CurveModel.curve`, an option that nobody chose adds no length.
-        row_factors = (answers.counts > 0) / nats_per_bit
+    # As in `CurveModel.curve`, an option that nobody chose adds no length.
+    row_factors = (answers.counts > 0) / nats_per_bit
+    lengths = []
+    for step in solution.steps:
         curve = layout.log_softmax(step.coefficients @ design) * row_factors[:, None]
         lengths.append(arc_lengths(curve)[-1])
     scopes = model.scope * np.array(lengths) / max(lengths[-1], 1e-12)
-    return [(float(fit), float(scope)) for fit, scope in zip(fits, scopes, strict=True)]
+    return list(zip(fits.tolist(), scopes.tolist(), strict=True))
 
 
 def nominal_ranks(answers: Answers) -> Floats:

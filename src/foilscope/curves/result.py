@@ -77,7 +77,10 @@ class Curves(Summarised):
 
     @cached_property
     def history(self) -> pd.DataFrame:
-        """The mean fit and the scope in M-bits, with a row for each cycle or step."""
+        """The mean fit and the scope in M-bits, with a row for each cycle, or for each step of the EM.
+
+        The cycle's mean fit is the mean of `fit_function`. The EM's is minus the log-likelihood per person.
+        """
         cycles = pd.RangeIndex(1, len(self.estimate.history) + 1, name="cycle")
         return pd.DataFrame(self.estimate.history, index=cycles, columns=["mean_fit", "scope"])
 
