@@ -10,6 +10,9 @@ M        the options of one item
 nodes    the evenly spaced values of ability, theta, over which it is integrated
 K        the functions of theta from which each option's logit is built (basis.py)
 splines  the B-splines in which finished curves are stored
+
+An item's *takers* are the people whose answer to it counts. An option's *keying* is how far it is expected to
+rise with ability: 1 for the key and 0 for a distractor. An *M-bit* is the unit of a logarithm to the base M.
 """
 
 from foilscope.curves.anchors import aligned_with, extend_bank, match_anchors
@@ -18,12 +21,10 @@ from foilscope.curves.density import shares_of_nodes
 from foilscope.curves.estimate import band
 from foilscope.curves.fit import check_settings, fit_curves, saved_curves
 from foilscope.curves.model import CurveModel, Over, check_over
-from foilscope.curves.populations import EVERYONE
 from foilscope.curves.result import MARKERS, Curves
 from foilscope.curves.start import routed_abilities
 
 __all__ = [
-    "EVERYONE",
     "MARKERS",
     "CurveModel",
     "Curves",

@@ -4,7 +4,7 @@ People are worked on in blocks of a fixed size, perhaps on several threads, so t
 options is ever held.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -159,7 +159,8 @@ class Answers:
             weights = self.weights[block, None].astype(np.float32)
             return self.choices(block).sum_by_option(self.n_outcomes, block_values(block) * weights)
 
-        return add_blocks(self.map(sum_block, self.blocks))
+        # The start makes the total double precision. Blocks are added in order, whatever the threads.
+        return sum(self.map(sum_block, self.blocks), start=np.zeros(1))
 
     def item_totals(self, by_outcome: Floats) -> Floats:
         """Add `by_outcome` (outcomes, ...) within each item, to (items, ...)."""
@@ -212,7 +213,7 @@ def _mark_final_runs(codes: Codes, layout: Layout) -> Codes:
     last_items = codes[:, -SHORTEST_FINAL_RUN:]
     unfinished = np.flatnonzero((last_items < 0).all(axis=1))
     recoded = codes
-    # Only the shape of this slice matters. It cuts the unfinished sheets into blocks.
+    # `person_blocks` reads only the shape of its argument, so this cuts `unfinished` into blocks.
     for block in person_blocks(codes[: len(unfinished)]):
         persons = unfinished[block]
         sheets = codes[persons]
@@ -225,15 +226,6 @@ def _mark_final_runs(codes: Codes, layout: Layout) -> Codes:
                 recoded = codes.copy()
             recoded[persons] = np.where(final_run, Missing.NOT_REACHED, sheets)
     return recoded
-
-
-def add_blocks(terms: Iterable[Floats]) -> Floats:
-    """Add the blocks' `terms` in order and in double precision, so that threads cannot change the result."""
-    remaining = iter(terms)
-    total = next(remaining).astype(float)
-    for term in remaining:
-        total += term
-    return total
 
 
 def sampling_weights(responses: Responses) -> Floats:

@@ -21,8 +21,8 @@ from foilscope.curves.em import Solution
 from foilscope.curves.populations import line_information
 from foilscope.notes import Note, counted, listing
 
-# The chance of calling any sound anchor drifted if the model were exact. Real items vary a little more than
-# it allows, which takes the rate to about 1 test in 25.
+# The nominal chance of calling any sound anchor drifted. The choice of the closest majority, and real items
+# that vary more than the model allows, take the rate to about 1 test in 20.
 DRIFT_LEVEL = 0.01
 # The least drift that matters, in standard deviations of theta. A large sample would find smaller ones in
 # nearly every real item.
@@ -143,6 +143,7 @@ def _measure_shifts(solution: Solution, anchors: Anchors, keying: Floats) -> Shi
     earned = layout.item_sums(solution.likelihood.answers.counts * points)
     shortfall = (e_step.item_counts * means).sum(axis=1) - earned
     shortfall_variance = (e_step.item_counts * variances).sum(axis=1)
+    # This is how fast the shortfall falls with the shift.
     derivative = (e_step.item_counts * slopes).sum(axis=1)
     derivative = np.where(np.abs(derivative) > 1e-6, derivative, 1e-6)
     sampling_variance = shortfall_variance / derivative**2
@@ -253,7 +254,7 @@ def link_notes(table: pd.DataFrame) -> list[Note]:
         )
         notes.append(Note("weak_link", message))
 
-    # The scatter ignores the largest drifts, but it may have kept those from being set free. Here they count.
+    # The scatter rests on a median, which would miss a few large drifts among the held. A mean counts them.
     excess_variances = held["drift"] ** 2 - held["drift_se"] ** 2
     spread = np.sqrt(np.maximum(excess_variances.mean(), 0))
     if link_scatter(table) > 0 and spread > LEAST_DRIFT:

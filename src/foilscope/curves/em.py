@@ -78,7 +78,7 @@ class Step(NamedTuple):
 class Solution:
     """The result of the EM.
 
-    likelihood    the one that was maximised, with its correction if it got one
+    likelihood    the one that was maximised, with its `correction` if it got one
     e_step        the last E step, which holds the estimates
     learnt_prior  the prior that the data chose, before any tightening
     used_prior    the same after tightening, under which the estimates were found
@@ -96,7 +96,7 @@ class Solution:
     converged: bool
 
     @property
-    def is_the_sum(self) -> bool:
+    def follows_sum_alone(self) -> bool:
         """Whether the prior was tightened until theta depends on the sum score alone."""
         return self.tightenings == len(TIGHTENINGS)
 
@@ -114,7 +114,7 @@ def maximise(
     progress    is told of each step
     """
     pilot = likelihood.pilot
-    allowance = _size_allowance(pilot.answers)
+    tolerance_factor = _size_factor(pilot.answers)
     search = PriorSearch(prior, start, learn)
     optimiser = Optimiser(pilot, prior, search.first_coefficients())
     steps: list[Step] = []
@@ -125,22 +125,21 @@ def maximise(
         progress("Fitting curves", len(steps), None)
         return gain
 
-    # Step, measure the gain, and stop once the prior is settled and the gains have died away.
     small_steps = 0
     converged = False
     while len(steps) < max_steps and not converged:
         gain = take_step()
-        small_steps = small_steps + 1 if gain < FINAL_GAIN * allowance else 0
+        small_steps = small_steps + 1 if gain < FINAL_GAIN * tolerance_factor else 0
         converged = small_steps >= FINAL_STEPS and search.stage is Stage.SETTLED
         if not converged:
-            search.after_step(optimiser, is_near=gain < NEAR_GAIN * allowance)
+            search.after_step(optimiser, is_near=gain < NEAR_GAIN * tolerance_factor)
 
     # If that was only a pilot sample, go on with everyone.
     if pilot is not likelihood:
         optimiser.use_more_people(likelihood, search.prior_for(likelihood.answers))
         # The pilot's log-likelihoods differ from everyone's by sampling error, which the history leaves out.
-        error = steps[-1].log_likelihood - optimiser.record().log_likelihood
-        steps[:] = [Step(step.log_likelihood - error, step.coefficients) for step in steps]
+        sampling_error = steps[-1].log_likelihood - optimiser.record().log_likelihood
+        steps[:] = [Step(step.log_likelihood - sampling_error, step.coefficients) for step in steps]
         converged = _finish_on_everyone(optimiser, take_step, max_steps - len(steps))
 
     return Solution(
@@ -158,9 +157,9 @@ def _finish_on_everyone(optimiser: "Optimiser", take_step: Callable[[], float], 
     """Go on from the pilot sample's solution under its prior, and return whether the fit converged.
 
     The curvature that was learnt on the pilot makes the promised gains reliable, so the first small one ends
-    the fit. A correction that was worked out on the pilot is renewed once on the way.
+    the fit. A `_scale_correction` that was worked out on the pilot is renewed once on the way.
     """
-    tolerance = LAST_PASS_GAIN * _size_allowance(optimiser.likelihood.answers)
+    tolerance = LAST_PASS_GAIN * _size_factor(optimiser.likelihood.answers)
     correction_is_due = optimiser.likelihood.correction is not None
     for _ in range(max_steps):
         if take_step() < tolerance:
@@ -171,14 +170,14 @@ def _finish_on_everyone(optimiser: "Optimiser", take_step: Callable[[], float], 
     return False
 
 
-def _item_allowance(answers: Answers) -> float:
+def _item_factor(answers: Answers) -> float:
     """Return the factor on a tolerance that grows with the number of items."""
     return max(1, len(answers.layout.items) / USUAL_ITEMS)
 
 
-def _size_allowance(answers: Answers) -> float:
+def _size_factor(answers: Answers) -> float:
     """Return the factor on a tolerance that grows with the numbers of both items and people."""
-    return _item_allowance(answers) * max(1, answers.effective_size / USUAL_PEOPLE)
+    return _item_factor(answers) * max(1, answers.effective_size / USUAL_PEOPLE)
 
 
 class Stage(Enum):
@@ -188,7 +187,7 @@ class Stage(Enum):
     LEARNING = auto()
     # The covariances stand, but the prior is tightened if theta has turned towards a second trait.
     CHECKING = auto()
-    # The prior stands, and the fit may end. Only a fold can open the choice again.
+    # The prior stands, and the fit may end. Only folded curves (second_trait.py) open the choice again.
     SETTLED = auto()
 
 
@@ -259,7 +258,7 @@ class PriorSearch:
         if self.stage is Stage.LEARNING:
             self.learnt, gain = learn_prior(e_step, likelihood.grid, self.learnt, self.first)
             # The first round's prior rests on a fit that has barely begun, so it is never the last.
-            is_small = gain < LEARNING_GAIN * _item_allowance(likelihood.answers)
+            is_small = gain < LEARNING_GAIN * _item_factor(likelihood.answers)
             if (is_small and is_near and self._rounds > 1) or self._rounds >= MOST_LEARNING_ROUNDS:
                 self.stage = Stage.CHECKING
         elif self.stage is Stage.CHECKING and is_near:
@@ -350,7 +349,7 @@ class Optimiser:
         self._renew_information()
 
     def renew_correction(self) -> None:
-        """Work out the likelihood's correction anew. It changes little, so the memory stays."""
+        """Work out the likelihood's `_scale_correction` anew. It changes little, so the memory stays."""
         correction = _scale_correction(self.likelihood.grid, self.e_step, self.prior)
         self._use_likelihood(replace(self.likelihood, correction=correction))
 
@@ -391,7 +390,8 @@ class Optimiser:
         # The first loop runs from the newest step back. It skips any along which the objective is convex.
         direction = gradient.copy()
         used = []
-        for move, _, change in reversed(self._memory):
+        for secant in reversed(self._memory):
+            move, change = secant.move, secant.objective_change
             curvature = float(move @ change)
             if curvature > 1e-12:
                 multiple = move @ direction / curvature

@@ -28,7 +28,7 @@ ERROR_TERMS = 4
 SCOPE_POINTS = 31
 # Variances are computed for about this many options at a time, which keeps their arrays in the cache.
 OPTIONS_AT_ONCE = 64
-# Where an option is rare its surprisal follows the prior, whose errors all items share and the delta method
+# Where an option is rare, its surprisal follows the prior, whose errors all items share and the delta method
 # misses. These are standard deviations of that error, from the simulations of benchmarks/curves_accuracy.py.
 # The first two are shares of the central scope, for a test and for a rating scale. The third is a share of
 # the length beyond it.

@@ -58,8 +58,8 @@ SCALE_VARIANCE = 1.5
 MOST_RANKING_STEPS = 100
 # The number of points on which the history measures each step's scope.
 HISTORY_POINTS = 31
-# The most points that are drawn beside a curve.
-MOST_BINS = 20
+# The most bins that are drawn beside a curve. The cycle's limit is higher, since it fits its curves to them.
+MOST_DRAWN_BINS = 20
 # For binning, the grid is made this many times finer, since the central bins are narrower than its cells.
 BIN_REFINEMENT = 4
 
@@ -112,9 +112,9 @@ def fit_marginal(problem: Problem, anchors: Anchors | None, progress: Progress) 
     # 1. Set the scale.
     run_em = partial(_run_em, problem, Likelihood(answers, grid, populations), start, progress)
     if anchors:
-        solution, anchors, drift = fit_without_drifted(run_em, anchors, start.keying)
+        solution, anchors, anchor_table = fit_without_drifted(run_em, anchors, start.keying)
     else:
-        solution, drift = run_em(None), None
+        solution, anchor_table = run_em(None), None
 
     # 2. Find the curves that score people.
     scoring = _scoring_curves(solution, start.keying)
@@ -126,7 +126,7 @@ def fit_marginal(problem: Problem, anchors: Anchors | None, progress: Progress) 
     shown_prior = learnt_prior.widened(WIDENING) if problem.learns_prior else learnt_prior
     shown, shown_converged = solution.e_step, True
     if problem.method == "marginal" or with_blanks is not answers:
-        shown, shown_converged = _regress(solution, with_blanks, shown_prior)
+        shown, shown_converged = _fit_shown_curves(solution, with_blanks, shown_prior)
 
     # 4. Standardise the scale.
     to_splines, thetas = grid.to_splines, grid.nodes
@@ -156,6 +156,7 @@ def fit_marginal(problem: Problem, anchors: Anchors | None, progress: Progress) 
         to_splines=to_splines,
         covariance=errors.covariance,
         noise=errors.noise,
+        # The squared scores average to the reliability, which is a person's worth against a known theta.
         scale_information=max(answers.effective_size * shown.mean_square_score, 1.0),
         flexibility=float(errors.n_parameters.sum() / max(model.layout.n_free, 1)),
         bins=_posterior_bins(shown, thetas, answers.n_persons),
@@ -165,9 +166,9 @@ def fit_marginal(problem: Problem, anchors: Anchors | None, progress: Progress) 
             problem.membership,
             thetas,
             anchor_takers=anchors.takers if anchors else None,
-            anchor_scatter=link_scatter(drift) if anchors else 0.0,
+            anchor_scatter=link_scatter(anchor_table) if anchors else 0.0,
         ),
-        anchors=drift,
+        anchors=anchor_table,
         converged=solution.converged and shown_converged,
         tightened=solution.tightenings > 0,
     )
@@ -203,12 +204,12 @@ def _scoring_curves(solution: Solution, keying: Floats) -> Floats:
     departures[:, 0] = -(departures * function_means)[:, 1:].sum(axis=1)
 
     weight = 0.0
-    if not solution.is_the_sum:
+    if not solution.follows_sum_alone:
         weight = departure_weight(likelihood.answers.pilot, departures[:, 1], keying)
     return e_step.coefficients - (1 - weight) * departures
 
 
-def _regress(solution: Solution, answers: Answers, prior: Prior) -> tuple[Expectation, bool]:
+def _fit_shown_curves(solution: Solution, answers: Answers, prior: Prior) -> tuple[Expectation, bool]:
     """Fit the curves that are shown, and return them with whether the fit converged.
 
     This is one last M step, taken to convergence by Newton's method, with people's posteriors held as the EM
@@ -242,7 +243,7 @@ def _regress(solution: Solution, answers: Answers, prior: Prior) -> tuple[Expect
             item_counts=item_counts,
         )
 
-    first_coefficients = _with_level_blanks(solution.e_step, counts, layout, grid)
+    first_coefficients = _with_flat_blanks(solution.e_step, counts, layout, grid)
     fit = evaluate(np.where(prior.fixed[:, None], prior.offset, first_coefficients))
     for _ in range(MOST_REGRESSION_STEPS):
         gradient = fit.gradient - prior.gradient(fit.coefficients)
@@ -263,8 +264,8 @@ def _regress(solution: Solution, answers: Answers, prior: Prior) -> tuple[Expect
     return fit, False
 
 
-def _with_level_blanks(e_step: Expectation, counts: Floats, layout: Layout, grid: Grid) -> Floats:
-    """Return the EM's coefficients on the rows of `layout`, with level curves for blanks at their odds."""
+def _with_flat_blanks(e_step: Expectation, counts: Floats, layout: Layout, grid: Grid) -> Floats:
+    """Return the EM's coefficients on the rows of `layout`, with a flat logit for each blank at its odds."""
     is_added = ~layout.without_blanks
     choosers = counts.sum(axis=1) + PSEUDO_COUNT
     odds = choosers / layout.item_sums(choosers * ~is_added)[layout.item_of]
@@ -342,7 +343,7 @@ def _posterior_bins(e_step: Expectation, thetas: Floats, n_persons: int) -> Bins
     fine_shares = e_step.density @ to_fine + 1e-12
     fine_thetas = np.interp(fine_nodes, nodes, thetas)
 
-    n_bins = min(choose_n_bins(n_persons), MOST_BINS)
+    n_bins = min(choose_n_bins(n_persons), MOST_DRAWN_BINS)
     to_bins = density.shares_of_nodes(fine_shares, np.linspace(0, 1, n_bins + 1))
     effective_counts = e_step.counts @ (to_fine @ to_bins)
     return Bins(

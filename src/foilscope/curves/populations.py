@@ -23,15 +23,14 @@ from foilscope.curves.answers import item_points
 from foilscope.curves.basis import line_functions
 from foilscope.curves.likelihood import Expectation, Likelihood
 from foilscope.errors import InputError
+from foilscope.groups import EVERYONE, MAX_GROUPS
 from foilscope.notes import Note, listing
 from foilscope.responses import Missing, Responses
 
-# The labels of a lone population, and of the people whose group is blank.
-EVERYONE = "(all)"
+# The label of the people whose group is blank.
 NO_GROUP = "(none)"
 
-# The most groups or forms, and the most combinations of the two. The link's errors cost their square.
-MOST_GROUPS = 100
+# The most combinations of a group with a form. The time for the link's errors grows with their square.
 MOST_POPULATIONS = 300
 # A set of items is a form if this many people were shown just those. Rarer sets are mostly accidents, such as
 # a missing page, and their people join the nearest form.
@@ -54,6 +53,8 @@ CRITICAL_VALUE = float(ndtri(0.975))
 # Added to the populations' information. With no anchor, a shift and a stretch of them all is undetermined,
 # and no reported figure depends on it.
 LINK_RIDGE = 1e-3
+# The step of the central differences in the delta method.
+DIFFERENCE_STEP = 1e-5
 
 _UNLINKED = Note(
     "unlinked",
@@ -90,7 +91,7 @@ def find_membership(responses: Responses, group: str | None, anchors: Mask | Non
     """
     shown = responses.codes != Missing.NOT_SHOWN
     forms = _find_forms(responses, shown)
-    if group is None and "file" in responses.people and responses.people["file"].nunique() <= MOST_GROUPS:
+    if group is None and "file" in responses.people and responses.people["file"].nunique() <= MAX_GROUPS:
         group = "file"
     if group is None:
         groups, labels = forms, _form_labels(responses, forms)
@@ -123,7 +124,7 @@ def _find_forms(responses: Responses, shown: Mask) -> Indices:
     is_form = sizes >= FEWEST_ON_A_FORM
     form_items = patterns[is_form]
     most_are_on_forms = sizes[is_form].sum() >= SHARE_ON_FORMS * responses.n_persons
-    if not (most_are_on_forms and 1 < len(form_items) <= MOST_GROUPS):
+    if not (most_are_on_forms and 1 < len(form_items) <= MAX_GROUPS):
         return one_form
 
     # People whose set of items is rare join the nearest form.
@@ -135,7 +136,7 @@ def _find_forms(responses: Responses, shown: Mask) -> Indices:
 def _nearest_forms(patterns: Mask, form_items: Mask) -> Indices:
     """For each of `patterns` (patterns, items), return the row of `form_items` that differs least from it."""
     overlaps = patterns.astype(np.float32) @ form_items.T.astype(np.float32)
-    # The number of differences also holds the pattern's own length, which is the same for every form.
+    # The two differ in (form's items + pattern's items - 2 overlap). The middle term is alike for all forms.
     return (form_items.sum(axis=1) - 2 * overlaps).argmin(axis=1)
 
 
@@ -187,8 +188,8 @@ def _read_groups(responses: Responses, name: str) -> tuple[Indices, list[str]]:
         raise InputError(f"There is no person column {name}. The person columns are: {columns}.")
     column = responses.people[name].astype("string").fillna("")
     labels = list(column.unique())
-    if len(labels) > MOST_GROUPS + ("" in labels):
-        raise InputError(f"Column {name} has {len(labels):,} different values; the limit is {MOST_GROUPS}.")
+    if len(labels) > MAX_GROUPS + ("" in labels):
+        raise InputError(f"Column {name} has {len(labels):,} different values; the limit is {MAX_GROUPS}.")
     # Files stay in the order in which they were given.
     if name != "file":
         labels.sort(key=_label_order)
@@ -234,6 +235,7 @@ def population_table(
     densities = e_step.population_counts / e_step.population_counts.sum(axis=1, keepdims=True)
     means = densities @ thetas
     variances = (densities * (thetas - means[:, None]) ** 2).sum(axis=1)
+    # Flattened, the moments have the means at the even positions and the log sds at the odd ones.
     moments = np.column_stack([means, np.log(variances) / 2])
 
     is_under_label = np.eye(len(membership.labels))[membership.reported].T
@@ -301,11 +303,11 @@ def _label_figures(means: Floats, log_sds: Floats, sizes: Floats, reference: int
     return np.stack([mean / np.sqrt(total_variance), np.log(variance / total_variance) / 2, effect])
 
 
-def _jacobian(function: Callable[[Floats], Floats], at: Floats, step: float = 1e-5) -> Floats:
+def _jacobian(function: Callable[[Floats], Floats], at: Floats) -> Floats:
     """Differentiate `function` by central differences. The variables are in the result's last axis."""
-    moves = step * np.eye(len(at))
+    moves = DIFFERENCE_STEP * np.eye(len(at))
     differences = [function(at + move) - function(at - move) for move in moves]
-    return np.stack(differences, axis=-1) / (2 * step)
+    return np.stack(differences, axis=-1) / (2 * DIFFERENCE_STEP)
 
 
 def _moment_covariance(

@@ -41,7 +41,7 @@ RIVAL_DISTANCE = 10.0
 
 
 class Scorer:
-    """A `model`, with the tables that scoring needs. They are in double precision, so that equal sums tie."""
+    """Scores people under a `model`. Its tables are in double precision, so that equal sums tie."""
 
     def __init__(self, model: "CurveModel") -> None:
         self._model = model
@@ -72,7 +72,7 @@ class Scorer:
         """Return the columns for one block of people."""
         model = self._model
         posterior = self._grid_model.posterior(codes)
-        low, median, high = _quantiles(posterior, model.nodes, SCORE_QUANTILES)
+        low, median, high = _score_quantiles(posterior, model.nodes)
         median = median.round(SCORE_DECIMALS)
         fits = Choices(codes, model.layout.lookup).sum_by_person(self._surprisals)
         minima = find_minima(fits, self._fit_nodes)
@@ -110,7 +110,7 @@ def _answer_log_likelihoods(model: "CurveModel") -> tuple[Layout, LogProbabiliti
     """Return the answers that count in a score, and the log L (rows, nodes) of each, up to a constant.
 
     A blank counts as some wrong answer, and says nothing where there is no key. The marginal method's scores
-    must rise with every right answer, so its curves are put in order, and in a keyed test an item that has no
+    must rise with every right answer, which `_ordered_rises` ensures, and in a keyed test an item that has no
     key counts for nothing.
     """
     if model.scoring is None:
@@ -158,10 +158,10 @@ def _ordered_rises(layout: Layout, rises: Floats, weights: Floats, margin: float
     return np.where(is_pooled, pooled_rises - margins, rises)
 
 
-def _quantiles(posterior: Posterior, nodes: Floats, shares: tuple[float, ...]) -> Floats:
-    """Return quantiles (shares, persons) at increasing `shares`. A node's weight is spread over its cell."""
-    in_nodes = np.empty((len(shares), len(posterior.spans)))
-    _find_quantiles(posterior.probabilities, posterior.spans, np.array(shares), in_nodes)
+def _score_quantiles(posterior: Posterior, nodes: Floats) -> Floats:
+    """Return the `SCORE_QUANTILES` as (3, persons). A node's weight is spread evenly over its cell."""
+    in_nodes = np.empty((len(SCORE_QUANTILES), len(posterior.spans)))
+    _find_quantiles(posterior.probabilities, posterior.spans, np.array(SCORE_QUANTILES), in_nodes)
     spacing = nodes[1] - nodes[0]
     return np.clip(nodes[0] + in_nodes * spacing, nodes[0], nodes[-1])
 

@@ -14,7 +14,7 @@ After either of the first two, em.py tightens the prior. The third shrinks the c
 import numpy as np
 
 from foilscope.arrays import Floats, Mask
-from foilscope.curves.answers import Answers, add_blocks
+from foilscope.curves.answers import Answers
 from foilscope.curves.likelihood import Expectation, Likelihood
 
 # Folds are measured within this many standard deviations of the mean. Further out, curves follow the prior.
@@ -83,7 +83,7 @@ def has_turned(likelihood: Likelihood, e_step: Expectation, keying: Floats) -> b
     outcome_variances = item_variances[answers.item_of_outcome].astype(np.float32)
 
     def sum_block(block: slice) -> Floats:
-        """Return the block's missed variance, its squared error, and the explained variance."""
+        """Return the block's missed variance, its error's variance, and the explained variance."""
         choices = answers.choices(block)
         weights = answers.weights[block]
         true_scores = choices.sum_by_person(outcome_means)
@@ -96,7 +96,7 @@ def has_turned(likelihood: Likelihood, e_step: Expectation, keying: Floats) -> b
         true_variances = centred**2 @ density
         return np.array([excess.sum(), excess @ excess, weights @ true_variances])
 
-    missed, squared_error, explained = add_blocks(answers.map(sum_block, answers.blocks))
+    missed, squared_error, explained = np.sum(list(answers.map(sum_block, answers.blocks)), axis=0)
     least_share = (missed - np.sqrt(squared_error)) / (explained + 1e-9)
     return bool(least_share > MOST_MISSED)
 

@@ -150,7 +150,7 @@ def _first_lines(answers: Answers, score_sums: Floats) -> Floats:
 
 
 def _likeliest_keys(answers: Answers, score_sums: Floats) -> Mask:
-    """Mark each item's key (rows,) or, if the answers outweigh it, the option that rises instead.
+    """Mark, as (rows,), each item's key or, if the answers outweigh it, the option that rises instead.
 
     Each option in turn is supposed to be the key, with a logistic curve of slope 1 in the first scores t. Let
     k be 1 for those of the item's n takers who chose it, and 0 for the others. To second order, the

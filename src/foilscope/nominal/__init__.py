@@ -4,7 +4,8 @@
     theta[s] ~ N(0, I),       a[i, c, d] ~ N(0, alpha[d]^2),       b[i, c] ~ N(0, beta^2).
 
 The slopes a and the intercept b of an option are together called its weights. Each alpha[d] is estimated, so
-a dimension that the answers do not support shrinks to nothing.
+a dimension that the answers do not support shrinks to nothing. One that does not is said to stay *alive*. An
+*engine* is a way of finding the posterior, and a *sweep* is one iteration of the default engine.
 
 start        the first weights and abilities, for either engine
 newton       the default engine's loop, which is the place to begin reading
@@ -72,7 +73,7 @@ def fit_nominal(
     responses  the answers. Blanks are left out of the likelihood, and no key is needed.
     max_dims   the most dimensions. Left out, 12 are allowed, and twice as many whenever all stay alive.
     engine     "newton", or "svi" for the paper's recipe, which is far slower and needs NumPyro
-    seed       for the recipe's draws, the folds, and the start of tests with very many options
+    seed       for the recipe's draws, the folds, and a start that needs random numbers (see `start`)
     folds      with 2 or more, every number of dimensions is cross-validated, into the result's `held_out`
     max_steps  cuts either engine short
     scheduler  the address of a Dask cluster over which to spread the people
@@ -147,7 +148,7 @@ def _modelled_answers(responses: Responses) -> tuple[Layout, Codes]:
 
 
 def _allowances(layout: Layout, max_dims: int | None, highest_rank: int) -> list[int]:
-    """Return the numbers of dimensions to allow in turn, within the rank of the answers and the memory."""
+    """Return the numbers of dimensions to allow in turn, as far as `highest_rank` and the memory permit."""
     asked = [max_dims] if max_dims else DEFAULT_ALLOWANCES
     wanted = [min(dims, highest_rank) for dims in asked]
     most = int(np.sqrt(MAX_COVARIANCE_ENTRIES / layout.n_rows)) - 1

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foilscope.arrays import Floats, Indices, Mask
+from foilscope.arrays import Floats, Mask
 from foilscope.core.layout import Layout
 from foilscope.nominal.items import ItemStep
 
@@ -29,9 +29,8 @@ _ALLOWED_LOSS = 0.1
 # A dimension must also gain this many nats a person, less one nat for each free option. That takes abilities
 # with a reliability of 0.06. In a large sample the approximation's error alone could sustain fainter ones.
 _LEAST_GAIN_A_PERSON = 0.001
-# A dimension that loses anything goes at once if its signal is under this multiple of sqrt(N / P). At a
-# multiple of one it would be level with the largest eigenvalue of pure noise, and far below that it can only
-# fade.
+# A dimension with a negative gain is *fading*, and goes at once, if its signal is under this multiple of
+# sqrt(N / P). At a multiple of one it would be level with the largest eigenvalue of pure noise.
 _FADING_SIGNAL = 0.3
 # A gain that is still changing may yet rise by this multiple of its range over this many recent sweeps.
 _POSSIBLE_RISE = 5
@@ -49,9 +48,6 @@ class Support(NamedTuple):
 
     gains: Floats
     signals: Floats
-
-    def reordered(self, dims: Indices) -> "Support":
-        return Support(self.gains[dims], self.signals[dims])
 
 
 def measure_support(step: ItemStep, evidence: Floats, n_free: int) -> Support:
@@ -163,6 +159,7 @@ def _sum_over_pairs(blocks: Floats) -> float:
 
 
 def _slope_divergence(signals: Floats, n_free: int) -> Floats:
+    """Return the second term of the module's formula, as (dims,)."""
     return n_free / 2 * np.log1p(signals)
 
 

@@ -116,7 +116,7 @@ class Sums:
 
     @property
     def complements(self) -> Probabilities:
-        """The mean of 1 - p_c among those who choose option c, as (options,)."""
+        """The mean of 1 - p_c among option c's choosers, as (options,), for `ItemTerms.from_normals`."""
         n_choosers = np.maximum(self.share_moments[:, -1], np.finfo(np.float32).tiny)
         return self.hessians[:, -1] / n_choosers
 
@@ -190,22 +190,22 @@ def step(layout: Layout, weights: Floats, sums: Sums, prior_variances: Floats, l
     free_shares = (n_options - 1) / n_options
     prior_sds = np.sqrt(prior_variances[:, None] / np.maximum(free_shares, 1 / 2))
 
-    # In units of the prior, H_c is the identity plus the answers' part, which single precision inverts well.
+    # With the weights in prior SDs, H_c is the identity plus the answers' part, which suits single precision.
     units = matrices.outer(prior_sds.astype(np.float32))
     hessians = sums.hessians.T * units
     hessians[matrices.positions(size).diagonal()] += 1
     inverses, log_det_hessians = _inverses(hessians, size)
-    complements = 1 - _matching_shares(layout, hessians[-1])
-    covariances = (inverses * units * complements).T
+    one_less_pi = 1 - _matching_shares(layout, hessians[-1])
+    covariances = (inverses * units * one_less_pi).T
 
-    information = sums.hessians[:, -1] / complements
+    information = sums.hessians[:, -1] / one_less_pi
     move = _lengthened_step(unpack(covariances), gradient, information, sums.person_covariance, lengthenings)
     move = _capped(layout, centred(layout, move))
 
     # An item's centred weights have the log determinant sum_c log det V_c + log det sum_c inv(V_c) - size
     # log C, to which the change of units adds a last term.
-    log_det_covariances = size * np.log(complements).sum(dtype=float) - log_det_hessians
-    summed_precisions = layout.item_sums((hessians / complements).T).T
+    log_det_covariances = size * np.log(one_less_pi).sum(dtype=float) - log_det_hessians
+    summed_precisions = layout.item_sums((hessians / one_less_pi).T).T
     _, log_det_precisions = _inverses(summed_precisions, size)
     log_n_options = size * np.log(layout.n_options).sum()
     log_det_units = 2 * np.log(prior_sds).sum(axis=0) @ free_shares
@@ -281,12 +281,15 @@ def prior_variances(second_moments: Floats, n_free: int) -> Floats:
     second_moments  (size,) E w^2, summed over the options
     n_free          the options less one for each item
     """
-    flat = second_moments / n_free
-    return second_moments / (n_free + 2 * flat / (HYPERPRIOR_SCALE**2 + flat))
+    first_guess = second_moments / n_free
+    return second_moments / (n_free + 2 * first_guess / (HYPERPRIOR_SCALE**2 + first_guess))
 
 
 def _inverses(packed: Floats, size: int) -> tuple[Floats, float]:
-    """Return the inverses of matrices (packed, count) over the identity, and the sum of log det of those."""
+    """Invert matrices H (packed, count), and return the inverses with the sum of log det H.
+
+    Each H has `size` rows, and must be the identity plus a positive semi-definite matrix.
+    """
     swept = np.array(packed, dtype=np.float32, order="C")
     log_determinant = matrices.sweep_operator(swept, size, size)
     return -swept, log_determinant

@@ -43,12 +43,12 @@ from foilscope.progress import Progress
 # standard deviations.
 TOLERANCE = 0.05
 MAX_SWEEPS = 1000
-# The moves are taken to shrink by no smaller a factor than this in a sweep, since a slow direction can hide
-# behind a fast one.
+# The rate is the ratio of one sweep's move to the last. It is taken to be at least this, since a slow
+# direction can hide behind a fast one.
 _FASTEST_RATE = 0.7
-# Nor by a larger factor than this, so that moves at the level of rounding error end the fit.
+# It is taken to be at most this, so that moves at the level of rounding error end the fit.
 _SLOWEST_RATE = 0.98
-# That factor compares two stretches of at least this many sweeps. Shorter ones take a lull for the end.
+# The rate compares two stretches of at least this many sweeps. Shorter ones take a lull for the end.
 _SHORTEST_STRETCH = 3
 # No dimension is dropped before this sweep, because the start understates the weak ones.
 _WARM_UP = 5
@@ -175,6 +175,7 @@ def fit(
     n_persons = len(codes)
     workers.load(codes, layout.n_options, start.abilities)
     state = State.at_rest(layout, start.weights)
+    # Well-known items let everyone share one value of 1 - p_c; see `ItemTerms.from_normals`.
     use_shortcut = items_well_known(np.count_nonzero(codes >= 0, axis=0), n_persons, layout)
     complements: Floats | None = np.zeros(layout.n_rows) if use_shortcut else None
 
@@ -254,7 +255,8 @@ def update_items(layout: Layout, state: State, sums: Sums, lengthenings: int) ->
 
     # The support was measured on the old axes, and each new axis takes that of the old one nearest to it.
     nearest = np.abs(transform[:, :-1]).argmax(axis=0).clip(max=state.n_dims - 1)
-    support = dimensions.measure_support(step, sums.evidence, layout.n_free).reordered(nearest)
+    gains, signals = dimensions.measure_support(step, sums.evidence, layout.n_free)
+    support = Support(gains[nearest], signals[nearest])
     squared_moves = (velocity**2).sum(axis=0) / uncertainty.diagonal()
 
     # Second moments now equal the priors' variances, so only log determinants remain of the divergence.

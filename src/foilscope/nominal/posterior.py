@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from foilscope.arrays import Floats, Indices, Mask
+from foilscope.arrays import Floats, Mask
 from foilscope.core.layout import Layout
 from foilscope.nominal import matrices
 
@@ -176,7 +176,8 @@ class Posterior:
         principal = centred.transformed(root @ axes, origin=moments.mean)
 
         alive = np.linalg.norm(principal.slopes, axis=0) > DEAD_SLOPE_NORM
-        return principal._selected(np.flatnonzero(alive))
+        selection = np.eye(self.n_dims)[:, np.flatnonzero(alive)]
+        return principal._mapped(selection, selection, origin=0.0)
 
     def referenced(self, options: Mask) -> "Posterior":
         """Subtract from each item's weights the mean of those of its `options` (options,) that are marked."""
@@ -207,10 +208,6 @@ class Posterior:
         everyone.means[:, answered] = self.persons.means
         everyone.covariances[:, answered] = self.persons.covariances
         return replace(self, persons=everyone)
-
-    def _selected(self, dims: Indices) -> "Posterior":
-        selection = np.eye(self.n_dims)[:, dims]
-        return self._mapped(selection, selection, origin=0.0)
 
     def _mapped(self, on_slopes: Floats, on_abilities: Floats, origin: Floats | float) -> "Posterior":
         """Multiply the slopes by one matrix, and the abilities, measured from `origin`, by another."""

@@ -37,17 +37,18 @@ MAX_INFLATION = 100.0
 # Each round restarts near the best minimum. The search ends when this many rounds in a row find none lower.
 _ROUNDS_WITHOUT_GAIN = 3
 _MOST_ROUNDS = 12
-# A minimum is another one if it is lower by this part of its value.
+# A minimum counts as lower than the best if it is so by this part of its value.
 _LEAST_GAIN = 1e-6
 # A round's restarts hold about this many loadings in all, which bounds its time on a long test.
 _CELLS_A_ROUND = 500_000
+# The fewest restarts in a round, however long the test.
 _FEWEST_RESTARTS = 8
-# The first descents of a set of starts, each with the factor by which it then cuts their number. Starts that
-# trail by then seldom win.
-_HEATS = ((_Effort(30, 1e-3), 2), (_Effort(40, 1e-3), 4))
-_FEWEST_FINALISTS = 3
-_FINAL = _Effort(150, 1e-4)
-# The winner descends well past convergence, so that different seeds agree in all the digits that are shown.
+# A set of starts first takes these short descents. After each, only the lowest half or quarter go on, since
+# the others seldom end lowest. At least three remain to take the full descent.
+_SHORT_DESCENTS = ((_Effort(30, 1e-3), 2), (_Effort(40, 1e-3), 4))
+_FEWEST_KEPT = 3
+_FULL_DESCENT = _Effort(150, 1e-4)
+# The best of all descends well past convergence, so that different seeds agree in every digit shown.
 _POLISH = _Effort(2000, 1e-7)
 # This last descent decides whether the rotation counts as converged.
 _CONVERGENCE = _Effort(5000, 1e-5)
@@ -179,12 +180,12 @@ def lowest_minimum(objective: Objective, n_starts: int, rng: np.random.Generator
 
 
 def _best_descent(objective: Objective, starts: Floats) -> Minimum:
-    """Return the best end of these starts. Only those that lead after a while are followed all the way."""
-    for effort, factor in _HEATS:
+    """Return the best end of these starts. Only the lowest after a while are followed all the way."""
+    for effort, factor in _SHORT_DESCENTS:
         ends = _descend(objective, starts, effort)
-        n_kept = max(_FEWEST_FINALISTS, len(starts) // factor)
+        n_kept = max(_FEWEST_KEPT, len(starts) // factor)
         starts = ends.axes[np.argsort(ends.values, kind="stable")[:n_kept]]
-    return _descend(objective, starts, _FINAL).lowest()
+    return _descend(objective, starts, _FULL_DESCENT).lowest()
 
 
 def _perturbed(axes: Floats, count: int, rng: np.random.Generator) -> Floats:

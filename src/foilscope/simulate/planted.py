@@ -117,7 +117,7 @@ class Planted:
 
 @dataclass(frozen=True)
 class _Test:
-    """A test's parameters. Options are in an inner order, with the key first.
+    """A test's parameters. Here each item's key is its first option, and `letters` shuffles them.
 
     intercepts      (items, options)
     general_slopes  (items, options) on general ability
@@ -337,7 +337,7 @@ def _draw_sitting(design: Design, test: _Test, people: _People, rng: np.random.G
 
 
 def _draw_answers(design: Design, test: _Test, people: _People, rng: np.random.Generator) -> Codes:
-    """Draw answers (persons, items) in the test's inner order of options, some of them blind guesses."""
+    """Draw answers (persons, items) with the key coded as 0, some of them blind guesses."""
     n_persons = len(people.ability)
     topics = rng.standard_normal((n_persons, design.n_topics))
     liking = design.letter_liking * rng.standard_normal((n_persons, design.n_options))

@@ -1,4 +1,4 @@
-"""A simulated class unlike the model: some people follow one wrong rule outright, whatever their ability."""
+"""A simulated class unlike the model: some people follow one wrong rule outright, and the rest never."""
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -35,7 +35,7 @@ def class_with_rule(
     n_rule_items  the items on which the rule leads to a distractor
     n_items       the number of items, each with four options
     share         the share of the people who hold the rule
-    link          the correlation of holding the rule with low ability
+    link          the correlation of low ability with the latent tendency to hold the rule
     one_letter    whether the rule's options are all B
     seed          for all draws
     """
@@ -50,6 +50,7 @@ def class_with_rule(
     distractors = _draw_distractors(keys, n_persons, rng)
     codes = np.where(rng.random(chances.shape) > chances, distractors, keys)
 
+    # The lowest on this standard normal variable hold the rule.
     resistance = link * ability + np.sqrt(1 - link**2) * rng.standard_normal(n_persons)
     holds = resistance < ndtri(share)
     eligible = np.flatnonzero(keys != _B) if one_letter else np.arange(n_items)

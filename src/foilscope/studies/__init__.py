@@ -33,7 +33,7 @@ def run_study(
     """Simulate tests of 30 five-option items, fit them, and measure how well their slopes are recovered.
 
     folder        keeps each fit as it ends, so that the same call resumes, or goes on to more replications
-    designs       "gamma-0.8" and "gamma-0.512" have nine dimensions, each that much weaker than the last.
+    designs       "gamma-0.8" and "gamma-0.512" have nine dimensions, each gamma times as strong as the last.
                   "one-dimension" is also fitted by marginal likelihood.
     sizes         the numbers of people
     replications  the simulated data sets for each design and size

@@ -16,7 +16,7 @@ from foilscope.notes import listing
 from foilscope.responses import Responses
 
 ONE_DIMENSION = "one-dimension"
-# Each design's true dimensions, and the factor by which each is weaker than the one before. A design's
+# Each design's true dimensions, and each one's strength as a multiple of the one before. A design's
 # position here is part of the seed of its data, so a new one goes last.
 DESIGNS = {"gamma-0.8": (9, 0.8), "gamma-0.512": (9, 0.512), ONE_DIMENSION: (1, 1.0)}
 # The paper's sample sizes.
