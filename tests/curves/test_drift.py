@@ -79,11 +79,21 @@ def test_a_link_is_called_weak_when_as_many_have_drifted_as_may_be_set_free():
     assert any("rests on only 6 of 10" in note.message for note in curves.notes)
 
 
-def test_a_third_of_the_anchors_are_set_free_when_they_have_leaked_together(saved):
-    """Held, they would take the mean up by a quarter of a standard deviation."""
+def test_a_link_is_called_weak_when_a_third_of_the_anchors_have_leaked(saved):
+    """They take the mean up by a quarter of a standard deviation, and none of them stands out."""
     curves = fs.fit_curves(cohort(TRUE, 1_000, 0, 2, dict.fromkeys([0, 2, 4, 5], -1.2)), anchor=saved)
-    assert list(curves.anchors.index[~curves.anchors["held"]]) == ["Q1", "Q3", "Q5", "Q6"]
-    assert curves.populations["mean"].item() == pytest.approx(0, abs=0.1)
+    assert kinds(curves) == ["anchored", "weak_link"]
+
+
+def test_anchors_that_leaked_together_are_often_set_free_together(saved):
+    n_found = 0
+    for seed in range(2, 10):
+        curves = fs.fit_curves(cohort(TRUE, 1_000, 0, seed, dict.fromkeys([0, 2, 4, 5], -1.2)), anchor=saved)
+        if "weak_link" not in kinds(curves):
+            assert list(curves.anchors.index[~curves.anchors["held"]]) == ["Q1", "Q3", "Q5", "Q6"]
+            assert curves.populations["mean"].item() == pytest.approx(0, abs=0.1)
+            n_found += 1
+    assert n_found >= 3
 
 
 def test_a_link_is_called_weak_when_all_the_anchors_scatter(saved):

@@ -21,8 +21,8 @@ from foilscope.curves.em import Solution
 from foilscope.curves.populations import line_information
 from foilscope.notes import Note, counted, listing
 
-# The nominal chance of calling any sound anchor drifted. The choice of the closest majority, and real items
-# that vary more than the model allows, take the rate to about 1 test in 20.
+# The chance of calling any sound anchor drifted if the model were exact. Real items vary a little more than
+# it allows, which takes the rate to about 1 test in 25.
 DRIFT_LEVEL = 0.01
 # The least drift that matters, in standard deviations of theta. A large sample would find smaller ones in
 # nearly every real item.
@@ -178,9 +178,16 @@ def _find_drifted(shifts: Shifts, held: Mask, n_shared: int) -> Mask:
     majority = shifts.closest(is_measured, majority_size)
 
     scatter = shifts.scatter(held, centre=shifts.sizes[majority].mean())
-    drifts, errors = replace(shifts, variances=shifts.variances + scatter).drifts(majority)
+    shifts = replace(shifts, variances=shifts.variances + scatter)
     critical_value = -ndtri(DRIFT_LEVEL / n_shared / 2)
-    return held & ~majority & (np.abs(drifts) > np.maximum(critical_value * errors, LEAST_DRIFT))
+
+    def differs_from(anchors: Mask) -> Mask:
+        drifts, errors = shifts.drifts(anchors)
+        return np.abs(drifts) > np.maximum(critical_value * errors, LEAST_DRIFT)
+
+    # The majority may lie to one side by chance, so a suspect must also differ from all that are not suspect.
+    suspects = held & ~majority & differs_from(majority)
+    return suspects & differs_from(held & ~suspects)
 
 
 def _distractors_moved(solution: Solution, anchors: Anchors) -> Mask:
