@@ -1,4 +1,8 @@
-"""The main job: which fits run on what."""
+"""The whole analysis of one set of responses: which fits run on what, and what they give together.
+
+An *anchor* is a saved model on whose scale the scores are put. A *shareable* analysis runs on a `Disguise` of
+the answers, so that its results give away neither the key nor any person.
+"""
 
 import os
 import warnings
@@ -175,7 +179,7 @@ class Analysis(Summarised):
 def analyze(responses: Responses, *, progress: Progress = silent, **keywords: Any) -> Analysis:
     """Fit the curves, diagnose the items, seek misconceptions and fit the nominal model.
 
-    responses  the answers, as `read` gives them. A rating scale has no wrong ones, and gets the first two.
+    responses  the answers, as `read` gives them. A rating scale gets only the curves and the diagnosis.
     progress   is told of each stage
     keywords   the fields of `foilscope.settings.Settings`, whose help describes each
 

@@ -20,11 +20,11 @@ class Settings:
 
     seed            for all random draws, except the fixed ones of the default search for misconceptions
     max_dims        the most dimensions that the nominal model may have
-    engine          "newton" or "svi", which fits the nominal model
+    engine          "newton" or "svi": how the nominal model is fitted
     max_steps       the most steps that the engine may take
     rotation        the criterion by which the nominal model is rotated
     oblique         whether the rotated dimensions may correlate; by default, if the criterion allows
-    curves          "marginal", "cycle" or "nominal", which estimates the option curves
+    curves          "marginal", "cycle" or "nominal": how the option curves are estimated
     blanks          "option" or "ignore": whether a blank has a curve of its own
     misconceptions  "sparse" or "rotation", the method of the search
     known           misconceptions to test and score as given, as for `find_misconceptions`

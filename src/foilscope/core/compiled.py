@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 from numba.core import event
-from numba.extending import is_jitted
+from numba.extending import register_jitable
 
 from foilscope.arrays import Floats, Indices, LogProbabilities, Probabilities
 
@@ -30,6 +30,9 @@ _EXPONENT_BIAS = 127
 _ROOT_HALF_BITS = 0x3F3504F3
 # A weight this many nats below the largest is never drawn, which saves its exponential.
 _NEGLIGIBLE_LOG_WEIGHT = 30
+
+# The names of all kernels and their steps so far, each of which ends in its digest.
+_DIGESTED_NAMES: set[str] = set()
 
 
 class _Announcer(event.Listener):
@@ -59,7 +62,7 @@ def kernel(function: Callable[..., Any], *, exact: bool = True) -> Any:
     draws, and the compiler would reorder sums differently in a cached kernel than in a fresh one. Long sums
     therefore go through `dot`.
     """
-    function.__qualname__ += "_" + _digest(function)
+    _add_digest_to_name(function)
     options: dict[str, Any] = {
         "nogil": True,
         "fastmath": False if exact else {"reassoc", "contract", "nsz", "arcp"},
@@ -78,16 +81,29 @@ def fast_kernel(function: Callable[..., Any]) -> Any:
     return kernel(function, exact=False)
 
 
-def _digest(function: Callable[..., Any]) -> str:
-    """Return a digest of a kernel's file and of the kernels imported there, for its name in the cache.
+def kernel_step(function: Callable[..., Any]) -> Any:
+    """Mark a `function` as a step of kernels, which is compiled as a part of each one that calls it.
 
-    Numba notices a change in a kernel's own file, but not in a kernel that it calls from another.
+    That is faster than compiling a kernel, which needs a way in from Python. Called from there, a step runs
+    as plain Python.
+    """
+    _add_digest_to_name(function)
+    return register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function)
+
+
+def _add_digest_to_name(function: Callable[..., Any]) -> None:
+    """End a function's name in a digest of its file, and of the kernels and steps that are imported there.
+
+    The cache goes by that name. Numba notices a change in a kernel's own file, but not in what it calls from
+    another.
     """
     digest = hashlib.sha256(Path(function.__code__.co_filename).read_bytes())
     for value in function.__globals__.values():
-        if is_jitted(value) and value.__module__ != function.__module__:
-            digest.update(value.py_func.__qualname__.encode())
-    return digest.hexdigest()[:8]
+        name = getattr(value, "__qualname__", "")
+        if name in _DIGESTED_NAMES and value.__module__ != function.__module__:
+            digest.update(name.encode())
+    function.__qualname__ += "_" + digest.hexdigest()[:8]
+    _DIGESTED_NAMES.add(function.__qualname__)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """The options of all items stacked in one axis, with a blank as each item's last option if blanks count.
 
-A place on that axis is called a *row*, since tables of the options have one row for each.
+A position on that axis is called a *row*, since tables of the options have one row for each.
 """
 
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ N_MISSING_CODES = len(Missing)
 
 # A block of people has about this many answers, so that its work stays in the cache.
 _BLOCK_ANSWERS = 200_000
-# A block has at most this many people. It is no power of two, at which transposing would thrash the cache.
+# A block has at most this many people. With a power of two, transposing a block would thrash the cache.
 BLOCK_PERSONS = 2_000
 # A block has at least this many, which keeps Python's share of the time small.
 _FEWEST_BLOCK_PERSONS = 500

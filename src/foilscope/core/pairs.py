@@ -2,7 +2,8 @@
 
 With X the answers as a (persons, options) table of ones and zeros, that is X'X. An option's row of it is the
 sum of its choosers' rows of X. Adding those up costs in proportion to the answers given, and since they
-are small whole numbers, one instruction adds many of them.
+are small whole numbers, one instruction adds many of them. The work is cut into *blocks* of people and
+*strips* of the table's columns.
 """
 
 from itertools import product
@@ -43,14 +44,14 @@ def pair_counts(codes: Codes, n_options: Counts, weights: Floats | None = None) 
     precision = np.float32 if len(codes) < _MOST_IN_SINGLE_PRECISION else np.float64
     counts = np.zeros((size, size), precision)
     values = np.ones(len(codes), np.uint8) if weights is None else weights.astype(np.float32)
-    strips = _runs(size, _OPTIONS_AT_ONCE)
-    blocks = _runs(len(codes), _PEOPLE_AT_ONCE)
+    strips = _slices(size, _OPTIONS_AT_ONCE)
+    blocks = _slices(len(codes), _PEOPLE_AT_ONCE)
 
     def lay_out(rows: slice) -> _Block:
         return _Block(by_item(codes[rows], n_options), values[rows])
 
     with block_threads() as spread:
-        for batch in _runs(len(blocks), _BLOCKS_AT_ONCE):
+        for batch in _slices(len(blocks), _BLOCKS_AT_ONCE):
             tasks = list(product(spread(lay_out, blocks[batch]), strips))
             results = spread(lambda task: _count_strip(*task), tasks)
             for (_, strip), sums in zip(tasks, results, strict=True):
@@ -62,7 +63,7 @@ def pair_counts(codes: Codes, n_options: Counts, weights: Floats | None = None) 
     return counts
 
 
-def _runs(total: int, length: int) -> list[slice]:
+def _slices(total: int, length: int) -> list[slice]:
     return [slice(start, min(start + length, total)) for start in range(0, total, length)]
 
 

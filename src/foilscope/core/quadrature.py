@@ -10,6 +10,9 @@ Answers come as `codes` (persons, items) with a `lookup` such as `Layout.lookup`
 table for each code of each item, or -1 if the cell does not count. `Choices` lists those rows, and from there
 the work follows the answers given. People are handled one at a time and in strict arithmetic, so a person's
 result does not depend on who else is in the block.
+
+A person's *span* is the range of nodes outside which their posterior is negligible. Sums cover only the span,
+a *run* of nodes at a time; see `vectors`.
 """
 
 from typing import NamedTuple
@@ -149,7 +152,7 @@ class GridModel:
 
 
 def sum_by_person(codes: Codes, lookup: Indices, table: Floats) -> Floats:
-    """Add up the rows of `table` that any number of people chose, by their `codes` and a `lookup`."""
+    """Return `Choices(codes, lookup).sum_by_person(table)`, working in blocks of people to bound memory."""
     by_block = [Choices(codes[rows], lookup).sum_by_person(table) for rows in person_blocks(codes)]
     return np.concatenate(by_block)
 

@@ -1,5 +1,15 @@
 """Sets of distractors that the same people choose, beyond what their general ability explains.
 
+These terms are used throughout:
+
+    sheet       one row of answers; someone who sat the test twice has two *sittings*, and so two sheets
+    set         some options, as a mask over the `Categories`
+    pattern     a cluster of like sets in the sampler's draws, with the share of the draws that have one
+    finding     a pattern that is probable enough to be listed as a misconception
+    lead        a less probable one, which is still worth a look
+    known       named by the user beforehand; the *listed* sets are the known ones and the findings
+    look-alike  any other reason why answers go together
+
 find.py runs the steps, and each has its modules:
 
     choose the sheets    known, categories, shortlist, sample

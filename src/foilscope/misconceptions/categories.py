@@ -21,8 +21,8 @@ OptionPosition = tuple[int, int]
 
 # An item's rarer distractors are pooled into one category, which can join no misconception.
 MOST_DISTRACTORS = 12
-# A letter that is never right is taken for a code, such as that for a blank, if keys placed at random would
-# avoid it this seldom.
+# A letter that is never right is taken to stand for something else, such as a blank, and can join no
+# misconception. That needs keys placed at random to avoid it this seldom.
 _NEVER_BY_CHANCE = 0.01
 # A liking shows only across this many options or more.
 _FEWEST_LIKED = 3
@@ -43,7 +43,8 @@ class Categories:
     items      (modelled items,) their positions in the test
     of_option  (items, most options) each option's position among its item's categories, or -1
     item       (categories,) the position of the item in the test
-    option     (categories,) the position of the distractor in its item; -1 for the key, a pool or a code
+    option     (categories,) the position of the distractor in its item; -1 for the key, a pool or a
+               letter that is never right
     letters    (categories,) a number for the label, shared between items, or -1 where labels are not letters
     n_usable   the number of items that could have been modelled; more than `items` on a long test
     likings    what people may favour whatever the question, by name: a (categories,) mask for each
@@ -78,20 +79,20 @@ class Categories:
         return self.option >= 0
 
     @cached_property
-    def place(self) -> Indices:
+    def modelled_item(self) -> Indices:
         """The position of each category's item among the modelled items; (categories,)."""
         return self.is_key.cumsum() - 1
 
     @cached_property
     def position(self) -> Indices:
         """The position of each category within its item; (categories,)."""
-        return np.arange(len(self.item)) - np.flatnonzero(self.is_key)[self.place]
+        return np.arange(len(self.item)) - np.flatnonzero(self.is_key)[self.modelled_item]
 
     def by_item(self, values: np.ndarray, padding: float = 0) -> np.ndarray:
         """Arrange `values` (categories, ...) as (modelled items, most categories, ...), with `padding`."""
         shape = (len(self.items), self.n_options.max(), *values.shape[1:])
         table = np.full(shape, padding, values.dtype)
-        table[self.place, self.position] = values
+        table[self.modelled_item, self.position] = values
         return table
 
     def items_of(self, members: Mask) -> Mask:
@@ -191,7 +192,7 @@ def _ranked_wrong_options(item: Item, counts: Counts, wanted: set[int]) -> list[
 def _as_arrays(
     listed: list[_Category], of_option: Codes, wanted: Collection[OptionPosition], n_usable: int
 ) -> Categories:
-    """Number the letters of the `listed` categories, bar those that are codes, and gather the likings."""
+    """Number the letters of the `listed` categories, bar those never right, and gather the likings."""
     item = np.array([category.item for category in listed], dtype=int)
     option = np.array([category.option for category in listed], dtype=int)
     is_key = np.diff(item, prepend=-1) > 0
@@ -209,7 +210,8 @@ def _as_arrays(
     for name in (_LONGEST, *_WORDINGS):
         liked[name] = np.array([name in category.wordings for category in listed])
 
-    # Two likings for the same options would halve each other's probability. The later name says more.
+    # Two likings for the same options would halve each other's probability. A wording, which comes later,
+    # says more than a letter and replaces it.
     name_of_mask = {mask.tobytes(): name for name, mask in liked.items() if mask.sum() >= _FEWEST_LIKED}
     likings = {name: liked[name] for name in name_of_mask.values()}
     return Categories(np.unique(item), of_option, item, option, letters, n_usable, likings)

@@ -18,7 +18,7 @@ from foilscope.misconceptions.posterior import (
     remaining_patterns,
 )
 from foilscope.misconceptions.sample import Searched
-from foilscope.misconceptions.sampler import MOST_FACTORS, Chain, run_chains
+from foilscope.misconceptions.sampler import MOST_FACTORS, PAIR, Chain, run_chains
 from foilscope.misconceptions.variants import join_variants
 from foilscope.nominal import fit_nominal
 from foilscope.progress import Progress
@@ -31,8 +31,8 @@ _MOST_PASSES = 2
 _MOST_LEADS = 5
 # The model counts as full when no more than this many of its factors are left for new sets to grow in.
 _SPARE_FACTORS = 2
-# An option is prominent in a rotated vector if its slope is over this many posterior SDs, and over the next
-# share of the vector's largest.
+# An option is prominent in a rotated vector if its slope exceeds this many posterior SDs, and this share of
+# the vector's largest slope.
 _PROMINENT_SDS = 2
 _PROMINENT_SHARE = 0.5
 
@@ -71,6 +71,7 @@ def discover(
     """
     categories = searched.categories
     likeness = Likeness(searched)
+    # A pattern of copies is reported even if it is gone once those sheets are left out.
     ever_copied: list[Pattern] = []
     for _ in range(_MOST_PASSES):
         n_groups_before = len(likeness.copy_groups)
@@ -83,6 +84,7 @@ def discover(
 
     honest = [pattern for pattern in patterns.misconceptions if pattern not in copied]
     findings = join_variants(_probable(honest), categories.item)
+    # Some draws merge two sets, of which the weaker shows only without the options of the stronger.
     remaining = remaining_patterns(findings + copied + patterns.broad, draws, categories)
     findings += _probable(remaining)
     leads = [pattern for pattern in remaining if pattern.probability < FINDING][:_MOST_LEADS]
@@ -104,7 +106,7 @@ def discover(
     if candidates is not None:
         findings = [pattern for pattern in findings if pattern.restates_any(candidates)]
         leads = [pattern for pattern in leads if pattern.restates_any(candidates)]
-    n_factors = int(np.count_nonzero(chain.factors.span >= 2))
+    n_factors = int(np.count_nonzero(chain.factors.span >= PAIR))
     is_full = n_factors >= MOST_FACTORS - _SPARE_FACTORS
     return Discovery(findings, leads, other_reasons, pairs, sheet_groups, chain, is_full)
 

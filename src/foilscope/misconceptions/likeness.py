@@ -21,16 +21,16 @@ from foilscope.screening.similar_pairs import Pairs, closest_pairs, judge_pairs
 # A group of like sheets up to this size counts once from the start, since it is too small to show as a
 # pattern. A larger one stays in the sample, as it may be people who share an idea.
 _LARGEST_SMALL_GROUP = 4
-# A sheet is a suspect for a pattern if it has the pattern's options on this share of its items. If fewer than
-# the next number do, those with the most are taken.
+# A sheet is a *suspect* for a pattern if it has the pattern's options on this share of its items.
 _SUSPECT_SHARE = 0.7
+# The bar is lowered until there are this many suspects.
 _FEWEST_SUSPECTS = 5
 # A pattern is put down to copying if this many of its suspects, and this share of them, are copies. With
 # fewer, their source may hold a real misconception, which its other holders then bear out.
 _FEWEST_COPIES = 3
 _SHARE_COPIES = 0.25
-# Where people copied, some copied in part. A pattern on more items than this is then what is left of those
-# sheets, and not one idea.
+# Where some people copied, others will have copied in part. A pattern on more items than this is then put
+# down to those partial copies.
 _MOST_ITEMS_AMONG_COPIES = 11
 # The chance that a sample in which nobody copied has any pair of sheets listed.
 _FALSE_PAIR_RATE = 0.01
@@ -69,7 +69,8 @@ class Likeness:
             copies = copy_group(self.searched.sheets, suspects, items, others_copied=bool(self.copy_groups))
             if set(copies).difference(*self.copy_groups):
                 self.copy_groups.append(copies)
-            if np.isin(suspects, copies).sum() >= max(_FEWEST_COPIES, _SHARE_COPIES * len(suspects)):
+            n_suspects_copying = np.isin(suspects, copies).sum()
+            if n_suspects_copying >= max(_FEWEST_COPIES, _SHARE_COPIES * len(suspects)):
                 copied.append(pattern)
         doubtful = [pattern for pattern in patterns if pattern not in copied and self._may_be_copied(pattern)]
         return copied + doubtful
@@ -104,7 +105,10 @@ class Likeness:
 
     @cached_property
     def _small_groups(self) -> Indices:
-        """Each sheet's group of a few that are too alike before anything is explained, or 0; (sheets,)."""
+        """The number of each sheet's small group of like sheets, or 0 for none; (sheets,).
+
+        The bar for a pair is low, since a sheet that is wrongly left out of the search costs little.
+        """
         nothing = np.zeros_like(self.searched.categories.is_key)
         pairs = self.similar_pairs(explained=nothing, most_expected=1)
         groups = join_groups(list(pairs.sheets), len(self.searched.sheets))
@@ -113,7 +117,7 @@ class Likeness:
 
     def _suspects(self, pattern: Pattern) -> Indices:
         """Return the sheets that have most of the pattern's options, or else the few that have the most."""
-        items = self.searched.categories.place[pattern.members]
+        items = self.searched.categories.modelled_item[pattern.members]
         options = self.searched.categories.position[pattern.members]
         n_chosen = (self.searched.sheets.choices[:, items] == options).sum(axis=1)
         least_of_top_few = np.sort(n_chosen)[-_FEWEST_SUSPECTS:][0]

@@ -8,11 +8,11 @@ import numpy as np
 from foilscope.arrays import Indices, Mask, Probabilities
 from foilscope.misconceptions.categories import Categories
 from foilscope.misconceptions.posterior import FINDING, Pattern, cluster
-from foilscope.misconceptions.sampler import FARTHEST_LINK, Draws, Kind
+from foilscope.misconceptions.sampler import FARTHEST_LINK, FEWEST_ITEMS, PAIR, Draws, Kind
 from foilscope.notes import counted
 from foilscope.screening.sheets import join_groups
 
-# A liking with a lower slope than this changes nobody's answers to speak of.
+# A liking with a lower slope than this hardly changes any answer, and is not reported.
 _LEAST_LIKING = 0.25
 # A sheet counts as filled from this probability up.
 _SURELY_FILLED = 0.8
@@ -86,10 +86,10 @@ class Lookalike:
 def topics(draws: Draws, categories: Categories) -> list[Lookalike]:
     """Return the sets of three items or more that the same people miss, by these `draws` on `categories`."""
     items = categories.items_of(draws.slopes != 0)
-    is_topic = (draws.kind == Kind.TOPIC) & (draws.span > 2)
+    is_topic = (draws.kind == Kind.TOPIC) & (draws.span >= FEWEST_ITEMS)
     lookalikes = []
     for topic in cluster(draws, items, is_topic, FINDING, item_of=np.arange(items.shape[1])):
-        members = topic.members[categories.place]
+        members = topic.members[categories.modelled_item]
         lookalikes.append(Lookalike(Reason.TOPIC, members, "any wrong", topic.slope, topic.probability))
     return lookalikes
 
@@ -106,9 +106,11 @@ def item_pairs(draws: Draws, categories: Categories) -> list[Lookalike]:
     for run in range(1, run_of_item.max() + 1):
         in_run = run_of_item == run
         probability = min(together[in_run].max(), 1)
-        lookalikes.append(Lookalike(Reason.LINKED, in_run[categories.place], "", probability=probability))
+        lookalikes.append(
+            Lookalike(Reason.LINKED, in_run[categories.modelled_item], "", probability=probability)
+        )
     for first, second in pairs[~are_neighbours]:
-        members = np.isin(categories.place, (first, second))
+        members = np.isin(categories.modelled_item, (first, second))
         lookalikes.append(Lookalike(Reason.PAIR, members, "", probability=together[second, first]))
     return lookalikes
 
@@ -118,7 +120,7 @@ def _chances_together(draws: Draws, categories: Categories) -> Probabilities:
 
     A draw can explain that by a link between the two, or by a factor that lies on just them.
     """
-    is_pair = draws.span == 2
+    is_pair = draws.span == PAIR
     _, items = np.nonzero(categories.items_of(draws.slopes[is_pair] != 0))
     draw_and_items = np.column_stack([draws.draw[is_pair], items.reshape(-1, 2)])
     _, earlier, later = np.unique(draw_and_items, axis=0).T
@@ -144,7 +146,10 @@ def likings(draws: Draws, categories: Categories) -> list[Lookalike]:
 
 
 def filled_endings(draws: Draws, categories: Categories) -> list[Lookalike]:
-    """Count the sheets with a filled stretch in these `draws` on `categories`, if there are many."""
+    """Return a look-alike that counts the sheets which the `draws` take as filled, if they are many.
+
+    It covers none of the `categories`.
+    """
     n_filled = int(np.count_nonzero(draws.filling >= _SURELY_FILLED))
     if n_filled < max(_FEWEST_FILLED, _LEAST_SHARE_FILLED * len(draws.filling)):
         return []
@@ -156,7 +161,10 @@ def filled_endings(draws: Draws, categories: Categories) -> list[Lookalike]:
 
 
 def similar_sheets(sheet_group: Indices, categories: Categories) -> list[Lookalike]:
-    """Count the sheets that have a `sheet_group`, if any do. It covers none of the `categories`."""
+    """Return a look-alike that counts the sheets with a `sheet_group` (sheets,), if there are any.
+
+    It covers none of the `categories`.
+    """
     n_groups = int(sheet_group.max(initial=0))
     if not n_groups:
         return []

@@ -34,8 +34,8 @@ SHARES_RIGHT = np.linspace(0, 1, 41)
 # A holder would choose a misconception's options on this share of its items at least. Otherwise a quarter of
 # the people would hold an idea whose answers hardly anyone gave.
 _LEAST_SHARE_OF_ITEMS = 0.25
-# Where even the strongest holders would not, it is enough to choose them at this share of the strongest's
-# rate.
+# That bar is never above this share of what people at the highest level would choose, or else nobody's
+# chance of holding an idea with rare options could exceed a half.
 _NEAR_THE_STRONGEST = 0.8
 # People are scored in blocks of this size, which bounds the memory.
 _PEOPLE_AT_ONCE = 8192
@@ -163,9 +163,10 @@ class MisconceptionModel:
 
     @cached_property
     def _integrands(self) -> list[Floats]:
-        """For each, the prior times 1, the score, its square and holding it; (4, nodes, levels).
+        """For each misconception, the tables whose sums over the posterior give its measures.
 
-        The score of a level is its distance from the mean level of people at that node.
+        They are (4, nodes, levels): the prior, and its products with the score, the score's square, and the
+        share who hold it. The score of a level is its distance from the mean level of people at that node.
         """
         tables = []
         for k, (levels, prior) in enumerate(zip(self.levels, self.prior, strict=True)):
@@ -287,9 +288,9 @@ def share_right(responses: Responses, leaving_out: Indices | tuple[()] = ()) -> 
     responses    the answers
     leaving_out  the positions of items that do not count
     """
-    counts = np.array([bool(item.key) for item in responses.items])
-    counts[list(leaving_out)] = False
-    points = [item.is_key & is_counted for item, is_counted in zip(responses.items, counts, strict=True)]
+    is_counted = np.array([bool(item.key) for item in responses.items])
+    is_counted[list(leaving_out)] = False
+    points = [item.is_key & counts for item, counts in zip(responses.items, is_counted, strict=True)]
     was_shown = responses.codes != Missing.NOT_SHOWN.value
-    n_shown = np.count_nonzero(was_shown & counts, axis=1)
+    n_shown = np.count_nonzero(was_shown & is_counted, axis=1)
     return responses.total(points) / np.maximum(n_shown, 1)

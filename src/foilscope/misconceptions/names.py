@@ -13,8 +13,8 @@ from typing import Any
 from foilscope.errors import InputError
 from foilscope.notes import listing
 
-# A set gains and loses options from term to term. With less than this share of the smaller set in common, or
-# fewer than the next number of options, it is another idea.
+# A set gains and loses options from term to term. It is still the same idea if this share of the smaller
+# set, and this many options, are in both.
 _LEAST_OVERLAP = 0.5
 _FEWEST_SHARED = 2
 

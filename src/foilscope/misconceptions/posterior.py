@@ -14,19 +14,21 @@ from foilscope.arrays import Counts, Floats, Indices, Mask, Probabilities
 from foilscope.misconceptions.categories import Categories
 from foilscope.misconceptions.sampler import FEWEST_ITEMS, GRADED, LEAST_SLOPE, POLARITY, SKEW, Draws, Kind
 
-# A pattern is a finding from this probability up, and a lead from the next.
+# A pattern is a finding from this probability up.
 FINDING = 0.6
+# A less probable one is a lead from this probability up.
 LEAD = 0.1
-# Two sets are the same pattern from this Jaccard index up, and nearly equal from the next.
+# Two sets belong to the same pattern from this Jaccard index up.
 _SAME = 0.3
+# From this index up they are nearly equal, which is what a pattern's stability counts.
 _NEARLY_EQUAL = 0.6
 # A finding lists the options that more than this share of its sets hold. A lead is there to be read, and so
 # lists more.
 _LISTED_IN_FINDING = 0.5
 _LISTED_IN_LEAD = 0.3
-# A pattern needs three items that this share of its sets keep to, since a mere pair of options picks up a
-# different third in every draw.
-_STEADY_ITEM = 0.3
+# A pattern needs members on three items that are each in this share of its sets, since a mere pair of options
+# picks up a different third in every draw.
+_STEADY_MEMBER = 0.3
 # An item follows from another if it does so in this share of the draws.
 _USUALLY_LINKED = 0.5
 # The distractors of a topic count as a misconception from this mean slope up. Every real topic moves some
@@ -77,8 +79,8 @@ class DistractorPatterns(NamedTuple):
     """The patterns of distractors, by what they are taken for.
 
     misconceptions  findings and leads
-    small           sets whose slopes are too small to be read as an idea, if as probable as a finding
-    broad           sets that run through much of the test, likewise
+    small           sets as probable as a finding, whose slopes are too small to be read as an idea
+    broad           sets as probable as a finding, which run through much of the test
     """
 
     misconceptions: list[Pattern]
@@ -139,7 +141,7 @@ def _n_unlinked(items: Mask, linked: Probabilities) -> Counts:
 
 
 def cluster(draws: Draws, sets: Mask, eligible: Mask, least: float, item_of: Indices) -> list[Pattern]:
-    """Group like sets into patterns, the most probable first.
+    """Group like sets into patterns, until no cluster of the `least` probability is left.
 
     The centre of a cluster is the drawn set that the most draws come close to. Each draw gives its closest
     set to the cluster, and the sets that are left are clustered anew.
@@ -163,9 +165,10 @@ def cluster(draws: Draws, sets: Mask, eligible: Mask, least: float, item_of: Ind
         unassigned = unassigned[~is_taken]
 
         membership = sets[rows].mean(axis=0)
-        if len(set(item_of[membership >= _STEADY_ITEM])) < FEWEST_ITEMS:
+        if len(set(item_of[membership >= _STEADY_MEMBER])) < FEWEST_ITEMS:
             continue
         listed_from = _LISTED_IN_FINDING if probability >= FINDING else _LISTED_IN_LEAD
+        # A slope of zero is no member's, and is left out of the means.
         slopes = np.ma.masked_equal(np.abs(draws.slopes[rows]), 0)
         pattern = Pattern(
             members=_listed_members(membership, listed_from, centre, item_of),

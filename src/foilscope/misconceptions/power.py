@@ -17,11 +17,13 @@ from foilscope.arrays import Floats
 from foilscope.misconceptions.sample import Searched, to_two_digits
 from foilscope.misconceptions.sampler import FEWEST_ITEMS, LEAST_SLOPE
 
-# The numbers of options s that the table has rows for. The note speaks of the largest up to the next.
+# The numbers of options s that the table has rows for.
 _SIZES = (3, 4, 6)
+# The note on finding nothing speaks of this size, or of a smaller one if the test has too few items.
 _SIZE_IN_NOTE = 4
-# The slopes that are tried, and the one for which the number of people is given.
+# The slopes that are tried.
 _SLOPES = np.arange(LEAST_SLOPE + 0.05, 3.01, 0.05).round(2)
+# The slope for which the number of people is given.
 _TYPICAL_SLOPE = 1.25
 # The log odds beforehand that a test has a misconception of one given size, where it shows no other.
 _LOG_ODDS_OF_ONE = -3.5
@@ -71,8 +73,9 @@ def detectable(searched: Searched) -> pd.DataFrame:
 def _ratio_needed(searched: Searched, size: int, n_items: int) -> float:
     """Return the module's bound on L for a set of this `size`, where `n_items` items can have a member.
 
-    A is minus the log of the odds of a set of this size, times s! w^s for members that are each picked with
-    the chance w, plus s / 2 for the fitted slopes.
+    Each member is picked with the chance w, in any order, and fitting its slope costs half a nat:
+
+        A = s / 2 - log(odds of a set of this size * s! * w^s)
     """
     categories = searched.categories
     chance_picked = min(_POPULARITY / categories.is_distractor.sum(), 1 / n_items)

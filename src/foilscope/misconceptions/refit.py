@@ -21,12 +21,12 @@ from foilscope.misconceptions.sampler import (
     FEWEST_ITEMS,
     LEAST_SLOPE,
     MOST_FACTORS,
+    PAIR,
     REQUIRED,
     USUAL_SHARING,
     Chain,
     log_bayes_factor,
     log_prior_odds,
-    remove_factor,
     start_factor,
 )
 
@@ -39,12 +39,12 @@ _NORMAL_SHAPE = np.array([0.0, 0.0, 0.0, USUAL_SHARING])
 # Every set starts with this slope, a typical one, and so needs only a few sweeps to settle.
 _FIRST_SLOPE = 1.2
 _SWEEPS_TO_SETTLE = 4
-# The number of draws is this budget over the people times the options, within the next bounds. A large
+# The number of draws is this budget over the people times the options, within these bounds. A large
 # sample's posterior is narrow, and needs fewer.
 _BUDGET = 6e6
 _FEWEST_DRAWS = 12
 _MOST_DRAWS = 60
-# A Bayes factor costs as much as several sweeps, and is taken at this many of the draws.
+# A Bayes factor costs as much as several sweeps, and is taken at about this many of the draws.
 _DRAWS_OF_EVIDENCE = 4
 
 
@@ -145,6 +145,7 @@ def measure(
     shapes = [_shape_of_known(members, discovery) for members in known] + [finding.shape for finding in new]
     estimates = estimate(discovery.chain, sets, shapes)
 
+    # Both dicts go by the set's position in the estimates.
     listed = {k: _listed_known(members, discovery, estimates, k) for k, members in enumerate(known)}
     small = {}
     for k, (finding, log_prior) in enumerate(zip(new, log_priors, strict=True), start=len(known)):
@@ -154,7 +155,8 @@ def measure(
         else:
             small[k] = Lookalike.of(Reason.SMALL, replace(finding, slope=measured.slope))
 
-    strongest_first = sorted(list(listed)[len(known) :], key=lambda k: -listed[k].evidence)
+    findings = [k for k in listed if k >= len(known)]
+    strongest_first = sorted(findings, key=lambda k: -listed[k].evidence)
     order = [*range(len(known)), *strongest_first]
     return [listed[k] for k in order], estimates.reordered([*order, *small]), list(small.values())
 
@@ -221,10 +223,10 @@ def estimate(chain: Chain, sets: Sequence[Mask], shapes: Sequence[Floats]) -> Es
     seed_kernels(0)
     order = _fix_sets(chain, sets, shapes)
     listed = order[: len(sets)]
+    # Without sets only the curves are wanted, for which a few draws do.
     n_draws = _DRAWS_OF_EVIDENCE
     if sets:
-        n_cells = chain.answers.first_cell[-1]
-        n_draws = int(np.clip(_BUDGET / n_cells, _FEWEST_DRAWS, _MOST_DRAWS))
+        n_draws = int(np.clip(_BUDGET / chain.sample.n_cells, _FEWEST_DRAWS, _MOST_DRAWS))
         for _ in range(_SWEEPS_TO_SETTLE):
             chain.sweep(shape_steps=0)
 
@@ -255,6 +257,8 @@ def estimate(chain: Chain, sets: Sequence[Mask], shapes: Sequence[Floats]) -> Es
 def _fix_sets(chain: Chain, sets: Sequence[Mask], shapes: Sequence[Floats]) -> Indices:
     """Put the `sets` in place of the factors that resemble them, and let no option join or leave any factor.
 
+    A factor resembles a set that has half of its distractors, and two at least.
+
     Returns the factors that now exist: those of the sets, then the look-alikes.
     """
     factors = chain.factors
@@ -262,13 +266,13 @@ def _fix_sets(chain: Chain, sets: Sequence[Mask], shapes: Sequence[Floats]) -> I
         distractors = (factors.slopes[k] > 0) & chain.sample.categories.is_distractor
         half = max(distractors.sum(), FEWEST_ITEMS) / 2
         is_replaced = any((distractors & members).sum() >= half for members in sets)
-        if is_replaced or factors.span[k] < 2:
-            remove_factor(chain.answers, chain.state, factors, k)
+        if is_replaced or factors.span[k] < PAIR:
+            chain.remove(k)
     chain.stop_searching(room=len(sets))
 
     lookalikes = np.flatnonzero(factors.span).tolist()
     listed = []
     for members, shape in zip(sets, shapes, strict=True):
         listed.append(start_factor(chain, members, kind=0, strength=_FIRST_SLOPE, shape=shape))
-    factors.rule[:] = np.where(factors.slopes != 0, REQUIRED, BARRED)
+    factors.constraint[:] = np.where(factors.slopes != 0, REQUIRED, BARRED)
     return np.array(listed + lookalikes, dtype=int)

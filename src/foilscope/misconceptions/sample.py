@@ -22,9 +22,10 @@ from foilscope.screening.sheets import Sheets, hash_sheets
 # them.
 MOST_PEOPLE = 20_000
 MOST_ANSWERS = 600_000
-# Where less than this share of the people answered both of two items, more people are needed and each costs
-# less, so that up to the next multiple of MOST_PEOPLE are taken.
+# The *overlap* is the share of the people who answered both of two items. Below this overlap, MOST_PEOPLE
+# rises in inverse proportion, since more people are needed and each costs less.
 _USUAL_OVERLAP = 0.1
+# It rises to at most this multiple.
 _MOST_MULTIPLE = 2.5
 # A test may have this many options, since choosing the items of a long one takes a square table of them.
 MOST_OPTIONS = 7_000
@@ -105,6 +106,7 @@ def usable_rows(
     person = np.arange(len(rows)) if persons.is_unique else pd.factorize(persons[rows])[0]
     n_people = person.max() + 1
 
+    # A person's rank depends on their answers alone, and a fixed lottery then draws among the ranks.
     hashes = hash_sheets(choices)[rows]
     hash_of_person = np.zeros(n_people, dtype=np.uint64)
     np.add.at(hash_of_person, person, hashes)

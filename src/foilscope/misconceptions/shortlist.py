@@ -53,14 +53,14 @@ def _associations(counts: Floats, categories: Categories, item: int) -> Floats:
     counts  (categories, categories) the people who chose both
     item    a position among the modelled items
     """
-    is_of_item = categories.place == item
+    is_of_item = categories.modelled_item == item
     is_row = categories.is_distractor & is_of_item
     is_column = categories.is_distractor & ~is_of_item
     observed = counts[is_row] * is_column
 
     # Every other item has a table of its own, whose totals are repeated for each of its columns.
     first_categories = np.flatnonzero(categories.is_key)
-    row_totals = np.add.reduceat(observed, first_categories, axis=1)[:, categories.place]
+    row_totals = np.add.reduceat(observed, first_categories, axis=1)[:, categories.modelled_item]
     column_totals = observed.sum(axis=0)
     grand_totals = np.maximum(row_totals.sum(axis=0), 1)
     row_shares = row_totals / grand_totals

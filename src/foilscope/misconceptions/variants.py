@@ -12,8 +12,9 @@ import numpy as np
 from foilscope.arrays import Indices, Mask
 from foilscope.misconceptions.posterior import Pattern
 
-# A pattern touches an option that this share of its draws hold, and has it firmly from the next share up.
+# A pattern *touches* an option that this share of its draws hold.
 _TOUCHED = 0.15
+# It has the option firmly from this share up.
 _FIRM = 0.4
 # Both patterns must be this uncertain. The subgroups of one rule trade options from draw to draw, whereas
 # distinct ideas can share options but the draws then agree on where each ends.
@@ -23,11 +24,12 @@ _BROUGHT = 0.6
 
 
 def join_variants(findings: list[Pattern], item_of: Indices) -> list[Pattern]:
-    """Join each of the `findings` that is a variant to its host, which by choice is a larger one.
+    """Join each of the `findings` that is a variant to its host.
 
-    `item_of` (categories,) gives each category's item.
+    If either of two could be the host, the larger is. `item_of` (categories,) gives each category's item.
     """
-    # Findings are compared as they were drawn, so each host is kept beside what it has grown into.
+    # Findings are compared as they were drawn, so this maps each host as drawn to the host with its variants.
+    # An option counts towards a finding's size by the square of its probability.
     grown: dict[Pattern, Pattern] = {}
     largest_first = sorted(findings, key=lambda pattern: -(pattern.inclusion**2).sum())
     for finding in largest_first:
@@ -46,7 +48,11 @@ def join_variants(findings: list[Pattern], item_of: Indices) -> list[Pattern]:
 
 
 def _is_variant(variant: Pattern, host: Pattern, item_of: Indices) -> bool:
-    """Whether two uncertain patterns overlap, and share two options or mostly the same items."""
+    """Whether both patterns are uncertain and overlap, and are close enough to be one rule.
+
+    They are if they share two options firmly, or if most of the variant's own options are on the host's
+    items.
+    """
     is_touched = host.membership >= _TOUCHED
     if not (variant.members & is_touched).any():
         return False
@@ -62,7 +68,10 @@ def _is_variant(variant: Pattern, host: Pattern, item_of: Indices) -> bool:
 
 
 def _with_variant(host: Pattern, variant: Pattern, on_hosts_items: Mask) -> Pattern:
-    """Add a variant's answers to the host's items. Those to other items may be a second rule."""
+    """Return the host with those of the variant's options that are on its items.
+
+    The variant's options on other items may be a second rule.
+    """
     brought = (variant.membership >= _BROUGHT) & on_hosts_items
     return replace(
         host,

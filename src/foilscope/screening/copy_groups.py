@@ -27,32 +27,35 @@ _FOLLOWED_IF_IDEA = 0.5
 _LEAST_EVIDENCE = 9.0
 # Once one group is known to have copied, copying is likelier beforehand, and another group needs only this.
 _LEAST_FURTHER_EVIDENCE = 3.0
-# Copies repeat at least this share of the answers, and are at most the next share of the sheets. A looser or
-# a larger group is more likely a school of thought.
+# Copies repeat at least this share of their source's answers. A looser group more likely shares an idea.
 _LEAST_FIDELITY = 0.5
+# They are at most this share of the sheets, for the same reason.
 _LARGEST_GROUP = 0.25
-# So many shared wrong answers besides the idea's, each copied by the next log odds, are more than an idea and
-# ability can account for.
+# A group that copies this many wrong answers besides the idea's shares more than an idea and ability explain.
 _OTHER_WRONG_ANSWERS = 6
+# An answer counts for that if its log-likelihood ratio of being copied exceeds this.
 _SURELY_COPIED = 2.0
-# Without those, this share of the suspects must be copies. That may fit them worse than ability does by the
-# next log-likelihood, since ability gets the best of several means.
+# With fewer such answers, the suspects must be explained about as well by this share of them copying as by
+# ability alone.
 _SHARE_COPYING = 0.8
+# Copying may fall short there by this log-likelihood, since ability gets the best of several means.
 _ALLOWANCE = 2.5
 # The mean abilities that the holders of a wrong idea may have.
 _HOLDERS_ABILITIES = np.array([-2.0, -1.5, -1.0, -0.5, 0.0, 0.5])
-# Up to this many suspects are too few for the mixture if their source is a strong one. They count as alike if
-# they agree on the next share of the items where their idea does not apply. Its holders agree on about half.
+# Up to this many suspects are a *handful*: too few for the mixture to judge, if their source is mostly right.
 _LARGEST_HANDFUL = 15
+# They are alike if they agree on this share of the items where their idea does not apply. Its holders agree
+# on about half.
 _ALIKE = 0.8
 
 # EM starts from this fidelity, keeps it within these bounds, and has settled after so many steps.
 _FIRST_FIDELITY = 0.7
 _FIDELITY_BOUNDS = (0.3, 0.98)
 _EM_STEPS = 6
-# To save time, the mixture is fitted to about this many sheets, the nearest to the suspects. For nearness, a
-# shared right answer counts the next share of a wrong one.
+# To save time, the mixture is fitted only to the sheets nearest to the suspects: this many, or twice as many
+# as there are suspects.
 _FEWEST_FITTED = 1000
+# For that nearness, a shared right answer counts for this share of a wrong one.
 _WEIGHT_OF_KEY = 0.25
 # Only so many suspects are compared pair by pair for a second start, which bounds its cost.
 _MOST_COMPARED = 60
@@ -67,7 +70,7 @@ class _Mixture:
     copies           the sheets that are more likely copies than not
     source           (items,) the answers that they copy
     fidelity         f
-    log_odds_copied  (items,) the log-likelihood ratio that the group follows the source on each item
+    log_odds_copied  (items,) the log-likelihood ratio for the group's following the source on each item
     """
 
     copies: Indices
@@ -232,7 +235,11 @@ def _log_odds_copied(
 
 
 def _most_are_copies(sheets: Sheets, suspects: Indices, mixture: _Mixture, counted: Mask) -> bool:
-    """Whether copying by most of the suspects explains their `counted` items (items,) as well as ability."""
+    """Whether copying by most of the suspects explains their `counted` items (items,) as well as ability.
+
+    As copies, they have a standard normal ability, and each copies with the chance _SHARE_COPYING. As holders
+    of an idea, they have a normal ability about whichever of _HOLDERS_ABILITIES fits them best.
+    """
     choices = np.where(counted, sheets.choices[suspects], -1).astype(np.int8)
     n_answered = (choices >= 0).sum(axis=1, keepdims=True)
     if_honest = log_likelihoods(choices, sheets.log_curves)

@@ -23,12 +23,13 @@ ANSWERING, ONE_LETTER, AT_RANDOM = range(3)
 # The Dirichlet prior of the state at an item (columns) given the state before (rows), as counts. Filling is
 # rare, mostly goes on to the end, and does not change from one sort to the other.
 _TRANSITION_PRIOR = np.array([[120.0, 0.2, 0.1], [0.5, 9.0, 0.0], [0.1, 0.0, 20.0]])
-# The first transitions, in which filling is more common, since a rate falls to its level faster than it
-# rises.
+# The transitions from which a chain starts. Filling is commoner in them than in the prior, since a rate that
+# starts too high falls quickly, and one that starts too low is slow to rise.
 _FIRST_TRANSITIONS = np.array([[0.975, 0.02, 0.005], [0.02, 0.98, 0.0], [0.005, 0.0, 0.995]])
-# The fewest marks of one letter, and at random, that are reported. Guessing on a few hard items looks the
-# same.
-_SHORTEST_RUN, _SHORTEST_RANDOM = 4, 7
+# A sheet is reported as filled from this many marks of one letter, or at random. Fewer look the same as
+# guesses on some hard items.
+_SHORTEST_RUN = 4
+_SHORTEST_RANDOM = 7
 # A floor under the weight of answering, so that some state can explain every mark.
 _TINY = 1e-20
 
@@ -81,8 +82,11 @@ def draw_filling(
 ) -> Filling:
     """Draw the states along every sheet at once, by filtering forwards and sampling backwards.
 
-    chances  (places,) the chance of each mark from someone who is answering
-    letters  (options,) a number for each option's label, or -1 where labels are not letters
+    answers    the marks, item by item
+    chances    (places,) the chance of each mark from someone who is answering
+    letters    (options,) a number for each option's label, or -1 where labels are not letters
+    rates      as last drawn
+    n_persons  the number of sheets
     """
     filtered = _filter_forwards(answers, chances, letters, rates, n_persons)
     return _sample_backwards(answers, filtered, letters, rates)

@@ -23,8 +23,8 @@ _FIDELITY = 0.8
 _LEAST_LOG_RATIO = 3
 # This is added to each answer's chance, so that a single rare answer cannot decide.
 _LEAST_CHANCE = 1e-3
-# Wrong answers are judged at an ability this many nodes (0.6 SD) below the person's own, since two people who
-# are weak on the same topic share more wrong answers than their general ability predicts.
+# A wrong answer gets its chance at an ability this many nodes (0.6 SD) below the person's own, if that is
+# higher. Two people who are weak on one topic share more wrong answers than their general ability predicts.
 _TOPIC_ALLOWANCE = 2
 # A run of one letter this long may be a filled ending, which many people share without copying.
 _FILLED_RUN = 4
@@ -37,7 +37,7 @@ class Pairs:
     """Tested pairs of sheets. Each field is (pairs,).
 
     first, second  the two sheets
-    n_shared       the wrong answers that they share
+    n_shared       the wrong answers that they share, without those that the test leaves out
     p_value        the chance that independent people share so many or more
     """
 
@@ -145,7 +145,7 @@ def judge_pairs(sheets: Sheets, first: Indices, second: Indices, letters: Indice
 
     Were the two independent, the number of one's wrong answers that the other also gave would be a sum of
     independent trials, with the chances at the other's ability. The p-value is the upper tail of that sum,
-    and the larger of the two ways round.
+    and the larger of the two ways round. Answers in a long run of one letter are left out.
 
     sheets         all the sheets
     first, second  (pairs,) positions among them

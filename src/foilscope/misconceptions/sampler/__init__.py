@@ -1,12 +1,20 @@
 """Draws from the posterior of the joint model, which docs/misconceptions-method.md states.
 
-A person has general ability θ, and holds factor k with the strength h_k. Someone who works item i out chooses
-its option c with the chance
+A *factor* is anything besides ability that makes answers go together. Someone with the general ability θ, and
+the *holding* h_k of each factor k, who works item i out, chooses its option c with the chance
 
     P_ic ∝ exp(f_ic(θ) + sum_k a_ick h_k)
 
-Most slopes a are zero, and the options that have one are the factor's *members*. An "option" is here one of
-the `Categories`: each item's key comes first, and its rarest distractors are pooled.
+An "option" is here one of the `Categories`: each item's key comes first, and its rarest distractors are
+pooled. Most slopes a are zero. These terms describe a factor:
+
+    members   the options that have a slope; it *raises* or *lowers* each, by the slope's sign
+    span      the number of items that have a member
+    strength  the mean about which the sizes of its slopes scatter
+    kind      what it stands for, such as a misconception or a topic, which decides its prior
+    levels    the six values that its holding can take
+    shape     the four parameters of its holding's distribution
+    graded    held to any degree, as against *outright*, where people either hold it or do not
 
 Read `Chain.sweep` first, which lists the conditional draws of one Gibbs sweep.
 
@@ -27,7 +35,7 @@ Read `Chain.sweep` first, which lists the conditional draws of one Gibbs sweep.
 
 from foilscope.misconceptions.sampler.chain import Chain
 from foilscope.misconceptions.sampler.draws import Draws, run_chains
-from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, log_bayes_factor, remove_factor
+from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, PAIR, log_bayes_factor
 from foilscope.misconceptions.sampler.habits import FARTHEST_LINK
 from foilscope.misconceptions.sampler.holdings import GRADED, N_LEVELS, POLARITY, SKEW, level_prior
 from foilscope.misconceptions.sampler.kinds import LEAST_SLOPE, USUAL_SHARING, Kind, log_prior_odds
@@ -42,6 +50,7 @@ __all__ = [
     "LEAST_SLOPE",
     "MOST_FACTORS",
     "N_LEVELS",
+    "PAIR",
     "POLARITY",
     "REQUIRED",
     "SKEW",
@@ -54,7 +63,6 @@ __all__ = [
     "level_prior",
     "log_bayes_factor",
     "log_prior_odds",
-    "remove_factor",
     "run_chains",
     "start_factor",
 ]

@@ -39,7 +39,8 @@ _DISTRACTOR_SDS = np.array([1.0, 0.25, 0.05, 0.03])
 _POOL_SDS = np.array([2.0, 0.6, 0.1, 0.1])
 # The number of options that an expected SD counts for, which is few enough for any test to overrule it.
 _WEIGHT_OF_EXPECTED_SD = 4
-# The precision of the distractors' slopes and bends while they are tied, which holds them all near zero.
+# The precision of the distractors' slopes and bends while they are *tied*, as they are while the first
+# factors start. It holds them all near zero.
 _TIED_PRECISION = 1e4
 # What is added to an option's log share for its first intercept, to bring the distractors' to about zero.
 _INTERCEPT_OFFSET = 2
@@ -95,8 +96,8 @@ def draw_item_shifts(answers: AnswersByItem, state: State, rng: np.random.Genera
 def draw_curve_prior(sample: Sample, state: State, tied: bool, rng: np.random.Generator) -> None:
     """Draw the keys' means, and the precisions of the keys and of the distractors, given the coefficients.
 
-    The expected mean counts for one more key. With `tied`, the distractors get no slopes or bends of their
-    own.
+    The prior on the keys' means has the weight of one key. With `tied`, the distractors get no slopes or
+    bends of their own.
     """
     is_key, is_distractor = sample.categories.is_key, sample.categories.is_distractor
     key_precision = _draw_precision(state, is_key, _KEY_SDS, rng)
@@ -174,7 +175,10 @@ def draw_abilities(answers: AnswersByItem, state: State, factors: Factors, rng: 
 def _proposal_from(
     ability: Floats, answers: AnswersByItem, state: State, factors: Factors, is_current: bool
 ) -> _Proposal:
-    """Put the state at `ability`, whose weights it has if that `is_current`, and return the proposal."""
+    """Move the state to `ability` (persons,), and return the log posterior there and the proposal from there.
+
+    If the ability `is_current`, the weights are already right and are not computed again.
+    """
     state.terms[:], derivatives = ability_terms(ability)
     if not is_current:
         compute_weights(answers, state, factors.slopes, factors.holdings)

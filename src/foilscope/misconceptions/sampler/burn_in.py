@@ -15,7 +15,7 @@ from foilscope.core.compiled import draw_index, f32
 from foilscope.misconceptions.sampler.ability import draw_curves
 from foilscope.misconceptions.sampler.chain import Chain
 from foilscope.misconceptions.sampler.factors import (
-    FEWEST_ITEMS,
+    is_of_kind,
     log_bayes_factor,
     remove_members,
     snapshot,
@@ -61,28 +61,35 @@ _ROUNDS = (
 )
 # The share of the sweeps before a factor may raise a key, by which it could take over a part of ability.
 _KEYS_RAISED_FROM = 0.2
-# The first sweeps, which fit the curves alone; those in which the first sets keep their members; and those in
-# which the members are free but the distractors' slopes on ability still tied.
-_CURVE_SWEEPS, _HELD_SWEEPS, _TIED_SWEEPS = 5, 2, 2
-# The Metropolis steps for each holding's form in those sweeps and in the later ones. The forms all start
-# normal, and have further to go than afterwards.
-_FIRST_SHAPE_STEPS, _LATER_SHAPE_STEPS = 4, 2
+# The first sweeps, which fit the curves alone.
+_CURVE_SWEEPS = 5
+# The sweeps after those, in which the first sets keep their members.
+_HELD_SWEEPS = 2
+# The sweeps after those, in which the members are free but the distractors' slopes on ability still tied.
+_TIED_SWEEPS = 2
+# The Metropolis steps for each holding's form in the held and tied sweeps, and in the later ones. The forms
+# all start normal, and so have further to go at first.
+_FIRST_SHAPE_STEPS = 4
+_LATER_SHAPE_STEPS = 2
 # The sweeps from one draw of the misconceptions' correlation to the next.
 _SWEEPS_PER_CORRELATION = 4
 
-# The skew and polarity of a rule that a quarter of the people hold outright, of one that a twelfth do, and of
-# a normal holding.
+# The skew and polarity of a rule that a quarter of the people hold outright, and of one that a twelfth do.
 _OUTRIGHT_FORMS = ((-0.22, 3.0), (-0.5, 3.0))
+# Those of a normal holding.
 _NORMAL_FORMS = ((0.0, 0.0),)
 
 # The correlations between misconceptions that are compared.
 _CORRELATIONS = np.linspace(0.04, 0.6, 9)
 # Factors are pieces of one if this correlation fits better than any of those, by this much log-likelihood.
-_CORRELATION_OF_PIECES, _MARGIN_TO_JOIN = 0.85, 1
+_CORRELATION_OF_PIECES = 0.85
+_MARGIN_TO_JOIN = 1
 # The bounds on the posterior variance of a holding, within which its likelihood is taken to be normal.
-_LEAST_VARIANCE, _MOST_VARIANCE = 0.1, 1
+_LEAST_VARIANCE = 0.1
+_MOST_VARIANCE = 1
 
-# A factor is a duplicate if another has over this share of its members, and of half of the other's own.
+# A factor is a duplicate if more than this share of its members are another's too. They must also make up
+# more than half this share of the other's, so that a broad factor does not swallow a small one.
 _DUPLICATE_SHARE = 0.6
 # The draws of the habits and the curves in which both adapt to new links.
 _DRAWS_TO_ADAPT = 2
@@ -138,8 +145,8 @@ def _sweep_freely(chain: Chain, n_sweeps: int) -> None:
 def _start_first_factors(chain: Chain, candidates: Sequence[Mask]) -> None:
     """Fit the curves, start the first misconceptions, and let their shapes adapt.
 
-    Throughout, the distractors share one slope, so that ability cannot take the place of a strong
-    misconception.
+    Throughout, the distractors' slopes on ability are tied, so that ability cannot take the place of a
+    strong misconception.
     """
     for _ in range(_CURVE_SWEEPS):
         chain.sweep(tied=True)
@@ -167,8 +174,7 @@ def _make_round(chain: Chain, moves: _Round) -> None:
 
 
 def _misconceptions(chain: Chain) -> Indices:
-    factors = chain.factors
-    return np.flatnonzero((factors.span >= FEWEST_ITEMS) & (factors.kind == Kind.MISCONCEPTION))
+    return np.flatnonzero(is_of_kind(chain.factors, Kind.MISCONCEPTION))
 
 
 class _CorrelationFit(NamedTuple):
@@ -243,7 +249,7 @@ def _fit_correlation(r: float, score: Floats, information: Floats) -> _Correlati
 
 
 def _join(chain: Chain, pieces: Indices) -> None:
-    """Replace these factors by one normal factor with all the options that they raise."""
+    """Replace the factors `pieces` by one normal factor with all the options that they raise."""
     members = chain.factors.slopes[pieces].max(axis=0) > 0
     for k in pieces.tolist():
         chain.remove(k)
@@ -275,7 +281,7 @@ def _try_forms(chain: Chain, tried: Indices, forms: Sequence[tuple[float, float]
     """
     answers, state, factors = chain.answers, chain.state, chain.factors
     for k in tried.tolist():
-        factors.rule[k] = np.where(factors.slopes[k] != 0, REQUIRED, BARRED)
+        factors.constraint[k] = np.where(factors.slopes[k] != 0, REQUIRED, BARRED)
         best = log_bayes_factor(answers, state, factors, k)
         for form in forms:
             restore = snapshot(answers, state, factors, k)
@@ -311,7 +317,7 @@ def _try_links(chain: Chain) -> None:
 
 
 def _factors_across(chain: Chain, item: int) -> Indices:
-    """Return the factors with members on both an item and a possible source, but for the test-wide kinds."""
+    """Return the factors with members on both an item and a possible source, but no broad one or liking."""
     factors, first_option = chain.factors, chain.answers.first_option
     of_item = slice(first_option[item], first_option[item + 1])
     of_sources = slice(first_option[max(item - FARTHEST_LINK, 0)], first_option[item])

@@ -31,20 +31,24 @@ from foilscope.misconceptions.sampler.state import (
     empty_factors,
 )
 
-# The factors' members mix most slowly, and are drawn in every sweep. The habits, and all the other unknowns,
-# are drawn once in this many.
-SWEEPS_PER_HABITS, _SWEEPS_PER_REST = 6, 2
+# The factors' members mix most slowly, and are drawn in every sweep. The habits are drawn once in this many.
+SWEEPS_PER_HABITS = 6
+# All the other unknowns are drawn once in this many.
+_SWEEPS_PER_FULL = 2
 # The number of first sweeps in which every unknown is drawn, since all are still far from the posterior.
 _FULL_SWEEPS = 14
-# The number of first sweeps in which λ and ρ stay put. They would learn to ignore a common part that is
-# noise.
+# The number of first sweeps in which λ and ρ are not drawn. The common part is still noise then, and ρ would
+# fall to zero.
 _UNCORRELATED_SWEEPS = 9
-# About the number of cells among which a visit looks for new members, and the least share of the items that
-# this may be. It bounds the cost of a visit in a large sample.
-_CELLS_SCANNED, _LEAST_SHARE_OPEN = 4e5, 0.25
-# The cells that a sweep spends on empty factors, in which new sets can grow, and the bounds on their number.
-# In a large sample they cost the most, and the starts have already found what is there.
-_SPARE_CELLS, _FEWEST_SPARES, _MOST_SPARES = 1.5e6, 2, 8
+# A visit looks for new members among about this many cells, which bounds its cost in a large sample.
+_CELLS_SCANNED = 4e5
+# It looks at no smaller a share of the items than this.
+_LEAST_SHARE_OPEN = 0.25
+# A sweep visits some *spare* empty factors, in which new sets can grow: this many over the sample's cells. In
+# a large sample they cost the most, and the starts have already found what is there.
+_SPARE_CELLS = 1.5e6
+_FEWEST_SPARES = 2
+_MOST_SPARES = 8
 # The visits in which one factor's slopes and curves adapt to new members or a new shape.
 _VISITS_TO_REFIT = 2
 
@@ -83,11 +87,11 @@ class Chain:
         """Make one Gibbs sweep, in which each unknown that is due is drawn given all the others.
 
         shape_steps  the Metropolis steps for the form of each holding; with none, the shapes stay as they are
-        tied         whether the distractors share one slope on ability, as at the start. The abilities
-                     then stay as they are until there is a factor.
+        tied         whether the distractors' slopes on ability are held at zero, as at the start. The
+                     abilities then stay as they are until there is a factor.
         """
         answers, state, factors, rng = self.answers, self.state, self.factors, self.rng
-        is_full = self._is_due(_SWEEPS_PER_REST)
+        is_full = self._is_due(_SWEEPS_PER_FULL)
 
         if is_full:
             draw_item_shifts(answers, state, rng)
@@ -133,7 +137,10 @@ class Chain:
         return chain
 
     def _draw_new_people(self) -> None:
-        """Draw the people's own unknowns a few times, before the parameters can adapt to wrong ones."""
+        """Draw the people's own unknowns three times, before the parameters can adapt to wrong ones.
+
+        The ways of answering are drawn in the second turn, when the levels are about right.
+        """
         answers, state, factors = self.answers, self.state, self.factors
         compute_weights(answers, state, factors.slopes, factors.holdings)
         for turn in range(3):
@@ -158,11 +165,11 @@ class Chain:
 
     def release(self) -> None:
         """Let options join and leave every factor."""
-        self.factors.rule[:] = FREE
+        self.factors.constraint[:] = FREE
 
     def empty_factor(self) -> int:
         """Return a factor that has no members and that the sweeps will visit, or -1 if none is left."""
-        is_free = (self.factors.rule == FREE).all(axis=1)
+        is_free = (self.factors.constraint == FREE).all(axis=1)
         empty = np.flatnonzero((self.factors.span == 0) & is_free)
         if not len(empty):
             return -1
@@ -183,7 +190,7 @@ class Chain:
         self.n_factors = max(self.n_factors, n_factors)
 
     def stop_searching(self, room: int) -> None:
-        """Let no more factors grow, and give them all one neutral kind, for measuring the listed sets.
+        """Let no more factors grow, and give them all the one kind 0, for measuring the listed sets.
 
         room  the number of empty factors that are needed; the smallest factors give way if there are fewer
         """

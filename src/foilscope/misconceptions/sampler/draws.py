@@ -22,12 +22,19 @@ from foilscope.screening.endings import has_stretch
 
 # All chains together make budget / (cells + fixed cost)^power sweeps. The fixed cost is the part of a sweep
 # that does not grow with the sample, in cells. A power under one lets a larger sample take somewhat longer.
-_BUDGET, _FIXED_COST, _COST_POWER = 4e5, 3e4, 0.59
-# The fewest sweeps of a chain, and the fewest of them that are burn-in, which is otherwise a third.
-_FEWEST_SWEEPS, _FEWEST_TO_BURN = 40, 30
-# The sweeps that a chain aims at, and the bounds on the number of chains where the budget pays for four.
-_SWEEPS_PER_CHAIN, _FEWEST_CHAINS, _MOST_CHAINS = 130, 4, 8
-# About the number of people on whom a chain burns in, among whom it can still move between solutions.
+_BUDGET = 4e5
+_FIXED_COST = 3e4
+_COST_POWER = 0.59
+# The fewest sweeps of a chain.
+_FEWEST_SWEEPS = 40
+# A third of a chain's sweeps are burn-in, and at least this many.
+_FEWEST_TO_BURN = 30
+# The sweeps are shared out among chains of about this length.
+_SWEEPS_PER_CHAIN = 130
+# The bounds on the number of chains. Where the budget does not pay for the fewest, there are two.
+_FEWEST_CHAINS = 4
+_MOST_CHAINS = 8
+# A chain burns in on this many people or up to twice as many, among whom it can still move between solutions.
 _PEOPLE_AT_FIRST = 1200
 # The most that the sample grows in one step, so that each step starts near its posterior.
 _MOST_GROWTH = 4.5

@@ -12,7 +12,7 @@ import numpy as np
 
 from foilscope.arrays import Floats, Indices, LogProbabilities, Mask
 from foilscope.core.answers import AnswersByItem
-from foilscope.core.compiled import draw_index, exp, f32, kernel
+from foilscope.core.compiled import draw_index, exp, f32, kernel, kernel_step
 from foilscope.misconceptions.sampler.holdings import (
     POLARITY,
     SKEW,
@@ -24,16 +24,16 @@ from foilscope.misconceptions.sampler.holdings import (
     propose_form,
 )
 from foilscope.misconceptions.sampler.members import SCATTER, MemberPrior, draw_member, draw_members
-from foilscope.misconceptions.sampler.state import Factors, State, apply_factor, kernel_step
+from foilscope.misconceptions.sampler.state import Factors, State, apply_factor
 
 # The fewest items of a factor that counts as one of its kind. Two cannot tell an idea from shared wording.
 FEWEST_ITEMS = 3
-# The fewest items of a factor that makes any answers go together. One on a single item is only a seed.
+# The fewest items of a factor that makes any answers go together. A smaller one is only a start.
 PAIR = 2
 # The values that a factor's strength can take, each about a tenth above the last.
 STRENGTHS = np.geomspace(0.08, 4.5, 40)
-# How readily a factor takes an option that another raises, against a free one. A wrong option is mostly
-# written for one idea.
+# The prior weight of an option that another factor raises, relative to one that none does. A wrong option is
+# mostly written for one idea.
 _SHARED_OPTION = 0.3
 
 
@@ -83,7 +83,7 @@ class Visit(NamedTuple):
 def visit_factors(
     answers: AnswersByItem, state: State, factors: Factors, prior: FactorPrior, visited: Indices, visit: Visit
 ) -> None:
-    """Draw all the unknowns of each factor in `visited`, in turn."""
+    """Draw the unknowns of each factor in `visited` in turn, under the `prior`, as far as `visit` says."""
     n_empty = 0
     for k in visited:
         n_empty += factors.span[k] == 0
@@ -100,20 +100,17 @@ def visit_factors(
                 posterior = level_posterior(answers, state, slopes, shape)
             for _ in range(visit.shape_steps):
                 proposed = shape.copy()
-                needed = propose_form(proposed, prior.share_normal)
-                if needed < np.inf:
+                gain_needed = propose_form(proposed, prior.share_normal)
+                if gain_needed < np.inf:
                     if_accepted = level_posterior(answers, state, slopes, proposed)
-                    if if_accepted.gain - posterior.gain > needed:
+                    if if_accepted.gain - posterior.gain > gain_needed:
                         posterior = if_accepted
                         shape[SKEW], shape[POLARITY] = proposed[SKEW], proposed[POLARITY]
 
         # The members and their slopes, given the shape, kind and strength.
         n_other_empty = n_empty - (factors.span[k] == 0)
         member_prior = _member_prior(factors, prior, k, n_other_empty)
-        rule = factors.rule[k]
-        factors.span[k] = draw_members(
-            answers, state, slopes, rule, posterior, member_prior, visit.share_open
-        )
+        draw_members(answers, state, factors, k, posterior, member_prior, visit.share_open)
         n_empty = n_other_empty + (factors.span[k] == 0)
 
         # The kind and strength given the members, and at last the levels.
@@ -213,6 +210,11 @@ def draw_kind(factors: Factors, prior: FactorPrior, k: int) -> None:
     drawn = draw_index(log_joint)
     factors.kind[k] = drawn // n_strengths
     factors.strength[k] = STRENGTHS[drawn % n_strengths]
+
+
+def is_of_kind(factors: Factors, kind: int) -> Mask:
+    """Mark the `factors` that have this `kind`, and items enough to count as one of it; (factors,)."""
+    return (factors.span >= FEWEST_ITEMS) & (factors.kind == kind)
 
 
 def take_out(answers: AnswersByItem, state: State, factors: Factors, k: int, shape: Floats) -> LevelPosterior:

@@ -18,8 +18,8 @@ import numpy as np
 
 from foilscope.arrays import Codes, Floats, Indices, Mask, Probabilities
 from foilscope.core.answers import AnswersByItem
-from foilscope.core.compiled import draw_index, f32, kernel, log, uniforms
-from foilscope.misconceptions.sampler.state import Sample, State, chances_of_answers, kernel_step
+from foilscope.core.compiled import draw_index, f32, kernel, kernel_step, log, uniforms
+from foilscope.misconceptions.sampler.state import Sample, State, chances_of_answers
 from foilscope.screening.endings import (
     ANSWERING,
     Filling,
@@ -35,11 +35,14 @@ _FOLLOWING = np.array([0.3, 0.5, 0.75], dtype=f32)
 # The prior odds that an item follows from a given one before it. Few do, so a link must fit clearly better.
 _LINK_ODDS = 0.05
 # The Beta prior of g, as counts of guessed and of other answers. About 3% are guessed.
-_PRIOR_GUESSED, _PRIOR_NOT_GUESSED = 0.5, 15.0
+_PRIOR_GUESSED = 0.5
+_PRIOR_NOT_GUESSED = 15.0
 # The Beta prior of r, as counts of repeated and of fresh answers. About a quarter are repeated.
-_PRIOR_REPEATED, _PRIOR_FRESH = 1.0, 3.0
+_PRIOR_REPEATED = 1.0
+_PRIOR_FRESH = 3.0
 # The g and r from which a chain starts, near their prior means.
-_FIRST_GUESSING, _FIRST_REPEATING = 0.03, 0.3
+_FIRST_GUESSING = 0.03
+_FIRST_REPEATING = 0.3
 
 
 class Links(NamedTuple):
@@ -77,7 +80,10 @@ class _LinkEvidence(NamedTuple):
 
 
 class _RunningChances(NamedTuple):
-    """The chance of each answer as a running sum over the four ways of giving it; each is (places,)."""
+    """The chance of each answer as a running sum over the four ways of giving it; each is (places,).
+
+    The ways are working it out, following a link, guessing, and repeating the earlier sitting.
+    """
 
     worked: Probabilities
     or_followed: Probabilities
@@ -121,7 +127,7 @@ class Habits:
         self.states: Indices = np.full(len(sample.answers.choice), ANSWERING, np.int8)
 
     def take_rates(self, other: "Habits") -> None:
-        """Go on from what `other` has learnt of the same items from other people."""
+        """Take over the rates and links that `other` has learnt from other people's answers."""
         self.guessing = other.guessing
         self.repeating = other.repeating
         self.links = other.links

@@ -6,7 +6,7 @@ Level x, from -2.5 to 2.5, has a prior chance proportional to
 
 The factor's *shape* (4,) holds
 
-    σ  SKEW             how few people hold it; with π, this is the *form* of the distribution
+    σ  SKEW             negative where few people hold it; σ and π together are the *form*
     π  POLARITY         0 for a normal holding, which is a matter of degree; large for a rule held outright
     λ  ABILITY_LOADING  how it follows ability θ
     ρ  SHARING          its loading on the common part u, through which the factors correlate
@@ -29,6 +29,7 @@ from foilscope.core.compiled import (
     f32,
     gather,
     kernel,
+    kernel_step,
     log,
     normal,
     scatter,
@@ -42,7 +43,6 @@ from foilscope.misconceptions.sampler.state import (
     Factors,
     State,
     cells_of,
-    kernel_step,
     places_of,
 )
 
@@ -57,21 +57,25 @@ GRADED = 1.0
 # nobody between the ends.
 _MOST_POLARITY = 4.0
 # Its σ is then normal with this mean and SD, about that of a rule which a quarter of the people hold.
-_SKEW_MEAN, _SKEW_SD = -0.25, 0.4
+_SKEW_MEAN = -0.25
+_SKEW_SD = 0.4
 # The prior SD of λ about zero. It is small for a normal holding, since the members' curves do the same work.
-_NORMAL_LOADING_SD, _POLARISED_LOADING_SD = 0.1, 0.35
+_NORMAL_LOADING_SD = 0.1
+_POLARISED_LOADING_SD = 0.35
 # The prior SD of ρ about a mean that is learnt from all factors, so that they correlate about equally.
 SHARING_SD = 0.15
 
 # The largest steps in σ and π of a Metropolis proposal. Each is shrunk by up to ten times, at random, since a
 # large sample accepts only small steps.
-_SKEW_STEP, _POLARITY_STEP = 0.3, 1.0
+_SKEW_STEP = 0.3
+_POLARITY_STEP = 1.0
 # The bound on (λ θ + ρ u) / s, within which the fifth power of its exponential fits in single precision.
 _MOST_TILT = f32(10)
 # A floor under a level's chance, which keeps products of chances clear of underflow.
 _LEAST_CHANCE = f32(1e-18)
 # The share of an item's total that is added to a difference of nearly equal weights, to keep it above zero.
 _ROUNDING = f32(1e-6)
+# A quadrature rule for the standard normal distribution.
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 
 
@@ -102,7 +106,7 @@ class LevelPosterior(NamedTuple):
 
 
 def sharing_for(correlation: float) -> float:
-    """Return the ρ at which two normal holdings have this correlation."""
+    """Return the ρ at which two normal holdings have this `correlation` r, which is sqrt(r) / (1 - r)."""
     return float(np.sqrt(correlation) / (1 - correlation))
 
 
@@ -110,8 +114,12 @@ def sharing_for(correlation: float) -> float:
 
 
 @kernel_step
-def _standardising(log_weights: Floats, tilt_sd: float) -> tuple[float, float]:
-    """Return the mean and SD of x over all people, by Gauss-Hermite quadrature over their tilt."""
+def _mean_and_sd(log_weights: Floats, tilt_sd: float) -> tuple[float, float]:
+    """Return the mean and SD of x over all people, by Gauss-Hermite quadrature.
+
+    log_weights  (levels,) the first two terms of the module's formula
+    tilt_sd      the SD of (λ θ + ρ u) / s
+    """
     mean = mean_square = 0.0
     for node in range(len(_NODES)):
         total = first_moment = second_moment = 0.0
@@ -147,7 +155,7 @@ def level_prior(shape: Floats, ability: Floats, common: Floats) -> LevelPrior:
     divisor = 1 + min(shape[POLARITY], 2.0) / 2
     on_ability = f32(shape[ABILITY_LOADING] / divisor)
     on_common = f32(shape[SHARING] / divisor)
-    mean, sd = _standardising(log_weights, np.sqrt(on_ability**2 + on_common**2))
+    mean, sd = _mean_and_sd(log_weights, np.sqrt(on_ability**2 + on_common**2))
 
     n_persons = len(ability)
     exp_tilt, power = np.empty(n_persons, f32), np.empty(n_persons, f32)
@@ -306,8 +314,8 @@ def propose_form(shape: Floats, share_normal: float) -> float:
     """Change σ and π in `shape` for a Metropolis step, and return the rise in log-likelihood that accepts it.
 
     Half of the proposals come from the prior, and can switch between normal and polarised. The others are a
-    random walk among the polarised forms. One that changes nothing or leaves the prior's range needs
-    infinity.
+    random walk among the polarised forms. The result is infinite for a proposal that changes nothing or
+    leaves the prior's range. `share_normal` is the prior chance of a normal holding.
     """
     old_skew, old_polarity = shape[SKEW], shape[POLARITY]
     needed = np.log(uniform())
@@ -339,9 +347,8 @@ def draw_loadings(state: State, shape: Floats, posterior: LevelPosterior, mean_s
     """
     ability, common, one = state.terms[ABILITY], state.common, state.terms[CONSTANT]
     prior = level_prior(shape, ability, common)
-    raw_levels = (
-        _RAW_LEVELS.copy()
-    )  # A constant is read-only, for which `level_means` would be compiled again.
+    # A constant is read-only, for which `level_means` would be compiled again.
+    raw_levels = _RAW_LEVELS.copy()
     prior_mean = level_means(prior.chances, raw_levels)
     posterior_mean = level_means(posterior.chances, raw_levels)
     ability_score, common_score = np.empty(len(one), f32), np.empty(len(one), f32)

@@ -17,13 +17,21 @@ from scipy.special import binom, gammaln, log_softmax
 from foilscope.arrays import Floats, LogProbabilities, Mask, Probabilities
 from foilscope.core.compiled import draw_index
 from foilscope.misconceptions.categories import Categories
-from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, PAIR, STRENGTHS, FactorPrior
+from foilscope.misconceptions.sampler.factors import FEWEST_ITEMS, PAIR, STRENGTHS, FactorPrior, is_of_kind
 from foilscope.misconceptions.sampler.holdings import POLARITY, SHARING, SHARING_SD
 from foilscope.misconceptions.sampler.state import MOST_FACTORS, Factors
 
 
 class Kind(IntEnum):
-    """What a factor stands for. Each of `Categories.likings` has a kind of its own, from LIKING up."""
+    """What a factor stands for.
+
+    MISCONCEPTION  the same people choose certain distractors
+    SMALL          the same, but with slopes too small to be read as an idea
+    TOPIC          the same people miss certain items, whichever distractors they choose
+    BROAD          a style of answering or a second ability, on many items
+    LIKING         people differ in favouring a letter or a kind of wording. Each of `Categories.likings` has
+                   a kind of its own, numbered from here up
+    """
 
     MISCONCEPTION = 0
     SMALL = 1
@@ -77,7 +85,8 @@ _SECOND_MEMBER = 0.15
 # A misconception chooses distractors in proportion to one of these powers of their popularity. The power has
 # a normal prior with this mean and SD, since an idea that many hold makes its answers common.
 _POWERS = np.linspace(-0.5, 1.25, 8)
-_POWER_MEAN, _POWER_SD = 0.4, 0.4
+_POWER_MEAN = 0.4
+_POWER_SD = 0.4
 # The log weight that a raised key loses early in the burn-in, which rules it out.
 _KEY_PENALTY = 100
 
@@ -95,13 +104,15 @@ _NONE_OR_ONE = np.array([0.45, 0.035])
 # A span n has a chance proportional to 1 / (1 + (n / scale)^power). These are the scales and powers: an idea
 # shows on a few items, and a topic may cover many.
 _SPANS = {Kind.MISCONCEPTION: (6.5, 4), Kind.SMALL: (6.5, 4), Kind.TOPIC: (8, 2)}
-# A broad pattern spans over half of the items, a number that is kept within these bounds.
+# A broad pattern spans more than half of the items. That half counts as at least 12 items and at most 40.
 _BROAD_SPAN = (12, 40)
 
-# The misconceptions of one test are about equally strong. Their typical strength is one of these values, with
-# a log-normal prior of this median and log SD, and the log of each one's own spreads by the last number.
+# The misconceptions of one test are about equally strong. Their typical strength is one of these values.
 _TYPICAL_STRENGTHS = np.geomspace(0.9, 3.0, 13)
-_TYPICAL_MEDIAN, _TYPICAL_LOG_SD = 1.25, 0.2
+# Its prior is log-normal, with this median and this SD of the logarithm.
+_TYPICAL_MEDIAN = 1.25
+_TYPICAL_LOG_SD = 0.2
+# The spread of a misconception's log strength about that of the typical one.
 _MISCONCEPTION_SPREAD = 0.15
 # The strengths of the other kinds. The lower bounds keep out factors too faint to change any answer.
 _OTHER_STRENGTHS = {
@@ -113,13 +124,18 @@ _LIKING_STRENGTH = _Strength(typical=0.5, spread=0.7)
 # The strength of a set that is listed and measured, which is vague so that its slopes follow the answers.
 _LISTED_STRENGTH = _Strength(typical=1.0, spread=0.5)
 
-# The odds that a liking exists; then that it takes in each of its own options, and any other option.
-_LIKING_ODDS, _LIKED_OPTION_ODDS, _OTHER_OPTION_ODDS = 0.2, 20.0, 0.002
+# The prior odds that people differ in a given liking.
+_LIKING_ODDS = 0.2
+# The odds that an option is then a member, if it has the liked letter or wording and if it has not.
+_LIKED_OPTION_ODDS = 20.0
+_OTHER_OPTION_ODDS = 0.002
 
 # The prior mean and SD of the factors' mean loading ρ on the common part. They then correlate about 0.2.
-USUAL_SHARING, _MEAN_SHARING_SD = 0.5, 0.5
+USUAL_SHARING = 0.5
+_MEAN_SHARING_SD = 0.5
 # The Beta prior of the share of holdings that are normal, as counts of normal and of polarised ones.
-_PRIOR_NORMAL, _PRIOR_POLARISED = 3, 1
+_PRIOR_NORMAL = 3
+_PRIOR_POLARISED = 1
 
 
 class KindPriors:
@@ -137,6 +153,8 @@ class KindPriors:
         # Where there is one way to be wrong, choosing it is the same as missing the key, and names no idea.
         n_on_item = categories.n_options.repeat(categories.n_options)
         self._is_eligible = categories.is_distractor & (n_on_item > 2)
+
+        # The log share of the prior weight that each eligible distractor has, as (powers, distractors).
         self._log_weights_by_power = None
         if self._is_eligible.any():
             log_popularity = np.outer(_POWERS, np.log(shares[self._is_eligible]))
@@ -154,7 +172,7 @@ class KindPriors:
 
     def draw(self, factors: Factors, rng: np.random.Generator) -> FactorPrior:
         """Draw what the factors have in common, and return the prior that follows."""
-        misconceptions = (factors.span >= FEWEST_ITEMS) & (factors.kind == Kind.MISCONCEPTION)
+        misconceptions = is_of_kind(factors, Kind.MISCONCEPTION)
         log_raising, log_lowering = self._fixed.log_raising.copy(), self._fixed.log_lowering.copy()
         if not self.raises_keys:
             log_raising[: Kind.LIKING, self._categories.is_key] -= _KEY_PENALTY
@@ -233,8 +251,8 @@ def log_prior_odds(prior: FactorPrior, members: Mask, n_items: int, n_others: in
 
 
 def log_prior_odds_of_factor(prior: FactorPrior, factors: Factors, k: int) -> float:
-    """Return the same odds for the members of factor k under its kind."""
-    is_alike = (factors.span >= FEWEST_ITEMS) & (factors.kind == factors.kind[k])
+    """Return the log `prior` odds that the members of factor k form a factor of its kind."""
+    is_alike = is_of_kind(factors, factors.kind[k])
     n_others = np.count_nonzero(is_alike) - is_alike[k]
     return _log_odds_of_set(prior, factors.kind[k], factors.slopes[k], factors.span[k], n_others)
 
@@ -315,8 +333,8 @@ def _log_span_weights(kind: Kind, n_items: int) -> LogProbabilities:
         weights /= weights.sum()
 
     number = _NUMBERS[kind]
-    share_of_seeds = number.on_one_item / sum(other.on_one_item for other in _NUMBERS.values())
-    weights[:FEWEST_ITEMS] = share_of_seeds, number.on_one_item, number.on_two_items
+    share_of_empty = number.on_one_item / sum(other.on_one_item for other in _NUMBERS.values())
+    weights[:FEWEST_ITEMS] = share_of_empty, number.on_one_item, number.on_two_items
     with np.errstate(divide="ignore"):
         return np.log(weights[: n_items + 1])
 

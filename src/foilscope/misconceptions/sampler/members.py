@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foilscope.arrays import Floats, Indices, LogProbabilities
+from foilscope.arrays import Floats, LogProbabilities
 from foilscope.core.answers import AnswersByItem
 from foilscope.core.compiled import (
     clip,
@@ -33,6 +33,7 @@ from foilscope.core.compiled import (
     fast_kernel,
     gather,
     kernel,
+    kernel_step,
     logistic,
     scatter,
     uniform,
@@ -52,8 +53,8 @@ from foilscope.misconceptions.sampler.state import (
     CONSTANT,
     FREE,
     REQUIRED,
+    Factors,
     State,
-    kernel_step,
     options_of,
     places_of,
 )
@@ -65,7 +66,8 @@ LEAST_SHARE = 0.35
 # The same for an option that is required. It may well not belong, and its slope should then show that.
 _LEAST_SHARE_IF_REQUIRED = 0.01
 
-# The posterior SDs above the least slope at which a member stays unexamined, as its odds are overwhelming.
+# A member whose slope lies this many posterior SDs above the least stays one, without its Bayes factor being
+# computed, since its odds are overwhelming.
 _CERTAIN_Z = 5.5
 # The log odds of joining, by the score test, below which an option is passed over without a random number.
 _HOPELESS = -11.0
@@ -73,9 +75,16 @@ _HOPELESS = -11.0
 _TOLERANCE = 1.0
 # The c for which averaging over a normal of variance v shrinks a logit by about sqrt(1 + c v).
 _LOGIT_SHRINKAGE = 0.346
-# The score test's allowances, which keep its evidence from falling below the exact one: a c as above for the
-# slope on an uncertain level, a wider prior, a share of any evidence against, and a constant bonus.
-_SCORE_SHRINKAGE, _SCORE_WIDENING, _SCORE_DISCOUNT, _SCORE_BONUS = 0.25, 1.2, 0.85, 0.5
+
+# Four allowances keep the score test's evidence from falling below the exact one. A slope on an uncertain
+# holding is shrunk like the logit above, with this c.
+_SCORE_SHRINKAGE = 0.25
+# The slope's prior SD is multiplied by this.
+_SCORE_WIDENING = 1.2
+# Evidence against the option is multiplied by this.
+_SCORE_DISCOUNT = 0.85
+# This is added to the log Bayes factor.
+_SCORE_BONUS = 0.5
 
 # A member's parameters are the changes in the first two terms of its curve, and then its slope.
 _N_CHANGED_TERMS = _SLOPE = 2
@@ -102,24 +111,24 @@ class MemberPrior(NamedTuple):
 def draw_members(
     answers: AnswersByItem,
     state: State,
-    slopes: Floats,
-    rule: Indices,
+    factors: Factors,
+    k: int,
     posterior: LevelPosterior,
     prior: MemberPrior,
     share_open: float,
-) -> int:
-    """Draw every option's membership once, from a random item on, and return the factor's new span.
+) -> None:
+    """Draw every option's membership in factor k once, from a random item on, and set its slopes and span.
 
-    slopes      (options,) are changed in place
-    rule        (options,) FREE, REQUIRED or BARRED
     posterior   of the levels, whose chances are kept up to date
-    share_open  the random share of the items on which options may join. They may leave anywhere, so dividing
-                the odds of membership by this share restores the balance.
+    prior       of this factor's members
+    share_open  the random share of the items on which options may join. They may leave anywhere, so the
+                odds of membership are divided by this share, which restores detailed balance.
     """
     log_raising, log_lowering, log_sizes, log_second, strength = prior
     n_items = len(answers.first_place) - 1
     log_balance = -np.log(share_open)
-    span = _count_items(answers, slopes)
+    slopes = factors.slopes[k]
+    constraint = factors.constraint[k]
     predictor = _predictor(state, posterior)
     score, information = np.zeros(len(slopes)), np.zeros(len(slopes))
 
@@ -131,7 +140,7 @@ def draw_members(
         has_free_option = False
         for option in options:
             n_on_item += slopes[option] != 0
-            has_free_option |= rule[option] == FREE
+            has_free_option |= constraint[option] == FREE
         is_open = has_free_option and (share_open == 1 or uniform() < share_open)
         if is_open:
             _score_tests(answers, state, item, predictor, score, information)
@@ -142,14 +151,14 @@ def draw_members(
                     continue
                 was_member = slopes[option] != 0
                 n_others_on_item = n_on_item - was_member
-                n_other_items = span - (n_on_item > 0)
+                n_other_items = factors.span[k] - (n_on_item > 0)
 
                 # The prior odds of this option as a member with this sign, given the other members.
-                if rule[option] == FREE and (was_member or is_open):
+                if constraint[option] == FREE and (was_member or is_open):
                     log_weight = log_raising[option] if sign > 0 else log_lowering[option]
                     log_growth = log_sizes[n_other_items + 1] - log_sizes[n_other_items]
                     log_odds = log_weight + (log_second if n_others_on_item else log_growth) + log_balance
-                elif rule[option] == REQUIRED and (was_member or sign > 0):
+                elif constraint[option] == REQUIRED and (was_member or sign > 0):
                     log_odds = np.inf
                 else:
                     log_odds = -np.inf
@@ -171,21 +180,8 @@ def draw_members(
                 is_member = slopes[option] != 0
                 if is_member != was_member:
                     n_on_item = n_others_on_item + is_member
-                    span = n_other_items + (n_on_item > 0)
+                    factors.span[k] = n_other_items + (n_on_item > 0)
                     predictor = _predictor(state, posterior)
-    return span
-
-
-@kernel_step
-def _count_items(answers: AnswersByItem, slopes: Floats) -> int:
-    """Return the number of items that have a member."""
-    count = 0
-    last_item = -1
-    for option in range(len(slopes)):
-        if slopes[option] != 0 and answers.item_of[option] != last_item:
-            count += 1
-            last_item = answers.item_of[option]
-    return count
 
 
 # The exact draw
@@ -208,7 +204,7 @@ def draw_member(
     slopes          (options,) is changed in place
     posterior       of the levels, whose chances are kept up to date
     expected_slope  the prior mean of the slope, with its sign
-    needed          -infinity keeps the option in, and infinity takes it out; the slope's prior is then uncut
+    needed          -infinity keeps the option in; infinity takes it out, and B is then for an uncut prior
     """
     old_slope = slopes[option]
     was_member = old_slope != 0

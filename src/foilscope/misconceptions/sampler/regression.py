@@ -23,23 +23,23 @@ import numpy as np
 
 from foilscope.arrays import Floats, Probabilities
 from foilscope.core.answers import AnswersByItem
-from foilscope.core.compiled import clip, dot, exp, f32, gather, kernel, log, normal
+from foilscope.core.compiled import clip, dot, exp, f32, gather, kernel, kernel_step, log, normal
 from foilscope.misconceptions.sampler.state import (
     CONSTANT,
     State,
     cells_of,
-    kernel_step,
     options_of,
     places_of,
     sum_weights,
 )
 
-# The most steps of Fisher scoring. It mostly takes one to three, so one that takes this many is lost.
+# The most steps of Fisher scoring. It mostly takes one to three, so after this many it will not converge.
 _MOST_STEPS = 12
 # The furthest that a parameter moves in one step, since Fisher scoring can overshoot from far away.
 _LONGEST_STEP = 1.5
 # The bounds on odds, and a floor under chances, which keep their products within single precision.
-LEAST_ODDS, MOST_ODDS = f32(1e-9), f32(1e9)
+LEAST_ODDS = f32(1e-9)
+MOST_ODDS = f32(1e9)
 _TINY = f32(1e-12)
 # The least pivot of a Cholesky factor, which rounding could otherwise make negative.
 _LEAST_PIVOT = 1e-6

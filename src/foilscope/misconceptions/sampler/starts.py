@@ -23,19 +23,26 @@ from foilscope.misconceptions.sampler.state import BARRED, REQUIRED
 
 # The slopes at which factors start, near those typical of their kinds. What is left unexplained in a later
 # round is weaker than what stood out at first, and a topic lowers its keys.
-FIRST_SLOPE, LATER_SLOPE, _TOPIC_SLOPE, _LIKING_SLOPE = 1.2, 1.0, -0.8, 0.4
+FIRST_SLOPE = 1.2
+LATER_SLOPE = 1.0
+_TOPIC_SLOPE = -0.8
+_LIKING_SLOPE = 0.4
 # The z that a pair needs to start a set, which few pairs reach by chance. The chain comes upon weaker ones.
 _LEAST_Z = 3.6
-# The mean z with a set's members that a further option needs: this much, and this share of the first pair's
-# z, which is more than the options of two correlated misconceptions have.
-_LEAST_Z_TO_JOIN, _SHARE_TO_JOIN = _LEAST_Z - 1, 0.6
+# A further option joins a set if its mean z with the members reaches this.
+_LEAST_Z_TO_JOIN = _LEAST_Z - 1
+# It must also reach this share of the first pair's z, which the option of a correlated misconception does
+# not.
+_SHARE_TO_JOIN = 0.6
 # The most sets that are started at first, and in a later round, which leaves room among the factors.
-_MOST_FIRST_STARTS, _MOST_LATER_STARTS = 24, 12
+_MOST_FIRST_STARTS = 24
+_MOST_LATER_STARTS = 12
 
-# The z from which a set is strong enough to have bent the abilities, and the share of it at which another
-# option counts as part of that set.
-_STRONG_Z, _SHARE_OF_STRONG = 2 * _LEAST_Z, 1 / 3
-# The Metropolis steps in which the abilities forget that set.
+# From this z, the strongest set is taken to have distorted the abilities.
+_STRONG_Z = 2 * _LEAST_Z
+# An option counts as a part of that set if its mean z with the members exceeds this share of the largest z.
+_SHARE_OF_STRONG = 1 / 3
+# The Metropolis steps that draw the abilities anew without that set's items.
 _ABILITY_STEPS = 4
 
 # A set is split if the largest eigenvalue of its members' z exceeds this multiple of the root of their
@@ -43,8 +50,10 @@ _ABILITY_STEPS = 4
 _SPLIT_MULTIPLE = 2.4
 # A set of up to this many members is split at this lower multiple, since it soon grows together again if it
 # is one.
-_SMALL_SET, _SMALL_SPLIT_MULTIPLE = 12, 1.4
+_SMALL_SET = 12
+_SMALL_SPLIT_MULTIPLE = 1.4
 
+# Residuals are held for this many people at a time, which bounds the memory.
 _PEOPLE_AT_ONCE = 4096
 
 
@@ -70,7 +79,7 @@ def start_factor(chain: Chain, members: Mask, kind: int, strength: float, shape:
     factors.kind[k] = kind
     factors.strength[k] = STRENGTHS[np.searchsorted(STRENGTHS, abs(strength))]
     factors.span[k] = len(np.unique(chain.answers.item_of[members]))
-    factors.rule[k] = np.where(members, REQUIRED, BARRED)
+    factors.constraint[k] = np.where(members, REQUIRED, BARRED)
     # With holdings of zero, the slopes can be set without touching the weights.
     factors.holdings[k] = 0
     factors.slopes[k] = np.where(members, strength, 0)
@@ -152,7 +161,10 @@ def split_large_factors(chain: Chain) -> None:
 
 
 def _two_camps(z: Floats) -> Mask | None:
-    """Divide the options by the leading eigenvector of their centred z (options, options), if it is clear."""
+    """Return each option's camp by the leading eigenvector of the centred `z` (options, options).
+
+    The result is None if the eigenvalue is small enough for noise, or if a camp would have only one option.
+    """
     n_options = len(z)
     centring = np.eye(n_options) - 1 / n_options
     values, vectors = np.linalg.eigh(centring @ z @ centring)

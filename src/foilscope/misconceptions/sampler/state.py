@@ -19,11 +19,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from foilscope.arrays import Codes, Counts, Floats, Indices, Probabilities
 from foilscope.core.answers import AnswersByItem, by_item
-from foilscope.core.compiled import exp, f32, gather, kernel
+from foilscope.core.compiled import exp, f32, gather, kernel, kernel_step
 from foilscope.misconceptions.categories import Categories
 
 # The number of terms in a curve, and the rows of the first two. The others are bends.
@@ -31,13 +30,8 @@ N_TERMS = 4
 CONSTANT, ABILITY = 0, 1
 # The number of factors, which leaves room for 40 known sets and for what the search adds to them.
 MOST_FACTORS = 64
-# The values of `Factors.rule`: the chain decides whether the option is a member, it must be, or it may not.
+# The values of `Factors.constraint`: an option may be a member or not, must be one, or must not be.
 FREE, REQUIRED, BARRED = 0, 1, -1
-
-# Marks a function that only kernels call. It compiles faster than a kernel, which needs a way in from Python.
-# Another module that imports one must also import a kernel from the same file, so that its cache sees
-# changes.
-kernel_step = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,18 +117,18 @@ class State(NamedTuple):
 class Factors(NamedTuple):
     """The unknowns of each factor.
 
-    slopes    (factors, options) the slopes a, which are zero but for the members; negative for a lowered key
-    rule      (factors, options) FREE, REQUIRED or BARRED
-    span      (factors,) the number of items that have a member, which is zero for an empty factor
-    kind      (factors,) its `Kind`
-    strength  (factors,) the mean about which the sizes of its slopes scatter
-    shape     (factors, 4) the distribution of its holding: σ, π, λ and ρ; see `holdings`
-    level     (factors, persons) which of the six levels each person is at
-    holdings  (factors, persons) the value h of that level, in SDs
+    slopes      (factors, options) the slopes a, which are zero but for the members
+    constraint  (factors, options) FREE, REQUIRED or BARRED
+    span        (factors,) the number of items that have a member, which is zero for an empty factor
+    kind        (factors,) its `Kind`
+    strength    (factors,) the mean about which the sizes of its slopes scatter
+    shape       (factors, 4) the distribution of its holding: σ, π, λ and ρ; see `holdings`
+    level       (factors, persons) which of the six levels each person is at
+    holdings    (factors, persons) the value h of that level, in SDs
     """
 
     slopes: Floats
-    rule: Indices
+    constraint: Indices
     span: Counts
     kind: Indices
     strength: Floats
@@ -144,10 +138,10 @@ class Factors(NamedTuple):
 
 
 def empty_factors(n_options: int, n_persons: int) -> Factors:
-    """Return factors of which none has a member."""
+    """Return factors of which none has a member, for a sample of `n_options` and `n_persons`."""
     return Factors(
         slopes=np.zeros((MOST_FACTORS, n_options)),
-        rule=np.full((MOST_FACTORS, n_options), FREE, np.int8),
+        constraint=np.full((MOST_FACTORS, n_options), FREE, np.int8),
         span=np.zeros(MOST_FACTORS, np.int64),
         kind=np.zeros(MOST_FACTORS, np.int64),
         strength=np.ones(MOST_FACTORS),
