@@ -18,8 +18,6 @@ from foilscope.screening.sheets import Sheets, answer_hashes, hash_sheets
 
 # The chances r that are compared. The first stands for a file without repeats.
 _RATES = np.geomspace(1e-4, 0.5, 25)
-# The best rate must beat the first by this much log-likelihood before any row is called a repeat.
-_LEAST_GAIN = 6.0
 # So many patterns must be repeated, since a single one that several people gave may be a rare rule.
 _FEWEST_PATTERNS = 3
 # A pattern with more rows is left to the model of misconceptions, which can judge so large a group.
@@ -27,8 +25,6 @@ _MOST_ROWS = 12
 # A pattern is judged only if fewer people than this are expected to give it. For commoner ones, a surplus
 # says more about the fit of the curves than about the rows.
 _MOST_EXPECTED = 0.25
-# No answer's log chance is taken to be lower, so that one rare answer cannot swamp the others' odds.
-_LEAST_LOG_CHANCE = -9
 
 
 @dataclass(frozen=True)
@@ -60,12 +56,11 @@ def find_repeats(sheets: Sheets) -> Repeats:
     n_rows = patterns.counts[judged]
     log_joint = _log_joint(n_rows, expected[judged])
     log_likelihoods = logsumexp(log_joint, axis=2).sum(axis=1)
-    best = log_likelihoods.argmax()
-    gain = log_likelihoods[best] - log_likelihoods[0]
+    at_best_rate = log_joint[log_likelihoods.argmax()]
 
-    n_independent = log_joint[best].argmax(axis=1) + 1
+    n_independent = at_best_rate.argmax(axis=1) + 1
     is_repeated = n_independent < n_rows
-    if gain < _LEAST_GAIN or is_repeated.sum() < _FEWEST_PATTERNS:
+    if is_repeated.sum() < _FEWEST_PATTERNS:
         return Repeats()
     groups, surplus = [], []
     for pattern, n_kept in zip(judged[is_repeated], n_independent[is_repeated], strict=True):
@@ -112,12 +107,12 @@ def _expected_counts(sheets: Sheets, examples: Indices, n_rows: Counts) -> Float
     n_neighbours = np.zeros(len(examples))
     odds = np.zeros(len(examples))
     for item, choice in enumerate(choices.T):
+        # Patterns that are equal but for this item form a family, and are each other's neighbours.
         without_item = hashes - of_answer[item, choice]
         _, family = np.unique(without_item, return_inverse=True)
         n_neighbours += np.bincount(family, n_rows)[family] - n_rows
 
-        log_chances = sheets.log_curves[item, choice].clip(_LEAST_LOG_CHANCE)
-        inverse_chance = (posterior * np.exp(-log_chances)).sum(axis=1)
+        inverse_chance = (posterior * np.exp(-sheets.log_curves[item, choice])).sum(axis=1)
         odds += (inverse_chance - 1) * (choice >= 0)
 
     by_ability = n_rows.sum() * np.exp(sheets.log_chances[examples])
