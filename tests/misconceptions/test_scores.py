@@ -55,11 +55,14 @@ def test_a_saved_model_scores_each_row_as_the_analysis_did(n_misconceptions):
 
 
 def test_the_chance_of_holding_is_calibrated(option_sets):
-    truth = planted(1500, seed=2, n_misconceptions=4, sizes=(4, 6), holders=0.25)
-    found, chances, holds = fs.find_misconceptions(truth.responses), [], []
-    for name, options in option_sets(found).items():
-        chances.append(found.holders[name].to_numpy())
-        holds.append(truth.holdings[:, np.argmax([jaccard(options, own) for own in truth.sets])] > 0)
+    # One test is too few, since it matters whether each of its sets is fitted as graded or as held outright.
+    chances, holds = [], []
+    for seed in range(4):
+        truth = planted(1500, seed=seed, n_misconceptions=4, sizes=(4, 6), holders=0.25)
+        found = fs.find_misconceptions(truth.responses)
+        for name, options in option_sets(found).items():
+            chances.append(found.holders[name].to_numpy())
+            holds.append(truth.holdings[:, np.argmax([jaccard(options, own) for own in truth.sets])] > 0)
     people = pd.DataFrame({"chance": np.concatenate(chances), "holds": np.concatenate(holds)})
     bands = people.groupby(pd.cut(people["chance"], [0, 0.1, 0.3, 0.7, 0.9, 1]), observed=True).mean()
     assert bands["holds"].to_numpy() == pytest.approx(bands["chance"], abs=0.17)
