@@ -84,6 +84,14 @@ def test_the_reference_has_every_public_name_and_no_other():
         assert set(module.__all__) - set(re.findall(r"`(\w+)", section)) == set()
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_source_files_that_a_page_names_exist(page):
+    folders = ("src", "benchmarks", "docs")
+    paths = [f"/{path.as_posix()}" for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    named = re.findall(r"`(?:\.\./)*([\w/]+\.py)`", page.read_text("utf-8"))
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in paths)] == []
+
+
 def test_the_readme_leads_to_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []

@@ -260,10 +260,10 @@ def analyze(responses: Responses, *, progress: Progress = silent, **keywords: An
 
 def _read_cells(responses: Responses, settings: Settings) -> Cells | None:
     """Return who belongs to which group, occasion and cluster, or None if there are no occasions."""
-    for name in (settings.group, settings.occasion, settings.cluster or None):
-        if name and name not in responses.people.columns:
-            columns = listing(responses.people.columns) or "none"
-            raise InputError(f"There is no person column {name}. The person columns are: {columns}.")
+    for name in (settings.group, settings.occasion, settings.cluster):
+        if name:
+            # This refuses a name that is no column.
+            responses.person_column(name)
     if settings.occasion is None:
         if settings.order is not None:
             raise InputError("An order of occasions needs an occasion column.")
@@ -320,7 +320,7 @@ def _settings_of_search(
 def _disguised(saved: CurveModel, disguise: Disguise) -> CurveModel:
     """Return the saved curves with the anchor items under the disguise's names, and no other item named."""
     items = [replace(item, name=f"saved item {number}", stem="") for number, item in enumerate(saved.items)]
-    positions = match_anchors(disguise.original, saved)[0].places
+    positions = match_anchors(disguise.original, saved)[0].saved_positions
     matched = zip(disguise.original.items, disguise.relabelled.items, positions, strict=True)
     for original, relabelled, position in matched:
         if position < 0:

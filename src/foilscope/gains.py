@@ -19,7 +19,6 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from foilscope.arrays import Floats, Indices, Mask, Probabilities
-from foilscope.curves import item_points, sampling_weights
 from foilscope.groups import Cells, Sittings
 from foilscope.jackknife import FEWEST_PEOPLE, jackknife, with_ends
 from foilscope.notes import Note
@@ -113,7 +112,7 @@ def _totals(responses: Responses) -> _Totals:
         scores = responses.points
         shares = scores / np.where(maximum > 0, maximum, np.nan)
     is_scored = responses.answered & np.isfinite(shares)
-    return _Totals(scores, shares, sampling_weights(responses), is_scored)
+    return _Totals(scores, shares, responses.person_weights, is_scored)
 
 
 def _points_on_offer(responses: Responses) -> Floats:
@@ -207,7 +206,7 @@ def _item_rows(responses: Responses, totals: _Totals, cells: Cells) -> Iterator[
     for column, item in enumerate(responses.items):
         if len(set(item.points)) < 2:
             continue
-        points = item_points(responses, column)
+        points = responses.item_points(column)
         shares = (points - item.points.min()) / np.ptp(item.points)
         with_points = scored[np.isfinite(points[scored])]
         for position, occasion in enumerate(cells.occasions):

@@ -249,11 +249,7 @@ def _read_clusters(responses: Responses, name: str, person_of: Indices) -> Indic
 
 def _read_column(responses: Responses, name: str, most: int) -> tuple[Indices, list[str]]:
     """Return each row's position among a person column's labels, or -1 if it is empty; and those labels."""
-    names = responses.people.columns
-    if name not in names:
-        choices = f"They are {listing(names)}." if len(names) else "It has none."
-        raise InputError(f"{name} is none of the file's person columns. {choices}")
-    column = responses.people[name].astype(object)
+    column = responses.person_column(name).astype(object)
     positions, labels = pd.factorize(column.where(column != ""), sort=True)
     if not 2 <= len(labels) <= most:
         raise InputError(f"Column {name} has {len(labels):,} different values; it needs from 2 to {most:,}.")

@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from foilscope.arrays import Floats, Indices
 
@@ -26,6 +26,8 @@ from foilscope.arrays import Floats, Indices
 FEWEST_PEOPLE = 5
 # The quantile of Student's t at the upper end of a 95% interval.
 _UPPER_QUANTILE = 0.975
+# Where the error is known, a 95% interval reaches this many standard errors to either side.
+Z_95 = float(ndtri(_UPPER_QUANTILE))
 # A smaller variance is zero but for rounding.
 _ZERO_VARIANCE = 1e-20
 

@@ -43,6 +43,10 @@ class Missing(IntEnum):
         return "several marks" if self is Missing.MULTIPLE else self.name.lower().replace("_", " ")
 
 
+# The codes of an item that was met but not answered. They are consecutive.
+SPOILT = (Missing.BLANK, Missing.MULTIPLE, Missing.INVALID)
+
+
 @dataclass(frozen=True)
 class Item:
     """A question, under the user's own labels.
@@ -207,6 +211,35 @@ class Responses(Summarised):
             if item.name == name:
                 return item
         raise InputError(f"There is no item {name}. The items are {listing(self.item_names)}.")
+
+    def position(self, name: str) -> int:
+        """Return the position of the item called `name`, from 0."""
+        return self.item_names.index(self.item(name).name)
+
+    def person_column(self, name: str) -> pd.Series:
+        """Return the column of `people` called `name`. If there is none, the error lists the others."""
+        if name not in self.people.columns:
+            columns = listing(self.people.columns) or "none"
+            raise InputError(f"There is no person column {name}. The person columns are: {columns}.")
+        return self.people[name]
+
+    @property
+    def person_weights(self) -> Floats:
+        """What each person counts for: the case weights, or ones; (persons,)."""
+        return np.ones(self.n_persons) if self.case_weights is None else self.case_weights
+
+    def item_points(self, position: int) -> Floats:
+        """Return each person's points on the item at `position`, with NaN where it does not count.
+
+        With a key, a blank earns no points. On a rating scale it does not count.
+        """
+        item = self.items[position]
+        if not (item.key or item.weights):
+            return np.full(self.n_persons, np.nan)
+        # Missing answers have negative codes, which index these from the end.
+        missing_points = [0 if item.key and kind in SPOILT else np.nan for kind in sorted(Missing)]
+        points_by_code = np.append(item.points, missing_points)
+        return points_by_code[self.codes[:, position]]
 
     # Counts and scores. All the outcomes of all the items are numbered along one axis: an item's kinds of
     # missing answer, its options, and then those of the next item. One look-up then serves a whole block of

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from foilscope.arrays import Floats
-from foilscope.curves import CurveModel, Curves, fit_curves, item_points, sampling_weights
+from foilscope.curves import CurveModel, Curves, fit_curves
 from foilscope.errors import InputError, naming
 from foilscope.jackknife import jackknife
 from foilscope.notes import Note, listing
@@ -197,9 +197,9 @@ class _CentredPoints(NamedTuple):
 def _centred_points(responses: Responses) -> _CentredPoints:
     """Sum each person's points about the items' means, so that people may have met different items."""
     sums, sums_of_squares, n_items = np.zeros((3, responses.n_persons))
-    weights = sampling_weights(responses)
+    weights = responses.person_weights
     for position in range(responses.n_items):
-        points = item_points(responses, position)
+        points = responses.item_points(position)
         is_counted = np.isfinite(points)
         if not is_counted.any():
             continue
@@ -223,7 +223,7 @@ def _subscore_figures(responses: Responses, totals: Floats) -> dict[str, float |
     totals     (persons,) X, the centred sum on the whole test
     """
     rows = responses.answered
-    weights = sampling_weights(responses)[rows]
+    weights = responses.person_weights[rows]
     totals = totals[rows]
     sums, sums_of_squares, n_items = (values[rows] for values in _centred_points(responses))
     true_squares = (sums**2 - sums_of_squares) * n_items / np.maximum(n_items - 1, 1)
@@ -267,7 +267,7 @@ def _curve_figures(curves: Curves) -> dict[str, float]:
     That reliability is v / (v + e), for the scores' variance v and their mean squared standard error e.
     """
     rows = curves.responses.answered
-    weights = sampling_weights(curves.responses)[rows]
+    weights = curves.responses.person_weights[rows]
     column = curves.model.position_name
     scores = curves.scores[column].to_numpy()[rows]
     errors = curves.scores[f"{column}_se"].to_numpy()[rows]

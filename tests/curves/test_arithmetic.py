@@ -10,7 +10,7 @@ from scipy.special import log_softmax, logsumexp
 
 from foilscope.core.layout import Layout
 from foilscope.curves import density, scoring
-from foilscope.curves.answers import encode
+from foilscope.curves.answers import encode_answers
 from foilscope.curves.basis import Basis, Grid
 from foilscope.curves.cycle import binned_surprisals, smooth_surprisals
 from foilscope.curves.em import newton_solver
@@ -64,7 +64,7 @@ def test_the_e_step_matches_brute_force(blanks, unseen, anchored):
         np.eye(3, dtype=bool)[np.arange(25) // 11] if unseen == "booklets" else rng.random((25, 3)) < unseen
     )
     codes[hidden] = Missing.NOT_SHOWN
-    answers = encode(codes, layout, weights=rng.uniform(1, 5, 25), blank_is_wrong=blanks == "wrong")
+    answers = encode_answers(codes, layout, weights=rng.uniform(1, 5, 25), blank_is_wrong=blanks == "wrong")
     members = np.arange(25) % 3
     coefficients, direction = rng.normal(size=(2, layout.n_rows, 3))
     parameters, move = rng.normal(0, 0.3, (2, 3, 2))
@@ -80,7 +80,7 @@ def test_the_e_step_matches_brute_force(blanks, unseen, anchored):
 
 
 def some_e_step(rng, layout):
-    answers = encode(rng.integers(0, layout.n_options, (40, 3)).astype(np.int8), layout)
+    answers = encode_answers(rng.integers(0, layout.n_options, (40, 3)).astype(np.int8), layout)
     likelihood = Likelihood(answers, GRID, Populations.from_members(np.zeros(40, dtype=int), answers.weights))
     return likelihood.expect(rng.normal(size=(layout.n_rows, 3)), np.zeros((1, 2)))
 

@@ -7,13 +7,13 @@ from scipy.special import ndtr, ndtri
 
 import foilscope as fs
 from foilscope.core.layout import Layout
-from foilscope.curves.answers import encode
+from foilscope.curves.answers import encode_answers
 from foilscope.curves.cycle import equal_bins, jittered_ranks
 from foilscope.responses import Missing
 
 
 def encoded(responses):
-    return encode(responses.codes, Layout(responses.items, blank_option=False))
+    return encode_answers(responses.codes, Layout(responses.items, blank_option=False))
 
 
 def test_fewer_splines_keep_a_small_sample_from_overfitting():

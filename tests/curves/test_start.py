@@ -7,13 +7,13 @@ from curves.simulated import adaptive, truth, with_a_rule
 from scipy.stats import rankdata
 
 from foilscope.core.layout import Layout
-from foilscope.curves.answers import encode
+from foilscope.curves.answers import encode_answers
 from foilscope.curves.start import find_start, first_scores, routed_abilities
 from foilscope.responses import Missing
 
 
 def encoded(responses, blank_option=False):
-    return encode(responses.codes, Layout(responses.items, blank_option))
+    return encode_answers(responses.codes, Layout(responses.items, blank_option))
 
 
 def keying(responses):

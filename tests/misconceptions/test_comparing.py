@@ -148,7 +148,7 @@ def test_with_nothing_found_the_tables_are_empty():
     ("arguments", "cause"),
     [
         ({}, "needs a group column"),
-        ({"group": "college"}, "none of the file's person columns"),
+        ({"group": "college"}, "no person column college"),
         ({"group": "course", "occasion": "course"}, "cannot be both"),
         ({"occasion": "occasion", "order": ["pre"]}, "each occasion once"),
         ({"group": "same"}, "has 1 different"),

@@ -12,15 +12,13 @@ import numpy as np
 
 from foilscope.arrays import Codes, Counts, Floats, Indices, LogProbabilities, Mask, Probabilities
 from foilscope.errors import InputError
-from foilscope.responses import Item, Missing
+from foilscope.responses import SPOILT, Item, Missing
 
 Unit = Literal["M-bits", "2-bits", "nats"]
 Values = TypeVar("Values", Floats, Indices, Mask)
 
 # The label of the row for an item's blank and spoilt answers.
 BLANK = "(blank)"
-# The codes of an item that was met but not answered. They are consecutive.
-SPOILT = (Missing.BLANK, Missing.MULTIPLE, Missing.INVALID)
 N_MISSING_CODES = len(Missing)
 
 # A block of people has about this many answers, so that its work stays in the cache.

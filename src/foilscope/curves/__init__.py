@@ -16,11 +16,11 @@ rise with ability: 1 for the key and 0 for a distractor. An *M-bit* is the unit 
 """
 
 from foilscope.curves.anchors import aligned_with, extend_bank, match_anchors
-from foilscope.curves.answers import encode, item_points, sampling_weights
+from foilscope.curves.answers import encode_answers
 from foilscope.curves.density import shares_of_nodes
-from foilscope.curves.estimate import band
+from foilscope.curves.estimate import confidence_band
 from foilscope.curves.fit import check_settings, fit_curves, saved_curves
-from foilscope.curves.model import CurveModel, Over, check_over
+from foilscope.curves.model import CurveModel, ScoreScale, check_score_scale
 from foilscope.curves.result import MARKERS, Curves
 from foilscope.curves.start import routed_abilities
 
@@ -28,18 +28,16 @@ __all__ = [
     "MARKERS",
     "CurveModel",
     "Curves",
-    "Over",
+    "ScoreScale",
     "aligned_with",
-    "band",
-    "check_over",
+    "check_score_scale",
     "check_settings",
-    "encode",
+    "confidence_band",
+    "encode_answers",
     "extend_bank",
     "fit_curves",
-    "item_points",
     "match_anchors",
     "routed_abilities",
-    "sampling_weights",
     "saved_curves",
     "shares_of_nodes",
 ]

@@ -31,26 +31,26 @@ UNSEEN_BLANK_LOGIT = -12.0
 class Anchors:
     """The saved curves, and which of the new items are held to them.
 
-    saved   the saved curves, over `SPLINES` and with scoring curves
-    places  (items,) each new item's position among the saved ones; -1 unless it is an anchor that is held
+    saved            the saved curves, over `SPLINES` and with scoring curves
+    saved_positions  (items,) each new item's position among the saved ones; -1 unless it is a held anchor
     """
 
     saved: CurveModel
-    places: Indices
+    saved_positions: Indices
 
     @property
     def held(self) -> Mask:
         """Which items are anchors that are still held, as (items,)."""
-        return self.places >= 0
+        return self.saved_positions >= 0
 
     @property
     def takers(self) -> Floats:
         """On how many people each held anchor's curves were fitted, as (items,), with 0 for other items."""
-        return np.where(self.held, self.saved.takers[self.places], 0)
+        return np.where(self.held, self.saved.takers[self.saved_positions], 0)
 
     def without(self, items: Mask) -> "Anchors":
         """Return the anchors that remain when the marked `items` (items,) are set free."""
-        return replace(self, places=np.where(items, -1, self.places))
+        return replace(self, saved_positions=np.where(items, -1, self.saved_positions))
 
     def hold_real_options(self, prior: Prior, layout: Layout, grid: Grid, blank_is_wrong: bool) -> Prior:
         """Return the EM's prior, with the anchors' options fixed at their saved curves.
@@ -94,7 +94,7 @@ class Anchors:
         """For each row of `layout`, return the same option's row in `saved_layout`, or -1 if not held."""
         rows = np.full(layout.n_rows, -1)
         for item in np.flatnonzero(self.held).tolist():
-            saved_item = self.places[item]
+            saved_item = self.saved_positions[item]
             saved_labels = pd.Index(saved_layout.labels(saved_layout.items[saved_item]))
             options = saved_labels.get_indexer(layout.labels(layout.items[item]))
             first_row = saved_layout.starts[saved_item]
@@ -153,18 +153,20 @@ def match_anchors(responses: Responses, saved: CurveModel) -> tuple[Anchors, lis
         raise InputError(
             "A model of the cycle cannot be an anchor. Analyse its answers with the default curves."
         )
-    saved_places = {item.name: place for place, item in enumerate(saved.items) if saved.seen_items[place]}
-    places = np.array([saved_places.get(name, -1) for name in responses.item_names])
+    position_of = {
+        item.name: position for position, item in enumerate(saved.items) if saved.seen_items[position]
+    }
+    saved_positions = np.array([position_of.get(name, -1) for name in responses.item_names])
     is_unanswered = [not counts.any() for counts in responses.counts]
-    places[is_unanswered] = -1
-    shared = np.flatnonzero(places >= 0)
+    saved_positions[is_unanswered] = -1
+    shared = np.flatnonzero(saved_positions >= 0)
     if not len(shared):
         raise InputError(
-            f"The anchor shares no item with these answers. Its items are {listing(saved_places)}, and these "
+            f"The anchor shares no item with these answers. Its items are {listing(position_of)}, and these "
             f"are {listing(responses.item_names)}. Items are matched by name."
         )
 
-    is_same = [_is_same_item(responses.items[item], saved.items[places[item]]) for item in shared]
+    is_same = [_is_same_item(responses.items[item], saved.items[saved_positions[item]]) for item in shared]
     changed = shared[np.logical_not(is_same)]
     names = listing(responses.item_names[item] for item in changed)
     if len(changed) > MOST_CHANGED * len(shared):
@@ -172,12 +174,12 @@ def match_anchors(responses: Responses, saved: CurveModel) -> tuple[Anchors, lis
             f"Of the {len(shared)} items that have a name in the anchor, {len(changed)} have another key or "
             f"options there: {names}. Use a name only for one question, with the same option labels."
         )
-    places[changed] = -1
+    saved_positions[changed] = -1
     message = (
         f"These items have another key or other options in the anchor, so they are fitted as new: {names}."
     )
     notes = [Note("anchors_changed", message)] if len(changed) else []
-    return Anchors(_over_splines(saved), places), notes
+    return Anchors(_over_splines(saved), saved_positions), notes
 
 
 def _is_same_item(item: Item, saved: Item) -> bool:

@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from foilscope.arrays import Codes, Floats, Indices
-from foilscope.core.layout import BLOCK_PERSONS, SPOILT, Layout, code_lookup, person_blocks
+from foilscope.core.layout import BLOCK_PERSONS, Layout, code_lookup, person_blocks
 from foilscope.core.quadrature import Choices
-from foilscope.responses import Missing, Responses
+from foilscope.responses import Missing
 
 # This many blanks or more at the end of a sheet are taken for lack of time. Fewer are as likely to be skips.
 SHORTEST_FINAL_RUN = 3
@@ -28,7 +28,7 @@ MOST_KEPT_ANSWERS = 25_000_000
 
 @dataclass(frozen=True)
 class Answers:
-    """People's answers to the items of a layout, as `encode` prepares them.
+    """People's answers to the items of a layout, as `encode_answers` prepares them.
 
     layout          the items' options
     codes           (persons, items)
@@ -177,7 +177,7 @@ class Answers:
         return np.concatenate(list(sums))[:, 0]
 
 
-def encode(
+def encode_answers(
     codes: Codes,
     layout: Layout,
     mapper: Callable = map,
@@ -226,25 +226,3 @@ def _mark_final_runs(codes: Codes, layout: Layout) -> Codes:
                 recoded = codes.copy()
             recoded[persons] = np.where(final_run, Missing.NOT_REACHED, sheets)
     return recoded
-
-
-def sampling_weights(responses: Responses) -> Floats:
-    """Return the case weights of `responses` as (persons,), or ones if they have none."""
-    return np.ones(responses.n_persons) if responses.case_weights is None else responses.case_weights
-
-
-def item_points(responses: Responses, place: int) -> Floats:
-    """Return each person's points on one item as (persons,), with NaN where the item does not count.
-
-    With a key, a blank earns no points. On a rating scale it does not count.
-
-    responses  the answers
-    place      the position of the item among theirs
-    """
-    item = responses.items[place]
-    if not (item.key or item.weights):
-        return np.full(responses.n_persons, np.nan)
-    # Missing answers have negative codes, which index these from the end.
-    missing_points = [0 if item.key and kind in SPOILT else np.nan for kind in sorted(Missing)]
-    points_by_code = np.append(item.points, missing_points)
-    return points_by_code[responses.codes[:, place]]

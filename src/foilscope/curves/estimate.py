@@ -141,13 +141,13 @@ class Band:
     high: Probabilities
 
 
-def band(estimate: Estimate, position: Floats, level: float, place: int | None = None) -> Band:
+def confidence_band(estimate: Estimate, position: Floats, level: float, item: int | None = None) -> Band:
     """Return the curves with their pointwise confidence limits.
 
     estimate  the fit
     position  (points,) where the curves are wanted
     level     the confidence level
-    place     the position of one item, or None for the options of all items
+    item      the position of one item, or None for the options of all items
 
     The limits are symmetric in each option's log odds against the others, so they stay inside (0, 1). The
     standard error of those log odds is that of log p, over 1 - p, and
@@ -156,11 +156,11 @@ def band(estimate: Estimate, position: Floats, level: float, place: int | None =
     """
     model, layout = estimate.model, estimate.model.layout
     critical_value = _critical_value(level)
-    if place is None:
+    if item is None:
         wanted = np.arange(layout.n_rows)
         batches = list(_batches(layout))
     else:
-        wanted = np.arange(layout.n_options[place]) + layout.starts[place]
+        wanted = np.arange(layout.n_options[item]) + layout.starts[item]
         batches = [wanted[None]]
     values = model.basis.values(position)
     derivatives = model.basis.derivative(position)

@@ -8,7 +8,7 @@ import numpy as np
 from foilscope.arrays import Codes
 from foilscope.core.layout import Layout, is_spoilt, person_blocks
 from foilscope.curves.anchors import Anchors, aligned_with, match_anchors
-from foilscope.curves.answers import Answers, encode
+from foilscope.curves.answers import Answers, encode_answers
 from foilscope.curves.cycle import fit_cycle, jittered_ranks
 from foilscope.curves.drift import link_notes
 from foilscope.curves.marginal import Problem, fit_marginal, nominal_ranks
@@ -116,10 +116,10 @@ def _encode_answers(
     anchor_has_blanks = anchors is not None and anchors.saved.layout.blank_option
     has_blanks = blanks_count and (anchor_has_blanks or _has_blanks(codes))
     real_options = Layout(responses.items, blank_option=False)
-    answers = encode(codes, real_options, mapper, weights, blank_is_wrong=has_blanks)
+    answers = encode_answers(codes, real_options, mapper, weights, blank_is_wrong=has_blanks)
     if not has_blanks:
         return answers, answers
-    return answers, encode(codes, Layout(responses.items, blank_option=True), mapper, weights)
+    return answers, encode_answers(codes, Layout(responses.items, blank_option=True), mapper, weights)
 
 
 def _has_blanks(codes: Codes) -> bool:

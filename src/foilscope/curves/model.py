@@ -29,7 +29,7 @@ from foilscope.errors import InputError
 from foilscope.responses import Item, Responses
 
 # The scale over which slopes and densities are taken.
-Over = Literal["index", "information"]
+ScoreScale = Literal["index", "information"]
 # The number of points along which arc lengths and expected scores are tabulated.
 PATH_POINTS = 241
 # The shares of people below the two ends of the central scope. Beyond them the curves rest on few people.
@@ -156,10 +156,10 @@ class CurveModel:
         mean_slopes = self.layout.item_sums(self.probabilities(position) * logit_slopes)
         return (mean_slopes[self.layout.item_of] - logit_slopes) / self._nats_per(unit)
 
-    def slopes_over(self, position: Floats, unit: Unit, over: Over) -> Floats:
+    def slopes_over(self, position: Floats, unit: Unit, over: ScoreScale) -> Floats:
         """Return the surprisals' slopes (rows, points) `over` a point of index or an M-bit of information."""
         # The speed is how fast that scale moves with the position.
-        if check_over(over) == "information":
+        if check_score_scale(over) == "information":
             speed = np.linalg.norm(self.surprisal_slopes(position)[self.chosen], axis=0)
         elif self.method == "cycle":
             speed = np.ones_like(position)
@@ -308,7 +308,7 @@ def arc_lengths(curve: Floats) -> Floats:
     return np.append(0.0, chords.cumsum())
 
 
-def check_over(over: Over) -> Over:
+def check_score_scale(over: ScoreScale) -> ScoreScale:
     """Return `over`, or refuse it if it names no score scale."""
     if over not in ("index", "information"):
         raise InputError(f'`over` must be "index" or "information", not {over!r}.')

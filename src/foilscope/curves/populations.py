@@ -15,16 +15,15 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 from scipy.sparse.csgraph import connected_components
-from scipy.special import ndtri
 
 from foilscope.arrays import Floats, Indices, Mask, row_patterns
 from foilscope.core.layout import person_blocks
-from foilscope.curves.answers import item_points
 from foilscope.curves.basis import line_functions
 from foilscope.curves.likelihood import Expectation, Likelihood
 from foilscope.errors import InputError
 from foilscope.groups import EVERYONE, MAX_GROUPS
-from foilscope.notes import Note, listing
+from foilscope.jackknife import FEWEST_PEOPLE, Z_95
+from foilscope.notes import Note
 from foilscope.responses import Missing, Responses
 
 # The label of the people whose group is blank.
@@ -46,10 +45,6 @@ FEWEST_TO_SHOW_ROUTING = 20
 # The most people of a form on whom it is measured. More would only cost time.
 MOST_TO_SHOW_ROUTING = 500
 
-# A group of fewer people is not reported. Its mean says little, and could give away one person's score.
-FEWEST_REPORTED = 5
-# A 95% interval reaches this many standard errors to each side.
-CRITICAL_VALUE = float(ndtri(0.975))
 # Added to the populations' information. With no anchor, a shift and a stretch of them all is undetermined,
 # and no reported figure depends on it.
 LINK_RIDGE = 1e-3
@@ -151,7 +146,7 @@ def _is_routed(responses: Responses, forms: Indices, form_items: Mask) -> bool:
         persons = np.flatnonzero(forms == form)[:MOST_TO_SHOW_ROUTING]
         if len(persons) >= FEWEST_TO_SHOW_ROUTING:
             sample = responses.take(persons)
-            by_item = [item_points(sample, item) for item in range(sample.n_items)]
+            by_item = [sample.item_points(item) for item in range(sample.n_items)]
             points[form] = np.nan_to_num(by_item).T
 
     for first, second in combinations(points, 2):
@@ -183,10 +178,7 @@ def _form_labels(responses: Responses, forms: Indices) -> list[str]:
 
 def _read_groups(responses: Responses, name: str) -> tuple[Indices, list[str]]:
     """Return each person's position among the labels of a person column, and those labels."""
-    if name not in responses.people:
-        columns = listing(responses.people.columns) or "none"
-        raise InputError(f"There is no person column {name}. The person columns are: {columns}.")
-    column = responses.people[name].astype("string").fillna("")
+    column = responses.person_column(name).astype("string").fillna("")
     labels = list(column.unique())
     if len(labels) > MAX_GROUPS + ("" in labels):
         raise InputError(f"Column {name} has {len(labels):,} different values; the limit is {MAX_GROUPS}.")
@@ -241,7 +233,7 @@ def population_table(
     is_under_label = np.eye(len(membership.labels))[membership.reported].T
     sizes = is_under_label * likelihood.populations.sizes
     counts = np.bincount(membership.reported[membership.members])
-    is_reported = (counts >= FEWEST_REPORTED) | (len(counts) == 1)
+    is_reported = (counts >= FEWEST_PEOPLE) | (len(counts) == 1)
     reference = int(is_reported.argmax()) if anchor_takers is None else None
 
     def figures(flat_moments: Floats) -> Floats:
@@ -265,16 +257,16 @@ def population_table(
         "n": counts,
         "mean": mean,
         "mean_se": mean_se,
-        "mean_low": mean - CRITICAL_VALUE * mean_se,
-        "mean_high": mean + CRITICAL_VALUE * mean_se,
+        "mean_low": mean - Z_95 * mean_se,
+        "mean_high": mean + Z_95 * mean_se,
         "sd": np.exp(log_sd),
         "sd_se": np.exp(log_sd) * log_sd_se,
-        "sd_low": np.exp(log_sd - CRITICAL_VALUE * log_sd_se),
-        "sd_high": np.exp(log_sd + CRITICAL_VALUE * log_sd_se),
+        "sd_low": np.exp(log_sd - Z_95 * log_sd_se),
+        "sd_high": np.exp(log_sd + Z_95 * log_sd_se),
         "effect_size": effect,
         "effect_size_se": effect_se,
-        "effect_size_low": effect - CRITICAL_VALUE * effect_se,
-        "effect_size_high": effect + CRITICAL_VALUE * effect_se,
+        "effect_size_low": effect - Z_95 * effect_se,
+        "effect_size_high": effect + Z_95 * effect_se,
     }
     table = pd.DataFrame(columns, index=pd.Index(membership.labels, name="population"))
     return table[is_reported]

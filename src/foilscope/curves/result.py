@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from foilscope.arrays import Floats, Indices, Probabilities
 from foilscope.core.layout import N_MISSING_CODES, Unit
 from foilscope.curves import density
-from foilscope.curves.answers import encode, sampling_weights
+from foilscope.curves.answers import encode_answers
 from foilscope.curves.cycle import equal_bins
-from foilscope.curves.estimate import Band, Bins, Estimate, band, choose_n_bins, scope_interval
-from foilscope.curves.model import CurveModel, Over, check_over
+from foilscope.curves.estimate import Band, Bins, Estimate, choose_n_bins, confidence_band, scope_interval
+from foilscope.curves.model import CurveModel, ScoreScale, check_score_scale
 from foilscope.errors import InputError
 from foilscope.notes import Note
 from foilscope.responses import Responses
@@ -124,11 +124,15 @@ class Curves(Summarised):
         """Return minus the log of each option's chance, with a row per item and option."""
         return self._by_option(self.model.surprisals(self._positions(index), unit), index)
 
-    def slopes(self, index: ArrayLike = GRID, unit: Unit = "M-bits", over: Over = "index") -> pd.DataFrame:
+    def slopes(
+        self, index: ArrayLike = GRID, unit: Unit = "M-bits", over: ScoreScale = "index"
+    ) -> pd.DataFrame:
         """Return the derivative of each option's surprisal, with a row per item and option."""
         return self._by_option(self.model.slopes_over(self._positions(index), unit, over), index)
 
-    def power(self, index: ArrayLike = GRID, unit: Unit = "M-bits", over: Over = "index") -> pd.DataFrame:
+    def power(
+        self, index: ArrayLike = GRID, unit: Unit = "M-bits", over: ScoreScale = "index"
+    ) -> pd.DataFrame:
         """Return the length of each item's vector of slopes. Its integral is the item's scope."""
         slopes = self.model.slopes_over(self._positions(index), unit, over)
         chosen_slopes = slopes * self.model.chosen[:, None]
@@ -140,7 +144,7 @@ class Curves(Summarised):
         surprisals = self.model.surprisals(position, unit)
         return self._summed_by_item(self.model.probabilities(position) * surprisals, index)
 
-    def fisher_information(self, index: ArrayLike = GRID, over: Over = "index") -> pd.DataFrame:
+    def fisher_information(self, index: ArrayLike = GRID, over: ScoreScale = "index") -> pd.DataFrame:
         """Return each item's sum of P S'², with S in nats. The test's information is the sum of a column."""
         position = self._positions(index)
         slopes = self.model.slopes_over(position, "nats", over)
@@ -148,11 +152,11 @@ class Curves(Summarised):
 
     def bands(self, item: str, index: ArrayLike = GRID, level: float = 0.95) -> pd.DataFrame:
         """Return one item's probabilities with their pointwise limits, with a row per option and index."""
-        place = self.place(item)
-        limits = band(self.estimate, self._positions(index), level, place)
+        item_position = self.responses.position(item)
+        limits = confidence_band(self.estimate, self._positions(index), level, item_position)
         rows = pd.MultiIndex.from_product([self.options(item), _as_array(index)], names=["option", "index"])
         frame = pd.DataFrame(_band_columns(limits), index=rows)
-        return frame if self.model.seen_items[place] else frame * np.nan
+        return frame if self.model.seen_items[item_position] else frame * np.nan
 
     @cached_property
     def bins(self) -> Bins:
@@ -160,8 +164,8 @@ class Curves(Summarised):
         if self.estimate.bins is not None:
             return self.estimate.bins
         is_scored = self.responses.answered
-        weights = sampling_weights(self.responses)[is_scored]
-        answers = encode(self.responses.codes[is_scored], self.model.layout, weights=weights)
+        weights = self.responses.person_weights[is_scored]
+        answers = encode_answers(self.responses.codes[is_scored], self.model.layout, weights=weights)
         index = self.scores["index"].to_numpy()[is_scored]
         bins = equal_bins(answers, index, choose_n_bins(answers.n_persons))
         return replace(bins, counts=bins.counts * answers.n_persons / answers.effective_size)
@@ -244,12 +248,12 @@ class Curves(Summarised):
         """A row per person: the index and information scores with their errors, and the best fits."""
         return self.model.score(self.responses)
 
-    def density(self, over: Over = "index") -> pd.Series:
+    def density(self, over: ScoreScale = "index") -> pd.Series:
         """Return a smooth density of the people's scores."""
-        highest = 100 if check_over(over) == "index" else max(self.scope, 1e-6)
+        highest = 100 if check_score_scale(over) == "index" else max(self.scope, 1e-6)
         nodes = np.linspace(0, highest, DENSITY_POINTS)
         scores = self.scores[over].to_numpy()
-        case_weights = sampling_weights(self.responses)
+        case_weights = self.responses.person_weights
         person_weights = np.isfinite(scores) * case_weights / case_weights.mean()
         counts = density.tally(np.nan_to_num(scores), nodes, person_weights)
         heights = density.heights(density.kernel_weights(counts), nodes)
@@ -293,10 +297,6 @@ class Curves(Summarised):
             tables["anchors"] = self.anchors.reset_index()
         return tables
 
-    def place(self, item: str) -> int:
-        """Return an item's position among the items, from 0."""
-        return self.responses.item_names.index(self.responses.item(item).name)
-
     def options(self, item: str) -> tuple[str, ...]:
         """Return an item's option labels, and then the blank's if blanks count."""
         return self.model.layout.labels(self.responses.item(item))
@@ -311,7 +311,7 @@ class Curves(Summarised):
         rows = np.flatnonzero(self.responses.persons == person)
         if len(rows) != 1:
             raise InputError(
-                f"{len(rows)} rows have the label {person}. Give a row's place as an int instead."
+                f"{len(rows)} rows have the label {person}. Give a row's position as an int instead."
             )
         return int(rows[0])
 
@@ -377,7 +377,7 @@ class Curves(Summarised):
     def _curve_table(self) -> pd.DataFrame:
         """Return the curves of all answered items with their 95% bands, in one long table."""
         position = self._positions(TABLE_GRID)
-        limits = band(self.estimate, position, level=0.95)
+        limits = confidence_band(self.estimate, position, level=0.95)
         frame = self._long_frame(TABLE_GRID, position).assign(**_band_columns(limits))
         frame["surprisal"] = self.model.surprisals(position).ravel()
         return frame[self.model.seen.repeat(len(position))].reset_index(drop=True)

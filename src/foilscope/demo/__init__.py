@@ -17,7 +17,7 @@ from foilscope.arrays import Floats, Indices
 from foilscope.errors import InputError
 from foilscope.notes import Note
 from foilscope.responses import Item, Missing, Responses
-from foilscope.simulate import draw_choices
+from foilscope.simulate.paper import draw_choices
 
 __all__ = ["canvas_table", "demo_responses", "key_table", "miskeyed", "planted"]
 

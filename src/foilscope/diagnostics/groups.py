@@ -102,10 +102,7 @@ def check_reference(responses: Responses, group: str | ArrayLike | None, referen
 def _group_labels(responses: Responses, group: str | ArrayLike) -> pd.Series:
     """Return each row's group as text, missing where it has none."""
     if isinstance(group, str):
-        if group not in responses.people.columns:
-            known = listing(responses.people.columns) or "none"
-            raise InputError(f"There is no person column {group}. The person columns are: {known}.")
-        group = responses.people[group]
+        group = responses.person_column(group)
     values = np.asarray(group, dtype=object)
     if values.shape != (responses.n_persons,):
         raise InputError(f"The groups need one label for each of the {responses.n_persons:,} rows.")

@@ -75,7 +75,7 @@ def _locate(responses: Responses, name: str, item_name: str, option: str) -> Opt
     if not item.key or item.is_key[position]:
         cause = f"{option} is the key of item {item.name}" if item.key else f"item {item.name} has no key"
         raise InputError(f"{name} may list only wrong options, but {cause}.")
-    return responses.item_names.index(item.name), position
+    return responses.position(item.name), position
 
 
 def _find_option(item: Item, option: str) -> int | None:

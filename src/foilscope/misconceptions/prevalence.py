@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 
 from foilscope.arrays import Counts, Floats, Indices, Mask, Probabilities, row_patterns
+from foilscope.jackknife import Z_95
 from foilscope.misconceptions.categories import recode
 from foilscope.misconceptions.model import MisconceptionModel
 from foilscope.misconceptions.sample import Searched
 from foilscope.responses import Responses
 from foilscope.screening.sheets import Sheets
 
-# A 95% interval reaches this many standard errors to either side.
-Z_95 = 1.959964
 # A single answer can be a slip, so a misconception shows on this many items at least.
 _FEWEST_SHOWING = 2
 # An item's most chosen wrong answer is a common error, and so is any other that this share of people gave.
@@ -52,7 +51,7 @@ def prevalences(
     model      the misconceptions
     scores     what that model gives for `responses`
     """
-    weights = np.ones(responses.n_persons) if responses.case_weights is None else responses.case_weights
+    weights = responses.person_weights
     choices = recode(responses.codes[searched.rows], model.categories)
     sheets = Sheets(choices, searched.sheets.person, model.log_curves)
 

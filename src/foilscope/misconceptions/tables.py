@@ -12,9 +12,10 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from foilscope.arrays import Mask
+from foilscope.jackknife import Z_95
 from foilscope.misconceptions.lookalikes import Lookalike
 from foilscope.misconceptions.posterior import Pattern
-from foilscope.misconceptions.prevalence import Z_95, Prevalence, option_shares
+from foilscope.misconceptions.prevalence import Prevalence, option_shares
 from foilscope.misconceptions.refit import MOST_BY_DRAWS, Listed
 from foilscope.misconceptions.sample import Searched
 from foilscope.notes import listing

@@ -112,6 +112,7 @@ class Sums:
 
     @property
     def n_persons(self) -> int:
+        """The number of people in the sums."""
         return round(self.moments[-1])
 
     @property

@@ -117,6 +117,7 @@ class State:
 
     @property
     def n_dims(self) -> int:
+        """The number of dimensions that are left."""
         return self.weights.shape[1] - 1
 
     def without(self, dropped: Mask) -> "State":

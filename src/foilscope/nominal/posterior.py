@@ -108,10 +108,12 @@ class Posterior:
 
     @property
     def n_dims(self) -> int:
+        """The number of dimensions."""
         return self.basis.shape[1]
 
     @property
     def slopes(self) -> Floats:
+        """The weights without the intercepts; (options, dims)."""
         return self.weights[:, :-1]
 
     @property

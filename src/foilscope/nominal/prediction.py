@@ -97,8 +97,11 @@ class Predictor(Protocol):
     """What cross-validation needs of a fit, such as a `Nominal`."""
 
     @property
-    def n_dims(self) -> int: ...
-    def log_likelihood(self, responses: Responses) -> pd.Series: ...
+    def n_dims(self) -> int:
+        """The number of dimensions that it kept."""
+
+    def log_likelihood(self, responses: Responses) -> pd.Series:
+        """Return the log-likelihood of each person in `responses`."""
 
 
 def cross_validate(

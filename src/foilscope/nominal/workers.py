@@ -76,16 +76,19 @@ class Cluster:
         self.shards: list[Future] = []
 
     def map(self, work: Callable[..., Result], parts: list) -> Iterator[Result]:
+        """Run `work` on each of the `parts` on the cluster, and yield the results in order."""
         futures = [self.submit(work, part) for part in parts]
         return (future.result() for future in futures)
 
     def load(self, codes: Codes, n_options: Counts, abilities: Floats) -> None:
+        """Send each shard of the people to a worker, where it stays."""
         self.shards = [
             self.submit(_load_shard, codes[rows], n_options, abilities[rows])
             for rows in shard_rows(codes, n_options)
         ]
 
     def step_persons(self, change: BasisChange, terms: ItemTerms) -> Sums:
+        """Step every shard where it lies, and bring back only the sums."""
         # These are sent once, as the results of tasks, which unlike scattered data outlive their worker.
         shared_change = self.submit(BasisChange, *change)
         shared_terms = self.submit(ItemTerms, *terms)
@@ -94,6 +97,7 @@ class Cluster:
         return reduce(operator.add, self.map(operator.itemgetter(1), stepped))
 
     def unload(self) -> Iterator[Normals]:
+        """Fetch the people's posteriors, in the order of the rows."""
         for blocks in self.map(_shard_normals, self.shards):
             yield from blocks
         self.shards = []

@@ -11,7 +11,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from foilscope.arrays import Floats
-from foilscope.curves import Curves, Over, band
+from foilscope.curves import Curves, ScoreScale, confidence_band
 from foilscope.errors import InputError
 from foilscope.plots.score_axis import Column, Panel, ScoreAxis, as_fits, panels
 from foilscope.plots.style import (
@@ -47,7 +47,7 @@ def item_curves(
     curves: Curves,
     item: str,
     show: Show = "probability",
-    over: Over = "index",
+    over: ScoreScale = "index",
     *,
     bands: bool = True,
     points: bool = True,
@@ -72,7 +72,7 @@ def item_curves_dict(
     curves: Curves,
     item: str,
     show: Show = "probability",
-    over: Over = "index",
+    over: ScoreScale = "index",
     *,
     bands: bool = True,
     points: bool = True,
@@ -90,7 +90,7 @@ def item_curves_dict(
     return x.figure_data(traces, **layout)
 
 
-def item_panels(fits: Curves | Sequence[Curves], item: str, over: Over = "information") -> go.Figure:
+def item_panels(fits: Curves | Sequence[Curves], item: str, over: ScoreScale = "information") -> go.Figure:
     """Draw an item's curves as surprisal above probability, with a column for each fit.
 
     fits  one result of `fit_curves`, or several: splines beside the nominal model, say
@@ -107,7 +107,7 @@ def item_panels(fits: Curves | Sequence[Curves], item: str, over: Over = "inform
     return panels(columns)
 
 
-def item_slopes(curves: Curves, item: str, over: Over = "information") -> go.Figure:
+def item_slopes(curves: Curves, item: str, over: ScoreScale = "information") -> go.Figure:
     """Draw the slopes of an item's surprisal curves. A choice pulls a score up where its slope is negative.
 
     curves  a result of `fit_curves`
@@ -135,7 +135,7 @@ class _Options:
 
     def __init__(self, curves: Curves, name: str) -> None:
         model = curves.model
-        self.position = curves.place(name)
+        self.position = curves.responses.position(name)
         self.rows = model.layout.rows(self.position)
         self.chosen: list[int] = np.flatnonzero(model.chosen[self.rows]).tolist()
         self.nats_per_bit = float(model.layout.nats_per("M-bits")[self.position])
@@ -175,7 +175,7 @@ def _curves_and_axes(
     options: _Options, x: ScoreAxis, *, bands: bool, points: bool
 ) -> tuple[list[Trace], dict[str, Properties]]:
     """Return an item's bands, lines and points from back to front, and the vertical axis for each `Show`."""
-    limits = band(x.curves.estimate, x.positions, 0.95, options.position)
+    limits = confidence_band(x.curves.estimate, x.positions, 0.95, options.position)
     nats = -np.log(limits.probability.clip(min=1e-99))
     # Adding zero turns -0.0 into 0.0.
     surprisals = (nats / options.nats_per_bit).round(2) + 0

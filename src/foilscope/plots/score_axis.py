@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
 from foilscope.arrays import Floats
-from foilscope.curves import MARKERS, Curves, Over, check_over
+from foilscope.curves import MARKERS, Curves, ScoreScale, check_score_scale
 from foilscope.errors import InputError
 from foilscope.plots.style import (
     HOUSE_AXIS,
@@ -48,13 +48,13 @@ class ScoreAxis:
     positions  (points,) the same points on the model's own scale, at which its curves are evaluated
     """
 
-    def __init__(self, curves: Curves, over: Over, n_points: int, *, inset: bool = False) -> None:
+    def __init__(self, curves: Curves, over: ScoreScale, n_points: int, *, inset: bool = False) -> None:
         """Lay out `n_points`, from end to end or, if `inset`, from half a step within each.
 
         Slopes need the inset, since per point of a percentile they grow without bound at the ends.
         """
         self.curves = curves
-        self.over = check_over(over)
+        self.over = check_score_scale(over)
         self.end = 100.0 if over == "index" else max(curves.scope, 1e-6)
         margin = 0.5 if inset else 0
         self.step = self.end / (n_points - 1 + 2 * margin)

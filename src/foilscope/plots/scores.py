@@ -7,7 +7,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from foilscope.arrays import Floats
-from foilscope.curves import MARKERS, Curves, Over, density
+from foilscope.curves import MARKERS, Curves, ScoreScale, density
 from foilscope.errors import InputError
 from foilscope.gains import Gains
 from foilscope.groups import EVERYONE
@@ -60,7 +60,7 @@ _MOST_PULLS = 30
 _GROUP_OFFSET = 0.03
 
 
-def score_density(curves: Curves, over: Over = "information") -> go.Figure:
+def score_density(curves: Curves, over: ScoreScale = "information") -> go.Figure:
     """Draw the smooth density of the people's scores, with the percentile markers.
 
     curves  a result of `fit_curves`
@@ -71,7 +71,7 @@ def score_density(curves: Curves, over: Over = "information") -> go.Figure:
     return x.figure([line], yaxis=axis("Density", rangemode="tozero"))
 
 
-def density_panels(fits: Curves | Sequence[Curves], over: Over = "information") -> go.Figure:
+def density_panels(fits: Curves | Sequence[Curves], over: ScoreScale = "information") -> go.Figure:
     """Draw the score density as surprisal above the density itself, with a column for each fit.
 
     fits  one result of `fit_curves`, or several
@@ -89,7 +89,7 @@ def density_panels(fits: Curves | Sequence[Curves], over: Over = "information") 
     return panels(columns)
 
 
-def _density(curves: Curves, over: Over) -> tuple[ScoreAxis, Floats]:
+def _density(curves: Curves, over: ScoreScale) -> tuple[ScoreAxis, Floats]:
     """Return a score axis and the density over it, at every second one of the points that `Curves` gives."""
     heights = curves.density(over).to_numpy()[::2]
     return ScoreAxis(curves, over, len(heights)), heights
@@ -212,7 +212,7 @@ def score_means(gains: Gains) -> go.Figure:
     )
 
 
-def fit_function(curves: Curves, person: str | int, over: Over = "index") -> go.Figure:
+def fit_function(curves: Curves, person: str | int, over: ScoreScale = "index") -> go.Figure:
     """Draw one person's fit function, the summed surprisal of their choices at each score.
 
     Its lowest minimum is marked, and the next if there is one.

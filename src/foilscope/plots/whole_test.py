@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from foilscope.curves import Curves, Over
+from foilscope.curves import Curves, ScoreScale
 from foilscope.errors import InputError
 from foilscope.plots.score_axis import SCALE_TITLES, ScoreAxis
 from foilscope.plots.style import (
@@ -98,7 +98,10 @@ def item_scopes(curves: Curves, low: float = 0, high: float = 100) -> go.Figure:
 
 
 def item_measure(
-    curves: Curves, measure: Measure = "power", items: Sequence[str] | None = None, over: Over = "information"
+    curves: Curves,
+    measure: Measure = "power",
+    items: Sequence[str] | None = None,
+    over: ScoreScale = "information",
 ) -> go.Figure:
     """Draw a line for each item's power, entropy or Fisher information. Up to eight are named in a legend.
 
@@ -121,7 +124,7 @@ def item_measure(
         table = curves.entropy(x.index)
     if items is not None:
         names = [items] if isinstance(items, str) else items
-        table = table.iloc[[curves.place(name) for name in names]]
+        table = table.iloc[[curves.responses.position(name) for name in names]]
     table = table.dropna()
 
     title = _MEASURE_TITLES[measure]
@@ -151,7 +154,7 @@ def _item_labels(curves: Curves, names: Iterable[str]) -> list[str]:
     return plain_labels([item_label(items[name], 200) for name in names], 24)
 
 
-def precision(curves: Curves, over: Over = "information") -> go.Figure:
+def precision(curves: Curves, over: ScoreScale = "information") -> go.Figure:
     """Draw the Fisher information of the whole test. Scores are the most precise where it is highest.
 
     curves  a result of `fit_curves`
@@ -162,7 +165,7 @@ def precision(curves: Curves, over: Over = "information") -> go.Figure:
     return x.figure([x.only_line(total)], yaxis=axis("Fisher information of the test", rangemode="tozero"))
 
 
-def score_scale(curves: Curves, y: str = "expected_score", over: Over = "index") -> go.Figure:
+def score_scale(curves: Curves, y: str = "expected_score", over: ScoreScale = "index") -> go.Figure:
     """Draw one score scale against another, such as the total to expect at each value of the index.
 
     curves  a result of `fit_curves`

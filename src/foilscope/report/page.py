@@ -15,6 +15,7 @@ import pandas as pd
 from foilscope import __version__
 from foilscope.analysis import Analysis
 from foilscope.diagnostics import Diagnosis
+from foilscope.jackknife import Z_95
 from foilscope.notes import Note
 from foilscope.report import headlines, review
 from foilscope.report.rendering import render
@@ -33,8 +34,6 @@ _HIGH_RELIABILITY = 0.9
 _WIDEST_TELLING_INTERVAL = 0.2
 # The fewest people from whom a reliability is believed, however narrow its interval comes out.
 _FEWEST_PEOPLE_FOR_RELIABILITY = 10
-# The half-width of a 95% normal interval, in standard errors.
-_Z_95 = 1.96
 
 
 def report_page(analysis: Analysis, title: str) -> str:
@@ -210,9 +209,9 @@ def _precision(responses: Responses, diagnosis: Diagnosis) -> _Precision:
     typical_answers = max(1, statistics.median_high(answers_by_item))
     return _Precision(
         verdict=verdict,
-        total_margin=_Z_95 * diagnosis.sem,
+        total_margin=Z_95 * diagnosis.sem,
         typical_answers=typical_answers,
-        share_margin=min(_Z_95 * 50 / math.sqrt(typical_answers), 50),
+        share_margin=min(Z_95 * 50 / math.sqrt(typical_answers), 50),
     )
 
 

@@ -15,7 +15,7 @@ import pandas as pd
 from foilscope.arrays import Codes, Floats, Mask, Probabilities
 from foilscope.core.layout import person_blocks
 from foilscope.core.pairs import pair_counts
-from foilscope.curves import CurveModel, Curves, encode, routed_abilities
+from foilscope.curves import CurveModel, Curves, encode_answers, routed_abilities
 from foilscope.responses import Missing
 
 # The least rank correlation between the fitted scores and the abilities that the routing implies. A sound
@@ -59,7 +59,7 @@ def find_routing(curves: Curves) -> Routing | None:
     answered = curves.responses.answered
     if codes.min() > Missing.NOT_SHOWN:
         return None
-    implied_abilities = routed_abilities(encode(codes[answered], curves.model.layout))
+    implied_abilities = routed_abilities(encode_answers(codes[answered], curves.model.layout))
     if implied_abilities is None:
         return None
 

@@ -10,7 +10,6 @@ Studies and tests rely on a seed always giving the same data, so the order of th
 from foilscope.simulate.paper import (
     Simulation,
     align,
-    draw_choices,
     draw_responses,
     nominal,
     procrustes,
@@ -24,7 +23,6 @@ __all__ = [
     "Planted",
     "Simulation",
     "align",
-    "draw_choices",
     "draw_responses",
     "match_planted",
     "nominal",

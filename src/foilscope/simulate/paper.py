@@ -132,9 +132,12 @@ class Parameters(Protocol):
     """A simulation or an unrotated fit."""
 
     @property
-    def slopes(self) -> pd.DataFrame: ...
+    def slopes(self) -> pd.DataFrame:
+        """Options by dimensions."""
+
     @property
-    def abilities(self) -> pd.DataFrame: ...
+    def abilities(self) -> pd.DataFrame:
+        """Persons by dimensions."""
 
 
 def recovery(truth: Parameters, fit: Parameters) -> pd.DataFrame:
