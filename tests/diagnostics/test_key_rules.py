@@ -1,5 +1,7 @@
 """Each part of the key model, and of the warnings about the whole key, on a test that needs it."""
 
+import re
+
 import numpy as np
 import pytest
 from simulated_class import hard_class, note_kinds, sound_class, with_cells, with_item
@@ -98,6 +100,13 @@ def test_honest_equal_sheets_on_a_short_or_easy_test_all_count(n_persons, n_item
     responses = hard_class(n_persons, difficulty, n_items=n_items)
     assert np.unique(responses.codes, axis=0, return_counts=True)[1].max() > 10
     assert "like_sheets" not in note_kinds(fs.diagnose(responses))
+
+
+def test_able_people_who_agree_against_wrong_keys_are_no_copies():
+    responses = with_keys(hard_class(300, -1.5, seed=1), "BBBBBB")
+    diagnosis = fs.diagnose(entered_again(responses, responses.sum_scores.argmin(), 40))
+    (note,) = (note for note in diagnosis.notes if note.kind == "like_sheets")
+    assert 40 <= int(re.search(r"(\d+) of 340", note.message)[1]) <= 43
 
 
 def test_people_who_agree_on_a_rating_scale_are_no_copies():

@@ -180,10 +180,13 @@ def test_a_large_class_that_is_all_on_another_version_is_not_listed():
     assert check_versions(shuffled(exam(2000), np.s_[:], np.random.default_rng(0))).notes == ()
 
 
-@pytest.mark.parametrize(("name", "n_items", "seed"), [("sphere_fmce", 7, 0), ("spm", 12, 1)])
-def test_short_real_tests_have_no_version(shared, name, n_items, seed):
+@pytest.mark.parametrize(
+    ("name", "n_items", "n_persons", "seed"),
+    [("sphere_fmce", 7, 250, 0), ("spm", 12, 250, 1), ("spm", 12, 200, 0)],
+)
+def test_short_real_tests_have_no_version(shared, name, n_items, n_persons, seed):
     whole = fs.read(shared / "data" / name / "responses.csv", key=shared / "data" / name / "key.csv")
-    rows = np.random.default_rng(seed).permutation(whole.n_persons)[:250]
+    rows = np.random.default_rng(seed).permutation(whole.n_persons)[:n_persons]
     assert (
         check_versions(fs.Responses.from_codes(whole.codes[rows, :n_items], whole.items[:n_items])).notes
         == ()

@@ -211,7 +211,7 @@ def _check_items(
         return _ItemChecks(fit, keys, flags=[], worth_a_look=[], new_keys={}, notes=notes)
 
     # Item fit has counted the copies, since the curves were fitted to them too.
-    is_copy = copied_sheets(curves, sample.codes)
+    is_copy = copied_sheets(curves, sample)
     without_copies = classical
     if is_copy.any():
         sample = replace(sample, codes=sample.codes[~is_copy])

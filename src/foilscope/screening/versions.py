@@ -71,6 +71,9 @@ _ODDS_OF_A_STUDENTS_SHEET = 2.0
 _ODDS_OF_A_WRONG_RULE = 1.0
 _ODDS_OF_ALL_WRONG = 0.1
 _ODDS_OF_ONE_LETTER = 0.3
+# Those odds are multiplied by 1 + this / the size of the class. A small class is more often a few people who
+# share a sheet.
+_SMALL_CLASS = 20
 # The shares of the items on which a wrong rule may leave the right answer, all equally likely.
 _SHARES_LEFT_RIGHT = np.linspace(0.1, 0.95, 10)
 # The shares of the items on which a liking for one letter may give that letter, all equally likely.
@@ -401,15 +404,18 @@ def _which_are_versions(layout: Layout, chosen: Floats, fit: _Fit) -> Mask:
     is_version = np.zeros(len(sizes), dtype=bool)
     for index, key in enumerate(fit.mixture.keys, start=_FIRST_OTHER):
         if sizes[index] >= _FEWEST_ON_A_VERSION and not is_ring[index]:
-            is_version[index] = _is_random_sheet(layout, key, counts[index], keyed_curves)
+            is_version[index] = _is_random_sheet(layout, key, counts[index], sizes[index], keyed_curves)
     return is_version
 
 
-def _is_random_sheet(layout: Layout, key: Probabilities, counts: Floats, keyed_curves: Probabilities) -> bool:
+def _is_random_sheet(
+    layout: Layout, key: Probabilities, counts: Floats, size: float, keyed_curves: Probabilities
+) -> bool:
     """Return whether a class's key is likelier as a random sheet than as anything else that people share.
 
     key           (rows,) the probability that each option is the class's key
     counts        (rows,) how many of the class chose each option
+    size          the number of people in the class
     keyed_curves  (rows, nodes) the curves of the keyed version
     """
     # A sheet that a student could hand in: the source of copies, or a holder of common misconceptions.
@@ -435,7 +441,7 @@ def _is_random_sheet(layout: Layout, key: Probabilities, counts: Floats, keyed_c
     odds = np.array(
         [_ODDS_OF_A_STUDENTS_SHEET, _ODDS_OF_A_WRONG_RULE, _ODDS_OF_ALL_WRONG, _ODDS_OF_ONE_LETTER]
     )
-    log_odds_against = logsumexp(log_factors, b=odds)
+    log_odds_against = logsumexp(log_factors, b=odds * (1 + _SMALL_CLASS / size))
     return bool(log_odds_against < 0)
 
 
