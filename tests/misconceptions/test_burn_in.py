@@ -7,6 +7,7 @@ import foilscope as fs
 from foilscope.misconceptions.known import read_known
 from foilscope.misconceptions.sample import sheets_to_search
 from foilscope.misconceptions.sampler import burn_in
+from foilscope.misconceptions.sampler.ability import draw_curve_prior
 from foilscope.misconceptions.sampler.chain import Chain
 from foilscope.misconceptions.sampler.holdings import GRADED, POLARITY, SKEW
 from foilscope.misconceptions.sampler.kinds import Kind
@@ -151,9 +152,9 @@ def test_a_form_that_few_people_favoured_is_dropped_among_many():
     assert chain.factors.shape[k, POLARITY] == 0
 
 
-@pytest.mark.parametrize("seed", [703, 714, 719])
-def test_runs_of_linked_items_in_a_small_class_get_links_and_make_no_finding(seed):
-    found = fs.find_misconceptions(planted(100, seed=seed, n_misconceptions=0, n_linked=4).responses)
+@pytest.mark.parametrize("seed", [14000, 14001, 14002])
+def test_runs_of_linked_items_get_links_although_a_large_sample_could_give_each_answer_a_factor(seed):
+    found = fs.find_misconceptions(planted(1000, seed=seed, n_misconceptions=0, n_linked=4).responses)
     assert found.options.empty
     runs = found.lookalikes["items"][found.lookalikes["kind"] == "linked items"]
     assert runs.str.count("Q").sum() >= 11
@@ -165,4 +166,12 @@ def test_a_link_does_not_replace_a_misconception_on_neighbouring_items():
     items = sorted(truth.responses.items, key=lambda item: item.name not in in_set)
     chains, (members,) = burnt_in(truth.responses.conform(items), truth.sets)
     assert all(holds(chain, members) for chain in chains)
-    assert not any(chain.habits.links.allowed.any() for chain in chains)
+    assert all((chain.habits.links.source < 0).all() for chain in chains)
+
+
+def test_distractors_keep_a_narrow_prior_however_their_slopes_on_ability_scatter():
+    chain, _ = chain_and_sets(300, n_misconceptions=1)
+    is_distractor = chain.sample.categories.is_distractor
+    chain.state.coefficients[is_distractor, 1] = chain.rng.normal(0, 2, is_distractor.sum())
+    draw_curve_prior(chain.sample, chain.state, False, chain.rng)
+    assert chain.state.prior_precision[is_distractor, 1] ** -0.5 == pytest.approx(0.5)

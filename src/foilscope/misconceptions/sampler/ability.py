@@ -39,6 +39,8 @@ _DISTRACTOR_SDS = np.array([1.0, 0.25, 0.05, 0.03])
 _POOL_SDS = np.array([2.0, 0.6, 0.1, 0.1])
 # The number of options that an expected SD counts for, which is few enough for any test to overrule it.
 _WEIGHT_OF_EXPECTED_SD = 4
+# The largest SDs of the distractors' slopes and bends, beyond which ability could explain which is chosen.
+_MOST_DISTRACTOR_SDS = np.array([0.5, 0.2, 0.2])
 # The precision of the distractors' slopes and bends while they are *tied*, as they are while the first
 # factors start. It holds them all near zero.
 _TIED_PRECISION = 1e4
@@ -108,8 +110,8 @@ def draw_curve_prior(sample: Sample, state: State, tied: bool, rng: np.random.Ge
     state.prior_mean[is_key] = centre + rng.standard_normal(N_TERMS) / np.sqrt(n_counted * key_precision)
 
     precision = _draw_precision(state, is_distractor, _DISTRACTOR_SDS, rng)
-    if tied:
-        precision[1:] = np.maximum(precision[1:], _TIED_PRECISION)
+    least = _TIED_PRECISION if tied else _MOST_DISTRACTOR_SDS**-2
+    precision[1:] = np.maximum(precision[1:], least)
     state.prior_precision[is_distractor] = precision
 
 

@@ -6,6 +6,7 @@ kept.
 """
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +16,16 @@ from foilscope.core.compiled import draw_index, f32
 from foilscope.misconceptions.sampler.ability import draw_curves
 from foilscope.misconceptions.sampler.chain import Chain
 from foilscope.misconceptions.sampler.factors import (
+    FEWEST_ITEMS,
+    PAIR,
     is_of_kind,
     log_bayes_factor,
-    remove_members,
     snapshot,
     take_out,
 )
 from foilscope.misconceptions.sampler.habits import FARTHEST_LINK
 from foilscope.misconceptions.sampler.holdings import POLARITY, SHARING, SKEW, sharing_for
-from foilscope.misconceptions.sampler.kinds import Kind, log_prior_odds_of_factor
+from foilscope.misconceptions.sampler.kinds import Kind
 from foilscope.misconceptions.sampler.starts import (
     FIRST_SLOPE,
     LATER_SLOPE,
@@ -40,13 +42,13 @@ class _Round(NamedTuple):
 
     when            the share of the burn-in's sweeps that come before it
     splits          whether large sets are split
-    tries_links     whether links are tried in place of the factors on neighbouring items
+    offers_links    whether neighbouring items are offered a link
     tries_outright  whether each misconception is tried as a rule held outright
     """
 
     when: float
     splits: bool = True
-    tries_links: bool = False
+    offers_links: bool = False
     tries_outright: bool = False
 
 
@@ -55,9 +57,9 @@ class _Round(NamedTuple):
 _ROUNDS = (
     _Round(0.07),
     _Round(0.2),
-    _Round(0.35, tries_links=True),
-    _Round(0.5, tries_links=True, tries_outright=True),
-    _Round(0.7, tries_links=True, splits=False),
+    _Round(0.35, offers_links=True),
+    _Round(0.5, offers_links=True, tries_outright=True),
+    _Round(0.7, offers_links=True, splits=False),
 )
 # The share of the sweeps before a factor may raise a key, by which it could take over a part of ability.
 _KEYS_RAISED_FROM = 0.2
@@ -91,8 +93,9 @@ _MOST_VARIANCE = 1
 # A factor is a duplicate if more than this share of its members are another's too. They must also make up
 # more than half this share of the other's, so that a broad factor does not swallow a small one.
 _DUPLICATE_SHARE = 0.6
-# The draws of the habits and the curves in which both adapt to new links.
-_DRAWS_TO_ADAPT = 2
+# The number of two-item factors that earns two neighbouring items the offer of a link. One alone may be an
+# idea.
+_VOTES_FOR_LINK = 3
 
 
 def burn_in(chain: Chain, n_sweeps: int, candidates: Sequence[Mask] = ()) -> None:
@@ -131,7 +134,7 @@ def settle(chain: Chain) -> None:
     _sweep_freely(chain, 4)
 
     _drop_duplicates(chain)
-    _try_links(chain)
+    _offer_links(chain)
     _sweep_freely(chain, 2)
 
 
@@ -163,8 +166,8 @@ def _start_first_factors(chain: Chain, candidates: Sequence[Mask]) -> None:
 def _make_round(chain: Chain, moves: _Round) -> None:
     """Make one round of larger moves."""
     _drop_duplicates(chain)
-    if moves.tries_links:
-        _try_links(chain)
+    if moves.offers_links:
+        _offer_links(chain)
     if moves.tries_outright:
         _try_forms(chain, _misconceptions(chain), _OUTRIGHT_FORMS)
     if moves.splits:
@@ -294,59 +297,41 @@ def _try_forms(chain: Chain, tried: Indices, forms: Sequence[tuple[float, float]
                 restore()
 
 
-def _try_links(chain: Chain) -> None:
-    """Let a link replace an item's members in the factors that it shares with a source, where it is likelier.
+def _offer_links(chain: Chain) -> None:
+    """Let a link explain neighbouring items that share a factor of three or several of two, and remove those.
 
-    Where one answer follows from another, several small factors can fit the pair as well as a link does. A
-    sweep cannot exchange them: given holdings that were drawn with the item, a link has nothing left to
-    explain. Items are tried from the last to the first, so that a run of linked items is undone from its end.
-
-    Only this move allows a link. Were sweeps to do so, one would take the answers of a rare rule whenever its
-    factor lapsed for a draw, and keep them.
+    Links come after the factors that reach further, and leave the answers of those alone. One distractor
+    elsewhere may have joined by chance, but a topic that goes beyond the neighbours is no sign of a link.
     """
-    habits = chain.habits
-    for item in range(len(habits.links.source) - 1, 0, -1):
-        across = _factors_across(chain, item)
-        if len(across) and habits.links.source[item] < 0:
-            _try_link(chain, item, across)
-    if not habits.links.allowed.any():
-        return
-    for _ in range(_DRAWS_TO_ADAPT):
-        habits.draw(chain.state, chain.rng)
-        draw_curves(chain.answers, chain.state)
+    factors, links, categories = chain.factors, chain.habits.links, chain.sample.categories
+    links.reserved[:] = False
+    votes = np.zeros(links.offered.shape, dtype=int)
+    last_item_of_confined = {}
+    for k in np.flatnonzero(factors.span >= PAIR).tolist():
+        items = np.unique(chain.answers.item_of[factors.slopes[k] != 0])
+        neighbours = _most_neighbours(items)
+        n_beyond = len(items) - len(neighbours)
+        lowers_keys = (factors.slopes[k] < 0).any()
+        if n_beyond >= 2:
+            options = np.flatnonzero((factors.slopes[k] > 0) & categories.is_distractor)
+            links.reserved[chain.answers.item_of[options], categories.position[options]] = True
+        elif n_beyond == 0 or (len(neighbours) >= FEWEST_ITEMS and not lowers_keys):
+            for earlier, later in combinations(neighbours, 2):
+                votes[later, later - earlier - 1] += 1 if len(neighbours) == PAIR else _VOTES_FOR_LINK
+        if n_beyond == 0:
+            last_item_of_confined[k] = items[-1]
+    links.offered[votes >= _VOTES_FOR_LINK] = True
+
+    for k, last_item in last_item_of_confined.items():
+        if links.offered[last_item].any():
+            chain.remove(k)
+    if links.offered.any():
+        for _ in range(2):
+            chain.habits.draw(chain.state, chain.rng)
+            draw_curves(chain.answers, chain.state)
 
 
-def _factors_across(chain: Chain, item: int) -> Indices:
-    """Return the factors with members on both an item and a possible source, but no broad one or liking."""
-    factors, first_option = chain.factors, chain.answers.first_option
-    of_item = slice(first_option[item], first_option[item + 1])
-    of_sources = slice(first_option[max(item - FARTHEST_LINK, 0)], first_option[item])
-    is_across = factors.slopes[:, of_item].any(axis=1) & factors.slopes[:, of_sources].any(axis=1)
-    return np.flatnonzero(is_across & (factors.kind < Kind.BROAD))
-
-
-def _try_link(chain: Chain, item: int, across: Indices) -> None:
-    """Take the item out of the factors `across`, and put it back unless a link has higher posterior odds.
-
-    Both odds are against the item's having neither, with the holdings drawn from the factors' other items. A
-    misconception that reaches further thus keeps the item, as it foretells the answer better than one item
-    can.
-
-    A factor on n items stands in for n - 1 links, so the item bears that share of the factor's log prior
-    odds. Charged for its own members alone, the last item of a run would get the rest of the factor for
-    nothing.
-    """
-    answers, state, factors = chain.answers, chain.state, chain.factors
-    restorers = []
-    log_odds_of_members = 0.0
-    for k in across.tolist():
-        restorers.append(snapshot(answers, state, factors, k))
-        members = np.flatnonzero((factors.slopes[k] != 0) & (answers.item_of == item))
-        log_odds_of_members += log_prior_odds_of_factor(chain.prior, factors, k) / (factors.span[k] - 1)
-        log_odds_of_members += remove_members(answers, state, factors, k, members)
-
-    if chain.habits.log_odds_of_link(state, item) > max(log_odds_of_members, 0):
-        chain.habits.links.allowed[item] = True
-    else:
-        for restore in reversed(restorers):
-            restore()
+def _most_neighbours(items: Indices) -> Indices:
+    """Return the largest group among the sorted `items` that lie within the reach of a link."""
+    groups = [items[(items >= first) & (items <= first + FARTHEST_LINK)] for first in items]
+    return max(groups, key=len)

@@ -224,28 +224,19 @@ def take_out(answers: AnswersByItem, state: State, factors: Factors, k: int, sha
 
 
 def remove_factor(answers: AnswersByItem, state: State, factors: Factors, k: int) -> float:
-    """Empty factor k, and return the log Bayes factor that it had, given the rest of the draw."""
-    return remove_members(answers, state, factors, k, np.flatnonzero(factors.slopes[k]))
+    """Empty factor k, and return the log Bayes factor that it had, given the rest of the draw.
 
-
-def remove_members(answers: AnswersByItem, state: State, factors: Factors, k: int, members: Indices) -> float:
-    """Take these members out of factor k, and return the log Bayes factor that they had together.
-
-    They leave one by one, and their curves adapt. By the chain rule, their own log Bayes factors add up. If
-    the factor keeps any members, its levels are drawn again from those alone.
+    The members leave one by one, and their curves adapt. By the chain rule, the sum of their log Bayes
+    factors is that of the whole factor.
     """
     posterior = take_out(answers, state, factors, k, factors.shape[k])
     slopes = factors.slopes[k]
-    evidence = 0.0
-    for option in members.tolist():
+    factors.span[k] = 0
+    evidence = []
+    for option in np.flatnonzero(slopes).tolist():
         expected_slope = factors.strength[k] * np.sign(slopes[option])
-        evidence += draw_member(answers, state, option, slopes, posterior, expected_slope, np.inf)
-
-    factors.span[k] = len(np.unique(answers.item_of[slopes != 0]))
-    if factors.span[k] > 0:
-        draw_levels(factors, k, posterior)
-        apply_factor(answers, state, factors, k, 1.0)
-    return evidence
+        evidence.append(draw_member(answers, state, option, slopes, posterior, expected_slope, np.inf))
+    return sum(evidence)
 
 
 def log_bayes_factor(answers: AnswersByItem, state: State, factors: Factors, k: int) -> float:

@@ -32,8 +32,9 @@ from foilscope.screening.endings import (
 FARTHEST_LINK = 2
 # The rates f that a link can have. A lower one would fit any two items a little.
 _FOLLOWING = np.array([0.3, 0.5, 0.75], dtype=f32)
-# The prior odds that an item follows from a given one before it. Few do, so a link must fit clearly better.
-_LINK_ODDS = 0.05
+# The prior odds of a link that the burn-in has offered. It does so where factors lay within neighbouring
+# items, which few misconceptions do.
+_LINK_ODDS = 3.0
 # The Beta prior of g, as counts of guessed and of other answers. About 3% are guessed.
 _PRIOR_GUESSED = 0.5
 _PRIOR_NOT_GUESSED = 15.0
@@ -48,35 +49,18 @@ _FIRST_REPEATING = 0.3
 class Links(NamedTuple):
     """Which items follow from an earlier one, and how.
 
-    allowed    (items,) whether the item may have a link, which the burn-in decides
     source     (items,) the item that each follows from, or -1
     following  (items,) the rate f
     implied    (items, most options) the answer that follows from each answer to the source
+    offered    (items, FARTHEST_LINK) whether the item may follow from each of those before it, nearest first
+    reserved   (items, most options) answers from which nothing follows, since a wider factor explains them
     """
 
-    allowed: Mask
     source: Indices
     following: Probabilities
     implied: Codes
-
-
-class _LinkEvidence(NamedTuple):
-    """What the full conditional of the links depends on.
-
-    answers          item by item
-    choices_by_item  (items, persons) the same as a table
-    chances          (places,) P_ic of each answer
-    states           (places,) of the hidden Markov chain; filled marks say nothing of links
-    guessing         the rate g
-    most_options     of any item
-    """
-
-    answers: AnswersByItem
-    choices_by_item: Indices
-    chances: Probabilities
-    states: Indices
-    guessing: float
-    most_options: int
+    offered: Mask
+    reserved: Mask
 
 
 class _RunningChances(NamedTuple):
@@ -118,10 +102,11 @@ class Habits:
         self.guessing = _FIRST_GUESSING
         self.repeating = _FIRST_REPEATING
         self.links = Links(
-            allowed=np.zeros(n_items, bool),
             source=np.full(n_items, -1),
             following=np.zeros(n_items),
             implied=np.zeros((n_items, most_options), np.int8),
+            offered=np.zeros((n_items, FARTHEST_LINK), bool),
+            reserved=np.zeros((n_items, most_options), bool),
         )
         self.filling_rates = first_filling_rates(n_items, sample.categories.letters)
         self.states: Indices = np.full(len(sample.answers.choice), ANSWERING, np.int8)
@@ -135,9 +120,10 @@ class Habits:
 
     def draw(self, state: State, rng: np.random.Generator) -> None:
         """Draw the links, then how each answer came about, which sets `state.worked`, and then the rates."""
-        chances = chances_of_answers(self._sample.answers, state)
-        if self.links.allowed.any():
-            _draw_links(self._link_evidence(chances), self.links)
+        answers = self._sample.answers
+        chances = chances_of_answers(answers, state)
+        if self.links.offered.any():
+            _draw_links(answers, self._choices_by_item, chances, self.states, self.guessing, self.links)
         filling, counts = self._draw_ways(chances, state.worked)
 
         self.filling_rates = draw_filling_rates(filling, rng)
@@ -149,22 +135,6 @@ class Habits:
     def draw_ways(self, state: State) -> None:
         """Draw how each answer came about, which sets `state.worked`, and leave the links and rates alone."""
         self._draw_ways(chances_of_answers(self._sample.answers, state), state.worked)
-
-    def log_odds_of_link(self, state: State, item: int) -> float:
-        """Return the log posterior odds that an item follows from any of those before it, given `state`."""
-        chances = chances_of_answers(self._sample.answers, state)
-        log_odds, _ = _weigh_links(self._link_evidence(chances), item)
-        return np.logaddexp.reduce(log_odds[:-1])
-
-    def _link_evidence(self, chances: Probabilities) -> _LinkEvidence:
-        return _LinkEvidence(
-            answers=self._sample.answers,
-            choices_by_item=self._choices_by_item,
-            chances=chances,
-            states=self.states,
-            guessing=self.guessing,
-            most_options=self.links.implied.shape[1],
-        )
 
     def _draw_ways(self, chances: Probabilities, worked: Floats) -> tuple[Filling, _WayCounts]:
         """Draw the filled stretches with the four ways summed out, and then the way of every other answer."""
@@ -187,7 +157,7 @@ class Habits:
 @kernel
 def _running_chances(
     answers: AnswersByItem,
-    choices_by_item: Indices,
+    choices_by_item: Codes,
     earlier_choice: Codes,
     chances: Probabilities,
     links: Links,
@@ -209,7 +179,7 @@ def _running_chances(
             choice = answers.choice[place]
             following = if_following = 0.0
             source_choice = choices_by_item[max(source, 0), answers.person[place]]
-            if source >= 0 and source_choice >= 0:
+            if source >= 0 and source_choice >= 0 and not links.reserved[source, source_choice]:
                 following = links.following[item]
                 if_following = following * (links.implied[item, source_choice] == choice)
             has_earlier = earlier_choice[place] >= 0
@@ -245,70 +215,75 @@ def _pick_ways(
 
 
 @kernel
-def _draw_links(evidence: _LinkEvidence, links: Links) -> None:
-    """Draw each item's source and rate f with its implied answers summed out, and then those answers."""
-    n_rates = len(_FOLLOWING)
-    for item in range(len(links.source)):
-        if not links.allowed[item]:
-            continue
-        log_odds, log_products = _weigh_links(evidence, item)
-        drawn = draw_index(log_odds)
-        lag, rate = drawn // n_rates, drawn % n_rates
-        if lag == FARTHEST_LINK:
-            links.source[item] = -1
-            continue
-        links.source[item] = item - 1 - lag
-        links.following[item] = _FOLLOWING[rate]
-        for d in range(evidence.most_options):
-            links.implied[item, d] = draw_index(log_products[lag, d, rate])
-
-
-@kernel
-def _weigh_links(evidence: _LinkEvidence, item: int) -> tuple[Floats, Floats]:
-    """Return the log posterior odds of each link that an item could have, against its having none.
+def _draw_links(
+    answers: AnswersByItem,
+    choices_by_item: Codes,
+    chances: Probabilities,
+    states: Indices,
+    guessing: float,
+    links: Links,
+) -> None:
+    """Draw each item's source and rate f with its implied answers summed out, and then those answers.
 
     If answer d to the source implies answer c, the likelihood is multiplied by
 
         (1 - f)^(the number who gave d) × the product over those who gave d and c of 1 + f / ((1 - f) P_c)
 
-    Beforehand every c is equally likely, so a link's Bayes factor is the product over d of the mean over c. A
-    source has the *lag* 0 if it is the item just before. The two results are
-
-    log_odds      (lags × rates + 1,) lag by lag; the last is 0, and stands for no link
-    log_products  (lags, d, rates, c) the logarithms of the formula's product
+    Beforehand every c is equally likely. One wrong answer leading to another is just what a misconception
+    would show, so the strongest such pairing earns a link nothing.
     """
-    answers, choices_by_item, chances, states, guessing, most_options = evidence
-    n_rates = len(_FOLLOWING)
-    n_lags = min(FARTHEST_LINK, item)
-    n_options = answers.first_option[item + 1] - answers.first_option[item]
-
-    log_products = np.zeros((FARTHEST_LINK, most_options, n_rates, n_options))
-    n_giving = np.zeros((FARTHEST_LINK, most_options))
-    log_terms = np.empty(n_rates, f32)
-    for place in range(answers.first_place[item], answers.first_place[item + 1]):
-        c = answers.choice[place]
-        if c < 0 or states[place] != ANSWERING:
-            continue
-        rarity = f32(1 / (chances[place] + guessing / n_options))
-        for rate in range(n_rates):
-            log_terms[rate] = log(f32(1) + rarity * _FOLLOWING[rate] / (f32(1) - _FOLLOWING[rate]))
+    n_rates, most_options = len(_FOLLOWING), links.implied.shape[1]
+    for item in range(1, len(choices_by_item)):
+        n_lags = min(FARTHEST_LINK, item)
+        is_offered = False
         for lag in range(n_lags):
-            d = choices_by_item[item - 1 - lag, answers.person[place]]
-            if d >= 0:
-                n_giving[lag, d] += 1
-                for rate in range(n_rates):
-                    log_products[lag, d, rate, c] += log_terms[rate]
+            is_offered |= links.offered[item, lag]
+        if not is_offered:
+            continue
 
-    log_odds = np.full(FARTHEST_LINK * n_rates + 1, -np.inf)
-    log_odds[-1] = 0
-    for lag in range(n_lags):
-        for rate in range(n_rates):
-            log_bayes_factor = 0.0
-            for d in range(most_options):
-                log_not_following = n_giving[lag, d] * np.log1p(-_FOLLOWING[rate])
-                log_bayes_factor += _log_mean_exp(log_products[lag, d, rate]) + log_not_following
-            log_odds[lag * n_rates + rate] = np.log(_LINK_ODDS / n_rates) + log_bayes_factor
-    return log_odds, log_products
+        # Sum the logarithms of the product for every source, d, f and c.
+        n_options = answers.first_option[item + 1] - answers.first_option[item]
+        log_products = np.zeros((FARTHEST_LINK, most_options, n_rates, n_options))
+        n_giving = np.zeros((FARTHEST_LINK, most_options))
+        log_terms = np.empty(n_rates, f32)
+        for place in range(answers.first_place[item], answers.first_place[item + 1]):
+            choice = answers.choice[place]
+            if choice < 0 or states[place] != ANSWERING:
+                continue
+            rarity = f32(1 / (chances[place] + guessing / n_options))
+            for rate in range(n_rates):
+                log_terms[rate] = log(f32(1) + rarity * _FOLLOWING[rate] / (f32(1) - _FOLLOWING[rate]))
+            for lag in range(n_lags):
+                source = item - 1 - lag
+                d = choices_by_item[source, answers.person[place]]
+                if d >= 0 and not links.reserved[source, d]:
+                    n_giving[lag, d] += 1
+                    for rate in range(n_rates):
+                        log_products[lag, d, rate, choice] += log_terms[rate]
+
+        # The last entry stands for no link, and weighs as much as all the rates of one source.
+        log_posterior = np.full(FARTHEST_LINK * n_rates + 1, -np.inf)
+        log_posterior[-1] = np.log(n_rates)
+        for lag in range(n_lags):
+            for rate in range(n_rates if links.offered[item, lag] else 0):
+                evidence = strongest = 0.0
+                for d in range(most_options):
+                    log_not_following = n_giving[lag, d] * np.log1p(-_FOLLOWING[rate])
+                    from_answer = _log_mean_exp(log_products[lag, d, rate]) + log_not_following
+                    evidence += from_answer
+                    if d > 0:
+                        strongest = max(strongest, from_answer)
+                log_posterior[lag * n_rates + rate] = np.log(_LINK_ODDS) + evidence - strongest
+
+        drawn = draw_index(log_posterior)
+        drawn_lag, drawn_rate = drawn // n_rates, drawn % n_rates
+        if drawn_lag == FARTHEST_LINK:
+            links.source[item] = -1
+            continue
+        links.source[item] = item - 1 - drawn_lag
+        links.following[item] = _FOLLOWING[drawn_rate]
+        for d in range(most_options):
+            links.implied[item, d] = draw_index(log_products[drawn_lag, d, drawn_rate])
 
 
 @kernel_step

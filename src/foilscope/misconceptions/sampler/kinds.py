@@ -247,24 +247,12 @@ def log_prior_odds(prior: FactorPrior, members: Mask, n_items: int, n_others: in
     n_items   the number of items that they lie on
     n_others  the number of other misconceptions
     """
-    return _log_odds_of_set(prior, Kind.MISCONCEPTION, members.astype(float), n_items, n_others)
-
-
-def log_prior_odds_of_factor(prior: FactorPrior, factors: Factors, k: int) -> float:
-    """Return the log `prior` odds that the members of factor k form a factor of its kind."""
-    is_alike = is_of_kind(factors, factors.kind[k])
-    n_others = np.count_nonzero(is_alike) - is_alike[k]
-    return _log_odds_of_set(prior, factors.kind[k], factors.slopes[k], factors.span[k], n_others)
-
-
-def _log_odds_of_set(prior: FactorPrior, kind: int, slopes: Floats, span: int, n_others: int) -> float:
-    """Return the sum that `FactorPrior` states. Only the signs of `slopes` (options,) count."""
-    n_second_members = np.count_nonzero(slopes) - span
-    log_size = prior.log_sizes[kind, span] + n_second_members * prior.log_second[kind]
-    log_rate = prior.log_rates[kind, n_others] if span >= FEWEST_ITEMS else 0
-    log_weights = np.r_[prior.log_raising[kind, slopes > 0], prior.log_lowering[kind, slopes < 0]]
+    kind = Kind.MISCONCEPTION
+    n_second_members = members.sum() - n_items
+    log_size = prior.log_sizes[kind, n_items] + n_second_members * prior.log_second[kind]
+    log_weights = prior.log_raising[kind, members]
     # A set that was given may hold an option that the prior rules out.
-    return float(log_size + log_rate + log_weights[np.isfinite(log_weights)].sum())
+    return float(log_size + prior.log_rates[kind, n_others] + log_weights[np.isfinite(log_weights)].sum())
 
 
 def _fixed_prior(categories: Categories, is_eligible: Mask) -> FactorPrior:
