@@ -7,7 +7,7 @@ import pytest
 from simulated_class import hard_class, note_kinds, sound_class, with_cells, with_item
 
 import foilscope as fs
-from foilscope.diagnostics.keys import slip_notes
+from foilscope.diagnostics.keys import posterior, slip_notes
 from foilscope.diagnostics.keys.wrong_rules import answers_by_rule
 from foilscope.responses import Missing
 from foilscope.simulate.wrong_rule import class_with_rule
@@ -169,3 +169,21 @@ def test_only_a_dense_run_of_neighbours_keys_is_a_slip(like_the_next, otherwise,
     new_keys = {items[place].name: items[place + 1].key[0] for place in like_the_next}
     new_keys |= {items[place].name: items[place + 2].key[0] for place in otherwise}
     assert len(list(slip_notes(items, new_keys))) == is_slip
+
+
+def test_an_item_whose_shares_jump_from_score_to_score_counts_for_fewer_people(monkeypatch):
+    responses = sound_class(3000)
+    band = np.searchsorted(np.quantile(responses.sum_scores, np.arange(1, 6) / 6), responses.sum_scores)
+    is_wrong = responses.codes[:, 0] > 0
+    jagged = with_cells(responses, (is_wrong, 0), 1 + band[is_wrong] % 2)
+    shares_kept, discounted_counts = [], posterior._discounted_counts
+
+    def recording(hypotheses, strata):
+        counts = discounted_counts(hypotheses, strata)
+        shares_kept.append(counts.sum(axis=(1, 2)) / strata.counts.sum(axis=(1, 2)))
+        return counts
+
+    monkeypatch.setattr(posterior, "_discounted_counts", recording)
+    fs.diagnose(jagged)
+    assert shares_kept[-1][0] < 0.3
+    assert np.median(shares_kept[-1][1:]) == pytest.approx(1)

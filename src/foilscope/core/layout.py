@@ -109,6 +109,11 @@ class Layout:
         return np.repeat(np.arange(len(self.items)), self.n_options)
 
     @cached_property
+    def option_of(self) -> Indices:
+        """Each row's position among the options of its item; (rows,)."""
+        return np.arange(self.n_rows) - self.starts[self.item_of]
+
+    @cached_property
     def lookup(self) -> Indices:
         """The row of each code of each item, for the sums of `core.quadrature`; see `code_lookup`."""
         blank_rows = self.starts + self.n_real_options if self.blank_option else None
@@ -135,8 +140,7 @@ class Layout:
     @cached_property
     def is_blank(self) -> Mask:
         """Which rows stand for a blank; (rows,)."""
-        past_real_options = self.starts + self.n_real_options
-        return np.arange(self.n_rows) >= past_real_options[self.item_of]
+        return self.option_of >= self.n_real_options[self.item_of]
 
     @cached_property
     def without_blanks(self) -> Mask:

@@ -127,9 +127,8 @@ def _exact_leading_singular(matrix: Floats, count: int) -> tuple[Floats, Floats]
 
 def one_hot(codes: Codes, layout: Layout) -> Floats:
     """Return a matrix (options, persons) with a one where `codes` (persons, items) choose the option."""
-    option_codes = np.arange(layout.n_rows) - layout.starts[layout.item_of]
     answers = np.ascontiguousarray(codes.T)[layout.item_of]
-    return (answers == option_codes.astype(np.int8)[:, None]).astype(np.float32)
+    return (answers == layout.option_of.astype(np.int8)[:, None]).astype(np.float32)
 
 
 def stratified_rows(codes: Codes, count: int) -> Indices:

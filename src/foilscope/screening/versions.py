@@ -26,7 +26,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, log_softmax, logsumexp, xlogy
 
-from foilscope.arrays import Codes, Floats, Indices, LogProbabilities, Mask, Probabilities
+from foilscope.arrays import Codes, Floats, LogProbabilities, Mask, Probabilities
 from foilscope.core.layout import Layout, person_blocks
 from foilscope.notes import Note
 from foilscope.responses import Item, Missing, Responses
@@ -230,14 +230,9 @@ def _version_probabilities(responses: Responses, items: list[int]) -> Probabilit
     return probabilities * responses.answered
 
 
-def _option_positions(layout: Layout) -> Indices:
-    """Return each row's position among the options of its item, which stands for its letter."""
-    return np.arange(layout.n_rows) - layout.starts[layout.item_of]
-
-
 def _one_hot(layout: Layout, codes: Codes) -> Floats:
     """Return `codes` (persons, items) as (persons, rows), with a one for each option that a person chose."""
-    return (codes[:, layout.item_of] == _option_positions(layout)).astype(np.float32)
+    return (codes[:, layout.item_of] == layout.option_of).astype(np.float32)
 
 
 def _item_totals(layout: Layout, values: Floats) -> Floats:
@@ -433,7 +428,7 @@ def _is_random_sheet(
         layout, key, _favouring(layout, layout.is_key, _SHARE_RIGHT_IF_ALL_WRONG)
     )
 
-    letters = _option_positions(layout)
+    letters = layout.option_of
     habits = [_favouring(layout, letters == letter, _SHARES_OF_ONE_LETTER) for letter in np.unique(letters)]
     as_one_letter = _log_bayes_factor(layout, key, np.hstack(habits))
 

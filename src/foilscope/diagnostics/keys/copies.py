@@ -116,8 +116,7 @@ def _rasch_curves(layout: Layout, shares: Probabilities, is_right: Mask) -> Opti
 def _log_chances_in_a_copy(layout: Layout, shares: Probabilities, sources: Codes) -> LogProbabilities:
     """Return the log chance of each option in a copy of each of the `sources`, as (rows, sources)."""
     answers = sources.T[layout.item_of]
-    option_of_row = np.arange(layout.n_rows) - layout.starts[layout.item_of]
-    source_gave_it = answers == option_of_row[:, None]
+    source_gave_it = answers == layout.option_of[:, None]
     # Where the source has no answer, there is nothing to copy.
     fidelity = _FIDELITY * (answers >= 0)
     chances = fidelity * source_gave_it + (1 - fidelity) * shares[:, None]

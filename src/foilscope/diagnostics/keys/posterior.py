@@ -353,8 +353,7 @@ def _averaged_curves(
     items, item_starts = np.unique(hypotheses.item, return_index=True)
     by_item[items] = np.add.reduceat(posterior.weights[:, None, None] * by_hypothesis, item_starts)
 
-    option_of_row = np.arange(layout.n_rows) - layout.starts[layout.item_of]
-    category_of_row = hypotheses.categories[layout.item_of, option_of_row]
+    category_of_row = hypotheses.categories[layout.item_of, layout.option_of]
     averaged = by_item[layout.item_of, category_of_row]
     is_judged = category_of_row[:, None] >= 0
     return OptionCurves(layout, np.where(is_judged, averaged, curves.probabilities))
