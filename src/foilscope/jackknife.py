@@ -127,7 +127,7 @@ def jackknife(
 def mean(values: Floats, clusters: Indices) -> Estimate:
     """Estimate the mean of each column, without its missing values. A mean of too few people is NaN.
 
-    A cluster with the sum S of n values moves the mean m of all N by (S - n m) / (N - n).
+    Leaving out a cluster with the sum S of n values lowers the mean m of all N by (S - n m) / (N - n).
 
     values    (rows, columns) NaN where missing
     clusters  (rows,) the number of each row's cluster

@@ -23,7 +23,7 @@ FOLD_RANGE = 2.2
 # them. Curves of a single trait stay under it, and a second trait takes them far past it.
 FOLD_PEOPLE = (1_000, 4_000)
 FOLD_LIMITS = (0.5, 2.0)
-# The share of the sum's true variance that theta may miss. It means a correlation of 0.99 between the two.
+# The sum's true variance that theta may miss, over what it explains. It means a correlation of 0.99.
 MOST_MISSED = 0.02
 # The design effect up to which departures count in full. A single trait gives no more than about this.
 HARMLESS_DESIGN_EFFECT = 1.5
