@@ -2,7 +2,6 @@
 
 python benchmarks/flags.py real       wrong keys, planted in real tests
 python benchmarks/flags.py simulated  the same in simulated tests
-python benchmarks/flags.py copies     sound keys, where a few sheets were copied dozens of times
 python benchmarks/flags.py versions   a second version that no column names
 python benchmarks/flags.py fit        the error rates of item fit and person fit
 python benchmarks/flags.py groups     groups that differ in ability alone, or on one option too
@@ -194,43 +193,6 @@ def study_real(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
 def study_simulated(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
     """Plant wrong keys in simulated tests."""
     return key_rates(SOURCES, options, rng)
-
-
-def with_copies(
-    responses: fs.Responses, n_sources: int, n_copies: int, fidelity: float, rng: Rng
-) -> fs.Responses:
-    """Add copies of some sheets of the best quarter. What a copier does not copy is someone else's answer."""
-    best = np.argsort(-responses.sum_scores)[: responses.n_persons // 4]
-    sources = responses.codes[rng.choice(best, n_sources, replace=False).repeat(n_copies)]
-    own_work = responses.codes[rng.integers(responses.n_persons, size=len(sources))]
-    copies = np.where(rng.random(sources.shape) < fidelity, sources, own_work)
-    return fs.Responses.from_codes(np.vstack([responses.codes, copies]), responses.items)
-
-
-def study_copies(options: argparse.Namespace, rng: Rng) -> pd.DataFrame:
-    """Return the number of false key flags in a test, with the copies left out and with them counted."""
-    # People, items, sources, copies of each source, and the share of the answers that is copied.
-    designs = [
-        (300, 30, 3, 40, 1),
-        (300, 30, 3, 40, 0.85),
-        (300, 30, 3, 40, 0.7),
-        (60, 30, 2, 15, 1),
-        (3000, 30, 3, 60, 1),
-        (300, 10, 2, 40, 1),
-    ]
-    rows = {}
-    for design, draw in product(designs, range(options.draws)):
-        n_persons, n_items, *copying = design
-        responses = with_copies(nested_logit(n_persons, rng, floor=0.1, n_items=n_items), *copying, rng)
-        curves = fs.fit_curves(responses)
-        left_out = diagnose_without_pairs(responses, curves).flags["flag"]
-        with mock.patch("foilscope.diagnostics.keys.copies._LEAST_GAIN", np.inf):
-            counted = diagnose_without_pairs(responses, curves).flags["flag"]
-        rows[str(design), draw] = {
-            "left out": left_out.isin(KEY_FLAGS).sum(),
-            "counted": counted.isin(KEY_FLAGS).sum(),
-        }
-    return pd.DataFrame(rows).T.groupby(level=0, sort=False).mean()
 
 
 def second_version(responses: fs.Responses, moved: np.ndarray, rng: Rng) -> fs.Responses:

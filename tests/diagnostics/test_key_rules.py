@@ -1,7 +1,5 @@
 """Each part of the key model, and of the warnings about the whole key, on a test that needs it."""
 
-import re
-
 import numpy as np
 import pytest
 from simulated_class import hard_class, note_kinds, sound_class, with_cells, with_item
@@ -73,47 +71,22 @@ def test_the_pools_of_typed_items_cast_little_doubt_on_their_keys(shared):
     assert doubts(responses.take(np.random.default_rng(0).permutation(120)[:60])).sum() < 1.12
 
 
-def entered_again(responses, sources, n_copies):
-    return responses.take(np.append(np.arange(responses.n_persons), np.repeat(sources, n_copies)))
+@pytest.mark.parametrize(("n_sources", "n_copies", "most_accused"), [(3, 15, 0), (5, 40, 3)])
+def test_copied_sheets_make_few_sound_keys_look_surely_wrong(n_sources, n_copies, most_accused):
+    rows = np.append(np.arange(300), np.repeat(np.arange(n_sources), n_copies))
+    assert (doubts(hard_class(300, 0, seed=1).take(rows)) > 0.97).sum() <= most_accused
 
 
-@pytest.mark.parametrize(("n_sources", "n_copies"), [(3, 15), (5, 40)])
-def test_copied_sheets_cast_no_doubt_on_sound_items(n_sources, n_copies):
-    diagnosis = fs.diagnose(entered_again(hard_class(300, 0, seed=1), np.arange(n_sources), n_copies))
-    assert diagnosis.items["key_probability"].min() > 0.5
-    assert not diagnosis.flags["action"].any()
-    assert "like_sheets" in note_kinds(diagnosis)
-
-
-@pytest.mark.parametrize("fidelity", [1, 0.9])
-def test_copies_of_a_good_sheet_neither_make_its_errors_right_nor_hide_a_wrong_key(fidelity):
-    honest, rng = hard_class(300, 0, seed=1), np.random.default_rng(0)
-    source = honest.codes[np.flatnonzero(honest.sum_scores == 22)[0]]
-    copies = np.where(rng.random((50, 25)) < fidelity, source, honest.codes[:50])
-    responses = fs.Responses.from_codes(np.vstack([honest.codes, copies]), honest.items)
-    flags = fs.diagnose(with_keys(responses, "B")).flags.query("action != ''")
-    assert flags[["item", "action", "option"]].to_numpy().tolist() == [[honest.item_names[0], "rekey", "A"]]
-
-
-@pytest.mark.parametrize(("n_persons", "n_items", "difficulty"), [(300, 6, 0), (5000, 8, 0), (300, 25, -3)])
-def test_honest_equal_sheets_on_a_short_or_easy_test_all_count(n_persons, n_items, difficulty):
-    responses = hard_class(n_persons, difficulty, n_items=n_items)
-    assert np.unique(responses.codes, axis=0, return_counts=True)[1].max() > 10
-    assert "like_sheets" not in note_kinds(fs.diagnose(responses))
-
-
-def test_able_people_who_agree_against_wrong_keys_are_no_copies():
-    responses = with_keys(hard_class(300, -1.5, seed=1), "BBBBBB")
-    diagnosis = fs.diagnose(entered_again(responses, responses.sum_scores.argmin(), 40))
-    (note,) = (note for note in diagnosis.notes if note.kind == "like_sheets")
-    assert 40 <= int(re.search(r"(\d+) of 340", note.message)[1]) <= 43
-
-
-def test_people_who_agree_on_a_rating_scale_are_no_copies():
-    attitudes = np.random.default_rng(0).normal(2, 1.5, (300, 1))
-    ratings = np.random.default_rng(1).normal(attitudes, 0.6, (300, 12)).round().clip(0, 4).astype(int)
-    items = [fs.Item(f"Q{number}", tuple("12345"), weights=(1, 2, 3, 4, 5)) for number in range(12)]
-    assert "like_sheets" not in note_kinds(fs.diagnose(fs.Responses.from_codes(ratings, items)))
+@pytest.mark.parametrize("seed", range(4))
+def test_many_perfect_sheets_are_witnesses_against_wrong_keys_and_no_copies(seed):
+    rng = np.random.default_rng(seed)
+    chance_of_knowing = np.repeat([0.97, 0.2], 30)[:, None]
+    codes = np.where(rng.random((60, 20)) < chance_of_knowing, 0, rng.integers(4, size=(60, 20)))
+    items = [fs.Item(f"Q{number}", tuple("ABCD"), ("A",)) for number in range(20)]
+    flags = fs.diagnose(with_keys(fs.Responses.from_codes(codes, items), "BCD")).flags
+    assert flags.query("action == 'rekey'")[["item", "option"]].to_numpy().tolist() == [
+        [item, "A"] for item in ("Q0", "Q1", "Q2")
+    ]
 
 
 def test_the_holders_of_a_second_wrong_rule_are_left_out_too():

@@ -88,19 +88,17 @@ def sorted_by_urgency(flags: Sequence[Flag], item_names: Sequence[str]) -> list[
 def flag_items(
     responses: Responses,
     classical: Classical,
-    without_copies: Classical,
     keys: KeyPosterior,
     routing: Routing | None,
     thresholds: Thresholds,
 ) -> tuple[list[Flag], list[Flag]]:
     """Judge each single item: its key, or if that stands, its discrimination and its distractors.
 
-    responses       the answers
-    classical       their classical figures
-    without_copies  the same without the sheets that repeat another. A weak item must be weak in both
-    keys            the posterior of the keys
-    routing         how the items were given out; None unless they were chosen to suit each person
-    thresholds      what it takes to raise each flag
+    responses   the answers
+    classical   their classical figures
+    keys        the posterior of the keys
+    routing     how the items were given out; None unless they were chosen to suit each person
+    thresholds  what it takes to raise each flag
 
     Returns the flags, and the doubts about keys that miss the bar but are worth a look, likeliest first.
     """
@@ -126,10 +124,7 @@ def flag_items(
             evidence = _Discrimination(scale_correlation, classical.totals.alpha, routed_items.get(index))
             if _runs_against_the_scale(stats, evidence, thresholds):
                 flags.append(_contrary_item_flag(item, stats))
-            elif all(
-                _fails_to_discriminate(item, figures.items[index], evidence, thresholds)
-                for figures in (classical, without_copies)
-            ):
+            elif _fails_to_discriminate(item, stats, evidence, thresholds):
                 flags.append(_weak_item_flag(item, stats))
         flags += _dead_distractor_flags(item, stats, thresholds)
 

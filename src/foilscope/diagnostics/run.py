@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from foilscope.arrays import Mask
 from foilscope.curves import Curves, fit_curves
 from foilscope.diagnostics.classical import (
     Classical,
@@ -32,7 +31,7 @@ from foilscope.diagnostics.flags import (
     sorted_by_urgency,
 )
 from foilscope.diagnostics.groups import compare_groups, read_groups, serious_dif
-from foilscope.diagnostics.keys import KeyPosterior, copied_sheets, key_posterior, mismatch_notes, slip_notes
+from foilscope.diagnostics.keys import KeyPosterior, key_posterior, mismatch_notes, slip_notes
 from foilscope.diagnostics.result import Diagnosis
 from foilscope.diagnostics.rewrite import rewrite_list
 from foilscope.diagnostics.strata import OptionCurves, draw_sample, stratify
@@ -210,33 +209,15 @@ def _check_items(
         keys = KeyPosterior.unjudged(strata)
         return _ItemChecks(fit, keys, flags=[], worth_a_look=[], new_keys={}, notes=notes)
 
-    # Item fit has counted the copies, since the curves were fitted to them too.
-    is_copy = copied_sheets(curves, sample)
-    without_copies = classical
-    if is_copy.any():
-        sample = replace(sample, codes=sample.codes[~is_copy])
-        strata = stratify(curves, sample)
-        without_copies = classical_statistics(Responses.from_codes(sample.codes, responses.items))
-        notes.append(_copies_note(is_copy))
-
     keys = key_posterior(curves, sample, strata)
     if routing and not routing.followed:
         keys = replace(keys, judged=keys.judged & ~routing.targeted)
         notes.append(_ROUTING_NOT_FOLLOWED)
-    flags, worth_a_look = flag_items(responses, classical, without_copies, keys, routing, thresholds)
+    flags, worth_a_look = flag_items(responses, classical, keys, routing, thresholds)
     new_keys = {flag.item: flag.option for flag in flags if flag.flag == "wrong_key"}
     notes += slip_notes(responses.items, new_keys)
     notes += power_notes(responses, keys)
     return _ItemChecks(fit, keys, flags, worth_a_look, new_keys, notes)
-
-
-def _copies_note(is_copy: Mask) -> Note:
-    """Say how many of the sheets were left out of the check of the keys."""
-    return Note(
-        "like_sheets",
-        f"The keys were checked without {is_copy.sum():,} of {len(is_copy):,} answer sheets, which are "
-        "nearly the same as another. They may have been copied or entered again, or follow one wrong idea.",
-    )
 
 
 def _item_table(

@@ -63,11 +63,6 @@ class OptionCurves:
         probabilities = curves.model.without_blanks().probabilities(centre + NODES)
         return cls(Layout(curves.responses.items, blank_option=False), probabilities)
 
-    @property
-    def shares(self) -> Probabilities:
-        """Each option's share among people of a standard normal ability, as (rows,)."""
-        return self.probabilities.clip(min=_LEAST_PROBABILITY) @ np.exp(_LOG_NORMAL)
-
     @cached_property
     def reciprocals(self) -> Floats:
         """One over each curve, as (rows, nodes). Multiplying a posterior by it takes that answer out."""

@@ -199,7 +199,7 @@ def _weigh(hypotheses: Hypotheses, strata: Strata, priors: Priors) -> _Evidence:
 def _discounted_counts(hypotheses: Hypotheses, strata: Strata) -> Floats:
     """Return the counts (items, strata, categories), scaled down where they scatter more than curves allow.
 
-    Copies that went unnoticed do that, and so does a second trait in a large sample. Each hypothesis would
+    Copied sheets do that, and so does a second trait in a large sample. Each hypothesis would
     misfit in its own way, and the verdict would follow the misfit. Dividing the counts by their dispersion,
     here about a smooth model that assumes no key, is the usual remedy of quasi-likelihood.
     """
