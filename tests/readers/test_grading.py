@@ -89,10 +89,13 @@ def test_points_given_by_hand_override():
     assert read(rows).points[0] == 2 * TOTALS[0] - rows[1][7] + 0.5
 
 
-def test_moodle_worths_are_recovered_from_its_grades():
+@pytest.mark.parametrize("last_row", ["", "Overall average", "Gesamtdurchschnitt"])
+def test_moodle_worths_are_recovered_from_its_grades(last_row):
     rows, worths = quiz.moodle(), [0.5, 0.5, 1, 1, 1, 2]
     for row, right in zip(rows[1:], RIGHT, strict=True):
         row[6] = right @ worths
+    if last_row:
+        rows.append([last_row, *[""] * 5, 3.17, *[""] * 18])
     r = read(rows)
     assert (r.marks.worth.tolist(), r.points.tolist()) == (worths, (RIGHT @ worths).tolist())
 

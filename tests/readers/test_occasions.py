@@ -209,6 +209,19 @@ def test_a_retake_in_another_section_under_the_same_name_is_the_same_person(head
     assert list(fs.read(frame, attempts="first").persons) == sittings()["id"].tolist()
 
 
+def test_a_few_who_sit_a_make_up_in_another_section_stay_themselves():
+    frame = sittings(section="main")
+    frame = pd.concat([frame, frame[:4].assign(section="make-up")], ignore_index=True)
+    assert sorted(fs.read(frame, attempts="last").persons) == sorted(sittings()["id"])
+
+
+def test_ids_that_start_again_with_each_teacher_are_parted_without_the_teachers_names():
+    frame = sittings(id=OWN_NUMBERS, teacher=(["Okafor"] * 10 + ["Ann Lee"] * 10) * 2).drop(columns="college")
+    persons = fs.read(frame).persons
+    assert (persons.nunique(), list(persons[:20])) == (20, list(persons[20:]))
+    assert not persons.str.contains("Okafor|Lee").any()
+
+
 def test_addresses_that_most_left_empty_do_not_make_people_the_same():
     emails = [f"s{n}@example.org" * (n % 10 < 3) for n in range(20)] * 2
     assert list(fs.read(sittings(id=OWN_NUMBERS, email=emails)).persons) == TWENTY_PEOPLE

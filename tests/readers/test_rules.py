@@ -85,6 +85,12 @@ def test_columns_of_a_key(key, options, right):
     assert (item.options, item.key) == (options, right)
 
 
+def test_one_unhappy_persons_low_ratings_are_no_codes():
+    ratings = np.random.default_rng(0).integers(6, 11, (30, 3))
+    ratings[0] = 1, 2, 1
+    assert fs.read(ratings, scale=True).sum_scores.tolist() == ratings.sum(axis=1).tolist()
+
+
 @pytest.mark.parametrize(("strays", "named"), [([-9], "-9"), ([8, 9], "8,9")])
 def test_codes_apart_from_the_ratings_are_refused(strays, named):
     ratings = np.random.default_rng(0).integers(10, 14, (30, 3)) - (9 if strays[0] > 0 else 0)

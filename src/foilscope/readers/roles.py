@@ -88,6 +88,7 @@ _ITEM_DETAILS = set(words("score points correct time rt text feedback comment se
 _COUNT_WORDS = words("freq frequency frequencies count counts n observed ncases npeople")
 _ROLE_BY_WHOLE_HEADING = _ROLE_BY_WORD | dict.fromkeys(_COUNT_WORDS, Role.COUNT)
 # The words for a place of teaching, which may number its students by itself.
+_TEACHERS = set(words("teacher instructor"))
 _TEACHING_UNITS = set(
     words(
         "college university institution school campus site course class classroom section klasse kurs curso"
@@ -149,7 +150,9 @@ def _holds_names_asked_for(column: Column) -> bool:
 
 
 def is_teaching_unit(column: Column) -> bool:
-    """Return whether a column on people names their college, course or the like."""
+    """Return whether a column on people names their college, course, teacher or the like."""
+    if column.role is Role.PRIVATE:
+        return not _TEACHERS.isdisjoint(words(column.name))
     return column.role is Role.GROUP and not _TEACHING_UNITS.isdisjoint(words(column.name))
 
 

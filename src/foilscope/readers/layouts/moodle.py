@@ -295,13 +295,15 @@ def _with_worths(questions: list[Question], grades: Column) -> list[Question]:
     Equal worths are tried first, and then the least-squares solution. If neither fits, they stay equal.
     """
     totals = grades.numbers()
-    is_graded = ~np.isnan(totals)
+    n_shown = np.sum([question.shown for question in questions], axis=0)
+    # The row of averages has a grade but no questions, and its label is known only in English.
+    is_graded = ~np.isnan(totals) & (n_shown > 0)
     if not is_graded.any():
         return questions
     totals = totals[is_graded]
     is_right = np.column_stack([_is_right(question) for question in questions])[is_graded].astype(float)
 
-    n_slots = np.sum([question.shown for question in questions], axis=0).max()
+    n_slots = n_shown.max()
     top_grade = parse_number(grades.name.partition("/")[2]) or 0
     worths = np.full(len(questions), top_grade / n_slots)
     if not np.allclose(is_right @ worths, totals, atol=_ROUNDING):

@@ -327,9 +327,11 @@ def choose_columns(draft: Draft, settings: Settings, layout: str) -> tuple[Draft
 
 def showable_groups(groups: Column, people: Table, settings: Settings) -> Column:
     """Return a column of `people` as `choose_columns` would give it out under these `settings`."""
-    if groups not in _chosen_columns(people, settings):
-        return with_names_numbered(_labelled(groups), name_words(people))
-    return _numbered(groups) if groups.role in NAMING_ROLES else _labelled(groups)
+    if groups.role in NAMING_ROLES:
+        return _numbered(groups)
+    if groups in _chosen_columns(people, settings):
+        return _labelled(groups)
+    return with_names_numbered(_labelled(groups), name_words(people))
 
 
 def _chosen_columns(people: Table, settings: Settings) -> list[Column]:

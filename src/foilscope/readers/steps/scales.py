@@ -155,7 +155,8 @@ def _refuse_stray_codes(all_weights: list[Weights]) -> None:
     ratings = np.unique([rating for weights in all_weights for rating in weights.values()])
     runs = np.split(ratings, np.flatnonzero(np.diff(ratings) > _WIDEST_STEP) + 1)
     scale = max(runs, key=len)
-    strays = np.setdiff1d(ratings, scale)
+    # A gap below the usual ratings is left by a few unhappy people. Codes are high, or negative.
+    strays = ratings[(ratings > scale[-1]) | (ratings < min(scale[0], 0))]
     goes_up_by_one = len(scale) > 2 and np.diff(scale).min() == 1
     if not goes_up_by_one or not 0 < len(strays) <= _MOST_CODES:
         return

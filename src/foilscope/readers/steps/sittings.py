@@ -1,8 +1,8 @@
 """Which rows count, and for how many people: sittings, attempts, patterns with counts, and weights.
 
 A sitting is one person's taking of the test on one occasion. Several rows with one id on one occasion are
-either attempts, or different people in different units. A unit is a college, course, section or term, which
-may number its own students.
+either attempts, or different people in different units. A unit is a college, course, section, term or
+teacher, which may number its own students.
 """
 
 import re
@@ -44,6 +44,9 @@ from foilscope.readers.text import Matcher, mention, squash
 # It takes so many ids that are in two units at once to show different people. One or two may be students who
 # were entered twice, or who mistyped their section.
 _FEWEST_SHARED_IDS = 3
+# Units that number their own students make this share of the rows repeat an id, or more. Fewer repeats are
+# more likely students who sat a make-up test in another section.
+_LEAST_SHARE_REPEATING = 0.1
 
 # Dates that cannot be read in two ways: the year first, or the month in words.
 _UNAMBIGUOUS_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?.*|.*[A-Za-z]{3}.*\d{4}.*")
@@ -93,7 +96,7 @@ def separate_shared_ids(draft: Draft, settings: Settings) -> Draft:
     files = [column for column in people.by_role(Role.FILE) if column not in units]
     times = _time_columns(people, settings) + files
     n_repeats = _n_doubtful_repeats(ids, times, people)
-    if not n_repeats:
+    if n_repeats < _LEAST_SHARE_REPEATING * len(ids):
         return draft
 
     # Ids may start again in each section of each college, so one column after another is added to them.
