@@ -91,7 +91,8 @@ def test_empty_dimensions_do_not_collapse_the_axes(criterion):
     rng = np.random.default_rng(3)
     loadings = np.hstack([planted(rng, 40, 3)[1], rng.normal(0, 1e-3, (40, 2))])
     result = rotate(loadings, criterion, starts=10)
-    assert np.diag(np.linalg.inv(result.correlations)).max() <= MAX_INFLATION
+    # The search ends against the limit, which a second inversion reproduces only to rounding.
+    assert np.diag(np.linalg.inv(result.correlations)).max() <= MAX_INFLATION + 1e-6
     assert not result.converged
 
 
