@@ -415,3 +415,15 @@ def test_a_key_too_short_for_digits_that_run_into_their_ids_is_refused(tmp_path)
 def test_the_same_essay_in_two_terms_is_no_edited_question(tmp_path):
     terms = [write_export(tmp_path / "1.csv", 60), write_export(tmp_path / "2.csv", 60, seed=1, first_id=701)]
     assert "edited" not in [note.kind for note in fs.read(terms).notes]
+
+
+def test_an_unmarked_essay_is_no_edited_question_in_a_term_too_small_to_show_that_it_is_one(tmp_path):
+    terms = []
+    for name, n_persons in (("autumn", 40), ("resit", 2)):
+        rows = quiz.canvas()[: n_persons + 1]
+        rows[0][8:8] = ["77: Explain why.", "0.0"]
+        for n, row in enumerate(rows[1:]):
+            row[8:8] = [f"In the {name} I held {'very ' * n}firm views", ""]
+        terms.append(tmp_path / f"{name}.csv")
+        terms[-1].write_text(quiz.as_csv(rows), "utf-8")
+    assert "edited" not in [note.kind for note in fs.read(terms).notes]

@@ -129,7 +129,8 @@ def _differ(first: Question, second: Question) -> bool:
     elif not first_key and not second_key:
         both_vary = len(first_answers) > 1 and len(second_answers) > 1
         if are_words and both_vary and first_answers.isdisjoint(second_answers):
-            return True
+            # A later file may be too small to show that the question is an essay.
+            return not is_free_text(first.answers)
     return _has_option_absent_from(first, second) and _has_option_absent_from(second, first)
 
 
