@@ -32,6 +32,11 @@ Z_95 = float(ndtri(_UPPER_QUANTILE))
 _ZERO_VARIANCE = 1e-20
 
 
+def effective_size(weights: Floats) -> float:
+    """Return Kish's number of equally weighted people who tell as much as these: (sum w)² / sum w²."""
+    return float(weights.sum() ** 2 / (weights @ weights)) if len(weights) else 0.0
+
+
 @dataclass(frozen=True)
 class Estimate:
     """Several figures, with how far each cluster moves them.

@@ -25,6 +25,7 @@ from foilscope.arrays import Codes, Counts, Floats, Mask, Probabilities
 from foilscope.core.compiled import kernel
 from foilscope.core.layout import person_blocks
 from foilscope.curves import MARKERS
+from foilscope.jackknife import effective_size
 from foilscope.notes import Note
 from foilscope.parallel import block_threads
 from foilscope.responses import Item, Marks, Missing, Responses
@@ -249,11 +250,6 @@ def case_weights(responses: Responses) -> Floats:
     if responses.case_weights is None:
         return np.ones(responses.n_persons)
     return responses.case_weights / responses.case_weights[responses.answered].mean()
-
-
-def effective_size(weights: Floats) -> float:
-    """Return Kish's number of equally weighted people who tell as much as these: (sum w)² / sum w²."""
-    return float(weights.sum() ** 2 / (weights @ weights)) if len(weights) else 0.0
 
 
 def alpha_interval(alpha: float, n_persons: float, n_items: float) -> tuple[float, float]:

@@ -16,7 +16,6 @@ from foilscope.diagnostics.classical import (
     alpha_interval,
     case_weights,
     classical_statistics,
-    effective_size,
     figure_notes,
 )
 from foilscope.diagnostics.dependence import MAX_OPTIONS_IN_ALL, measure_dependence
@@ -37,6 +36,7 @@ from foilscope.diagnostics.rewrite import rewrite_list
 from foilscope.diagnostics.strata import OptionCurves, draw_sample, stratify
 from foilscope.diagnostics.thresholds import Thresholds
 from foilscope.errors import InputError
+from foilscope.jackknife import effective_size
 from foilscope.notes import Note
 from foilscope.progress import Progress, silent
 from foilscope.responses import Responses

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from foilscope.arrays import Counts, Floats, Indices, Mask, Probabilities, row_patterns
-from foilscope.jackknife import Z_95
+from foilscope.jackknife import Z_95, effective_size
 from foilscope.misconceptions.categories import recode
 from foilscope.misconceptions.model import MisconceptionModel
 from foilscope.misconceptions.sample import Searched
@@ -89,7 +89,7 @@ def _share_showing(
     if not responses.persons.is_unique:
         person, _ = pd.factorize(responses.persons)
         weights = np.bincount(person, weights).astype(float)
-    n = weights.sum() ** 2 / (weights @ weights)
+    n = effective_size(weights)
     centre = share + Z_95**2 / (2 * n)
     margin = Z_95 * np.sqrt(share * (1 - share) / n + Z_95**2 / (2 * n) ** 2)
     divisor = 1 + Z_95**2 / n
